@@ -1,0 +1,1 @@
+rocq_add_library(RocqNumerics Format.cpp)

@@ -1,0 +1,37 @@
+//===- Bindings.h - The parts of the extension module -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_PYTHON_BINDINGS_H
+#define ROCQ_PYTHON_BINDINGS_H
+
+#include "llvm/Support/Error.h"
+
+#include <pybind11/pybind11.h>
+
+namespace rocq::python {
+
+/// Each fills the submodule of its name, such as `_rocq.numerics`.
+void bindNumerics(pybind11::module_ module);
+void bindEmulator(pybind11::module_ module);
+void bindRuntime(pybind11::module_ module);
+void bindCompiler(pybind11::module_ module);
+
+/// Throws a failure as `Exception`.
+template <typename Exception = pybind11::value_error>
+void check(llvm::Error error) {
+  if (error)
+    throw Exception(llvm::toString(std::move(error)));
+}
+
+template <typename Exception = pybind11::value_error, typename T>
+T unwrap(llvm::Expected<T> value) {
+  check<Exception>(value.takeError());
+  return std::move(*value);
+}
+
+} // namespace rocq::python
+
+#endif // ROCQ_PYTHON_BINDINGS_H

@@ -1,0 +1,11 @@
+//===- Module.cpp - The extension module ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+
+PYBIND11_MODULE(_rocq, module) {
+  module.doc() = "rocq's C++ libraries. Private: use the `rocq` package.";
+}

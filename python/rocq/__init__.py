@@ -1,0 +1,1 @@
+"""A compiler for quantized LLM kernels on AMD GPUs."""
