@@ -1,1 +1,2 @@
 add_subdirectory(Numerics)
+add_subdirectory(CodeObject)

@@ -1,0 +1,2 @@
+rocq_add_library(RocqCodeObject
+  CodeObject.cpp)
