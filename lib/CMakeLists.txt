@@ -1,2 +1,3 @@
 add_subdirectory(Numerics)
 add_subdirectory(CodeObject)
+add_subdirectory(Dialect/Plan)

@@ -1,0 +1,1 @@
+rocq_add_library(RocqPlan MLIR IR/PlanOps.cpp)
