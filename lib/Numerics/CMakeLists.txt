@@ -1,1 +1,1 @@
-rocq_add_library(RocqNumerics Format.cpp)
+rocq_add_library(RocqNumerics Format.cpp ScaleRule.cpp)

@@ -6,25 +6,25 @@
 
 #include "rocq/Numerics/Format.h"
 
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MathExtras.h"
+
 using namespace rocq;
+using llvm::createStringError;
+using llvm::StringRef;
 
 const ElementInfo &rocq::getInfo(Element element) {
   // In the order of the enumeration.
   static const ElementInfo table[] = {
-      {"e2m1", 4, 2, 1, 1, 6},
-      {"e2m3", 6, 2, 3, 1, 7.5},
-      {"e3m2", 6, 3, 2, 3, 28},
-      {"e4m3", 8, 4, 3, 7, 448},
-      {"e5m2", 8, 5, 2, 15, 57344},
-      {"e4m3fnuz", 8, 4, 3, 8, 240},
-      {"f16", 16, 5, 10, 15, 65504},
-      {"bf16", 16, 8, 7, 127, 0x1.fep127},
-      {"int8", 8, 0, 0, 0, 127},
-      {"int6", 6, 0, 0, 0, 31},
-      {"int4", 4, 0, 0, 0, 7},
-      {"int3", 3, 0, 0, 0, 3},
-      {"uint4", 4, 0, 0, 0, 15},
-      {"mxint8", 8, 0, 6, 0, 127.0 / 64},
+      {"e2m1", 4, 2, 1, 1, 6},       {"e2m3", 6, 2, 3, 1, 7.5},
+      {"e3m2", 6, 3, 2, 3, 28},      {"e4m3", 8, 4, 3, 7, 448},
+      {"e5m2", 8, 5, 2, 15, 57344},  {"e4m3fnuz", 8, 4, 3, 8, 240},
+      {"f16", 16, 5, 10, 15, 65504}, {"bf16", 16, 8, 7, 127, 0x1.fep127},
+      {"int8", 8, 0, 0, 0, 127},     {"int6", 6, 0, 0, 0, 31},
+      {"int4", 4, 0, 0, 0, 7},       {"int3", 3, 0, 0, 0, 3},
+      {"uint4", 4, 0, 0, 0, 15},     {"mxint8", 8, 0, 6, 0, 127.0 / 64},
       {"ternary", 2, 0, 0, 0, 2},
   };
   return table[static_cast<int>(element)];
@@ -80,4 +80,154 @@ std::optional<Format> rocq::findPreset(llvm::StringRef name) {
     if (preset.name == name)
       return preset.format;
   return std::nullopt;
+}
+
+/// Finds the enumerator from `first` to `last` that is called `name`.
+template <typename Enum, typename GetName>
+static llvm::Expected<Enum> parseEnum(StringRef name, StringRef what,
+                                      Enum first, Enum last, GetName getName) {
+  llvm::SmallVector<StringRef> names;
+  for (Enum value : llvm::enum_seq_inclusive(
+           first, last, llvm::force_iteration_on_noniterable_enum)) {
+    if (getName(value) == name)
+      return value;
+    names.push_back(getName(value));
+  }
+  return createStringError("unknown " + what + " '" + name +
+                           "'; expected one of " + llvm::join(names, ", "));
+}
+
+llvm::Expected<Element> rocq::parseElement(StringRef name) {
+  return parseEnum(name, "element", Element::E2M1, Element::Ternary,
+                   [](Element element) { return getInfo(element).name; });
+}
+
+llvm::Expected<ScaleType> rocq::parseScaleType(StringRef name) {
+  return parseEnum(name, "scale type", ScaleType::E8M0, ScaleType::F32,
+                   [](ScaleType type) { return getName(type); });
+}
+
+static bool isBlockExtent(int32_t extent) {
+  return extent == Format::whole ||
+         (extent >= 16 && extent <= Format::maxBlockExtent &&
+          llvm::isPowerOf2_32(extent));
+}
+
+llvm::Error Format::verify() const {
+  const ElementInfo &info = getInfo(element);
+  if (info.bits == 16) {
+    if (*this != Format{element})
+      return createStringError(
+          info.name + " elements take no scale, block, zero points or factor");
+    return llvm::Error::success();
+  }
+  if (!isScaled())
+    return createStringError(info.name + " elements need a scale and a block");
+  if (blockRows != 1 && !isBlockExtent(blockRows))
+    return createStringError("a block has %d rows; expected 1, a power of two "
+                             "from 16 to %d, or '?' for all",
+                             blockRows, maxBlockExtent);
+  if (!isBlockExtent(blockColumns))
+    return createStringError("a block has %d columns; expected a power of two "
+                             "from 16 to %d, or '?' for all",
+                             blockColumns, maxBlockExtent);
+  if (element == Element::MxInt8 && scale != ScaleType::E8M0)
+    return createStringError("mxint8 elements need an e8m0 scale; int8 takes "
+                             "f16, bf16 and f32 scales");
+  if (scale == ScaleType::E8M0 && !info.isFloat() && element != Element::MxInt8)
+    return createStringError("an e8m0 scale needs float or mxint8 elements, "
+                             "not " +
+                             info.name);
+  if (scale == ScaleType::E4M3 && element != Element::E2M1)
+    return createStringError("an e4m3 scale needs e2m1 elements, not " +
+                             info.name);
+  if (hasFactor != (scale == ScaleType::E4M3))
+    return createStringError(hasFactor ? "'factor' needs an e4m3 scale"
+                                       : "an e4m3 scale needs 'factor'");
+  if (hasZeroPoints != (element == Element::UInt4))
+    return createStringError(hasZeroPoints
+                                 ? "'zero_points' needs uint4 elements"
+                                 : "uint4 elements need 'zero_points'");
+  return llvm::Error::success();
+}
+
+std::string Format::str() const {
+  for (const Preset &preset : getPresets())
+    if (preset.format == *this)
+      return preset.name.str();
+
+  auto spell = [](int32_t extent) {
+    return extent == whole ? "?" : std::to_string(extent);
+  };
+  std::string text = "<" + getInfo(element).name.str();
+  if (isScaled())
+    text += ", scale = " + getName(scale).str() +
+            ", block = " + spell(blockRows) + "x" + spell(blockColumns);
+  if (hasZeroPoints)
+    text += ", zero_points";
+  if (hasFactor)
+    text += ", factor";
+  return text + ">";
+}
+
+static bool parseExtent(StringRef text, int32_t &extent) {
+  extent = Format::whole;
+  return text.trim() == "?" ||
+         (llvm::to_integer(text.trim(), extent, 10) && extent > 0);
+}
+
+llvm::Expected<Format> Format::parse(StringRef text) {
+  StringRef body = text.trim();
+  if (std::optional<Format> preset = findPreset(body))
+    return *preset;
+  if (!body.consume_front("<")) {
+    auto names = llvm::map_range(
+        getPresets(), [](const Preset &preset) { return preset.name; });
+    return createStringError(
+        "unknown format '" + text + "'; expected one of " +
+        llvm::join(names, ", ") +
+        ", or a spelled-out form such as <e2m1, scale = e8m0, block = 1x32>");
+  }
+
+  auto malformed = [&] {
+    return createStringError("malformed format '" + text +
+                             "'; expected <ELEMENT, scale = TYPE, block = "
+                             "ROWSxCOLUMNS[, zero_points][, factor]>");
+  };
+  if (!body.consume_back(">"))
+    return malformed();
+  llvm::SmallVector<StringRef> allFields;
+  body.split(allFields, ',');
+  llvm::ArrayRef<StringRef> fields = allFields;
+  auto takeValue = [&](StringRef key) -> std::optional<StringRef> {
+    if (fields.empty() || fields.front().split('=').first.trim() != key)
+      return std::nullopt;
+    return fields.consume_front().split('=').second.trim();
+  };
+  auto takeFlag = [&](StringRef flag) {
+    if (fields.empty() || fields.front().trim() != flag)
+      return false;
+    fields = fields.drop_front();
+    return true;
+  };
+
+  Format format;
+  if (llvm::Error error =
+          parseElement(fields.consume_front().trim()).moveInto(format.element))
+    return error;
+  if (std::optional<StringRef> scale = takeValue("scale")) {
+    if (llvm::Error error = parseScaleType(*scale).moveInto(format.scale))
+      return error;
+    auto [rows, columns] = takeValue("block").value_or("").split('x');
+    if (!parseExtent(rows, format.blockRows) ||
+        !parseExtent(columns, format.blockColumns))
+      return malformed();
+  }
+  format.hasZeroPoints = takeFlag("zero_points");
+  format.hasFactor = takeFlag("factor");
+  if (!fields.empty())
+    return malformed();
+  if (llvm::Error error = format.verify())
+    return error;
+  return format;
 }

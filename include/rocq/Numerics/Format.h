@@ -61,9 +61,14 @@ const ElementInfo &getInfo(Element element);
 llvm::StringRef getName(ScaleType type);
 int getBytes(ScaleType type);
 
+/// These fail with the list of the names that exist.
+llvm::Expected<Element> parseElement(llvm::StringRef name);
+llvm::Expected<ScaleType> parseScaleType(llvm::StringRef name);
+
 struct Format {
   /// As a block extent: the whole axis.
   static constexpr int32_t whole = 0;
+  static constexpr int32_t maxBlockExtent = 1 << 16;
 
   Element element = Element::F16;
   ScaleType scale = ScaleType::None;
@@ -98,6 +103,14 @@ struct Format {
 
   /// The preset's name, or else the spelled-out form.
   std::string str() const;
+
+  /// Reads what `str` writes, and verifies it. `?` stands for a whole axis.
+  ///
+  ///   format ::= preset
+  ///            | `<` element (`,` `scale` `=` type `,` `block` `=` block)?
+  ///                  (`,` `zero_points`)? (`,` `factor`)? `>`
+  ///   block  ::= (integer | `?`) `x` (integer | `?`)
+  static llvm::Expected<Format> parse(llvm::StringRef text);
 };
 
 inline llvm::hash_code hash_value(const Format &format) {
@@ -105,6 +118,15 @@ inline llvm::hash_code hash_value(const Format &format) {
                             format.blockColumns, format.hasZeroPoints,
                             format.hasFactor);
 }
+
+/// In a 2:4 tensor, a row has this many groups. The last may be partial.
+inline int64_t getSparseGroups(int64_t columns) { return (columns + 3) / 4; }
+/// The elements that a 2:4 row stores.
+inline int64_t getKeptColumns(int64_t columns) {
+  return 2 * getSparseGroups(columns);
+}
+/// The bytes of a 2:4 row's indices: one nibble for each group.
+inline int64_t getIndexBytes(int64_t columns) { return (columns + 7) / 8; }
 
 struct Preset {
   llvm::StringRef name;
