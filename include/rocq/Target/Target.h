@@ -1,0 +1,145 @@
+//===- Target.h - Chips, devices and their limits ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_TARGET_TARGET_H
+#define ROCQ_TARGET_TARGET_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+
+namespace rocq {
+
+/// What a pass may ask of a chip, in place of its name.
+enum class Feature : uint8_t {
+  /// The MFMA and SMFMAC shapes of CDNA3, and accumulator registers.
+  Mfma,
+  /// CDNA4's shapes of twice the depth, and its block-scaled MFMA.
+  WideMfma,
+  /// RDNA4's WMMA and SWMMAC.
+  Wmma,
+  /// The `fp8` and `bf8` instructions mean the OCP encodings.
+  OcpFp8,
+  /// The `fp8` and `bf8` instructions mean the FNUZ encodings.
+  FnuzFp8,
+  /// v_cvt_scalef32_*.
+  ScaledConversions,
+  /// v_cvt_pk_bf16_f32.
+  PackedBf16Conversion,
+  /// v_pk_{add,mul,fma}_f32.
+  PackedF32,
+  /// v_maximum3_f32 and v_pk_maximum3_f16, which keep NaN.
+  Maximum3,
+  /// Loads of 16 bytes a lane straight into LDS.
+  WideLdsLoads,
+};
+
+class FeatureSet {
+public:
+  constexpr FeatureSet(std::initializer_list<Feature> features) {
+    for (Feature feature : features)
+      bits |= 1u << unsigned(feature);
+  }
+  bool contains(FeatureSet other) const { return (other.bits & ~bits) == 0; }
+
+private:
+  uint32_t bits = 0;
+};
+
+/// A compute unit here is what one workgroup runs on: four SIMDs and their
+/// LDS. On RDNA that is a workgroup processor, which AMD counts as two units.
+struct Chip {
+  static constexpr int simdsPerUnit = 4;
+  static constexpr int cacheLineBytes = 128;
+  /// Of one class of vector registers, which is all an instruction can name.
+  static constexpr int addressableRegisters = 256;
+
+  llvm::StringRef name;
+  FeatureSet features;
+  int waveSize;
+  int maxWavesPerSimd;
+  /// Vector registers of a SIMD, accumulator registers included.
+  int registersPerSimd;
+  int registerGranule;
+  int ldsBytesPerWorkgroup;
+  int ldsBytesPerUnit;
+  int ldsGranule;
+  int ldsBanks;
+  /// The lanes that a 16-byte LDS read serves together with lane 0 are the
+  /// exclusive-or combinations of these.
+  std::array<int, 4> wideReadPhase;
+  /// The last word of a raw buffer descriptor that checks its range.
+  uint32_t bufferFlags;
+
+  bool has(Feature feature) const { return features.contains({feature}); }
+  int getMaxRegistersPerWave() const {
+    return addressableRegisters * (has(Feature::Mfma) ? 2 : 1);
+  }
+};
+
+/// Limits on running launches side by side, and preferences that go with them.
+struct StreamPolicy {
+  int maxStreams = 4;
+  /// Zero for no limit.
+  int64_t maxWavefronts = 0;
+  /// The share of the device that concurrent launches may fill.
+  double occupancyCeiling = 1.0;
+  double staggerMicroseconds = 0;
+  /// Sides of the square tiles to use for FP8 products; empty for any.
+  llvm::ArrayRef<int64_t> preferredFp8Tiles;
+  /// The compliance from which a weight may be pruned to 2:4.
+  double sparsityThreshold = 0.7;
+};
+
+struct Device {
+  llvm::StringRef name;
+  int computeUnits;
+  /// Dies with an L2 of their own, to which workgroups are dealt in turn.
+  int xcds;
+  double gigahertz;
+  double terabytesPerSecond;
+  /// Whether the cost model was fitted to times measured on this device.
+  bool isCalibrated;
+  StreamPolicy policy;
+};
+
+struct Target {
+  const Chip &chip;
+  Device device;
+};
+
+llvm::ArrayRef<Target> getTargets();
+
+/// Takes a device or a chip, which stands for its usual device, in any case.
+/// A chip may carry the feature suffixes that ROCm prints, as `:xnack-`.
+llvm::Expected<const Target *> findTarget(llvm::StringRef name);
+
+/// What one workgroup holds while it runs.
+struct Footprint {
+  int waves;
+  /// Per lane, accumulator registers included.
+  int registers;
+  int64_t ldsBytes;
+};
+
+struct Occupancy {
+  /// Zero if not even one fits.
+  int workgroupsPerUnit;
+  /// On the fullest SIMD.
+  int wavesPerSimd;
+  /// "registers", "LDS" or "wave slots".
+  llvm::StringRef limit;
+};
+
+Occupancy computeOccupancy(const Chip &chip, const Footprint &footprint);
+
+} // namespace rocq
+
+#endif // ROCQ_TARGET_TARGET_H

@@ -1,0 +1,3 @@
+rocq_add_library(RocqTarget
+  Target.cpp
+  LINK RocqNumerics)
