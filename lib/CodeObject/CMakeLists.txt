@@ -1,2 +1,5 @@
 rocq_add_library(RocqCodeObject
-  CodeObject.cpp)
+  CodeObject.cpp
+  Plan.cpp
+  PlanJson.cpp
+  Size.cpp)

@@ -1,0 +1,139 @@
+//===- Plan.h - How to run a code object ------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The launch plan, as stored in an HSACO. docs/plan.md describes its JSON.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CODEOBJECT_PLAN_H
+#define ROCQ_CODEOBJECT_PLAN_H
+
+#include "rocq/CodeObject/CodeObject.h"
+#include "rocq/CodeObject/Size.h"
+
+#include <array>
+#include <string>
+
+namespace rocq {
+
+struct Plan {
+  static constexpr llvm::StringLiteral sectionName = ".rocq.plan";
+  static constexpr int64_t version = 1;
+  static constexpr unsigned maxStreams = 64;
+  /// Limits on the JSON text.
+  static constexpr size_t maxBytes = size_t(256) << 20;
+  static constexpr unsigned maxNesting = 128;
+
+  /// A dense, row-major array.
+  struct Part {
+    /// "data", "scales", "zero_points", "factor" or "indices".
+    std::string name;
+    /// As MLIR spells it, such as "bf16".
+    std::string dtype;
+    std::vector<Size> shape;
+
+    /// The size of one element, or 0 for an unknown dtype.
+    int64_t elementBytes() const;
+    Size bytes() const;
+  };
+
+  struct Tensor {
+    std::vector<Size> shape;
+    /// Empty for a plain tensor, whose one part has its shape.
+    std::string format;
+    /// Whether it is stored 2:4.
+    bool sparse = false;
+    bool weight = false;
+    std::vector<Part> parts;
+  };
+
+  struct Buffer {
+    enum class Kind : uint8_t {
+      Argument,
+      Result,
+      Constant,
+      Workspace,
+      Prepared
+    };
+
+    Kind kind = Kind::Workspace;
+    /// Of an argument or a result: which tensor, and which of its parts.
+    uint32_t index = 0;
+    uint32_t part = 0;
+    /// Of a workspace or a prepared buffer.
+    Size bytes;
+    /// Of a workspace: whether it holds zeros between calls.
+    bool zeroed = false;
+    /// Of a constant.
+    std::string data;
+  };
+
+  /// A pointer that a kernel takes, and how it may use it.
+  struct Access {
+    uint32_t buffer = 0;
+    bool written = false;
+    /// How much of the buffer, from its start.
+    Size bytes;
+  };
+
+  /// Holds where min <= size <= max.
+  struct Range {
+    Size size;
+    int64_t min = 0;
+    int64_t max = 0;
+  };
+
+  struct Launch {
+    std::string kernel;
+    std::vector<Access> pointers;
+    /// The i32 values that follow the pointers.
+    std::vector<Size> scalars;
+    std::array<Size, 3> grid;
+    std::array<uint32_t, 3> block = {1, 1, 1};
+    std::optional<Range> when;
+    uint32_t stream = 0;
+    /// Positions of earlier launches.
+    std::vector<uint32_t> waits;
+    /// From the cost model.
+    double microseconds = 0;
+    int64_t wavefronts = 0;
+    double fill = 1;
+    /// What the compiler chose. The runtime does not read it.
+    llvm::json::Object report;
+  };
+
+  std::string name;
+  /// The device that the compiler modelled.
+  std::string target;
+  std::vector<Tensor> arguments;
+  std::vector<Tensor> results;
+  std::vector<Buffer> buffers;
+  /// Run in order, once for each set of weights.
+  std::vector<Launch> preparations;
+  std::vector<Launch> launches;
+  /// The least time between issuing launches to different streams.
+  double staggerMicroseconds = 0;
+
+  /// Parses and verifies a plan.
+  static llvm::Expected<Plan> parse(llvm::StringRef text);
+  /// The plan inside `object`, verified against its kernels too.
+  static llvm::Expected<Plan> read(const CodeObject &object);
+  /// The JSON. Equal plans give equal text.
+  std::string str() const;
+
+  /// Checks all that depends neither on the kernels nor on the symbols' values.
+  llvm::Error verify() const;
+  /// Checks that each launch suits the kernel that it names.
+  llvm::Error verifyKernels(const CodeObject &object) const;
+
+  Size bytesOf(const Buffer &buffer) const;
+  /// Such as "argument 1 scales" or "workspace 4".
+  std::string nameOf(uint32_t buffer) const;
+};
+
+} // namespace rocq
+
+#endif // ROCQ_CODEOBJECT_PLAN_H

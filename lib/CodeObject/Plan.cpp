@@ -1,0 +1,270 @@
+//===- Plan.cpp - What makes a launch plan valid --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/CodeObject/Plan.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <bitset>
+#include <set>
+
+using namespace llvm;
+using namespace rocq;
+using Kind = Plan::Buffer::Kind;
+
+int64_t Plan::Part::elementBytes() const {
+  return StringSwitch<int64_t>(dtype)
+      .Cases({"i1", "i8", "ui8", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ",
+              "f8E5M2FNUZ", "f8E8M0FNU"},
+             1)
+      .Cases({"i16", "f16", "bf16"}, 2)
+      .Cases({"i32", "f32"}, 4)
+      .Cases({"i64", "f64"}, 8)
+      .Default(0);
+}
+
+Size Plan::Part::bytes() const {
+  if (shape.empty())
+    return elementBytes();
+  std::vector<Size> factors = shape;
+  factors.emplace_back(elementBytes());
+  return {Size::Operator::Mul, std::move(factors)};
+}
+
+Size Plan::bytesOf(const Buffer &buffer) const {
+  if (buffer.kind == Kind::Argument)
+    return arguments[buffer.index].parts[buffer.part].bytes();
+  if (buffer.kind == Kind::Result)
+    return results[buffer.index].parts[buffer.part].bytes();
+  if (buffer.kind == Kind::Constant)
+    return static_cast<int64_t>(buffer.data.size());
+  return buffer.bytes;
+}
+
+std::string Plan::nameOf(uint32_t position) const {
+  const Buffer &buffer = buffers[position];
+  if (buffer.kind == Kind::Constant)
+    return formatv("constant {0}", position);
+  if (buffer.kind == Kind::Workspace)
+    return formatv("workspace {0}", position);
+  if (buffer.kind == Kind::Prepared)
+    return formatv("prepared {0}", position);
+  bool isArgument = buffer.kind == Kind::Argument;
+  const Tensor &tensor = (isArgument ? arguments : results)[buffer.index];
+  std::string name =
+      formatv("{0} {1}", isArgument ? "argument" : "result", buffer.index);
+  if (!tensor.format.empty())
+    name += " " + tensor.parts[buffer.part].name;
+  return name;
+}
+
+template <typename... Values>
+static Error invalid(const char *format, const Values &...values) {
+  return createStringError("the plan is invalid: " +
+                           formatv(format, values...).str());
+}
+
+namespace {
+
+class Verifier {
+public:
+  explicit Verifier(const Plan &plan);
+  Error verify();
+
+private:
+  using Symbols = std::bitset<Size::maxSymbols>;
+
+  static bool isKnown(ArrayRef<Size> sizes, const Symbols &known);
+  Error verifyTensor(const Plan::Tensor &tensor, const std::string &name) const;
+  Error verifyBuffer(const Plan::Buffer &buffer, size_t position);
+  Error verifyAccess(const Plan::Access &access, bool prepares,
+                     const std::string &name) const;
+  Error verifyLaunch(const Plan::Launch &launch, size_t position,
+                     bool prepares) const;
+
+  const Plan &plan;
+  Symbols ofArguments, ofWeights;
+  std::set<std::tuple<Kind, uint32_t, uint32_t>> namedParts;
+};
+
+} // namespace
+
+Verifier::Verifier(const Plan &plan) : plan(plan) {
+  for (const Plan::Tensor &tensor : plan.arguments) {
+    for (const Size &size : tensor.shape) {
+      if (std::optional<unsigned> symbol = size.asSymbol()) {
+        ofArguments.set(*symbol);
+        if (tensor.weight)
+          ofWeights.set(*symbol);
+      }
+    }
+  }
+}
+
+bool Verifier::isKnown(ArrayRef<Size> sizes, const Symbols &known) {
+  return all_of(sizes, [&](const Size &size) {
+    return size.allSymbols([&](unsigned symbol) { return known[symbol]; });
+  });
+}
+
+Error Verifier::verifyTensor(const Plan::Tensor &tensor,
+                             const std::string &name) const {
+  const Symbols &known = tensor.weight ? ofWeights : ofArguments;
+  if (tensor.parts.empty())
+    return invalid("{0} has no parts", name);
+  for (const Plan::Part &part : tensor.parts) {
+    if (part.elementBytes() == 0)
+      return invalid("{0} has the unknown element type '{1}'", name,
+                     part.dtype);
+    if (!isKnown(tensor.shape, known) || !isKnown(part.shape, known))
+      return invalid("the shape of {0} uses a symbol that no {1} defines", name,
+                     tensor.weight ? "weight" : "argument");
+  }
+  return Error::success();
+}
+
+Error Verifier::verifyBuffer(const Plan::Buffer &buffer, size_t position) {
+  if (buffer.kind == Kind::Argument || buffer.kind == Kind::Result) {
+    const std::vector<Plan::Tensor> &tensors =
+        buffer.kind == Kind::Argument ? plan.arguments : plan.results;
+    if (buffer.index >= tensors.size() ||
+        buffer.part >= tensors[buffer.index].parts.size())
+      return invalid("buffer {0} is part {1} of tensor {2}, which the "
+                     "signature does not have",
+                     position, buffer.part, buffer.index);
+    if (!namedParts.emplace(buffer.kind, buffer.index, buffer.part).second)
+      return invalid("two buffers name {0}", plan.nameOf(position));
+  }
+  bool isPrepared = buffer.kind == Kind::Prepared;
+  if (!isKnown(buffer.bytes, isPrepared ? ofWeights : ofArguments))
+    return invalid("the size of buffer {0} uses a symbol that no {1} defines",
+                   position, isPrepared ? "weight" : "argument");
+  return Error::success();
+}
+
+Error Verifier::verifyAccess(const Plan::Access &access, bool prepares,
+                             const std::string &name) const {
+  if (access.buffer >= plan.buffers.size())
+    return invalid("{0} uses buffer {1}, but there are {2}", name,
+                   access.buffer, plan.buffers.size());
+  const Plan::Buffer &buffer = plan.buffers[access.buffer];
+  bool isPerCall =
+      buffer.kind == Kind::Result || buffer.kind == Kind::Workspace;
+  if (access.written && !(prepares ? buffer.kind == Kind::Prepared : isPerCall))
+    return invalid("{0} may not write {1}", name, plan.nameOf(access.buffer));
+  if (prepares && (isPerCall || (buffer.kind == Kind::Argument &&
+                                 !plan.arguments[buffer.index].weight)))
+    return invalid("{0} may not read {1}", name, plan.nameOf(access.buffer));
+  return Error::success();
+}
+
+Error Verifier::verifyLaunch(const Plan::Launch &launch, size_t position,
+                             bool prepares) const {
+  std::string name =
+      formatv("{0} {1} ({2})", prepares ? "preparation" : "launch", position,
+              launch.kernel);
+  std::vector<Size> sizes = launch.scalars;
+  append_range(sizes, launch.grid);
+  if (launch.when)
+    sizes.push_back(launch.when->size);
+  for (const Plan::Access &access : launch.pointers) {
+    if (Error error = verifyAccess(access, prepares, name))
+      return error;
+    sizes.push_back(access.bytes);
+  }
+  if (!isKnown(sizes, prepares ? ofWeights : ofArguments))
+    return invalid("{0} uses a symbol that no {1} defines", name,
+                   prepares ? "weight" : "argument");
+  if (is_contained(launch.block, 0U))
+    return invalid("{0} has an empty block", name);
+  if (launch.stream >= Plan::maxStreams)
+    return invalid("{0} is on stream {1}, but the limit is {2} streams", name,
+                   launch.stream, Plan::maxStreams);
+  if (prepares && (launch.stream != 0 || !launch.waits.empty()))
+    return invalid("{0} may have neither a stream nor waits", name);
+  for (uint32_t awaited : launch.waits)
+    if (awaited >= position)
+      return invalid("{0} waits for launch {1}, which does not come before it",
+                     name, awaited);
+  return Error::success();
+}
+
+Error Verifier::verify() {
+  constexpr double maxStagger = 1000;
+  if (plan.staggerMicroseconds < 0 || plan.staggerMicroseconds > maxStagger)
+    return invalid("the stagger is {0} microseconds, outside 0 to {1}",
+                   plan.staggerMicroseconds, maxStagger);
+  for (auto [i, tensor] : enumerate(plan.arguments))
+    if (Error error = verifyTensor(tensor, formatv("argument {0}", i)))
+      return error;
+  for (auto [i, tensor] : enumerate(plan.results))
+    if (Error error = verifyTensor(tensor, formatv("result {0}", i)))
+      return error;
+  for (auto [i, buffer] : enumerate(plan.buffers))
+    if (Error error = verifyBuffer(buffer, i))
+      return error;
+  for (auto [i, launch] : enumerate(plan.preparations))
+    if (Error error = verifyLaunch(launch, i, /*prepares=*/true))
+      return error;
+  for (auto [i, launch] : enumerate(plan.launches))
+    if (Error error = verifyLaunch(launch, i, /*prepares=*/false))
+      return error;
+  return Error::success();
+}
+
+Error Plan::verify() const { return Verifier(*this).verify(); }
+
+static Error verifyKernel(const Plan::Launch &launch,
+                          const KernelInfo &kernel) {
+  size_t count = 0;
+  for (const KernelArgument &argument : kernel.arguments) {
+    if (argument.isHidden())
+      continue;
+    bool isPointer = count < launch.pointers.size();
+    bool suits = isPointer ? argument.isPointer() && argument.size == 8
+                           : argument.kind == "by_value" && argument.size == 4;
+    if (!suits && count < launch.pointers.size() + launch.scalars.size())
+      return invalid("argument {0} of kernel {1} is not {2}", count,
+                     kernel.name, isPointer ? "a pointer" : "an i32");
+    ++count;
+  }
+  if (count != launch.pointers.size() + launch.scalars.size())
+    return invalid("kernel {0} takes {1} arguments, but is given {2}",
+                   kernel.name, count,
+                   launch.pointers.size() + launch.scalars.size());
+
+  auto [x, y, z] = launch.block;
+  uint64_t threads = SaturatingMultiply<uint64_t>(uint64_t(x) * y, z);
+  if (threads > kernel.maxWorkgroupSize ||
+      kernel.requiredWorkgroupSize.value_or(launch.block) != launch.block)
+    return invalid("kernel {0} was not compiled for a block of {1}x{2}x{3}",
+                   kernel.name, x, y, z);
+  return Error::success();
+}
+
+Error Plan::verifyKernels(const CodeObject &object) const {
+  for (const Launch &launch : concat<const Launch>(preparations, launches)) {
+    Expected<const KernelInfo &> kernel = object.kernel(launch.kernel);
+    if (!kernel)
+      return invalid("{0}", toString(kernel.takeError()));
+    if (Error error = verifyKernel(launch, *kernel))
+      return error;
+  }
+  return Error::success();
+}
+
+Expected<Plan> Plan::read(const CodeObject &object) {
+  std::optional<StringRef> text = object.section(sectionName);
+  if (!text)
+    return createStringError("the code object has no " + sectionName +
+                             " section, so rocq did not compile it");
+  Expected<Plan> plan = parse(text->rtrim('\0'));
+  if (plan)
+    if (Error error = plan->verifyKernels(object))
+      return std::move(error);
+  return plan;
+}
