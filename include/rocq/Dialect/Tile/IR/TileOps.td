@@ -1,0 +1,172 @@
+//===- TileOps.td - Memory, lanes and element codes --------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_TILE_IR_TILEOPS_TD
+#define ROCQ_DIALECT_TILE_IR_TILEOPS_TD
+
+include "rocq/Dialect/Tile/IR/TileBase.td"
+include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
+
+//===----------------------------------------------------------------------===//
+// Device memory
+//===----------------------------------------------------------------------===//
+
+def Tile_WindowOp : Tile_Op<"window", [Pure]> {
+  let summary = "A range of device memory that accesses cannot leave";
+  let description = [{
+    The window starts `offset` bytes after `base`. Its `size` is signed, and is
+    clamped to [0, 2^31 - 1]. All three must be the same in every lane. Lanes
+    address a window with 32 bits, so a workgroup reaches its part of a tensor
+    of any size by opening a window there.
+
+    ```mlir
+    %window = rocq_tile.window %pointer[%offset] size %size
+    ```
+  }];
+  let arguments = (ins Tile_GlobalPointer:$base, I64:$offset, I64:$size);
+  let results = (outs Tile_Window:$window);
+  let assemblyFormat = "$base `[` $offset `]` `size` $size attr-dict";
+}
+
+def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads up to 16 bytes a lane from a window";
+  let description = [{
+    A lane whose `offset` lies outside the window reads zeros; 0x80000000 masks
+    a lane in any window. `uniform_offset` is the same in every lane, and must
+    keep the other lanes inside: chips differ on whether they check it.
+
+    ```mlir
+    %run = rocq_tile.load %window[%lane + %step] nontemporal : vector<4xi32>
+    ```
+  }];
+  let arguments = (ins Tile_Window:$window, I32:$offset,
+                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
+  let results = (outs Tile_Bytes:$result);
+  let assemblyFormat = [{
+    $window `[` $offset (`+` $uniform_offset^)? `]`
+    (`nontemporal` $nontemporal^)? attr-dict `:` type($result)
+  }];
+}
+
+def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes up to 16 bytes a lane to a window";
+  let description = [{
+    The offsets are those of `rocq_tile.load`. A lane outside the window writes
+    nothing.
+
+    ```mlir
+    rocq_tile.store %run, %window[%lane] : vector<8xbf16>
+    ```
+  }];
+  let arguments = (ins Tile_Bytes:$value, Tile_Window:$window, I32:$offset,
+                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
+  let assemblyFormat = [{
+    $value `,` $window `[` $offset (`+` $uniform_offset^)? `]`
+    (`nontemporal` $nontemporal^)? attr-dict `:` type($value)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Between lanes
+//===----------------------------------------------------------------------===//
+
+def Tile_LdsReadOp : Tile_Op<"lds_read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads up to 16 bytes a lane from LDS";
+  let description = [{
+    A kernel has one arena, whose size is its attribute `rocq_tile.lds_bytes`.
+    `offset` counts bytes, and is a multiple of the access's size (of 16, for
+    12 bytes).
+
+    ```mlir
+    %fragment = rocq_tile.lds_read [%offset] : vector<4xi32>
+    ```
+  }];
+  let arguments = (ins I32:$offset);
+  let results = (outs Tile_Bytes:$result);
+  let assemblyFormat = "` ` `[` $offset `]` attr-dict `:` type($result)";
+}
+
+def Tile_LdsWriteOp : Tile_Op<"lds_write", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes up to 16 bytes a lane to LDS";
+  let description = [{
+    ```mlir
+    rocq_tile.lds_write %sum, [%offset] : f32
+    ```
+  }];
+  let arguments = (ins Tile_Bytes:$value, I32:$offset);
+  let assemblyFormat = "$value `,` ` ` `[` $offset `]` attr-dict `:` type($value)";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "Waits for the workgroup's waves and their LDS accesses";
+  let description = [{ Loads from device memory stay in flight. }];
+  let assemblyFormat = "attr-dict";
+}
+
+// Not pure: it must stay where the other lane is active too.
+def Tile_ShuffleXorOp : Tile_Op<"shuffle_xor", [SameOperandsAndResultType]> {
+  let summary = "The value that another lane of the wave holds";
+  let description = [{
+    Lane l receives the value of lane `l ^ distance`, which must be active.
+    `distance` is a power of two below the wave's size.
+
+    ```mlir
+    %other = rocq_tile.shuffle_xor %sum, 4 : f32
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I32, F32]>:$value,
+      ConfinedAttr<I32Attr, [IntPowerOf2, IntMaxValue<32>]>:$distance);
+  let results = (outs AnyTypeOf<[I32, F32]>:$result);
+  let assemblyFormat = "$value `,` $distance attr-dict `:` type($value)";
+}
+
+//===----------------------------------------------------------------------===//
+// Element codes
+//===----------------------------------------------------------------------===//
+
+def Tile_EncodeOp : Tile_Op<"encode", [Pure]> {
+  let summary = "Rounds values to element codes, and packs them";
+  let description = [{
+    The values, a multiple of 8, are finite. Each is divided by
+    2^(`exponent` - 127), where that E8M0 scale is given, clamped to the
+    element's range, and rounded to nearest even. The codes form a
+    little-endian bit stream, whose spare bits are zero. With `in_range`, the
+    clamp is known to change no code.
+
+    ```mlir
+    %codes = rocq_tile.encode <e2m1> %x exponent %e : vector<32xbf16> -> vector<4xi32>
+    ```
+  }];
+  let arguments = (ins Tile_ElementAttr:$element,
+                       FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
+                       Optional<I32>:$exponent, UnitAttr:$in_range);
+  let results = (outs Tile_Dwords:$codes);
+  let assemblyFormat = [{
+    $element $values (`exponent` $exponent^)? (`in_range` $in_range^)? attr-dict
+    `:` type($values) `->` type($codes)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
+  let summary = "The values of packed element codes";
+  let description = [{
+    The inverse of `rocq_tile.encode` without a scale. It is exact, and keeps
+    NaNs, infinities and the sign of zero.
+
+    ```mlir
+    %x = rocq_tile.decode <e4m3> %codes : vector<2xi32> -> vector<8xf32>
+    ```
+  }];
+  let arguments = (ins Tile_ElementAttr:$element, Tile_Dwords:$codes);
+  let results = (outs FixedVectorOfRankAndType<[1], [F32]>:$values);
+  let assemblyFormat = [{
+    $element $codes attr-dict `:` type($codes) `->` type($values)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // ROCQ_DIALECT_TILE_IR_TILEOPS_TD

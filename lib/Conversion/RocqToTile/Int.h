@@ -1,0 +1,81 @@
+//===- Int.h - Address arithmetic that reads as arithmetic ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOTILE_INT_H
+#define ROCQ_CONVERSION_ROCQTOTILE_INT_H
+
+#include "mlir/IR/Builders.h"
+
+namespace rocq {
+
+/// An unsigned integer of a kernel: a constant, or a value of type i1, i32 or
+/// i64. Operators fold what they can and emit the rest at the builder's
+/// insertion point, in the width of the wider operand.
+///
+///     Int offset = row * rowBytes + lane % 4 * 16;
+///     Int start = wide(baseRow) * rowBytes;
+///
+/// `+`, `*` and `<<` must not wrap, which lets constant offsets fold into
+/// memory instructions. `-` may wrap. Comparisons yield an i1.
+class Int {
+public:
+  /// A constant is 32 bits wide if it fits, signed or unsigned.
+  Int(int64_t constant = 0);
+  Int(mlir::ImplicitLocOpBuilder &builder, mlir::Value value);
+
+  static Int getConstant(int64_t constant, unsigned width);
+  static Int getBool(bool constant) { return getConstant(constant, 1); }
+
+  unsigned getWidth() const { return width; }
+  std::optional<int64_t> getConstant() const {
+    return value ? std::nullopt : std::optional(constant);
+  }
+  bool is(int64_t other) const { return !value && constant == other; }
+
+  /// The value, for which a constant needs a builder.
+  mlir::Value get(mlir::ImplicitLocOpBuilder &builder) const;
+  /// Null for a constant.
+  mlir::ImplicitLocOpBuilder *getBuilder() const { return builder; }
+
+private:
+  mlir::ImplicitLocOpBuilder *builder = nullptr;
+  mlir::Value value;
+  int64_t constant = 0;
+  unsigned width;
+};
+
+Int operator+(Int a, Int b);
+Int operator-(Int a, Int b);
+Int operator*(Int a, Int b);
+Int operator/(Int a, Int b);
+Int operator%(Int a, Int b);
+Int operator&(Int a, Int b);
+Int operator|(Int a, Int b);
+Int operator^(Int a, Int b);
+Int operator<<(Int a, Int b);
+Int operator>>(Int a, Int b);
+
+Int operator==(Int a, Int b);
+Int operator!=(Int a, Int b);
+Int operator<(Int a, Int b);
+Int operator<=(Int a, Int b);
+Int operator>(Int a, Int b);
+Int operator>=(Int a, Int b);
+Int operator!(Int condition);
+
+Int min(Int a, Int b);
+Int max(Int a, Int b);
+Int ceilDiv(Int a, Int b);
+Int select(Int condition, Int a, Int b);
+
+/// Extends with zeros, or truncates.
+Int resize(Int a, unsigned width);
+inline Int wide(Int a) { return resize(a, 64); }
+inline Int narrow(Int a) { return resize(a, 32); }
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOTILE_INT_H

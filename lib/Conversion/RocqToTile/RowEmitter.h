@@ -1,0 +1,53 @@
+//===- RowEmitter.h - Computes a group, one run a lane ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOTILE_ROWEMITTER_H
+#define ROCQ_CONVERSION_ROCQTOTILE_ROWEMITTER_H
+
+#include "Conversion/RocqToTile/Runs.h"
+
+namespace rocq {
+
+/// Emits the ops of a group for one run in each lane, on demand: it starts from
+/// the results, and stops at what is bound or comes from outside the group. An
+/// epilogue is
+///
+///     RowEmitter emitter(k, group, place);
+///     emitter.bind(product->getResult(0), accumulators);
+///     emitter.storeResults();
+///
+/// All lanes of a row must be active, valid or not, as they exchange values.
+class RowEmitter {
+public:
+  RowEmitter(KernelBuilder &k, FusedOp group, const RunPlace &place);
+
+  /// Gives the run of a tensor of the group, as a vector of `place.length`
+  /// floats. They are rounded to the tensor's element type.
+  void bind(mlir::Value tensor, mlir::Value run);
+
+  /// The run of a plain tensor, as a vector of its element type.
+  mlir::Value getRun(mlir::Value tensor);
+
+  /// Computes and stores every result of the group.
+  void storeResults();
+};
+
+/// What a group asks of the kernel that runs it.
+struct RunNeeds {
+  /// Runs may be no longer than this: 16 or 32.
+  int maxLength = 32;
+  /// `length * lanesPerRow` must be at least this, the widest block that the
+  /// group quantizes to. At most 128 in a group with products.
+  int64_t blockColumns = 1;
+  /// If not 0, runs must cover these columns, which reach past the end.
+  int64_t paddedColumns = 0;
+};
+
+RunNeeds getRunNeeds(ProgramBuilder &program, FusedOp group);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOTILE_ROWEMITTER_H

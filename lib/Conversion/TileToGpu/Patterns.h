@@ -1,0 +1,38 @@
+//===- Patterns.h - From rocq_tile to instructions --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The patterns are applied greedily, so they may emit other tile ops. No type
+// changes: a window is the `!llvm.ptr<8>` of its buffer descriptor already.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_TILETOGPU_PATTERNS_H
+#define ROCQ_CONVERSION_TILETOGPU_PATTERNS_H
+
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "rocq/Target/Target.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace rocq::tile {
+
+void populateCodePatterns(mlir::RewritePatternSet &patterns,
+                          const Target &target);
+void populateMatrixPatterns(mlir::RewritePatternSet &patterns,
+                            const Target &target);
+
+/// The `!llvm.ptr<3>` to byte `offset` in the arena of the kernel around `op`.
+mlir::Value getLdsPointer(mlir::OpBuilder &builder, mlir::Operation *op,
+                          mlir::Value offset);
+
+/// Calls `llvm.amdgcn.<name>`. `result` may be null.
+mlir::Value callIntrinsic(mlir::OpBuilder &builder, mlir::Location location,
+                          const llvm::Twine &name, mlir::Type result,
+                          mlir::ValueRange operands);
+
+} // namespace rocq::tile
+
+#endif // ROCQ_CONVERSION_TILETOGPU_PATTERNS_H

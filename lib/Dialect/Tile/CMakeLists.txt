@@ -1,0 +1,1 @@
+rocq_add_library(RocqTile MLIR IR/TileOps.cpp LINK RocqNumerics)
