@@ -7,7 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOTILE_KERNELBUILDER_H
 #define ROCQ_CONVERSION_ROCQTOTILE_KERNELBUILDER_H
 
-#include "Conversion/RocqToTile/Int.h"
+#include "Dialect/Tile/Utils/Int.h"
 #include "Conversion/RocqToTile/ProgramBuilder.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 

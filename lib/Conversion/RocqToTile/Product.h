@@ -7,7 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOTILE_PRODUCT_H
 #define ROCQ_CONVERSION_ROCQTOTILE_PRODUCT_H
 
-#include "Conversion/RocqToTile/Int.h"
+#include "Dialect/Tile/Utils/Int.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
 namespace rocq {

@@ -29,8 +29,8 @@ struct Storage {
 
 /// Builds the `rocq_plan.program` of a function, and collects its kernels.
 ///
-/// Every query takes any tensor of the function: an argument of a group's body
-/// stands for the group's operand, and a yielded value for the group's result.
+/// Every query takes any tensor of the function. A value that a group yields
+/// stands for the group's result.
 class ProgramBuilder {
 public:
   ProgramBuilder(const Target &target, const Shapes &shapes,

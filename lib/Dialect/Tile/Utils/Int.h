@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOTILE_INT_H
-#define ROCQ_CONVERSION_ROCQTOTILE_INT_H
+#ifndef ROCQ_DIALECT_TILE_UTILS_INT_H
+#define ROCQ_DIALECT_TILE_UTILS_INT_H
 
 #include "mlir/IR/Builders.h"
 
@@ -20,6 +20,8 @@ namespace rocq {
 ///
 /// `+`, `*` and `<<` must not wrap, which lets constant offsets fold into
 /// memory instructions. `-` may wrap. Comparisons yield an i1.
+///
+/// The value may also be a vector, to which a scalar operand is broadcast.
 class Int {
 public:
   /// A constant is 32 bits wide if it fits, signed or unsigned.
@@ -37,6 +39,9 @@ public:
 
   /// The value, for which a constant needs a builder.
   mlir::Value get(mlir::ImplicitLocOpBuilder &builder) const;
+  /// The number of elements of a vector, and 0 for a scalar.
+  int64_t getLength() const;
+  Int operator[](int64_t index) const;
   /// Null for a constant.
   mlir::ImplicitLocOpBuilder *getBuilder() const { return builder; }
 
@@ -76,6 +81,23 @@ Int resize(Int a, unsigned width);
 inline Int wide(Int a) { return resize(a, 64); }
 inline Int narrow(Int a) { return resize(a, 32); }
 
+/// A vector of `length` copies of a scalar. A vector stays as it is, and so does
+/// anything if `length` is 0.
+mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                      int64_t length);
+
+/// The same bits, as a vector of `element`.
+mlir::Value reinterpret(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
+                        mlir::Type element);
+
+/// The vector of these scalars.
+Int gather(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Int> elements);
+
+/// The dwords of a little-endian bit stream of fields, each below 2^`bits`.
+Int packFields(Int fields, int bits);
+/// The first `count` fields of such a stream, as a vector of i32.
+Int unpackFields(Int dwords, int bits, int64_t count);
+
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOTILE_INT_H
+#endif // ROCQ_DIALECT_TILE_UTILS_INT_H
