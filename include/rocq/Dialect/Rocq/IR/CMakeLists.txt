@@ -1,0 +1,12 @@
+rocq_tablegen(RocqBase.td
+  RocqDialect.h.inc -gen-dialect-decls
+  RocqDialect.cpp.inc -gen-dialect-defs
+  RocqAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=rocq"
+  RocqAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=rocq"
+  RocqTypes.h.inc "-gen-typedef-decls -typedefs-dialect=rocq"
+  RocqTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=rocq")
+rocq_tablegen(RocqOps.td
+  RocqInterfaces.h.inc -gen-op-interface-decls
+  RocqInterfaces.cpp.inc -gen-op-interface-defs
+  RocqOps.h.inc -gen-op-decls
+  RocqOps.cpp.inc -gen-op-defs)

@@ -1,0 +1,53 @@
+//===- RocqDialect.h - The rocq dialect and its type ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_ROCQ_IR_ROCQDIALECT_H
+#define ROCQ_DIALECT_ROCQ_IR_ROCQDIALECT_H
+
+#include "rocq/Numerics/Format.h"
+#include "rocq/Numerics/ScaleRule.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+
+namespace rocq {
+
+struct Target;
+
+/// What a quantized tensor is stored as, in storage order.
+enum class StoragePart : uint8_t { Data, Scales, ZeroPoints, Factor, Indices };
+
+llvm::StringRef getName(StoragePart part);
+
+} // namespace rocq
+
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "rocq/Dialect/Rocq/IR/RocqAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "rocq/Dialect/Rocq/IR/RocqTypes.h.inc"
+
+namespace rocq {
+
+/// The shape of a quantized or a ranked builtin tensor.
+llvm::ArrayRef<int64_t> getShapeOf(mlir::Type type);
+
+/// The format of a quantized tensor, or of a builtin one of f16 or bf16.
+Format getFormatOf(mlir::Type type);
+
+/// Whether `type` is a 2:4 tensor.
+bool isSparse(mlir::Type type);
+
+/// The target of the nearest module, at or above `op`, that has one. Where
+/// there is none, reports that on `op` and returns null.
+const Target *getTarget(mlir::Operation *op);
+
+} // namespace rocq
+
+#endif // ROCQ_DIALECT_ROCQ_IR_ROCQDIALECT_H

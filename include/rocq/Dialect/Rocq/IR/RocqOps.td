@@ -1,0 +1,275 @@
+//===- RocqOps.td - Ops on quantized tensors ---------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_ROCQ_IR_ROCQOPS_TD
+#define ROCQ_DIALECT_ROCQ_IR_ROCQOPS_TD
+
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "rocq/Dialect/Rocq/IR/RocqBase.td"
+
+//===----------------------------------------------------------------------===//
+// Conversions
+//===----------------------------------------------------------------------===//
+
+def Rocq_QuantizeOp : Rocq_Op<"quantize", [Pure]> {
+  let summary = "Choose a scale for each block, and round to the format";
+  let description = [{
+    Let `amax` be a block's largest magnitude, `largest` the largest value of
+    the element type, and `emax` the exponent of that value. An E8M0 scale is
+    `2^e`, with `e` clamped to [-127, 127] and chosen by `rule`:
+
+    | Rule | `e` |
+    |---|---|
+    | `even` (default) | as `floor`, once `amax` is rounded to the element's precision |
+    | `floor` | `floor(log2(amax)) - emax` |
+    | `ceil` | `ceil(log2(amax)) - emax` |
+    | `rceil` | `ceil(log2(amax / largest))` |
+
+    Each element is `x / scale`, rounded half to even and saturated. A block of
+    zeros gets scale code 0, which is `2^-127`. A NaN or an infinity gives its
+    block scale code 255, which makes all of it NaN.
+
+    Other scale types have one rule each, which [Formats](formats.md) gives,
+    and take no `rule`. The bytes are those of `rocq.quantize` in Python.
+
+    ```mlir
+    %q = rocq.quantize %x rule = floor : tensor<8x64xf32> -> !rocq.tensor<8x64, mxfp4>
+    ```
+  }];
+  let arguments = (ins Rocq_FloatTensor:$input,
+    DefaultValuedOptionalAttr<Rocq_ScaleRuleAttr,
+                              "::rocq::ScaleRule::Even">:$rule);
+  let results = (outs Rocq_QuantizedType:$result);
+  let assemblyFormat = [{
+    $input (`rule` `=` custom<RuleAttr>($rule)^)? attr-dict
+    `:` type($input) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Rocq_DequantizeOp : Rocq_Op<"dequantize", [Pure]> {
+  let summary = "The values of a quantized tensor";
+  let description = [{
+    Computes `(value(code) - zero point) * scale * factor` in f32, from left to
+    right, and rounds it half to even to the result's type. What a 2:4 tensor
+    does not keep is zero. This op never folds with `rocq.quantize`.
+
+    ```mlir
+    %x = rocq.dequantize %q : !rocq.tensor<8x64, mxfp4> -> tensor<8x64xf32>
+    ```
+  }];
+  let arguments = (ins Rocq_QuantizedType:$input);
+  let results = (outs Rocq_FloatTensor:$result);
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Rocq_AssembleOp : Rocq_Op<"assemble", [Pure]> {
+  let summary = "View stored parts as a quantized tensor";
+  let description = [{
+    Takes the parts that `!rocq.tensor` lists, in its order. No byte changes.
+
+    ```mlir
+    %q = rocq.assemble %data, %scales : tensor<8x32xi8>, tensor<8x2xi8> -> !rocq.tensor<8x64, mxfp4>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$parts);
+  let results = (outs Rocq_QuantizedType:$result);
+  let assemblyFormat = [{
+    $parts attr-dict `:` type($parts) `->` qualified(type($result))
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Rocq_DisassembleOp : Rocq_Op<"disassemble", [Pure]> {
+  let summary = "The stored parts of a quantized tensor";
+  let description = [{
+    The inverse of `rocq.assemble`, with which it folds.
+
+    ```mlir
+    %data, %scales = rocq.disassemble %q : !rocq.tensor<8x64, mxfp4> -> tensor<8x32xi8>, tensor<8x2xi8>
+    ```
+  }];
+  let arguments = (ins Rocq_QuantizedType:$input);
+  let results = (outs Variadic<AnyRankedTensor>:$parts);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` type($parts)
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
+def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
+  let summary = "Keep two of every four elements of a row";
+  let description = [{
+    Keeps, of each group of four columns, the two elements of largest
+    magnitude. A tie goes to the lower column, and NaN is larger than any
+    number. Codes, scales and zero points do not change, so a group with at
+    most two non-zeros loses nothing.
+
+    With a `mask`, it keeps the elements where the mask is not zero, and fills
+    up with zeros at the lowest other columns. A mask must mark at most two
+    elements of a group; a constant one is checked.
+
+    ```mlir
+    %s = rocq.sparsify %w : tensor<8x64xf16> -> !rocq.tensor<8x64, f16, 2:4>
+    %t = rocq.sparsify %p mask(%m : tensor<8x64xi8>) : !rocq.tensor<8x64, fp8> -> !rocq.tensor<8x64, fp8, 2:4>
+    ```
+  }];
+  let arguments = (ins Rocq_Operand:$input,
+                       Optional<RankedTensorOf<[I1, I8]>>:$mask);
+  let results = (outs Rocq_QuantizedType:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input,
+                                 CArg<"::mlir::Value", "{}">:$mask)>];
+  let assemblyFormat = [{
+    $input (`mask` `(` $mask^ `:` type($mask) `)`)? attr-dict
+    `:` type($input) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+def Rocq_ProductOpInterface : OpInterface<"ProductOpInterface"> {
+  let cppNamespace = "::rocq";
+  let description = [{
+    A contraction of the last axes of two operands, which the GEMM generator
+    compiles.
+  }];
+  let methods = [
+    InterfaceMethod<"The activations.", "::mlir::Value", "getLhs">,
+    InterfaceMethod<"The weights.", "::mlir::Value", "getRhs">,
+    InterfaceMethod<"Each expert's rows; null unless the product is grouped.",
+                    "::mlir::Value", "getRowCounts">,
+    InterfaceMethod<"A tiling, an array of them, or null.", "::mlir::Attribute",
+                    "getTilingAttr">,
+    InterfaceMethod<"Records the tiling.", "void", "setTilingAttr",
+                    (ins "::mlir::Attribute":$tiling)>,
+    InterfaceMethod<"The matrix instruction's name, or null.",
+                    "::mlir::StringAttr", "getInstructionAttr">,
+    InterfaceMethod<"Records the instruction.", "void", "setInstructionAttr",
+                    (ins "::mlir::StringAttr":$instruction)>,
+  ];
+  let extraClassDeclaration = [{
+    /// The variants by rising M; empty until a tiling is selected.
+    ::llvm::SmallVector<TilingAttr> getTilings();
+    ::mlir::RankedTensorType getResultType();
+  }];
+}
+
+class Rocq_ProductOp<string mnemonic>
+    : Rocq_Op<mnemonic, [Pure, Rocq_ProductOpInterface]> {
+  dag decisions = (ins OptionalAttr<Rocq_Tilings>:$tiling,
+                       OptionalAttr<StrAttr>:$instruction);
+  let results = (outs Rocq_FloatTensor:$result);
+  let hasVerifier = 1;
+}
+
+def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
+  let summary = "Contract the last axis of both operands";
+  let description = [{
+    Takes [M, K] and [N, K], as checkpoints store weights, and gives [M, N]. A
+    batched product takes [B, M, K], with [B, N, K] or one shared [N, K]. N and
+    K are static.
+
+    Each result is the f32 sum, in any order, of the exact products of the
+    operands' values, rounded half to even to the result's type. There is one
+    exception: against a plain f16 operand, an integer weight with f16 scales
+    is first rounded to f16.
+
+    `tiling` and `instruction` pin what `--rocq-select-tiling` would choose. An
+    array of tilings lists variants by rising `max_rows`, and the last has none.
+
+    ```mlir
+    %y = rocq.matmul %x, %w : tensor<?x4096xbf16>, !rocq.tensor<512x4096, mxfp4> -> tensor<?x512xbf16>
+    ```
+  }];
+  let arguments = !con((ins Rocq_Operand:$lhs, Rocq_Operand:$rhs), decisions);
+  let builders = [OpBuilder<(ins "::mlir::Type":$result, "::mlir::Value":$lhs,
+                                 "::mlir::Value":$rhs), [{
+    build($_builder, $_state, result, lhs, rhs, nullptr, nullptr);
+  }]>];
+  let assemblyFormat = [{
+    $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::Value getRowCounts() { return {}; }
+  }];
+}
+
+def Rocq_GroupedMatmulOp : Rocq_ProductOp<"grouped_matmul"> {
+  let summary = "Multiply each expert's rows by its own weights";
+  let description = [{
+    Takes [M, K] rows sorted by expert, [E, N, K] weights and E counts, and
+    gives [M, N]. The first `counts[0]` rows meet expert 0, the next `counts[1]`
+    expert 1, and so on. A negative count is 0, counts are cut at M, and rows
+    past their sum get a product of 0. The arithmetic and the attributes are
+    those of `rocq.matmul`.
+
+    ```mlir
+    %y = rocq.grouped_matmul %x, %w, %counts : tensor<?x256xbf16>, !rocq.tensor<8x512x256, mxfp4>, tensor<8xi32> -> tensor<?x512xbf16>
+    ```
+  }];
+  let arguments = !con((ins Rocq_Operand:$lhs, Rocq_Operand:$rhs,
+                            1DTensorOf<[I32]>:$rowCounts), decisions);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $rowCounts attr-dict
+    `:` type($lhs) `,` type($rhs) `,` type($rowCounts) `->` type($result)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Fusion
+//===----------------------------------------------------------------------===//
+
+def Rocq_FusedOp : Rocq_Op<"fused", [
+    NoRegionArguments, RecursiveMemoryEffects, RecursivelySpeculatable,
+    SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "Ops that become one kernel";
+  let description = [{
+    Means what its body means. The body uses values from outside directly, and
+    only what it yields is written to memory. `--rocq-fuse` forms these ops.
+
+    ```mlir
+    %y = rocq.fused -> tensor<8x16xf32> {
+      %p = rocq.matmul %x, %w : tensor<8x64xf16>, tensor<16x64xf16> -> tensor<8x16xf32>
+      %s = arith.addf %p, %residual : tensor<8x16xf32>
+      rocq.yield %s : tensor<8x16xf32>
+    }
+    ```
+  }];
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let skipDefaultBuilders = 1;
+  // The body starts as one empty block, with no terminator.
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$results), [{
+    $_state.addTypes(results);
+    $_state.addRegion()->emplaceBlock();
+  }]>];
+  let assemblyFormat = "(`->` type($results)^)? attr-dict-with-keyword $region";
+  let extraClassDeclaration = [{
+    YieldOp getYield();
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Rocq_YieldOp : Rocq_Op<"yield", [
+    Pure, ReturnLike, Terminator, HasParent<"FusedOp">]> {
+  let summary = "The results of a `rocq.fused`";
+  let description = [{ Ends the body, with one value for each result. }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{}]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+#endif // ROCQ_DIALECT_ROCQ_IR_ROCQOPS_TD

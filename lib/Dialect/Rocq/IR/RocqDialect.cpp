@@ -1,0 +1,106 @@
+//===- RocqDialect.cpp - The dialect and the attributes it owns -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Target/Target.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace rocq;
+
+#include "rocq/Dialect/Rocq/IR/RocqDialect.cpp.inc"
+
+namespace {
+struct RocqInliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void RocqDialect::initialize() {
+  registerTypesAndAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
+      >();
+  addInterfaces<RocqInliner>();
+}
+
+static const Target *resolveTarget(Operation *op, Attribute value) {
+  auto name = dyn_cast<StringAttr>(value);
+  if (!name) {
+    emitError(op->getLoc()) << "'rocq.target' must be a string, not " << value;
+    return nullptr;
+  }
+  const Target *target = nullptr;
+  if (llvm::Error error = findTarget(name.getValue()).moveInto(target))
+    emitError(op->getLoc(), llvm::toString(std::move(error)));
+  return target;
+}
+
+const Target *rocq::getTarget(Operation *op) {
+  for (Operation *parent = op; parent; parent = parent->getParentOp())
+    if (Attribute name = parent->getAttr(RocqDialect::targetAttrName))
+      return resolveTarget(parent, name);
+  emitError(op->getLoc(), "the module has no target; run --rocq-set-target, "
+                          "or give it a 'rocq.target' attribute");
+  return nullptr;
+}
+
+LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  if (name == targetAttrName)
+    return success(resolveTarget(op, attribute.getValue()));
+  if (name == weightAttrName || name == complianceAttrName)
+    return op->emitError() << "'" << name << "' belongs on an argument";
+  if (name != llvmAttributesAttrName && name != reportAttrName)
+    return success();
+
+  auto entries = dyn_cast<DictionaryAttr>(attribute.getValue());
+  if (!entries)
+    return op->emitError() << "'" << name << "' must be a dictionary";
+  if (name == llvmAttributesAttrName)
+    for (NamedAttribute entry : entries)
+      if (!isa<StringAttr>(entry.getValue()))
+        return op->emitError() << "LLVM attribute " << entry.getName()
+                               << " must be a string, not " << entry.getValue();
+  return success();
+}
+
+LogicalResult RocqDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned index,
+                                                    NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  auto refuse = [&] {
+    return emitError(op->getLoc())
+           << "'" << name << "' on argument " << index << " ";
+  };
+  if (name == weightAttrName) {
+    if (!isa<UnitAttr>(attribute.getValue()))
+      return refuse() << "takes no value";
+    return success();
+  }
+  if (name == complianceAttrName) {
+    auto share = dyn_cast<FloatAttr>(attribute.getValue());
+    if (!share ||
+        !(share.getValueAsDouble() >= 0 && share.getValueAsDouble() <= 1))
+      return refuse() << "must be a float from 0 to 1, not "
+                      << attribute.getValue();
+    return success();
+  }
+  return refuse() << "is unknown; expected '" << weightAttrName << "' or '"
+                  << complianceAttrName << "'";
+}

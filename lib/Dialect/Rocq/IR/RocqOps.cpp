@@ -1,0 +1,292 @@
+//===- RocqOps.cpp - Verifiers and folders --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+
+#include "Dialect/Rocq/IR/RuleSyntax.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace rocq;
+
+static ParseResult parseRuleAttr(OpAsmParser &parser,
+                                 ScaleRuleAttr &attribute) {
+  ScaleRule rule = ScaleRule::Even;
+  if (parseRule(parser, rule))
+    return failure();
+  attribute = ScaleRuleAttr::get(parser.getContext(), rule);
+  return success();
+}
+
+static void printRuleAttr(OpAsmPrinter &printer, Operation *,
+                          ScaleRuleAttr attribute) {
+  printRule(printer, attribute.getValue());
+}
+
+#include "rocq/Dialect/Rocq/IR/RocqInterfaces.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
+
+static std::string spell(ArrayRef<int64_t> shape) {
+  auto spellSize = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return llvm::join(llvm::map_to_vector(shape, spellSize), "x");
+}
+
+static LogicalResult verifyShape(Operation *op, StringRef name, Type type,
+                                 ArrayRef<int64_t> expected) {
+  if (getShapeOf(type) == expected)
+    return success();
+  return op->emitOpError() << name << " has shape " << spell(getShapeOf(type))
+                           << ", but must have " << spell(expected);
+}
+
+static LogicalResult verifyShapeIsKept(Operation *op) {
+  return verifyShape(op, "result", op->getResult(0).getType(),
+                     getShapeOf(op->getOperand(0).getType()));
+}
+
+//===----------------------------------------------------------------------===//
+// Conversions
+//===----------------------------------------------------------------------===//
+
+LogicalResult QuantizeOp::verify() {
+  Format format = getType().getFormat();
+  if (getType().isSparse())
+    return emitOpError("does not prune; quantize to a dense type, then use "
+                       "'rocq.sparsify'");
+  if (getRule() != ScaleRule::Even && format.scale != ScaleType::E8M0)
+    return emitOpError() << "rule '" << getName(getRule())
+                         << "' chooses an e8m0 scale, which " << format.str()
+                         << " does not have";
+  return verifyShapeIsKept(*this);
+}
+
+LogicalResult DequantizeOp::verify() { return verifyShapeIsKept(*this); }
+
+static LogicalResult verifyParts(Operation *op, QuantizedType type,
+                                 TypeRange types) {
+  SmallVector<StoragePart> parts = type.getStorageParts();
+  if (types.size() != parts.size()) {
+    auto names = llvm::map_to_vector(
+        parts, [](StoragePart part) { return getName(part); });
+    return op->emitOpError()
+           << "has " << types.size() << " parts, but " << type << " has "
+           << parts.size() << ": " << llvm::join(names, ", ");
+  }
+  for (auto [part, given] : llvm::zip_equal(parts, types))
+    if (Type expected = type.getStorageType(part); given != expected)
+      return op->emitOpError() << "the " << getName(part) << " of " << type
+                               << " must be " << expected << ", not " << given;
+  return success();
+}
+
+static LogicalResult verifyIndices(AssembleOp op, DenseIntElementsAttr bytes) {
+  int64_t groups = getSparseGroups(op.getType().getShape().back());
+  int64_t rowBytes = bytes.getType().getShape().back();
+  auto values = bytes.getValues<uint8_t>();
+  int64_t count =
+      bytes.isSplat() ? std::min<int64_t>(1, bytes.size()) : bytes.size();
+  for (int64_t nibble = 0; nibble < 2 * count; ++nibble) {
+    int64_t row = nibble / (2 * rowBytes), group = nibble % (2 * rowBytes);
+    unsigned pair = values[nibble / 2] >> (nibble % 2 * 4);
+    unsigned first = pair & 3, second = pair >> 2 & 3;
+    if (group < groups && first >= second)
+      return op.emitOpError()
+             << "the indices of row " << row << ", group " << group << " are "
+             << first << " and " << second << ", but must rise";
+  }
+  return success();
+}
+
+LogicalResult AssembleOp::verify() {
+  if (failed(verifyParts(*this, getType(), getParts().getTypes())))
+    return failure();
+  DenseIntElementsAttr indices;
+  if (getType().isSparse() &&
+      matchPattern(getParts().back(), m_Constant(&indices)))
+    return verifyIndices(*this, indices);
+  return success();
+}
+
+OpFoldResult AssembleOp::fold(FoldAdaptor) {
+  auto source = getParts().front().getDefiningOp<DisassembleOp>();
+  // Shapes that round up to the same bytes are different views.
+  if (source && source.getInput().getType() == getType() &&
+      llvm::equal(source.getParts(), getParts()))
+    return source.getInput();
+  return {};
+}
+
+void DisassembleOp::build(OpBuilder &builder, OperationState &state,
+                          Value input) {
+  state.addOperands(input);
+  state.addTypes(cast<QuantizedType>(input.getType()).getStorageTypes());
+}
+
+LogicalResult DisassembleOp::verify() {
+  return verifyParts(*this, getInput().getType(), getParts().getTypes());
+}
+
+LogicalResult DisassembleOp::fold(FoldAdaptor,
+                                  SmallVectorImpl<OpFoldResult> &results) {
+  auto source = getInput().getDefiningOp<AssembleOp>();
+  if (!source)
+    return failure();
+  llvm::append_range(results, source.getParts());
+  return success();
+}
+
+static QuantizedType getSparseType(Type dense) {
+  return QuantizedType::get(dense.getContext(), getShapeOf(dense),
+                            getFormatOf(dense), /*sparse=*/true);
+}
+
+void SparsifyOp::build(OpBuilder &builder, OperationState &state, Value input,
+                       Value mask) {
+  build(builder, state, getSparseType(input.getType()), input, mask);
+}
+
+static LogicalResult verifyMask(SparsifyOp op, DenseIntElementsAttr mask) {
+  int64_t columns = mask.getType().getShape().back();
+  auto values = mask.getValues<APInt>();
+  int64_t count =
+      mask.isSplat() ? std::min<int64_t>(4, mask.size()) : mask.size();
+  for (int64_t start = 0; start < count;) {
+    int64_t column = start % columns;
+    int64_t end = start + std::min<int64_t>(4, columns - column);
+    int kept = 0;
+    for (int64_t index = start; index < end; ++index)
+      kept += !values[index].isZero();
+    if (kept > 2)
+      return op.emitOpError()
+             << "the mask keeps " << kept << " elements of row "
+             << start / columns << ", group " << column / 4
+             << ", but 2:4 allows 2";
+    start = end;
+  }
+  return success();
+}
+
+LogicalResult SparsifyOp::verify() {
+  Type input = getInput().getType();
+  if (isSparse(input))
+    return emitOpError("input is already 2:4");
+  if (failed(verifyShapeIsKept(*this)))
+    return failure();
+  if (getType() != getSparseType(input))
+    return emitOpError() << "result must be " << getSparseType(input)
+                         << ", not " << getType();
+  if (!getMask())
+    return success();
+  if (failed(
+          verifyShape(*this, "mask", getMask().getType(), getShapeOf(input))))
+    return failure();
+  DenseIntElementsAttr mask;
+  if (matchPattern(getMask(), m_Constant(&mask)))
+    return verifyMask(*this, mask);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+SmallVector<TilingAttr> ProductOpInterface::getTilings() {
+  Attribute tiling = getTilingAttr();
+  if (!tiling)
+    return {};
+  if (auto variants = dyn_cast<ArrayAttr>(tiling))
+    return llvm::to_vector(variants.getAsRange<TilingAttr>());
+  return {cast<TilingAttr>(tiling)};
+}
+
+RankedTensorType ProductOpInterface::getResultType() {
+  return cast<RankedTensorType>(getOperation()->getResult(0).getType());
+}
+
+static LogicalResult verifyVariants(ProductOpInterface op) {
+  if (!op.getTilingAttr())
+    return success();
+  SmallVector<TilingAttr> variants = op.getTilings();
+  if (variants.empty() || variants.back().getMaxRows() != 0)
+    return op.emitOpError("needs a last tiling with no 'max_rows', to run for "
+                          "any M");
+  int64_t previous = 0;
+  for (TilingAttr variant : llvm::drop_end(variants)) {
+    if (variant.getMaxRows() <= previous)
+      return op.emitOpError()
+             << "tilings must rise in 'max_rows', but " << variant.getMaxRows()
+             << " follows " << previous;
+    previous = variant.getMaxRows();
+  }
+  return success();
+}
+
+/// Checks what both products share, once the operands' ranks are known good.
+static LogicalResult verifyProduct(ProductOpInterface op) {
+  ArrayRef<int64_t> lhs = getShapeOf(op.getLhs().getType());
+  ArrayRef<int64_t> rhs = getShapeOf(op.getRhs().getType());
+  int64_t n = rhs.end()[-2];
+  if (ShapedType::isDynamicShape({lhs.back(), rhs.back(), n}))
+    return op.emitOpError() << "needs a static N and K, but the operands are "
+                            << spell(lhs) << " and " << spell(rhs);
+  if (lhs.back() != rhs.back()) {
+    InFlightDiagnostic error = op.emitOpError()
+                               << "operands disagree on K: the left has "
+                               << lhs.back() << " and the right " << rhs.back();
+    if (lhs.back() == n)
+      error.attachNote() << "the right operand is [N, K], as checkpoints store "
+                            "weights, not [K, N]";
+    return error;
+  }
+  SmallVector<int64_t> expected(lhs);
+  expected.back() = n;
+  if (failed(verifyShape(op, "result", op.getResultType(), expected)))
+    return failure();
+  return verifyVariants(op);
+}
+
+LogicalResult MatmulOp::verify() {
+  ArrayRef<int64_t> lhs = getShapeOf(getLhs().getType());
+  ArrayRef<int64_t> rhs = getShapeOf(getRhs().getType());
+  if (rhs.size() < 2 || rhs.size() > lhs.size() || lhs.size() > 3)
+    return emitOpError() << "takes [M, K] with [N, K], or [B, M, K] with "
+                            "[B, N, K] or [N, K], but the operands are "
+                         << spell(lhs) << " and " << spell(rhs);
+  if (rhs.size() == 3 && lhs[0] != rhs[0])
+    return emitOpError() << "operands disagree on the batch: the left has "
+                         << spell(lhs[0]) << " and the right " << spell(rhs[0]);
+  return verifyProduct(*this);
+}
+
+LogicalResult GroupedMatmulOp::verify() {
+  ArrayRef<int64_t> lhs = getShapeOf(getLhs().getType());
+  ArrayRef<int64_t> rhs = getShapeOf(getRhs().getType());
+  if (lhs.size() != 2 || rhs.size() != 3)
+    return emitOpError() << "takes [M, K] with [E, N, K], but the operands are "
+                         << spell(lhs) << " and " << spell(rhs);
+  if (failed(verifyShape(*this, "counts", getRowCounts().getType(), rhs[0])))
+    return failure();
+  return verifyProduct(*this);
+}
+
+//===----------------------------------------------------------------------===//
+// Fusion
+//===----------------------------------------------------------------------===//
+
+YieldOp FusedOp::getYield() { return cast<YieldOp>(getBody()->back()); }
+
+LogicalResult FusedOp::verifyRegions() {
+  TypeRange yielded = getYield().getOperandTypes();
+  if (!llvm::equal(yielded, getResultTypes()))
+    return emitOpError() << "has results (" << getResultTypes()
+                         << "), but yields (" << yielded << ")";
+  return success();
+}
