@@ -2,4 +2,5 @@ rocq_add_library(RocqCodeObject
   CodeObject.cpp
   Plan.cpp
   PlanJson.cpp
+  PlanViews.cpp
   Size.cpp)

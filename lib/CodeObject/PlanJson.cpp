@@ -80,6 +80,8 @@ static json::Value toJSON(const Plan::Launch &launch) {
     object["when"] = json::Object{{"size", launch.when->size},
                                   {"min", launch.when->min},
                                   {"max", launch.when->max}};
+  if (launch.start)
+    object["start"] = *launch.start;
   if (!launch.report.empty())
     object["report"] = json::Object(launch.report);
   return object;
@@ -235,7 +237,8 @@ static bool fromJSON(const json::Value &json, Plan::Launch &launch,
       !mapper.map("waits", waits) ||
       !mapper.mapOptional("microseconds", launch.microseconds) ||
       !mapper.mapOptional("wavefronts", launch.wavefronts) ||
-      !mapper.mapOptional("fill", launch.fill))
+      !mapper.mapOptional("fill", launch.fill) ||
+      !mapper.map("start", launch.start))
     return false;
   launch.waits.assign(waits.begin(), waits.end());
 

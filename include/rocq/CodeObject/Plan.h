@@ -101,6 +101,8 @@ struct Plan {
     double microseconds = 0;
     int64_t wavefronts = 0;
     double fill = 1;
+    /// From the start of the call. A variant that the model skips has none.
+    std::optional<double> start;
     /// What the compiler chose. The runtime does not read it.
     llvm::json::Object report;
   };
@@ -123,6 +125,11 @@ struct Plan {
   static llvm::Expected<Plan> read(const CodeObject &object);
   /// The JSON. Equal plans give equal text.
   std::string str() const;
+
+  /// The modelled schedule, for Perfetto or chrome://tracing.
+  std::string chromeTrace() const;
+  /// The launches and what orders them, for Graphviz.
+  std::string graphviz() const;
 
   /// Checks all that depends neither on the kernels nor on the symbols' values.
   llvm::Error verify() const;

@@ -205,6 +205,11 @@ static LogicalResult verifyAccesses(ProgramOp program, LaunchOp launch) {
 }
 
 LogicalResult ProgramOp::verifyRegions() {
+  double stagger = getStagger().convertToDouble();
+  if (std::isnan(stagger) || stagger < 0 || stagger > maxStagger)
+    return emitOpError("has a stagger outside 0 to ")
+           << static_cast<int>(maxStagger);
+
   SymbolSet ofArguments, ofWeights;
   for (auto tensor : getInputs().getAsRange<TensorAttr>()) {
     for (AffineExpr size : tensor.getShape().getValues()) {
@@ -240,8 +245,9 @@ LogicalResult ProgramOp::verifyRegions() {
   }
   for (LaunchOp launch : getOps<LaunchOp>()) {
     for (Value operand : launch->getOperands())
-      if (operand.getParentBlock() != getBody())
-        return launch.emitOpError("uses a value from outside the program");
+      if (operand.getParentBlock() != getBody() ||
+          !operand.getDefiningOp()->isBeforeInBlock(launch))
+        return launch.emitOpError("uses a value that is not defined above it");
     if (failed(verifyAccesses(*this, launch)))
       return failure();
   }
@@ -311,8 +317,8 @@ LogicalResult LaunchOp::verify() {
     return emitOpError("needs a grid and a block of three dimensions");
   if (llvm::any_of(getBlock(), [](int32_t size) { return size < 1; }))
     return emitOpError("has an empty block");
-  if (static_cast<int32_t>(getStream()) < 0)
-    return emitOpError("has a negative stream");
+  if (getStream() >= maxStreams)
+    return emitOpError("is on a stream outside 0 to ") << maxStreams - 1;
   if (getPrepare() &&
       (getStream() != 0 || !getAfter().empty() || !getDone().use_empty()))
     return emitOpError("prepares weights, so it takes no part in the schedule");

@@ -31,6 +31,9 @@ namespace rocq::plan {
 
 /// The most dynamic dimensions that a program can tell apart.
 constexpr unsigned maxSymbols = 256;
+constexpr unsigned maxStreams = 64;
+/// In microseconds.
+constexpr double maxStagger = 1000;
 
 } // namespace rocq::plan
 

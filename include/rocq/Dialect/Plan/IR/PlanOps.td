@@ -107,7 +107,8 @@ def Plan_ProgramOp : Op<Plan_Dialect, "program", [
   let description = [{
     The launches mean what they would if run one by one, in the order written.
     `target` is the device that they were compiled for. Each symbol must be, on
-    its own, a dimension of some argument.
+    its own, a dimension of some argument. `stagger` is the least time, in
+    microseconds, between issuing launches to different streams.
 
     ```mlir
     rocq_plan.program @double target "mi300x"
@@ -122,7 +123,8 @@ def Plan_ProgramOp : Op<Plan_Dialect, "program", [
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, StrAttr:$target,
                        Plan_TensorArrayAttr:$inputs,
-                       Plan_TensorArrayAttr:$outputs);
+                       Plan_TensorArrayAttr:$outputs,
+                       DefaultValuedOptionalAttr<F64Attr, "0.0">:$stagger);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name,

@@ -51,17 +51,4 @@ def VerifySchedulePass : Pass<"rocq-verify-schedule", "::mlir::ModuleOp"> {
   }];
 }
 
-def PrintSchedulePass : Pass<"rocq-print-schedule", "::mlir::ModuleOp"> {
-  let summary = "Write the schedule as a Chrome trace or a Graphviz graph";
-  let description = [{
-    Times are modelled. The module must hold one program, and is not changed.
-  }];
-  let options = [
-    Option<"trace", "trace", "std::string", "",
-           "File for the Chrome trace; - for standard output">,
-    Option<"graph", "graph", "std::string", "",
-           "File for the Graphviz graph; - for standard output">,
-  ];
-}
-
 #endif // ROCQ_DIALECT_PLAN_TRANSFORMS_PASSES_TD
