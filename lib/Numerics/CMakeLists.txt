@@ -1,1 +1,1 @@
-rocq_add_library(RocqNumerics Format.cpp ScaleRule.cpp)
+rocq_add_library(RocqNumerics Codes.cpp Format.cpp Quantize.cpp ScaleRule.cpp Sparsify.cpp)

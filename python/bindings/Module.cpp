@@ -8,4 +8,5 @@
 
 PYBIND11_MODULE(_rocq, module) {
   module.doc() = "rocq's C++ libraries. Private: use the `rocq` package.";
+  rocq::python::bindNumerics(module.def_submodule("numerics"));
 }

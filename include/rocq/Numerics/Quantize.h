@@ -1,0 +1,97 @@
+//===- Quantize.h - Quantized tensors on the host ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The same conversions as the kernels make, bit for bit. docs/formats.md gives
+// the arithmetic and the storage.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_NUMERICS_QUANTIZE_H
+#define ROCQ_NUMERICS_QUANTIZE_H
+
+#include "rocq/Numerics/Format.h"
+#include "rocq/Numerics/ScaleRule.h"
+
+#include <vector>
+
+namespace rocq {
+
+/// A tensor's format and shape, with its leading axes folded into one.
+struct HostType {
+  Format format;
+  int64_t matrices = 1;
+  int64_t rows = 1;
+  int64_t columns = 0;
+  bool isSparse = false;
+
+  /// `shape` is static, and has a rank of at least 1.
+  static HostType get(Format format, llvm::ArrayRef<int64_t> shape,
+                      bool isSparse = false);
+
+  int64_t getAllRows() const { return matrices * rows; }
+  int64_t getElements() const { return getAllRows() * columns; }
+  int64_t getStoredColumns() const {
+    return isSparse ? getKeptColumns(columns) : columns;
+  }
+  int64_t getRowBytes() const { return format.getRowBytes(getStoredColumns()); }
+  int64_t getBlocks() const {
+    return matrices * format.getScaleRows(rows) *
+           format.getScaleColumns(columns);
+  }
+};
+
+/// The parts of a tensor as row-major, little-endian bytes. A part that the
+/// type does not have is empty.
+template <typename Bytes>
+struct HostParts {
+  HostType type;
+  Bytes data;
+  Bytes scales;
+  Bytes zeroPoints;
+  float factor = 1;
+  Bytes indices;
+};
+
+using HostTensorRef = HostParts<llvm::ArrayRef<uint8_t>>;
+
+struct HostTensor : HostParts<std::vector<uint8_t>> {
+  operator HostTensorRef() const {
+    return {type, data, scales, zeroPoints, factor, indices};
+  }
+};
+
+/// Fails if the format has no E8M0 scale and the rule is not the default.
+llvm::Error verifyScaleRule(Format format, ScaleRule rule);
+
+/// Checks the size of every part, and the indices. The functions below that
+/// read a tensor expect one that passes.
+llvm::Error verifyParts(const HostTensorRef &tensor);
+
+/// Checks that every group's positions ascend, in rows of `columns` logical
+/// columns. The error names the row and the group.
+llvm::Error verifyIndices(llvm::ArrayRef<uint8_t> indices, int64_t columns);
+
+/// `type` is dense.
+HostTensor quantize(llvm::ArrayRef<float> values, const HostType &type,
+                    ScaleRule rule = ScaleRule::Even);
+
+void dequantize(const HostTensorRef &tensor,
+                llvm::MutableArrayRef<float> values);
+
+/// Keeps the two largest elements of every four, in a dense tensor.
+HostTensor sparsify(const HostTensorRef &tensor);
+
+/// Keeps the elements whose byte in `mask` is not zero. The error names the
+/// row and the group that has more than two.
+llvm::Expected<HostTensor> sparsify(const HostTensorRef &tensor,
+                                    llvm::ArrayRef<uint8_t> mask);
+
+/// The share of the groups of four that have at most two non-zeros.
+double measureCompliance(const HostTensorRef &tensor);
+
+} // namespace rocq
+
+#endif // ROCQ_NUMERICS_QUANTIZE_H

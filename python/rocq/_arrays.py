@@ -1,0 +1,55 @@
+"""Other libraries' arrays on the host, seen as NumPy's."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ._rocq import numerics
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_DLPACK_CPU = 1
+
+
+class _Exported:
+    """Hands NumPy a DLPack capsule that was made earlier."""
+
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **_: object) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+
+def is_on_host(array: Any) -> bool:
+    return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] == _DLPACK_CPU
+
+
+def as_numpy(array: Any) -> np.ndarray:
+    """A view of a NumPy or DLPack array, bfloat16 included, without a copy."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    if not is_on_host(array):
+        raise ValueError("the array is in device memory; copy it to the host first")
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    capsule = array.__dlpack__()
+    is_bfloat16 = numerics.relabel_bfloat16(capsule)
+    view = np.from_dlpack(_Exported(capsule))
+    return view.view(BFLOAT16) if is_bfloat16 else view
+
+
+def as_real(array: Any) -> np.ndarray:
+    """As `as_numpy`, for an array that must hold real numbers."""
+    view = as_numpy(array)
+    if not np.can_cast(view.dtype, np.float64):
+        raise TypeError(f"expected an array of real numbers, not of {view.dtype}")
+    return view
+
+
+def half_name(dtype: np.dtype) -> str | None:
+    """The format of a 16-bit float type, and None for any other type."""
+    return {"float16": "f16", "bfloat16": "bf16"}.get(dtype.name)

@@ -1,0 +1,1 @@
+"""The extension module. These stubs describe it."""

@@ -1,0 +1,237 @@
+"""Quantized tensors on the host. docs/formats.md gives their arithmetic and storage."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._arrays import BFLOAT16, as_numpy, as_real, half_name
+from ._rocq import numerics
+
+FORMATS: tuple[str, ...] = tuple(numerics.presets())
+PART_NAMES = ("data", "scales", "zero_points", "factor", "indices")
+
+_BYTE = np.dtype(np.uint8)
+_FLOAT_SCALES = {"f16": np.dtype(np.float16), "bf16": BFLOAT16, "f32": np.dtype(np.float32)}
+# What else may stand for a part's bytes.
+_BYTE_TYPES = {"int8", "uint8"}
+_FP8_TYPES = {
+    "e4m3": "float8_e4m3fn",
+    "e4m3fnuz": "float8_e4m3fnuz",
+    "e5m2": "float8_e5m2",
+    "e8m0": "float8_e8m0fnu",
+}
+
+_Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
+
+
+def _layout(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _Layout:
+    """The shape and type of each part that the tensor has, in storage order."""
+    host = numerics.HostType(format, shape, sparse)
+    rows = tuple(format.scale_rows(extent) for extent in shape[-2:-1])
+    blocks = (*shape[:-2], *rows, format.scale_columns(shape[-1]))
+    layout: _Layout = {"data": ((*shape[:-1], host.row_bytes), _BYTE)}
+    if format.scale != "none":
+        layout["scales"] = (blocks, _FLOAT_SCALES.get(format.scale, _BYTE))
+    if format.has_zero_points:
+        layout["zero_points"] = (blocks, _BYTE)
+    if format.has_factor:
+        layout["factor"] = ((1,), _FLOAT_SCALES["f32"])
+    if sparse:
+        layout["indices"] = ((*shape[:-1], host.index_bytes), _BYTE)
+    return layout
+
+
+def _bytes(part: np.ndarray | None) -> np.ndarray:
+    return np.empty(0, _BYTE) if part is None else part.reshape(-1).view(_BYTE)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class QTensor:
+    """A quantized tensor: its format, its logical shape, and the arrays that store it.
+
+    The arrays are checked against the format and are not copied if they are contiguous. A part
+    that the format does not have is None. With `indices` the tensor is 2:4.
+
+    `column_order` is set for act-order weights, whose columns are stored sorted by scale group:
+    stored column j is column `column_order[j]` of the tensor.
+    """
+
+    format: str
+    shape: tuple[int, ...]
+    data: np.ndarray
+    scales: np.ndarray | None = None
+    zero_points: np.ndarray | None = None
+    factor: np.ndarray | None = None
+    indices: np.ndarray | None = None
+    column_order: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        format = numerics.Format(self.format)
+        shape = tuple(map(operator.index, self.shape))
+        if min(shape, default=0) < 0 or math.prod(max(extent, 1) for extent in shape) >= 2**48:
+            raise ValueError(f"no tensor has the shape {shape}")
+        object.__setattr__(self, "format", str(format))
+        object.__setattr__(self, "shape", shape)
+
+        layout = _layout(format, shape, self.sparse)
+        aliases = {"data": _FP8_TYPES.get(format.element), "scales": _FP8_TYPES.get(format.scale)}
+        for name in PART_NAMES:
+            part = getattr(self, name)
+            if (part is None) == (name in layout):
+                raise ValueError(f"{self.format} {'needs' if part is None else 'has no'} {name}")
+            if part is not None:
+                part = self._checked(name, as_numpy(part), *layout[name], aliases.get(name))
+                object.__setattr__(self, name, part)
+        numerics.verify(*self._native())
+
+        if self.column_order is not None:
+            order = as_numpy(self.column_order)
+            if not np.array_equal(np.sort(order, axis=-1), np.arange(shape[-1])):
+                raise ValueError(f"column_order is not a permutation of {shape[-1]} columns")
+            object.__setattr__(self, "column_order", order.astype(np.int64, copy=False))
+
+    def _checked(
+        self, name: str, part: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, fp8: str | None
+    ) -> np.ndarray:
+        if dtype == _BYTE and part.dtype.name in {*_BYTE_TYPES, fp8}:
+            part = part.view(_BYTE)
+        if part.dtype.name != dtype.name or part.shape != shape:
+            raise ValueError(
+                f"the {name} of {self.type} must be {dtype} of shape {shape}, "
+                f"not {part.dtype} of shape {part.shape}"
+            )
+        return np.ascontiguousarray(part, dtype)
+
+    @classmethod
+    def from_parts(
+        cls, format: str, shape: Sequence[int], parts: Sequence[Any], sparse: bool = False
+    ) -> "QTensor":
+        """The inverse of `parts`."""
+        names = _layout(numerics.Format(format), tuple(shape), sparse)
+        if len(parts) != len(names):
+            raise ValueError(
+                f"{format} has {len(names)} parts ({', '.join(names)}), not {len(parts)}"
+            )
+        return cls(format, tuple(shape), **dict(zip(names, parts, strict=True)))
+
+    @property
+    def parts(self) -> tuple[np.ndarray, ...]:
+        """The arrays that a kernel reads, in storage order."""
+        if self.column_order is not None:
+            raise ValueError(
+                "this is an act-order weight: use rocq.linear, or multiply "
+                "x[..., w.column_order] by w.as_stored()"
+            )
+        parts = (getattr(self, name) for name in PART_NAMES)
+        return tuple(part for part in parts if part is not None)
+
+    @property
+    def sparse(self) -> bool:
+        return self.indices is not None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.as_stored().parts)
+
+    @property
+    def type(self) -> str:
+        """The tensor's type in MLIR."""
+        shape = "x".join(map(str, self.shape))
+        return f"!rocq.tensor<{shape}, {self.format}{', 2:4' if self.sparse else ''}>"
+
+    def as_stored(self) -> "QTensor":
+        """The tensor with its columns in the order in which they are stored."""
+        return self if self.column_order is None else dataclasses.replace(self, column_order=None)
+
+    def dequantize(self, dtype: DTypeLike = np.float32) -> np.ndarray:
+        values = numerics.dequantize(*self._native()).reshape(self.shape)
+        if self.column_order is not None:
+            values = np.take(values, np.argsort(self.column_order), axis=-1)
+        return values.astype(dtype, copy=False)
+
+    def __getitem__(self, index: int) -> "QTensor":
+        """One entry of a stack of matrices, such as an expert, without a copy."""
+        if len(self.shape) < 3:
+            raise TypeError(f"only a stack of matrices can be indexed, and this is {self.type}")
+        index = operator.index(index)
+        stacked = {name: getattr(self, name) for name in PART_NAMES if name != "factor"}
+        entries = {name: part[index] for name, part in stacked.items() if part is not None}
+        return dataclasses.replace(self, shape=self.shape[1:], **entries)
+
+    def __repr__(self) -> str:
+        return f"QTensor({self.type})"
+
+    def _native(self) -> tuple[numerics.HostType, "numerics.Parts"]:
+        host = numerics.HostType(numerics.Format(self.format), self.shape, self.sparse)
+        factor = 1.0 if self.factor is None else float(self.factor[0])
+        data, scales, zero_points = map(_bytes, (self.data, self.scales, self.zero_points))
+        return host, (data, scales, zero_points, factor, _bytes(self.indices))
+
+
+def _from_native(
+    format: str, shape: tuple[int, ...], sparse: bool, native: "numerics.Parts"
+) -> QTensor:
+    data, scales, zero_points, factor, indices = native
+    flat = (data, scales, zero_points, np.array([factor], np.float32), indices)
+    arrays = dict(zip(PART_NAMES, flat, strict=True))
+    layout = _layout(numerics.Format(format), shape, sparse)
+    parts = [arrays[name].view(dtype).reshape(size) for name, (size, dtype) in layout.items()]
+    return QTensor.from_parts(format, shape, parts, sparse)
+
+
+def _wrap_halves(array: np.ndarray, format: str) -> QTensor:
+    halves = np.asarray(array, _FLOAT_SCALES[format], order="C")
+    return QTensor(format, array.shape, np.atleast_1d(halves).view(_BYTE))
+
+
+def quantize(array: Any, format: str, rule: str = "even") -> QTensor:
+    """Quantizes a NumPy or DLPack array along its last axis.
+
+    `format` is one of `FORMATS`, or is spelled out. `rule` chooses E8M0 scales: "even", "floor",
+    "ceil" or "rceil". An array that is wider than f32 is rounded to f32 first.
+    """
+    values = np.asarray(as_real(array), np.float32, order="C")
+    host = numerics.HostType(numerics.Format(format), values.shape, False)
+    return _from_native(format, values.shape, False, numerics.quantize(host, values, rule))
+
+
+def sparsify(tensor: Any, mask: Any = None) -> QTensor:
+    """Keeps two elements of every four in a QTensor, or in an f16 or bf16 array.
+
+    Those are the larger two, or the ones that `mask` marks.
+    """
+    if not isinstance(tensor, QTensor):
+        array = as_numpy(tensor)
+        format = half_name(array.dtype)
+        if format is None:
+            raise TypeError(
+                f"cannot store {array.dtype} as 2:4; choose a format first, "
+                'as in sparsify(quantize(array, "f16"))'
+            )
+        tensor = _wrap_halves(array, format)
+    if mask is not None:
+        mask = as_real(mask)
+        if mask.shape != tensor.shape:
+            raise ValueError(f"the mask has the shape {mask.shape}, and the tensor {tensor.shape}")
+        if tensor.column_order is not None:
+            mask = mask[..., tensor.column_order]
+        mask = np.ascontiguousarray(mask, bool).view(_BYTE)
+    native = numerics.sparsify(*tensor._native(), mask)
+    result = _from_native(tensor.format, tensor.shape, True, native)
+    return dataclasses.replace(result, column_order=tensor.column_order)
+
+
+def compliance(tensor: Any) -> float:
+    """The share of the groups of four, along the last axis, that have at most two non-zeros."""
+    if not isinstance(tensor, QTensor):
+        array = as_real(tensor)
+        format = half_name(array.dtype)
+        if format is None:
+            array, format = (array != 0).astype(np.float16), "f16"
+        tensor = _wrap_halves(array, format)
+    return numerics.compliance(*tensor._native())
