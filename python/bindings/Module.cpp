@@ -9,4 +9,5 @@
 PYBIND11_MODULE(_rocq, module) {
   module.doc() = "rocq's C++ libraries. Private: use the `rocq` package.";
   rocq::python::bindNumerics(module.def_submodule("numerics"));
+  rocq::python::bindCompiler(module.def_submodule("compiler"));
 }

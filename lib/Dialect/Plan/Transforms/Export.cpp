@@ -48,7 +48,7 @@ static std::vector<Size> toSizes(ArrayRef<AffineExpr> exprs) {
   return sizes;
 }
 
-static llvm::json::Value toJson(Attribute attribute) {
+llvm::json::Value rocq::plan::toJson(Attribute attribute) {
   using llvm::json::Value;
   return TypeSwitch<Attribute, Value>(attribute)
       .Case([](BoolAttr flag) { return flag.getValue(); })

@@ -281,6 +281,8 @@ LogicalResult GroupedMatmulOp::verify() {
 // Fusion
 //===----------------------------------------------------------------------===//
 
+void YieldOp::build(OpBuilder &, OperationState &) {}
+
 YieldOp FusedOp::getYield() { return cast<YieldOp>(getBody()->back()); }
 
 LogicalResult FusedOp::verifyRegions() {

@@ -9,6 +9,8 @@
 
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 
+#include "llvm/Support/JSON.h"
+
 #include <string>
 
 namespace rocq::plan {
@@ -16,6 +18,9 @@ namespace rocq::plan {
 /// The JSON that belongs in the code object's `.rocq.plan` section. Reports a
 /// failure on the op that caused it.
 mlir::FailureOr<std::string> exportPlan(ProgramOp program);
+
+/// An attribute that JSON has no form for becomes its text.
+llvm::json::Value toJson(mlir::Attribute attribute);
 
 } // namespace rocq::plan
 

@@ -1,0 +1,77 @@
+//===- Compile.h - From MLIR text to a code object --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The whole compiler as one call, for programs that do not use MLIR themselves.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_PIPELINES_COMPILE_H
+#define ROCQ_PIPELINES_COMPILE_H
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Error.h"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rocq {
+
+/// Where a compile stops.
+enum class Stage : uint8_t { Rocq, Tile, Gpu, Llvm, Asm, Hsaco };
+
+llvm::Expected<Stage> parseStage(llvm::StringRef name);
+
+struct CompileOptions {
+  /// A chip or a device; empty for the module's own `rocq.target`.
+  std::string target;
+  /// The function to compile; empty for the only public one.
+  std::string entry;
+  /// The folder of the ROCm device libs; empty to search for it.
+  std::string deviceLibs;
+  /// Whether a weight that nearly complies with 2:4 may be pruned.
+  bool allowPruning = false;
+  /// Limits on concurrent launches; -1 for the device's policy.
+  int maxStreams = -1;
+  int64_t maxWavefronts = -1;
+  double occupancyCeiling = -1;
+  double stagger = -1;
+  Stage emit = Stage::Hsaco;
+};
+
+struct CompileDiagnostic {
+  /// "error", "warning" or "remark".
+  std::string severity;
+  std::string message;
+  /// Empty, and zeros, where there is no location.
+  std::string file;
+  unsigned line = 0;
+  unsigned column = 0;
+  /// As a terminal shows it, with the source line and any notes.
+  std::string text;
+};
+
+struct CompileResult {
+  bool succeeded = false;
+  std::vector<CompileDiagnostic> diagnostics;
+  /// The HSACO, or the text of an earlier stage.
+  std::string output;
+  /// For an HSACO, what was chosen for each kernel and what it uses.
+  std::string reportText;
+  std::string reportJson;
+};
+
+constexpr size_t maxSourceBytes = size_t(512) << 20;
+constexpr int maxSourceNesting = 128;
+
+/// Takes MLIR text or bytecode; `name` stands for it in diagnostics. Equal
+/// arguments give equal bytes, and threads may call it at the same time.
+CompileResult compile(llvm::StringRef source, llvm::StringRef name,
+                      const CompileOptions &options);
+
+} // namespace rocq
+
+#endif // ROCQ_PIPELINES_COMPILE_H

@@ -1,0 +1,172 @@
+//===- Backend.cpp - LLVM and lld, in this process ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/Backend.h"
+
+#include "lld/Common/Driver.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+LLD_HAS_DRIVER(elf)
+
+/// Each link calls cl::ResetAllOptionOccurrences, which would wipe the host
+/// program's options and race with threads that are reading LLVM's. The build
+/// points that call here, with the linker's --wrap.
+extern "C" void __wrap__ZN4llvm2cl25ResetAllOptionOccurrencesEv() {}
+
+using namespace llvm;
+using rocq::Backend;
+
+/// The generator has already unrolled, vectorized and ordered what it wants.
+/// The attributor finds the hidden arguments that a kernel can do without.
+static constexpr StringLiteral optimizations =
+    "always-inline,globaldce,"
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm,loop-rotate,licm),early-cse,instsimplify,simplifycfg,adce),"
+    "amdgpu-attributor";
+
+static const Target &getAmdgpuTarget(const Triple &triple) {
+  static const Target *target = [&] {
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmParser();
+    LLVMInitializeAMDGPUAsmPrinter();
+    std::string error;
+    return TargetRegistry::lookupTarget(triple, error);
+  }();
+  return *target;
+}
+
+/// Without a handler, LLVM ends the process at its first error.
+static void collectError(const DiagnosticInfo *info, void *errors) {
+  if (info->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream stream(*static_cast<std::string *>(errors));
+  DiagnosticPrinterRawOStream printer(stream);
+  info->print(printer);
+  stream << '\n';
+}
+
+Backend::Backend(Module &module, const Chip &chip) : module(module) {
+  Triple triple("amdgcn-amd-amdhsa");
+  std::string features = "+wavefrontsize" + std::to_string(chip.waveSize);
+  machine.reset(getAmdgpuTarget(triple).createTargetMachine(
+      triple, chip.name, features, TargetOptions(), Reloc::PIC_, std::nullopt,
+      CodeGenOptLevel::Default));
+  module.setTargetTriple(triple);
+  module.setDataLayout(machine->createDataLayout());
+  // ROCm loads version 5 from 5.3 on, and version 6 only from 6.3.
+  module.setModuleFlag(Module::Error, "amdhsa_code_object_version", 500);
+  module.getContext().setDiagnosticHandlerCallBack(collectError, &errors);
+}
+
+Backend::~Backend() {
+  module.getContext().setDiagnosticHandlerCallBack(nullptr);
+}
+
+void Backend::optimize() {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager components;
+  ModuleAnalysisManager modules;
+  PassBuilder builder(machine.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  ModulePassManager passes;
+  cantFail(builder.parsePassPipeline(passes, optimizations));
+  passes.run(module, modules);
+}
+
+void Backend::addSection(StringRef name, StringRef contents) {
+  // A global variable would make its section a loaded one.
+  std::string assembly;
+  raw_string_ostream stream(assembly);
+  stream << ".pushsection " << name << ", \"\", @progbits\n.ascii \"";
+  stream.write_escaped(contents) << "\"\n.popsection";
+  module.appendModuleInlineAsm(assembly);
+}
+
+Expected<std::string> Backend::generateCode(bool asText) {
+  SmallString<0> code;
+  raw_svector_ostream stream(code);
+  machine->Options.MCOptions.AsmVerbose = asText;
+  legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, stream, nullptr,
+                               asText ? CodeGenFileType::AssemblyFile
+                                      : CodeGenFileType::ObjectFile);
+  passes.run(module);
+  if (!errors.empty())
+    return createStringError("LLVM failed: " + StringRef(errors).trim());
+  return std::string(code);
+}
+
+Expected<std::string> Backend::emitAssembly() {
+  return generateCode(/*asText=*/true);
+}
+
+static Error runLld(const char *input, const char *output) {
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+  std::string log;
+  raw_string_ostream stream(log);
+  lld::Result result =
+      lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--threads=1", input,
+                    "-o", output},
+                   stream, stream, {{lld::Gnu, &lld::elf::link}});
+  if (result.retCode != 0)
+    return createStringError("lld failed: " + StringRef(log).trim());
+  return Error::success();
+}
+
+/// lld reads and writes files only.
+static Expected<std::string> linkObject(StringRef object) {
+  SmallString<128> input, output;
+  int descriptor = -1;
+  std::error_code error =
+      sys::fs::createTemporaryFile("rocq", "o", descriptor, input);
+  FileRemover inputRemover(input, !error);
+  if (!error) {
+    raw_fd_ostream stream(descriptor, /*shouldClose=*/true);
+    stream << object;
+    stream.close();
+    error = stream.error();
+    stream.clear_error();
+  }
+  if (!error)
+    error = sys::fs::createTemporaryFile("rocq", "hsaco", output);
+  if (error)
+    return createStringError("cannot write to the temporary folder: " +
+                             error.message());
+  FileRemover outputRemover(output);
+
+  if (Error failure = runLld(input.c_str(), output.c_str()))
+    return failure;
+  ErrorOr<std::unique_ptr<MemoryBuffer>> linked = MemoryBuffer::getFile(output);
+  if (!linked)
+    return createFileError(output, linked.getError());
+  return (*linked)->getBuffer().str();
+}
+
+Expected<std::string> Backend::emitHsaco() {
+  Expected<std::string> object = generateCode(/*asText=*/false);
+  return object ? linkObject(*object) : object.takeError();
+}

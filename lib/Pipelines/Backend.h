@@ -1,0 +1,55 @@
+//===- Backend.h - LLVM and lld, in this process ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_LIB_PIPELINES_BACKEND_H
+#define ROCQ_LIB_PIPELINES_BACKEND_H
+
+#include "rocq/Target/Target.h"
+
+#include "llvm/Support/Error.h"
+
+#include <memory>
+#include <string>
+
+namespace llvm {
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace rocq {
+
+/// Compiles one LLVM module for a chip. Threads may each use their own.
+class Backend {
+public:
+  /// Gives `module` the chip's triple and data layout.
+  Backend(llvm::Module &module, const Chip &chip);
+  ~Backend();
+
+  /// Tidies the kernels up, and leaves their loops as they were written.
+  void optimize();
+
+  /// Adds a section that the loader skips.
+  void addSection(llvm::StringRef name, llvm::StringRef contents);
+
+  llvm::Expected<std::string> emitAssembly();
+  llvm::Expected<std::string> emitHsaco();
+
+private:
+  llvm::Expected<std::string> generateCode(bool asText);
+
+  llvm::Module &module;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::string errors;
+};
+
+/// Links in what `module` calls of the ROCm device libs, if anything. They are
+/// searched for where `folder` is empty.
+llvm::Error linkDeviceLibs(llvm::Module &module, const Chip &chip,
+                           llvm::StringRef folder);
+
+} // namespace rocq
+
+#endif // ROCQ_LIB_PIPELINES_BACKEND_H

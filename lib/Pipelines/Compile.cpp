@@ -1,0 +1,146 @@
+//===- Compile.cpp - From MLIR text to a code object ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipelines/Report.h"
+#include "rocq/Dialect/Plan/Transforms/Export.h"
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+#include "rocq/Pipelines/Pipelines.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace rocq;
+
+namespace {
+/// Keeps each diagnostic, both in parts and as MLIR would print it.
+class DiagnosticRecorder {
+public:
+  DiagnosticRecorder(llvm::SourceMgr &sources, MLIRContext &context,
+                     std::vector<CompileDiagnostic> &records)
+      : stream(text), printer(sources, &context, stream),
+        handler(&context, [this, &records](Diagnostic &diagnostic) {
+          records.push_back(record(diagnostic));
+        }) {}
+
+private:
+  struct Printer : SourceMgrDiagnosticHandler {
+    using SourceMgrDiagnosticHandler::emitDiagnostic;
+    using SourceMgrDiagnosticHandler::SourceMgrDiagnosticHandler;
+  };
+
+  CompileDiagnostic record(Diagnostic &diagnostic) {
+    static constexpr const char *severities[] = {"note", "warning", "error",
+                                                 "remark"};
+    printer.emitDiagnostic(diagnostic);
+    CompileDiagnostic result = {
+        .severity = severities[llvm::to_underlying(diagnostic.getSeverity())],
+        .message = diagnostic.str(),
+        .text = std::exchange(text, {})};
+    if (auto at = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>()) {
+      result.file = at.getFilename().str();
+      result.line = at.getLine();
+      result.column = at.getColumn();
+    }
+    return result;
+  }
+
+  std::string text;
+  llvm::raw_string_ostream stream;
+  Printer printer;
+  ScopedDiagnosticHandler handler;
+};
+} // namespace
+
+/// MLIR's parser recurses once for each open bracket, with no limit of its own.
+static bool nestsTooDeeply(StringRef text) {
+  int depth = 0;
+  while (!text.empty() && depth <= maxSourceNesting) {
+    if (text.consume_front("//")) {
+      text = text.substr(text.find_first_of("\r\n"));
+    } else if (text.consume_front("\"")) {
+      while (!text.empty() && !text.consume_front("\""))
+        text = text.substr(text.front() == '\\' ? 2 : 1);
+    } else if (!text.consume_front("->")) {
+      depth += StringRef("([{<").contains(text.front());
+      depth -= depth > 0 && StringRef(")]}>").contains(text.front());
+      text = text.drop_front();
+    }
+  }
+  return depth > maxSourceNesting;
+}
+
+static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
+                                   llvm::SourceMgr &sources,
+                                   MLIRContext &context) {
+  if (source.size() > maxSourceBytes) {
+    emitError(UnknownLoc::get(&context))
+        << name << " has " << source.size() << " bytes, but the limit is "
+        << maxSourceBytes;
+    return nullptr;
+  }
+  if (!isBytecode({source, name}) && nestsTooDeeply(source)) {
+    emitError(UnknownLoc::get(&context))
+        << name << " nests brackets more than " << maxSourceNesting << " deep";
+    return nullptr;
+  }
+  // Some editors begin a file with a byte order mark.
+  source.consume_front("\xEF\xBB\xBF");
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, name),
+                             SMLoc());
+  return parseSourceFile<ModuleOp>(sources, &context);
+}
+
+static void addReport(DictionaryAttr kernels, CompileResult &result) {
+  llvm::json::Value json = plan::toJson(kernels);
+  llvm::json::Object &report = *json.getAsObject();
+  llvm::json::Array remarks;
+  for (const CompileDiagnostic &diagnostic : result.diagnostics)
+    remarks.push_back(llvm::json::fixUTF8(diagnostic.message));
+  report["remarks"] = std::move(remarks);
+  report["version"] = 1;
+  result.reportText = formatReport(report);
+  result.reportJson = llvm::formatv("{0:2}\n", json);
+}
+
+CompileResult rocq::compile(StringRef source, StringRef name,
+                            const CompileOptions &options) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+
+  CompileResult result;
+  llvm::SourceMgr sources;
+  DiagnosticRecorder recorder(sources, context, result.diagnostics);
+  OwningOpRef<ModuleOp> module = parse(source, name, sources, context);
+  if (!module)
+    return result;
+
+  auto pm = PassManager::on<ModuleOp>(&context);
+  pm.enableVerifier(false);
+  pm.addPass(createToHsacoPass(options));
+  result.succeeded = succeeded(pm.run(*module));
+  if (!result.succeeded)
+    return result;
+
+  if (options.emit <= Stage::Gpu) {
+    llvm::raw_string_ostream stream(result.output);
+    module->print(stream, OpPrintingFlags().assumeVerified());
+    return result;
+  }
+  gpu::BinaryOp binary =
+      llvm::to_vector(module->getOps<gpu::BinaryOp>()).back();
+  result.output =
+      cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
+  if (auto report =
+          binary->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName))
+    addReport(report, result);
+  return result;
+}

@@ -1,0 +1,37 @@
+//===- Pipelines.cpp - The stages of the compiler -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Pipelines/Pipelines.h"
+
+#include "rocq/Dialect/Plan/Transforms/Passes.h"
+#include "rocq/Dialect/Rocq/Transforms/Passes.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createSelectEntryPass({options.entry}));
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSetTargetPass({options.target}));
+}
+
+void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(plan::createScheduleStreamsPass(
+      {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,
+       options.stagger}));
+  pm.addPass(plan::createAssignBuffersPass());
+}
+
+void rocq::buildTileToGpu(OpPassManager &pm) {
+  pm.addPass(plan::createVerifySchedulePass());
+}
+
+void rocq::buildGpuToHsaco(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createLowerKernelsPass());
+  pm.addPass(createEmitHsacoPass({options.emit, options.deviceLibs}));
+}

@@ -1,0 +1,29 @@
+//===- Report.h - What was chosen, and what it costs ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_LIB_PIPELINES_REPORT_H
+#define ROCQ_LIB_PIPELINES_REPORT_H
+
+#include "rocq/CodeObject/CodeObject.h"
+#include "rocq/Target/Target.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/Support/JSON.h"
+
+namespace rocq {
+
+/// The entries of `choices`, a kernel's `rocq.report` or null, with what its
+/// machine code uses.
+mlir::DictionaryAttr describeKernel(mlir::MLIRContext *context,
+                                    const KernelInfo &kernel, const Chip &chip,
+                                    mlir::DictionaryAttr choices);
+
+/// The text form of a report's JSON.
+std::string formatReport(const llvm::json::Object &report);
+
+} // namespace rocq
+
+#endif // ROCQ_LIB_PIPELINES_REPORT_H

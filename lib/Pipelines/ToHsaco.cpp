@@ -1,0 +1,107 @@
+//===- ToHsaco.cpp - The whole compile as one pass ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Dialect/Rocq/Transforms/Passes.h"
+#include "rocq/Pipelines/Pipelines.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+
+namespace rocq {
+#define GEN_PASS_DEF_TOHSACOPASS
+#include "rocq/Pipelines/Passes.h.inc"
+
+namespace {
+struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    OpPassManager pm(ModuleOp::getOperationName());
+    buildSourceToRocq(pm, {});
+    buildRocqToTile(pm, {});
+    buildTileToGpu(pm);
+    buildGpuToHsaco(pm, {});
+    pm.getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    CompileOptions options{target,           entry,      deviceLibs,
+                           allowPruning,     maxStreams, maxWavefronts,
+                           occupancyCeiling, stagger};
+    if (llvm::Error error = parseStage(emit).moveInto(options.emit)) {
+      emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
+      return signalPassFailure();
+    }
+    if (failed(compile(options)))
+      signalPassFailure();
+  }
+
+  LogicalResult compile(const CompileOptions &options) {
+    if (!getOperation().getOps<gpu::GPUModuleOp>().empty()) {
+      if (failed(runStage([&](OpPassManager &pm) {
+            pm.addPass(createSetTargetPass({options.target}));
+          })))
+        return failure();
+      return compileKernels(options);
+    }
+    if (failed(runStage(buildSourceToRocq, options)))
+      return failure();
+    return compileDecided(options);
+  }
+
+  /// From a function whose fusions and tilings have been chosen.
+  LogicalResult compileDecided(const CompileOptions &options) {
+    if (options.emit == Stage::Rocq)
+      return success();
+    if (failed(runStage(buildRocqToTile, options)))
+      return failure();
+    return compileKernels(options);
+  }
+
+  LogicalResult compileKernels(const CompileOptions &options) {
+    if (options.emit <= Stage::Tile)
+      return success();
+    if (failed(runStage(buildTileToGpu)))
+      return failure();
+    if (options.emit == Stage::Gpu)
+      return success();
+    return runStage(buildGpuToHsaco, options);
+  }
+
+  /// Verifies after each stage, even where the caller skips that for passes.
+  LogicalResult runStage(auto build, const auto &...arguments) {
+    OpPassManager pm(ModuleOp::getOperationName(),
+                     OpPassManager::Nesting::Implicit);
+    build(pm, arguments...);
+    if (failed(runPipeline(pm, getOperation())))
+      return failure();
+    return verify(getOperation());
+  }
+};
+} // namespace
+} // namespace rocq
+
+static constexpr StringLiteral stageNames[] = {"rocq", "tile", "gpu",
+                                               "llvm", "asm",  "hsaco"};
+
+llvm::Expected<rocq::Stage> rocq::parseStage(StringRef name) {
+  const StringLiteral *found = llvm::find(stageNames, name);
+  if (found != std::end(stageNames))
+    return Stage(found - stageNames);
+  return llvm::createStringError("unknown stage '" + name +
+                                 "'; expected one of " +
+                                 llvm::join(ArrayRef(stageNames), ", "));
+}
+
+std::unique_ptr<Pass> rocq::createToHsacoPass(const CompileOptions &options) {
+  return createToHsacoPass(ToHsacoPassOptions{
+      options.target, options.entry,
+      stageNames[llvm::to_underlying(options.emit)].str(), options.deviceLibs,
+      options.allowPruning, options.maxStreams, options.maxWavefronts,
+      options.occupancyCeiling, options.stagger});
+}

@@ -1,0 +1,54 @@
+//===- Compiler.cpp - Bindings of the compiler ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+
+#include "rocq/Pipelines/Compile.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+/// A diagnostic quotes the source, which may be any bytes.
+static py::object decode(const std::string &text) {
+  return py::bytes(text).attr("decode")("utf-8", "replace");
+}
+
+static py::dict compile(const std::string &source, const std::string &name,
+                        const std::string &target, const std::string &emit,
+                        const std::string &entry, const std::string &deviceLibs,
+                        bool allowPruning, int maxStreams,
+                        int64_t maxWavefronts, double occupancyCeiling,
+                        double stagger) {
+  rocq::CompileOptions options{target,
+                               entry,
+                               deviceLibs,
+                               allowPruning,
+                               maxStreams,
+                               maxWavefronts,
+                               occupancyCeiling,
+                               stagger,
+                               rocq::python::unwrap(rocq::parseStage(emit))};
+  rocq::CompileResult result;
+  {
+    py::gil_scoped_release release;
+    result = rocq::compile(source, name, options);
+  }
+  py::list diagnostics;
+  for (const rocq::CompileDiagnostic &each : result.diagnostics)
+    diagnostics.append(py::make_tuple(each.severity, decode(each.message),
+                                      decode(each.file), each.line, each.column,
+                                      decode(each.text)));
+  return py::dict(
+      "succeeded"_a = result.succeeded, "diagnostics"_a = diagnostics,
+      "output"_a = py::bytes(result.output),
+      "report_text"_a = result.reportText, "report_json"_a = result.reportJson);
+}
+
+void rocq::python::bindCompiler(py::module_ module) {
+  module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
+             "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
+             "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a);
+}
