@@ -221,7 +221,8 @@ def sparsify(tensor: Any, mask: Any = None) -> QTensor:
         if tensor.column_order is not None:
             mask = mask[..., tensor.column_order]
         mask = np.ascontiguousarray(mask, bool).view(_BYTE)
-    native = numerics.sparsify(*tensor._native(), mask)
+    host, parts = tensor._native()
+    native = numerics.sparsify(host, parts, mask)
     result = _from_native(tensor.format, tensor.shape, True, native)
     return dataclasses.replace(result, column_order=tensor.column_order)
 
@@ -235,3 +236,23 @@ def compliance(tensor: Any) -> float:
             array, format = (array != 0).astype(np.float16), "f16"
         tensor = _wrap_halves(array, format)
     return numerics.compliance(*tensor._native())
+
+
+def pruning_error(tensor: QTensor | np.ndarray) -> float:
+    """The norm of what pruning by magnitude to 2:4 would remove, over the tensor's own norm."""
+    values = tensor.as_stored().dequantize() if isinstance(tensor, QTensor) else tensor
+    lost = total = 0.0
+    rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+    for chunk in np.array_split(rows, 1 + rows.size // 2**22):
+        energy = np.pad(chunk.astype(np.float64) ** 2, [(0, 0), (0, -chunk.shape[1] % 4)])
+        lost += np.sort(energy.reshape(-1, 4))[:, :2].sum()
+        total += energy.sum()
+    return math.sqrt(lost / total) if lost else 0.0
+
+
+def element_name(dtype: np.dtype, role: str) -> str:
+    """MLIR's name for a float type that kernels take."""
+    name = half_name(dtype) or {"float32": "f32"}.get(dtype.name)
+    if name is None:
+        raise TypeError(f"{role} must be float16, bfloat16 or float32, not {dtype}")
+    return name

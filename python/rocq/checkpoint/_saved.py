@@ -1,0 +1,70 @@
+"""rocq's own checkpoints: safetensors, with the formats and shapes in the file's metadata."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from .._arrays import as_numpy
+from .._files import replacing
+from ..tensor import PART_NAMES, QTensor
+from ._base import CheckpointError, Readers
+
+METADATA_KEY = "rocq"
+_VERSION = 1
+_FIELDS = (*PART_NAMES, "column_order")
+
+
+def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
+    """Writes QTensors and arrays to one safetensors file, whole or not at all."""
+    if not isinstance(tensors, Mapping):
+        raise TypeError("save takes a path, then a mapping from names to tensors")
+    arrays: dict[str, np.ndarray] = {}
+    described = {}
+    for name, tensor in tensors.items():
+        if isinstance(tensor, QTensor):
+            fields = [field for field in _FIELDS if getattr(tensor, field) is not None]
+            described[name] = {"format": tensor.format, "shape": tensor.shape, "parts": fields}
+            parts = {f"{name}.{field}": getattr(tensor, field) for field in fields}
+        else:
+            parts = {name: as_numpy(tensor)}
+        for key, part in parts.items():
+            if key in arrays:
+                raise ValueError(f"'{key}' names both a tensor and a part of a QTensor")
+            arrays[key] = np.asarray(part, order="C")
+
+    metadata = {METADATA_KEY: json.dumps({"version": _VERSION, "tensors": described})}
+    with replacing(Path(path)) as draft:
+        try:
+            safetensors.numpy.save_file(arrays, draft, metadata)
+        except safetensors.SafetensorError as error:
+            raise CheckpointError(f"cannot write {path}: {error}") from error
+
+
+def _assemble(format: str, shape: tuple[int, ...], parts: dict[str, Any]) -> QTensor:
+    if missing := [field for field, part in parts.items() if part is None]:
+        raise ValueError(f"the tensor of its {missing[0]} is missing")
+    return QTensor(format, shape, **parts)
+
+
+def take_saved(path: Path, arrays: dict[str, np.ndarray], metadata: str) -> Readers:
+    """Readers of the QTensors that a file describes. Their parts leave `arrays`."""
+    readers: Readers = {}
+    try:
+        content = json.loads(metadata)
+        version = content["version"]
+        for name, entry in content["tensors"].items() if version == _VERSION else ():
+            fields = [field for field in _FIELDS if field == "data" or field in entry["parts"]]
+            parts = {field: arrays.pop(f"{name}.{field}", None) for field in fields}
+            format, shape = str(entry["format"]), tuple(map(int, entry["shape"]))
+            readers[name] = functools.partial(_assemble, format, shape, parts)
+    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as e:
+        raise CheckpointError(f"rocq's metadata in {path} is damaged: {e!r}") from e
+    if version != _VERSION:
+        raise CheckpointError(f"{path} has version {version}; this rocq reads version {_VERSION}")
+    return readers
