@@ -1,0 +1,160 @@
+//===- CostModel.cpp - The modelled time of a kernel ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Target/CostModel.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+using namespace llvm;
+using namespace rocq;
+
+/// What `bench/calibrate.py` prints.
+static constexpr CostTerms weights = {.launches = 3.36,
+                                      .compute = 1.02,
+                                      .feed = 0.7,
+                                      .read = 0.39,
+                                      .write = 2.0,
+                                      .latency = 0.47};
+static constexpr double l1BytesPerCycle = 64;
+/// The share of other instructions that is taken not to hide behind matrix
+/// instructions, where the two can overlap at all.
+static constexpr double exposedIssue = 0.25;
+
+/// Bytes per position of a packed operand, with its scales.
+static double getBytes(const OperandRoute &operand, bool isSparse) {
+  double bits = operand.getPackedBits();
+  if (isSparse)
+    bits = bits / 2 + 1;
+  int scaleBytes =
+      getBytes(operand.format.scale) + operand.format.hasZeroPoints;
+  return bits / 8 + 1.0 * scaleBytes / operand.getBlockDepth();
+}
+
+/// Cycles for which one step of a workgroup holds its compute unit.
+static double getStepCycles(const Chip &chip, const Route &route,
+                            const Tiling &tiling, const LoopShape &shape,
+                            int products) {
+  double rows = tiling.getRowFragments();
+  double columns = tiling.getColumnFragments() * products;
+  double laneDepth = 1.0 * tiling.depth / route.groups;
+  double instructions = rows * columns * route.lhs.getTerms() *
+                        route.rhs.getTerms() * tiling.depth /
+                        route.instruction->depth;
+
+  double vector = (columns * route.getLaneWeights(tiling.depth) *
+                       route.rhs.getWideningCost() +
+                   rows * laneDepth * route.lhs.getWideningCost()) /
+                  8;
+  if (route.getPartialDepth()) {
+    bool multipliesScales = route.lhs.scaling == route.rhs.scaling &&
+                            route.rhs.format.blockRows == 1;
+    vector += 1.0 * shape.accumulatorRegisters * tiling.depth /
+              shape.sliceDepth * (1 + multipliesScales + route.sumsIntegers());
+  }
+  double ldsReads = rows * laneDepth * route.lhs.getPackedBits() / 128;
+  double copies = shape.slotBytes / (16.0 * chip.waveSize * tiling.getWaves());
+  double weightLoads =
+      columns *
+      (std::ceil(laneDepth * getBytes(route.rhs, route.isSparse()) / 16));
+  constexpr double bookkeeping = 12;
+  double others = vector + ldsReads + weightLoads + bookkeeping +
+                  copies * (shape.loadsStraightToLds ? 1 : 2);
+
+  double matrix = instructions * route.getCycles();
+  // WMMA runs on the vector unit. An MFMA has a unit of its own, beside which
+  // a SIMD issues one instruction every four cycles.
+  double wave = chip.has(Feature::Wmma)
+                    ? matrix + others
+                    : std::max(matrix, 4 * (instructions + others)) +
+                          exposedIssue * 4 * others;
+  double ldsCycles = (ldsReads + copies) * 16 * chip.waveSize *
+                     tiling.getWaves() / (4 * chip.ldsBanks);
+  return std::max(wave * divideCeil(tiling.getWaves(), Chip::simdsPerUnit),
+                  ldsCycles);
+}
+
+static double getMemoryMicroseconds(const Target &target, double bytes) {
+  return bytes / (target.device.terabytesPerSecond * 1e6);
+}
+
+double rocq::estimateStreaming(const Target &target, double bytes) {
+  return weights.launches + getMemoryMicroseconds(target, bytes);
+}
+
+Estimate rocq::estimateProduct(const Target &target, const Route &route,
+                               const Problem &problem, const Tiling &tiling) {
+  const Device &device = target.device;
+  LoopShape shape(target.chip, route, tiling, problem.products);
+  Estimate estimate{.tiling = tiling, .footprint = shape.getFootprint(tiling)};
+  estimate.occupancy = computeOccupancy(target.chip, estimate.footprint);
+
+  // Rows are taken to be spread evenly over the groups.
+  int64_t groups = std::clamp<int64_t>(problem.rows, 1, problem.groups);
+  estimate.workgroups =
+      groups * divideCeil(divideCeil(problem.rows, groups), tiling.rows) *
+      divideCeil(problem.columns, tiling.columns) * tiling.splits;
+  estimate.fill =
+      std::min(1.0, 1.0 * estimate.workgroups / device.computeUnits);
+  // The last round takes as long when it is nearly empty.
+  double rounds = divideCeil(estimate.workgroups, device.computeUnits);
+  double residentRounds =
+      std::ceil(rounds / std::max(estimate.occupancy.workgroupsPerUnit, 1));
+  double steps = tiling.getSteps(problem.depth);
+  double cyclesPerMicrosecond = device.gigahertz * 1000;
+
+  double lhsBytes = getBytes(route.lhs, /*isSparse=*/false);
+  double rhsBytes = getBytes(route.rhs, route.isSparse()) * problem.products;
+  double stepBytes =
+      tiling.depth *
+      (tiling.rows * lhsBytes + tiling.columns * tiling.wavesDown * rhsBytes);
+  double readBytes =
+      tiling.getPaddedDepth(problem.depth) *
+      (problem.rows * lhsBytes + groups * problem.columns * rhsBytes);
+  double results = 1.0 * problem.rows * problem.columns;
+  double partialBytes =
+      tiling.splits > 1 ? results * problem.products * tiling.splits * 4 : 0;
+
+  CostTerms &terms = estimate.terms;
+  terms.launches = tiling.splits > 1 ? 2 : 1;
+  terms.compute =
+      rounds * steps *
+      getStepCycles(target.chip, route, tiling, shape, problem.products) /
+      cyclesPerMicrosecond;
+  terms.feed =
+      rounds * steps * stepBytes / l1BytesPerCycle / cyclesPerMicrosecond;
+  terms.read = getMemoryMicroseconds(target, readBytes + partialBytes);
+  terms.write = getMemoryMicroseconds(target, results * problem.resultBits / 8 +
+                                                  partialBytes);
+  // Loads run ahead by a few steps, and the work of those steps hides them.
+  terms.latency =
+      std::max(residentRounds * steps / (tiling.stages - 1) - terms.compute,
+               residentRounds);
+
+  double fitted = weights.launches * terms.launches +
+                  weights.compute * terms.compute + weights.feed * terms.feed +
+                  weights.read * terms.read + weights.write * terms.write +
+                  weights.latency * terms.latency;
+  // The measured operands partly stayed in cache, which is why the weight of
+  // reads is below 1. No product may beat its device's memory because of that.
+  double floor = weights.launches * terms.launches + terms.read +
+                 weights.feed * terms.feed / 8;
+  estimate.microseconds = std::max(fitted, floor);
+  estimate.reductionMicroseconds =
+      tiling.splits > 1 ? estimateStreaming(target, partialBytes) : 0;
+  return estimate;
+}
+
+SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
+                                           const Route &route,
+                                           const Problem &problem) {
+  SmallVector<Estimate, 0> ranking;
+  for (const Tiling &tiling : enumerateTilings(target.chip, route, problem))
+    ranking.push_back(estimateProduct(target, route, problem, tiling));
+  stable_sort(ranking, [](const Estimate &a, const Estimate &b) {
+    return a.microseconds < b.microseconds;
+  });
+  return ranking;
+}

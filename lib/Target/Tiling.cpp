@@ -1,0 +1,256 @@
+//===- Tiling.cpp - How a product is cut up, and what that takes ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Target/Tiling.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+using namespace rocq;
+
+static constexpr int loadBytes = 16;
+static constexpr int maxStages = 8;
+static constexpr int maxSplits = 64;
+/// A row of a step's activations may not pass what one load of a wave covers.
+static constexpr int maxStepRowBytes = 512;
+
+std::string Tiling::str() const {
+  std::string text =
+      formatv("#rocq.tiling<block = [{0}, {1}, {2}], waves = [{3}, {4}], "
+              "stages = {5}",
+              rows, columns, depth, wavesDown, wavesAcross, stages);
+  if (splits != 1)
+    text += formatv(", split_k = {0}", splits);
+  if (band != 0)
+    text += formatv(", band = {0}", band);
+  return text + ">";
+}
+
+SmallVector<int, 2> rocq::getPlaneBits(const OperandRoute &lhs) {
+  int bits = lhs.getPackedBits();
+  if (bits == 6)
+    return {4, 2};
+  return {bits};
+}
+
+/// Registers that one step's weights, scales and indices take when loaded.
+static int countLoadedRegisters(const Route &route, const Tiling &tiling,
+                                int products) {
+  const OperandRoute &lhs = route.lhs, &rhs = route.rhs;
+  auto getBlocks = [&](const OperandRoute &operand) -> int {
+    return divideCeil(tiling.depth, operand.getBlockDepth());
+  };
+  int perFragment =
+      route.getLaneWeights(tiling.depth) * rhs.getPackedBits() / 32;
+  if (route.isSparse())
+    perFragment += divideCeil(tiling.depth / route.groups, 32);
+  if (rhs.format.hasZeroPoints)
+    perFragment += divideCeil(getBlocks(rhs), 4);
+  int scaleBytes = getBlocks(rhs) * getBytes(rhs.format.scale);
+  if (rhs.scaling == Scaling::PartialSum && rhs.format.blockRows == 1)
+    scaleBytes *= fragmentRows / route.groups;
+  if (rhs.scaling == Scaling::Widening || rhs.scaling == Scaling::PartialSum)
+    perFragment += divideCeil(scaleBytes, 4);
+
+  int spans = tiling.depth / route.span;
+  int registers = perFragment * tiling.getColumnFragments() * products;
+  if (rhs.scaling == Scaling::Instruction)
+    registers += spans * divideCeil(tiling.getColumnFragments(), 4) * products;
+  if (lhs.scaling == Scaling::Instruction)
+    registers += spans * divideCeil(tiling.getRowFragments(), 4);
+  if (lhs.scaling == Scaling::PartialSum)
+    registers += getBlocks(lhs) * tiling.getRowFragments();
+  return registers;
+}
+
+LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
+                     int products) {
+  int rowFragments = tiling.getRowFragments();
+  int columnFragments = tiling.getColumnFragments() * products;
+  int sumsPerFragment = fragmentRows / route.groups;
+  int partialDepth = route.getPartialDepth();
+
+  // A deeper slice scales its sums less often, but holds more fragments.
+  int deepestSlice = std::max(route.span, 32 * route.groups);
+  sliceDepth =
+      partialDepth
+          ? std::min<int>({partialDepth, int(tiling.depth), deepestSlice})
+          : route.span;
+  auto getRegisters = [&](MatrixType type) {
+    return sliceDepth / route.groups * getBits(type) / 32;
+  };
+  int lhsRegisters = getRegisters(route.lhs.type);
+  int phaseRegisters = chip.has(Feature::Mfma) && !partialDepth ? 32 : 16;
+  phaseFragments =
+      std::clamp<int>(bit_floor(unsigned(phaseRegisters / lhsRegisters)), 1,
+                      std::min(rowFragments, 4));
+
+  loadsStraightToLds = chip.has(Feature::WideLdsLoads);
+  ldsSlots = loadsStraightToLds ? tiling.stages : 2;
+  int64_t bytesPerLoad = tiling.getWaves() * chip.waveSize * loadBytes;
+  slotBytes = 0;
+  for (int bits : getPlaneBits(route.lhs))
+    slotBytes += alignTo(tiling.rows * tiling.depth * bits / 8, bytesPerLoad);
+  int copies = slotBytes / bytesPerLoad;
+
+  int64_t fragmentBytes =
+      tiling.wavesDown * fragmentRows * tiling.columns * products * 4;
+  ldsBytes = std::max(ldsSlots * slotBytes, fragmentBytes);
+  epilogueFragments = std::min<int>(
+      bit_floor(uint64_t(ldsBytes / fragmentBytes)), rowFragments);
+
+  int lookahead = tiling.stages - 1;
+  int widened = route.rhs.isNative()
+                    ? 0
+                    : 2 * columnFragments * getRegisters(route.rhs.type) *
+                          route.rhs.getTerms() / (route.isSparse() ? 2 : 1);
+  int partialSums =
+      partialDepth ? columnFragments * sumsPerFragment * 2 + sumsPerFragment
+                   : 0;
+  int addresses = copies + 2 * columnFragments + tiling.depth / route.span +
+                  (route.lhs.scaling == Scaling::PartialSum ? rowFragments : 4);
+  int temporaries = route.isNative() ? 8 : 16;
+  vectorRegisters =
+      tiling.stages * countLoadedRegisters(route, tiling, products) +
+      (loadsStraightToLds ? 0 : lookahead * copies * loadBytes / 4) +
+      (1 + route.lhs.getTerms() * route.lhs.getTerms()) * phaseFragments *
+          lhsRegisters +
+      widened + partialSums + addresses + temporaries;
+
+  // Vector instructions cannot reach the accumulator file, so partial sums
+  // would have to be copied in and out of it.
+  accumulatorRegisters = rowFragments * columnFragments * sumsPerFragment;
+  usesAccumulatorFile =
+      chip.has(Feature::Mfma) && !partialDepth &&
+      vectorRegisters + accumulatorRegisters > Chip::addressableRegisters - 16;
+  if (!usesAccumulatorFile)
+    vectorRegisters += accumulatorRegisters;
+}
+
+namespace {
+/// A limit that a tiling breaks. Most tilings that are enumerated break one, so
+/// the words are put together only on demand.
+struct Violation {
+  const char *format;
+  int64_t value, limit;
+};
+} // namespace
+
+static std::optional<Violation> findViolation(const Chip &chip,
+                                              const Route &route,
+                                              const Tiling &tiling,
+                                              const Problem &problem) {
+  constexpr int64_t largestExtent = 4096;
+  for (int64_t extent : {tiling.rows, tiling.columns, tiling.depth,
+                         tiling.wavesDown, tiling.wavesAcross})
+    if (extent < 1 || extent > largestExtent || !isPowerOf2_64(extent))
+      return {
+          {"has an extent of {0}, but each must be a power of two up to {1}",
+           extent, largestExtent}};
+  if (int64_t least = tiling.wavesDown * fragmentRows; tiling.rows < least)
+    return {{"has {0} rows, but its waves need {1}", tiling.rows, least}};
+  if (int64_t least = tiling.wavesAcross * fragmentRows; tiling.columns < least)
+    return {{"has {0} columns, but its waves need {1}", tiling.columns, least}};
+  if (tiling.columns < problem.resultBlock)
+    return {{"has {0} columns, but its epilogue quantizes blocks of {1}",
+             tiling.columns, problem.resultBlock}};
+  if (int64_t threads = int64_t(tiling.getWaves()) * chip.waveSize;
+      threads > 1024)
+    return {{"has {0} threads, but a workgroup may have {1}", threads, 1024}};
+  if (int least = route.getLeastDepth(); tiling.depth < least)
+    return {{"has a depth of {0}, but these formats need at least {1}",
+             tiling.depth, least}};
+  if (tiling.stages < 2 || tiling.stages > maxStages)
+    return {
+        {"has {0} stages, but must have 2 to {1}", tiling.stages, maxStages}};
+  if (tiling.splits < 1 || tiling.splits > maxSplits)
+    return {{"splits K {0} ways, but may split it 1 to {1} ways", tiling.splits,
+             maxSplits}};
+  if (tiling.band < 0 || tiling.band > largestExtent)
+    return {{"has a band of {0}, but may have 0 to {1}", tiling.band,
+             largestExtent}};
+
+  LoopShape shape(chip, route, tiling, problem.products);
+  if (shape.ldsBytes > chip.ldsBytesPerWorkgroup)
+    return {{"needs {0} bytes of LDS, but {2} has {1}", shape.ldsBytes,
+             chip.ldsBytesPerWorkgroup}};
+  if (int most = maxStepRowBytes * 8 / getPlaneBits(route.lhs).front();
+      tiling.depth > most)
+    return {{"has a depth of {0}, but these formats allow at most {1}",
+             tiling.depth, most}};
+  if (shape.accumulatorRegisters > Chip::addressableRegisters)
+    return {{"needs {0} registers a lane for its sums, but {2} has {1}",
+             shape.accumulatorRegisters, Chip::addressableRegisters}};
+  if (shape.vectorRegisters > Chip::addressableRegisters)
+    return {{"needs about {0} vector registers a lane, but {2} has {1}",
+             shape.vectorRegisters, Chip::addressableRegisters}};
+  int wavesPerSimd = divideCeil(tiling.getWaves(), Chip::simdsPerUnit);
+  if (int registers = shape.getFootprint(tiling).registers;
+      registers > chip.registersPerSimd / wavesPerSimd)
+    return {{"needs about {0} registers a lane, but {2} has {1} for each of so "
+             "many waves",
+             registers, chip.registersPerSimd / wavesPerSimd}};
+  return std::nullopt;
+}
+
+Error rocq::checkTiling(const Chip &chip, const Route &route,
+                        const Tiling &tiling, const Problem &problem) {
+  std::optional<Violation> violation =
+      findViolation(chip, route, tiling, problem);
+  if (!violation)
+    return Error::success();
+  return createStringError(
+      formatv("tile {0}x{1}x{2} ", tiling.rows, tiling.columns, tiling.depth) +
+      formatv(/*Validate=*/false, violation->format, violation->value,
+              violation->limit, chip.name));
+}
+
+SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
+                                           const Problem &problem) {
+  // The loop is unrolled by its stages. Past this it only slows compilation.
+  constexpr int64_t mostUnrolledInstructions = 512;
+  // Weights skip LDS, so waves that share them would each load them: most of
+  // these put the waves side by side.
+  static constexpr std::pair<int, int> waveGrids[] = {{1, 4}, {1, 8}, {2, 2}};
+  static constexpr int splitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16};
+  auto cover = [](int64_t extent, int64_t least) {
+    return std::max<int64_t>(PowerOf2Ceil(extent), least);
+  };
+  int64_t mostRows = std::min<int64_t>(cover(problem.rows, fragmentRows), 256);
+  int64_t mostColumns = std::min<int64_t>(
+      cover(problem.columns, std::max(problem.resultBlock, 64)), 256);
+  int64_t mostDepth = cover(problem.depth, route.getLeastDepth());
+
+  SmallVector<Tiling> tilings;
+  auto addVariations = [&](Tiling tiling) {
+    int64_t instructions = tiling.getRowFragments() *
+                           tiling.getColumnFragments() * problem.products *
+                           tiling.depth / route.instruction->depth;
+    // With two stages, loads straight to LDS are awaited in the step that
+    // issues them.
+    for (tiling.stages = chip.has(Feature::WideLdsLoads) ? 3 : 2;
+         tiling.stages <= 4 &&
+         instructions * tiling.stages <= mostUnrolledInstructions;
+         ++tiling.stages) {
+      tiling.splits = 1;
+      if (findViolation(chip, route, tiling, problem))
+        return;
+      for (int splits : splitChoices) {
+        tiling.splits = splits;
+        if (splits == 1 || splits * tiling.depth * 2 <= problem.depth)
+          tilings.push_back(tiling);
+      }
+    }
+  };
+  for (auto [down, across] : waveGrids)
+    for (int64_t rows = down * fragmentRows; rows <= mostRows; rows *= 2)
+      for (int64_t columns = across * fragmentRows; columns <= mostColumns;
+           columns *= 2)
+        for (int64_t depth = route.getLeastDepth();
+             depth <= std::min<int64_t>(mostDepth, 512); depth *= 2)
+          addVariations({rows, columns, depth, down, across});
+  return tilings;
+}
