@@ -8,6 +8,8 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <cmath>
+
 using namespace llvm;
 using namespace rocq;
 
@@ -24,7 +26,7 @@ static constexpr double l1BytesPerCycle = 64;
 static constexpr double exposedIssue = 0.25;
 
 /// Bytes per position of a packed operand, with its scales.
-static double getBytes(const OperandRoute &operand, bool isSparse) {
+static double getPackedBytes(const OperandRoute &operand, bool isSparse) {
   double bits = operand.getPackedBits();
   if (isSparse)
     bits = bits / 2 + 1;
@@ -58,7 +60,7 @@ static double getStepCycles(const Chip &chip, const Route &route,
   double copies = shape.slotBytes / (16.0 * chip.waveSize * tiling.getWaves());
   double weightLoads =
       columns *
-      (std::ceil(laneDepth * getBytes(route.rhs, route.isSparse()) / 16));
+      (std::ceil(laneDepth * getPackedBytes(route.rhs, route.isSparse()) / 16));
   constexpr double bookkeeping = 12;
   double others = vector + ldsReads + weightLoads + bookkeeping +
                   copies * (shape.loadsStraightToLds ? 1 : 2);
@@ -105,8 +107,8 @@ Estimate rocq::estimateProduct(const Target &target, const Route &route,
   double steps = tiling.getSteps(problem.depth);
   double cyclesPerMicrosecond = device.gigahertz * 1000;
 
-  double lhsBytes = getBytes(route.lhs, /*isSparse=*/false);
-  double rhsBytes = getBytes(route.rhs, route.isSparse()) * problem.products;
+  double lhsBytes = getPackedBytes(route.lhs, /*isSparse=*/false);
+  double rhsBytes = getPackedBytes(route.rhs, route.isSparse()) * problem.products;
   double stepBytes =
       tiling.depth *
       (tiling.rows * lhsBytes + tiling.columns * tiling.wavesDown * rhsBytes);
