@@ -108,7 +108,8 @@ Estimate rocq::estimateProduct(const Target &target, const Route &route,
   double cyclesPerMicrosecond = device.gigahertz * 1000;
 
   double lhsBytes = getPackedBytes(route.lhs, /*isSparse=*/false);
-  double rhsBytes = getPackedBytes(route.rhs, route.isSparse()) * problem.products;
+  double rhsBytes =
+      getPackedBytes(route.rhs, route.isSparse()) * problem.products;
   double stepBytes =
       tiling.depth *
       (tiling.rows * lhsBytes + tiling.columns * tiling.wavesDown * rhsBytes);
@@ -155,8 +156,9 @@ SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
   SmallVector<Estimate, 0> ranking;
   for (const Tiling &tiling : enumerateTilings(target.chip, route, problem))
     ranking.push_back(estimateProduct(target, route, problem, tiling));
-  stable_sort(ranking, [](const Estimate &a, const Estimate &b) {
-    return a.microseconds < b.microseconds;
+  sort(ranking, [](const Estimate &a, const Estimate &b) {
+    return std::tie(a.microseconds, a.tiling) <
+           std::tie(b.microseconds, b.tiling);
   });
   return ranking;
 }

@@ -33,6 +33,16 @@ StringRef rocq::getName(Scaling scaling) {
   return names[int(scaling)];
 }
 
+MatrixType rocq::getByteType(Element element) {
+  return getInfo(element).mantissaBits == 2 ? MatrixType::BF8 : MatrixType::FP8;
+}
+
+float rocq::getFp6ByteFactor(const Chip &chip, Element element) {
+  int byteBias = getByteType(element) == MatrixType::BF8 ? 15 : 7;
+  return std::exp2f(byteBias + chip.has(Feature::FnuzFp8) -
+                    getInfo(element).bias);
+}
+
 int OperandRoute::getPackedBits() const {
   if (recipe == Recipe::Expanded)
     return getBits(type);
@@ -134,9 +144,8 @@ static std::optional<Recipe> findRecipe(const Chip &chip, const Format &format,
     return isWeight ? Recipe::IntegerToI8 : Recipe::Expanded;
   }
   if (getBits(type) != 16) {
-    MatrixType byte =
-        element == Element::E3M2 ? MatrixType::BF8 : MatrixType::FP8;
-    if (isWeight && isFloat && format.getBits() < 8 && type == byte)
+    if (isWeight && isFloat && format.getBits() < 8 &&
+        type == getByteType(element))
       return Recipe::LookUp;
     return std::nullopt;
   }
@@ -179,7 +188,6 @@ static Scaling placeScales(const MatrixInstruction &instruction,
 
 static float getFactor(const Chip &chip, const OperandRoute &operand) {
   Element element = operand.format.element;
-  const ElementInfo &info = getInfo(element);
   if (operand.recipe == Recipe::AsFnuz)
     return 2;
   if (element == Element::MxInt8 && (operand.recipe == Recipe::AsStored ||
@@ -188,10 +196,8 @@ static float getFactor(const Chip &chip, const OperandRoute &operand) {
   // Four bits are moved to the top of their byte, which extends their sign.
   if (operand.recipe == Recipe::IntegerToI8 && operand.getPackedBits() == 4)
     return 1.0f / 16;
-  // FP6 keeps its exponent field, under the larger bias of the byte.
-  if (operand.recipe == Recipe::LookUp && info.bits == 6)
-    return std::exp2f((operand.type == MatrixType::BF8 ? 15 : 7) - info.bias +
-                      chip.has(Feature::FnuzFp8));
+  if (operand.recipe == Recipe::LookUp && operand.format.getBits() == 6)
+    return getFp6ByteFactor(chip, element);
   return 1;
 }
 
@@ -276,12 +282,12 @@ Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
         chip.name, lhs.str(), rhs.str()));
 
   auto rank = [](const Route &route) {
-    return std::pair(!route.lhs.isNative() + !route.rhs.isNative(),
-                     getCost(route));
+    return std::tuple(!route.lhs.isNative() + !route.rhs.isNative(),
+                      getCost(route), route.instruction, route.lhs.type,
+                      route.rhs.type);
   };
-  stable_sort(routes, [&](const Route &a, const Route &b) {
-    return rank(a) < rank(b);
-  });
+  sort(routes,
+       [&](const Route &a, const Route &b) { return rank(a) < rank(b); });
   SetVector<std::string, std::vector<std::string>, std::set<std::string>>
       usable;
   for (const Route &route : routes) {

@@ -8,6 +8,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <numeric>
+
 using namespace llvm;
 using namespace rocq;
 
@@ -90,6 +92,8 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
 
   loadsStraightToLds = chip.has(Feature::WideLdsLoads);
   ldsSlots = loadsStraightToLds ? tiling.stages : 2;
+  stagedSteps = loadsStraightToLds ? 0 : std::min<int>(tiling.stages - 1, 2);
+  unrolledSteps = std::lcm<int>(tiling.stages, ldsSlots);
   int64_t bytesPerLoad = tiling.getWaves() * chip.waveSize * loadBytes;
   slotBytes = 0;
   for (int bits : getPlaneBits(route.lhs))
@@ -102,11 +106,11 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   epilogueFragments = std::min<int>(
       bit_floor(uint64_t(ldsBytes / fragmentBytes)), rowFragments);
 
-  int lookahead = tiling.stages - 1;
   int widened = route.rhs.isNative()
                     ? 0
-                    : 2 * columnFragments * getRegisters(route.rhs.type) *
-                          route.rhs.getTerms() / (route.isSparse() ? 2 : 1);
+                    : (partialDepth ? 1 : 2) * columnFragments *
+                          getRegisters(route.rhs.type) * route.rhs.getTerms() /
+                          (route.isSparse() ? 2 : 1);
   int partialSums =
       partialDepth ? columnFragments * sumsPerFragment * 2 + sumsPerFragment
                    : 0;
@@ -115,7 +119,7 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   int temporaries = route.isNative() ? 8 : 16;
   vectorRegisters =
       tiling.stages * countLoadedRegisters(route, tiling, products) +
-      (loadsStraightToLds ? 0 : lookahead * copies * loadBytes / 4) +
+      stagedSteps * copies * loadBytes / 4 +
       (1 + route.lhs.getTerms() * route.lhs.getTerms()) * phaseFragments *
           lhsRegisters +
       widened + partialSums + addresses + temporaries;
@@ -230,11 +234,11 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
                            tiling.getColumnFragments() * problem.products *
                            tiling.depth / route.instruction->depth;
     // With two stages, loads straight to LDS are awaited in the step that
-    // issues them.
+    // issues them. Without such loads, odd stages double the unrolling.
     for (tiling.stages = chip.has(Feature::WideLdsLoads) ? 3 : 2;
          tiling.stages <= 4 &&
          instructions * tiling.stages <= mostUnrolledInstructions;
-         ++tiling.stages) {
+         tiling.stages += chip.has(Feature::WideLdsLoads) ? 1 : 2) {
       tiling.splits = 1;
       if (findViolation(chip, route, tiling, problem))
         return;

@@ -56,6 +56,13 @@ enum class Scaling : uint8_t {
 llvm::StringRef getName(Recipe recipe);
 llvm::StringRef getName(Scaling scaling);
 
+/// FP8 or BF8, whichever holds a float element of up to eight bits.
+MatrixType getByteType(Element element);
+
+/// FP6 moves into a byte with its exponent field as it is, under the byte's
+/// larger bias. This factor makes up for that.
+float getFp6ByteFactor(const Chip &chip, Element element);
+
 struct OperandRoute {
   Format format;
   MatrixType type;

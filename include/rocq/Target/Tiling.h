@@ -39,7 +39,7 @@ struct Tiling {
   /// Rows of tiles that the workgroup order walks together; 0 for the default.
   int64_t band = 0;
 
-  bool operator==(const Tiling &) const = default;
+  auto operator<=>(const Tiling &) const = default;
 
   int getWaves() const { return wavesDown * wavesAcross; }
   /// The fragments of one wave.
@@ -70,6 +70,10 @@ struct LoopShape {
   bool loadsStraightToLds;
   /// Steps of activations that LDS holds.
   int ldsSlots;
+  /// Steps of activations that wait in registers for a slot.
+  int stagedSteps;
+  /// After so many steps, every slot and register is back in its first role.
+  int unrolledSteps;
   /// One step's activations, each plane rounded up to whole loads of all waves.
   int64_t slotBytes;
   /// The epilogue passes this many row fragments of each wave through LDS at a
