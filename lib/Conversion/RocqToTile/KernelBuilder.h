@@ -42,7 +42,10 @@ public:
   /// A constant, or an i32 that the host computes; it must stay below 2^31.
   Int scalar(mlir::AffineExpr size);
   /// An i64 of any size, computed in the kernel from the symbols.
-  Int size(mlir::AffineExpr size);
+  Int size(mlir::AffineExpr size) { return evaluate(size, {}, 64); }
+  /// `expression` at these values of its dimensions, in `width` bits.
+  Int evaluate(mlir::AffineExpr expression, llvm::ArrayRef<Int> dimensions,
+               unsigned width = 32);
 
   Int thread();
   Int lane();

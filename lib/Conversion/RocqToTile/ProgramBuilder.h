@@ -25,7 +25,15 @@ struct Storage {
   mlir::Value data, scales, zeroPoints, factor, indices;
   /// In place of the row-major parts.
   std::optional<PackedTensor> packed;
+
+  mlir::Value &operator[](StoragePart part);
 };
+
+/// The parts of a plain or quantized tensor, in storage order.
+llvm::SmallVector<StoragePart> getParts(mlir::Type type);
+
+/// What an element of a plain tensor takes in memory.
+int getElementBytes(mlir::Type type);
 
 /// Builds the `rocq_plan.program` of a function, and collects its kernels.
 ///
@@ -56,6 +64,9 @@ public:
   mlir::AffineExpr getSize(int64_t constant) const {
     return mlir::getAffineConstantExpr(constant, getContext());
   }
+
+  /// The size of a row-major part.
+  mlir::AffineExpr getBytes(mlir::Value tensor, StoragePart part) const;
 
   /// A constant gets its buffer when it is first asked for.
   Storage getStorage(mlir::Value tensor);

@@ -19,6 +19,25 @@
 
 namespace rocq::tile {
 
+/// Adds a pattern that calls `lower`.
+template <typename Op>
+void addLowering(mlir::RewritePatternSet &patterns, const Target &target,
+                 mlir::LogicalResult (*lower)(Op, mlir::PatternRewriter &,
+                                              const Chip &)) {
+  struct Lowering : mlir::OpRewritePattern<Op> {
+    using Function = decltype(lower);
+    Lowering(mlir::MLIRContext *context, const Chip &chip, Function function)
+        : mlir::OpRewritePattern<Op>(context), chip(chip), function(function) {}
+    mlir::LogicalResult
+    matchAndRewrite(Op op, mlir::PatternRewriter &rewriter) const override {
+      return function(op, rewriter, chip);
+    }
+    const Chip &chip;
+    Function function;
+  };
+  patterns.add<Lowering>(patterns.getContext(), target.chip, lower);
+}
+
 void populateCodePatterns(mlir::RewritePatternSet &patterns,
                           const Target &target);
 void populateMatrixPatterns(mlir::RewritePatternSet &patterns,

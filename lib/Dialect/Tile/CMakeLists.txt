@@ -1,1 +1,5 @@
-rocq_add_library(RocqTile MLIR IR/TileOps.cpp LINK RocqNumerics)
+rocq_add_library(RocqTile MLIR
+  IR/TileOps.cpp
+  Utils/Int.cpp
+  Utils/Real.cpp
+  LINK RocqNumerics)

@@ -7,6 +7,8 @@
 #ifndef ROCQ_DIALECT_ROCQ_TRANSFORMS_SHAPES_H
 #define ROCQ_DIALECT_ROCQ_TRANSFORMS_SHAPES_H
 
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/AffineExpr.h"
 
@@ -27,6 +29,15 @@ std::optional<int64_t> getConstant(mlir::AffineExpr size);
 mlir::AffineExpr getProduct(llvm::ArrayRef<mlir::AffineExpr> sizes,
                             mlir::MLIRContext *context);
 
+Extent getExtent(llvm::ArrayRef<mlir::AffineExpr> shape,
+                 mlir::MLIRContext *context);
+
+/// The shape of a part of a quantized tensor.
+Shape getPartShape(QuantizedType type, Shape shape, StoragePart part);
+
+/// Whether `type` is a ranked tensor, plain or quantized.
+bool isTensor(mlir::Type type);
+
 /// The dimensions of every tensor in a function, and its index values, in terms
 /// of symbols that are dynamic dimensions of the arguments. Dimensions that the
 /// ops need to be equal get the same expression.
@@ -38,7 +49,9 @@ public:
   Shape getShape(mlir::Value tensor) const;
   /// A negative `axis` counts from the end.
   mlir::AffineExpr getDim(mlir::Value tensor, int axis) const;
-  Extent getExtent(mlir::Value tensor) const;
+  Extent getExtent(mlir::Value tensor) const {
+    return rocq::getExtent(getShape(tensor), context);
+  }
   /// Null unless `index` follows from the arguments' shapes.
   mlir::AffineExpr getSize(mlir::OpFoldResult index) const;
 

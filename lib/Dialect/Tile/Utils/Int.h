@@ -18,8 +18,8 @@ namespace rocq {
 ///     Int offset = row * rowBytes + lane % 4 * 16;
 ///     Int start = wide(baseRow) * rowBytes;
 ///
-/// `+`, `*` and `<<` must not wrap, which lets constant offsets fold into
-/// memory instructions. `-` may wrap. Comparisons yield an i1.
+/// `+` and `*` must not wrap, which lets constant offsets fold into
+/// memory instructions. `-` and `<<` may. Comparisons yield an i1.
 ///
 /// The value may also be a vector, to which a scalar operand is broadcast.
 class Int {
@@ -89,6 +89,14 @@ mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
 /// The same bits, as a vector of `element`.
 mlir::Value reinterpret(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                         mlir::Type element);
+
+/// `count` elements of a vector, `stride` apart from `first`.
+mlir::Value slice(mlir::ImplicitLocOpBuilder &builder, mlir::Value vector,
+                  int64_t first, int64_t count, int64_t stride = 1);
+
+/// The elements of these scalars and vectors, in one vector.
+mlir::Value concatenate(mlir::ImplicitLocOpBuilder &builder,
+                        mlir::ValueRange pieces);
 
 /// The vector of these scalars.
 Int gather(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Int> elements);

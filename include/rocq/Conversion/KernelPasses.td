@@ -1,0 +1,53 @@
+//===- KernelPasses.td - Passes that make kernels ----------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_KERNELPASSES_TD
+#define ROCQ_CONVERSION_KERNELPASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def FusePass : Pass<"rocq-fuse", "::mlir::ModuleOp"> {
+  let summary = "Group the ops that share a kernel";
+  let description = [{
+    Moves every op that computes a tensor into a `rocq.fused`. Views, constants
+    and sizes stay outside. [Fusion](fusion.md) gives the rules.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
+    "::rocq::RocqDialect"];
+}
+
+def ConvertRocqToTilePass : Pass<"convert-rocq-to-tile", "::mlir::ModuleOp"> {
+  let summary = "Generate the kernels of a function, and its launches";
+  let description = [{
+    Replaces the module's function by a `rocq_plan.program` and a `gpu.module`.
+    Each `rocq.fused` becomes one or a few launches, and equal kernels are
+    emitted once. Reshapes, `rocq.assemble` and `rocq.disassemble` move no data.
+  }];
+  let dependentDialects = [
+    "::mlir::amdgpu::AMDGPUDialect", "::mlir::arith::ArithDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::ROCDL::ROCDLDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+    "::rocq::plan::PlanDialect", "::rocq::RocqDialect",
+    "::rocq::tile::TileDialect"];
+}
+
+def ConvertTileToGpuPass : Pass<"convert-tile-to-gpu", "::mlir::ModuleOp"> {
+  let summary = "Replace the tile ops by the target's instructions";
+  let description = [{
+    What is left of each kernel is `arith`, `math`, `vector`, `scf`, `gpu`,
+    `amdgpu`, `rocdl` and `llvm`. A kernel's LDS arena becomes a global.
+  }];
+  let dependentDialects = [
+    "::mlir::amdgpu::AMDGPUDialect", "::mlir::arith::ArithDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::ROCDL::ROCDLDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+}
+
+#endif // ROCQ_CONVERSION_KERNELPASSES_TD

@@ -1,0 +1,5 @@
+rocq_add_library(RocqTileToGpu MLIR
+  Codes.cpp
+  MatrixOps.cpp
+  TileToGpu.cpp
+  LINK RocqDialect RocqTile)

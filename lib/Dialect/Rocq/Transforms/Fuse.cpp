@@ -1,0 +1,248 @@
+//===- Fuse.cpp - Groups ops into kernels ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Ops are visited from the last to the first. Each joins the earliest group that
+// uses it, or starts one. A group stands where its last op stood, so every use
+// stays after its definition and no cycle can form.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/Transforms/Group.h"
+#include "Dialect/Rocq/Transforms/Untangle.h"
+#include "rocq/Conversion/KernelPasses.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <map>
+
+namespace rocq {
+#define GEN_PASS_DEF_FUSEPASS
+#include "rocq/Conversion/KernelPasses.h.inc"
+} // namespace rocq
+
+using namespace mlir;
+using namespace rocq;
+
+/// The values that `op` and the ops in its regions use from outside.
+static SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+/// The ops after which an epilogue has less to store than before, as the one
+/// that joins gate and up. A kernel that needs whole rows leaves these to it.
+static llvm::DenseSet<Operation *> findNarrowingOps(Block &body,
+                                                    const Shapes &shapes) {
+  auto getBits = [](Value tensor) {
+    Type element = getElementTypeOrSelf(tensor);
+    return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 64;
+  };
+  llvm::DenseSet<Operation *> narrowing;
+  // The narrowest tensors from which a value that follows products is made.
+  llvm::DenseMap<Value, SmallVector<Value, 2>> cuts;
+  for (Operation &op : body) {
+    OpKind kind = getKind(&op);
+    if (kind == OpKind::Product)
+      cuts[op.getResult(0)] = {op.getResult(0)};
+    if (kind != OpKind::Map && kind != OpKind::Reshape)
+      continue;
+    Value result = op.getResult(0);
+    llvm::SmallSetVector<Value, 2> cut;
+    for (Value operand : op.getOperands())
+      if (cuts.contains(operand) &&
+          shapes.getExtent(operand) == shapes.getExtent(result))
+        cut.insert_range(cuts[operand]);
+    unsigned bits = llvm::sum_of(llvm::map_range(cut, getBits), 0u);
+    if (getBits(result) < bits || (getBits(result) == bits && cut.size() > 1)) {
+      narrowing.insert(&op);
+      cuts[result] = {result};
+    } else if (!cut.empty() && cut.size() <= 2) {
+      cuts[result] = cut.takeVector();
+    }
+  }
+  return narrowing;
+}
+
+namespace {
+
+class Fuser {
+public:
+  Fuser(Block &body, const Shapes &shapes)
+      : body(body), shapes(shapes), narrowing(findNarrowingOps(body, shapes)) {}
+
+  void run();
+
+private:
+  /// The index of a group's last op, or of an op that is in no group.
+  using Place = unsigned;
+
+  SmallVector<Place> getUserPlaces(Operation *op) const;
+  bool tryJoin(Operation *op, ArrayRef<Place> users);
+  bool tryMerge(Operation *op, Place early, Place late, bool hasOtherUsers);
+  void wrap(const Group &group, Place place);
+
+  Block &body;
+  const Shapes &shapes;
+  llvm::DenseSet<Operation *> narrowing;
+  llvm::DenseMap<Operation *, Place> places;
+  std::map<Place, Group> groups;
+};
+
+} // namespace
+
+SmallVector<Fuser::Place> Fuser::getUserPlaces(Operation *op) const {
+  SmallVector<Place> users;
+  for (Operation *user : op->getUsers())
+    users.push_back(places.at(body.findAncestorOpInBlock(*user)));
+  llvm::sort(users);
+  users.erase(llvm::unique(users), users.end());
+  return users;
+}
+
+/// Makes one group of `op` and two that use it, in the place of the earlier.
+bool Fuser::tryMerge(Operation *op, Place early, Place late,
+                     bool hasOtherUsers) {
+  auto second = groups.find(late);
+  if (second == groups.end())
+    return false;
+  SmallVector<Operation *> ops(second->second.getOps());
+  for (Operation *member : ops)
+    for (Value input : getInputs(member))
+      if (auto source = places.find(input.getDefiningOp());
+          source != places.end() && source->second > early &&
+          source->second != late)
+        return false;
+
+  llvm::append_range(ops, groups.at(early).getOps());
+  llvm::sort(ops, [](Operation *a, Operation *b) {
+    return b->isBeforeInBlock(a);
+  });
+  Group merged(shapes);
+  for (Operation *member : ops) {
+    bool isStored = llvm::any_of(getUserPlaces(member), [&](Place user) {
+      return user != early && user != late;
+    });
+    if (!merged.tryAdd(member, isStored))
+      return false;
+  }
+  if (!merged.tryAdd(op, hasOtherUsers))
+    return false;
+  for (Operation *member : ops)
+    places[member] = early;
+  groups.at(early) = std::move(merged);
+  groups.erase(second);
+  return true;
+}
+
+bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
+  auto first = groups.find(users.front());
+  if (first == groups.end() || getKind(op) == OpKind::None ||
+      (narrowing.contains(op) && first->second.needsWholeRows()))
+    return false;
+  if (users.size() > 1 && tryMerge(op, users[0], users[1], users.size() > 2))
+    return true;
+  return first->second.tryAdd(op, users.size() > 1);
+}
+
+void Fuser::wrap(const Group &group, Place place) {
+  auto isOutside = [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    while (user && !places.contains(user))
+      user = user->getParentOp();
+    return places.at(user) != place;
+  };
+  SmallVector<Value> stored;
+  for (Operation *op : llvm::reverse(group.getOps()))
+    for (Value result : op->getResults())
+      if (llvm::any_of(result.getUses(), isOutside))
+        stored.push_back(result);
+
+  auto builder = OpBuilder::atBlockEnd(&body);
+  Location location = group.getOps().front()->getLoc();
+  auto fused = FusedOp::create(builder, location, ValueRange(stored).getTypes());
+  for (auto [inner, outer] : llvm::zip(stored, fused.getResults()))
+    inner.replaceUsesWithIf(outer, isOutside);
+  for (Operation *op : llvm::reverse(group.getOps()))
+    op->moveBefore(fused.getBody(), fused.getBody()->end());
+  builder.setInsertionPointToEnd(fused.getBody());
+  YieldOp::create(builder, location, stored);
+}
+
+void Fuser::run() {
+  // What is computed from no kernel's result stays at the top, in its order.
+  llvm::DenseSet<Operation *> atTop;
+  SmallVector<Operation *> ops;
+  for (Operation &op : body) {
+    bool isFree = getKind(&op) == OpKind::None && !isa<FusedOp>(op) &&
+                  isMemoryEffectFree(&op) && &op != &body.back() &&
+                  llvm::all_of(getInputs(&op), [&](Value input) {
+                    return isa<BlockArgument>(input) ||
+                           atTop.contains(input.getDefiningOp());
+                  });
+    if (isFree)
+      atTop.insert(&op);
+    else
+      ops.push_back(&op);
+  }
+
+  for (Place place : llvm::reverse(llvm::seq<Place>(ops.size()))) {
+    Operation *op = ops[place];
+    SmallVector<Place> users = getUserPlaces(op);
+    if (!users.empty() && tryJoin(op, users)) {
+      places[op] = users.front();
+      continue;
+    }
+    places[op] = place;
+    if (Group group(shapes);
+        getKind(op) != OpKind::Reshape && group.tryAdd(op, /*isStored=*/true))
+      groups.emplace(place, std::move(group));
+  }
+
+  for (auto [place, op] : llvm::enumerate(ops)) {
+    if (auto group = groups.find(place); group != groups.end())
+      wrap(group->second, place);
+    else if (places.at(op) == place)
+      op->moveBefore(&body, body.end());
+  }
+}
+
+static void eraseDeadOps(Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+static LogicalResult fuse(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("cannot be compiled: it must have one block");
+  eraseDeadOps(function.front());
+  FailureOr<Shapes> shapes = Shapes::infer(function);
+  if (failed(shapes))
+    return failure();
+  untangle(function, *shapes);
+  eraseDeadOps(function.front());
+  if (failed(shapes = Shapes::infer(function)))
+    return failure();
+  Fuser(function.front(), *shapes).run();
+  return success();
+}
+
+namespace {
+
+struct FusePass : rocq::impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isDeclaration() && failed(fuse(function)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,140 @@
+//===- Group.cpp - What may share a kernel --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/Transforms/Group.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace rocq;
+
+ScaleReach rocq::getScaleReach(const Format &format) {
+  // What the lanes of a product's wave, and of a workgroup, hold of one row.
+  constexpr int waveColumns = 128, workgroupColumns = 4096;
+  if (!format.isScaled())
+    return ScaleReach::Lanes;
+  if (format.blockRows != 1 || format.hasFactor ||
+      format.blockColumns > workgroupColumns)
+    return ScaleReach::Tensor;
+  if (format.blockColumns == Format::whole || format.blockColumns > waveColumns)
+    return ScaleReach::Row;
+  return ScaleReach::Lanes;
+}
+
+bool rocq::readsElements(OpOperand &operand) {
+  auto structured = dyn_cast<linalg::LinalgOp>(operand.getOwner());
+  return isTensor(operand.get().getType()) &&
+         (!structured || structured.payloadUsesValueFromOperand(&operand));
+}
+
+static ScaleReach getScaleReach(Operation *op) {
+  auto quantize = dyn_cast<QuantizeOp>(op);
+  return quantize ? getScaleReach(quantize.getType().getFormat())
+                  : ScaleReach::Lanes;
+}
+
+/// Whether `op` is more than a product's epilogue can do.
+static bool isRowOp(Operation *op) {
+  return getKind(op) == OpKind::Reduction ||
+         getScaleReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
+         (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
+}
+
+/// Such products share one loop over their left operand.
+static bool areSiblings(ProductOpInterface a, ProductOpInterface b) {
+  return a.getLhs() == b.getLhs() &&
+         a.getRhs().getType() == b.getRhs().getType() &&
+         a.getRowCounts() == b.getRowCounts() &&
+         a->getAttrDictionary() == b->getAttrDictionary();
+}
+
+bool Group::admits(Operation *op, const Access &access,
+                   const Position &position, bool isStored) const {
+  Value result = op->getResult(0);
+  bool isOwn = access.isOwn(result, position);
+  bool isPerRow = access.isPerRow(result, position);
+  if (isRowOp(op) && !products.empty())
+    return false;
+  switch (getKind(op)) {
+  case OpKind::None:
+    return false;
+  case OpKind::Reshape:
+    return !isStored && access.getOperandPosition(op->getOpOperand(0), position);
+  case OpKind::Map:
+    // What is read at other positions may not be covered, or more than once.
+    return !isStored || isOwn || isPerRow;
+  case OpKind::Reduction:
+    return isPerRow && getDomain(*shapes, op) == access.domain;
+  case OpKind::Conversion:
+    return isOwn && (ops.empty() || getScaleReach(op) != ScaleReach::Tensor);
+  case OpKind::Product:
+    return isOwn && !hasRowOp &&
+           (products.empty() ||
+            (products.size() == 1 &&
+             areSiblings(products.front(), cast<ProductOpInterface>(op))));
+  case OpKind::Alone:
+    return ops.empty();
+  }
+  llvm_unreachable("every kind is handled");
+}
+
+bool Group::tryAdd(Operation *op, bool isStored) {
+  OpKind kind = getKind(op);
+  if (kind == OpKind::None || isClosed || ops.size() == maxOps)
+    return false;
+  Access access{*shapes, ops.empty() ? getDomain(*shapes, op) : domain};
+  Shape shape = shapes->getShape(op->getResult(0));
+  std::optional<Position> position =
+      kind == OpKind::Reduction ? getRowPosition(shape, op->getContext())
+                                : getOwnPosition(shape, op->getContext());
+  if (auto demand = demands.find(op); demand != demands.end())
+    position = demand->second;
+  if (!position || !admits(op, access, *position, isStored))
+    return false;
+
+  SmallVector<std::pair<Value, std::optional<Position>>> reads;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!readsElements(operand))
+      continue;
+    std::optional<Position> read;
+    if (kind != OpKind::Product &&
+        !(read = access.getOperandPosition(operand, *position)))
+      return false;
+    reads.emplace_back(operand.get(), read);
+  }
+  visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *captured) {
+    reads.emplace_back(captured->get(), std::nullopt);
+  });
+  for (auto &[value, read] : reads) {
+    auto [demand, isNew] = demands.try_emplace(value.getDefiningOp(), read);
+    if (!isNew && demand->second != read)
+      demand->second = std::nullopt;
+  }
+
+  domain = access.domain;
+  ops.push_back(op);
+  if (kind == OpKind::Product)
+    products.push_back(cast<ProductOpInterface>(op));
+  hasRowOp |= isRowOp(op);
+  isClosed = kind == OpKind::Alone || getScaleReach(op) == ScaleReach::Tensor;
+  return true;
+}
+
+LogicalResult Group::verify(FusedOp fused, const Shapes &shapes) {
+  Block &body = *fused.getBody();
+  for (Value yielded : fused.getYield().getOperands())
+    if (yielded.getParentBlock() != &body ||
+        llvm::count(fused.getYield().getOperands(), yielded) != 1)
+      return fused.emitOpError("must yield distinct values that it computes");
+  if (fused.getNumResults() == 0)
+    return fused.emitOpError("must have a result");
+
+  Group group(shapes);
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (!group.tryAdd(&op, llvm::is_contained(op.getUsers(), &body.back())))
+      return op.emitOpError("cannot share a kernel with the ops after it");
+  return success();
+}
