@@ -242,6 +242,11 @@ plan::LaunchOp KernelBuilder::launch(ArrayRef<AffineExpr> grid) {
   kernel.setType(getFunctionType(kernel.front().getArgumentTypes(), {}));
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
   kernel.setKnownBlockSizeAttr(getDenseI32ArrayAttr({threads, 1, 1}));
+  // This lets loads move above the kernel's stores.
+  for (auto [index, isWritten] : llvm::enumerate(written))
+    if (!isWritten)
+      kernel.setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
+                        getUnitAttr());
   if (ldsBytes)
     kernel->setAttr(tile::ldsBytesAttrName, getI64IntegerAttr(ldsBytes));
   if (!llvmAttributes.empty())

@@ -36,7 +36,8 @@ public:
 
   // Arguments and ids. They can be asked for anywhere, and used anywhere.
 
-  /// The pointer to a `!rocq_plan.buffer`.
+  /// The pointer to a `!rocq_plan.buffer`. One that is only read must not change
+  /// while the kernel runs.
   mlir::Value read(mlir::Value buffer);
   mlir::Value write(mlir::Value buffer);
   /// A constant, or an i32 that the host computes; it must stay below 2^31.

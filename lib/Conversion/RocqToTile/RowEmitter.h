@@ -7,7 +7,9 @@
 #ifndef ROCQ_CONVERSION_ROCQTOTILE_ROWEMITTER_H
 #define ROCQ_CONVERSION_ROCQTOTILE_ROWEMITTER_H
 
+#include "Conversion/RocqToTile/Elementwise.h"
 #include "Conversion/RocqToTile/Runs.h"
+#include "Dialect/Rocq/Transforms/Positions.h"
 
 namespace rocq {
 
@@ -22,6 +24,8 @@ namespace rocq {
 /// All lanes of a row must be active, valid or not, as they exchange values.
 class RowEmitter {
 public:
+  using Values = KernelBuilder::Values;
+
   RowEmitter(KernelBuilder &k, FusedOp group, const RunPlace &place);
 
   /// Gives the run of a tensor of the group, as a vector of `place.length`
@@ -33,7 +37,48 @@ public:
 
   /// Computes and stores every result of the group.
   void storeResults();
+
+  // An op that `needsRowTotal` is computed in three steps: each run gives its
+  // share, the kernel reduces these over the row, and it binds the total.
+
+  static bool needsRowTotal(mlir::Operation *op);
+  static Reduction getRowReduction(KernelBuilder &k, mlir::Operation *op);
+  Values getRowShare(mlir::Operation *op);
+  void bindRowTotal(mlir::Operation *op, Values total);
+
+private:
+  Position getOwn(mlir::Value tensor) const;
+
+  /// A vector, or a scalar that stands for the whole run.
+  mlir::Value get(mlir::Value tensor, const Position &position);
+  mlir::Value getOperand(mlir::OpOperand &operand, const Position &position);
+  Values compute(mlir::Operation *op, const Position &position);
+  Values computeBody(mlir::linalg::LinalgOp op, const Position &position);
+  Values finishReduction(mlir::linalg::LinalgOp op, const Position &position);
+  mlir::Value computeIndex(mlir::AffineExpr index);
+
+  QuantizedRun getQuantized(mlir::Value tensor);
+  mlir::Value getQuantizeInput(QuantizeOp op);
+  QuantizedRun quantize(QuantizeOp op);
+  QuantizedRun sparsify(SparsifyOp op);
+  mlir::Value dequantize(DequantizeOp op);
+
+  void storePerRow(mlir::Value tensor);
+
+  KernelBuilder &k;
+  FusedOp group;
+  RunPlace place;
+  Access access;
+  NumberEmitter numbers;
+  llvm::DenseMap<mlir::Value,
+                 llvm::SmallVector<std::pair<Position, mlir::Value>, 1>>
+      runs;
+  llvm::DenseMap<mlir::Value, QuantizedRun> quantizedRuns;
+  llvm::DenseMap<mlir::Operation *, Values> rowTotals;
 };
+
+/// The rows and columns that the kernel of `group` covers.
+Extent getDomain(const Shapes &shapes, FusedOp group);
 
 /// What a group asks of the kernel that runs it.
 struct RunNeeds {

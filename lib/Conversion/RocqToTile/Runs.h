@@ -36,21 +36,39 @@ struct RunPlace {
   bool mayPassEnd = true;
   /// As `baseRow`, for rows too long for one window; a multiple of `length`.
   Int baseColumn;
+
+  /// Whether the run is valid, and starts before column `columns`.
+  Int isInside(Int columns) const {
+    return mayPassEnd ? valid & (column < columns) : valid;
+  }
+};
+
+/// What the elements of one block share.
+struct BlockScale {
+  /// The bits of the scale, and the zero point.
+  Int scale, zeroPoint;
+  /// The tensor's f32 factor, if it has one.
+  mlir::Value factor;
 };
 
 /// A run of a quantized tensor. It lies within one block.
-struct QuantizedRun {
+struct QuantizedRun : BlockScale {
   int length = 0;
   /// A vector of i32: the codes, as the row-major bit stream. With 2:4, those
   /// of the kept half.
   mlir::Value data;
-  /// The bits of the block's scale, and its zero point.
-  Int scale, zeroPoint;
   /// With 2:4, a nibble for each four columns.
   Int indices;
-  /// The tensor's f32 factor, if it has one.
-  mlir::Value factor;
 };
+
+/// `run`, with `filler` in place of the elements from column `columns` on.
+mlir::Value fillPastEnd(KernelBuilder &k, mlir::Value run, mlir::Value filler,
+                        mlir::AffineExpr columns, const RunPlace &place);
+
+/// Between the elements of a tensor and what memory holds of them.
+mlir::Type getStoredElement(mlir::Type type);
+mlir::Value fromStored(KernelBuilder &k, mlir::Value stored, mlir::Type type);
+mlir::Value toStored(KernelBuilder &k, mlir::Value elements);
 
 /// A vector of the tensor's elements; zeros outside the tensor. Any tensor of
 /// the same rows and columns can be read at the same place.
@@ -59,13 +77,20 @@ mlir::Value loadRun(KernelBuilder &k, mlir::Value tensor,
 void storeRun(KernelBuilder &k, mlir::Value tensor, const RunPlace &place,
               mlir::Value run);
 
-/// All bits are zero outside the tensor, but for the spare bits of a row's last
-/// byte, and for the scale and zero point of a run that starts inside.
+/// Null unless the format of `tensor` has a factor.
+mlir::Value loadFactor(KernelBuilder &k, mlir::Value tensor);
+BlockScale loadBlockScale(KernelBuilder &k, mlir::Value tensor,
+                          const RunPlace &place);
+
+/// The data is zero outside the tensor, but for the spare bits of a row's last
+/// byte. So is the scale of a run that starts outside.
 QuantizedRun loadQuantizedRun(KernelBuilder &k, mlir::Value tensor,
                               const RunPlace &place);
-/// Stores to the packed layout, if the tensor has one.
+/// Stores to the packed layout, if the tensor has one. Leaves out the scales
+/// unless `withScales`, and always the factor.
 void storeQuantizedRun(KernelBuilder &k, mlir::Value tensor,
-                       const RunPlace &place, const QuantizedRun &run);
+                       const RunPlace &place, const QuantizedRun &run,
+                       bool withScales = true);
 
 } // namespace rocq
 

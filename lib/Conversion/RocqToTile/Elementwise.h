@@ -1,0 +1,56 @@
+//===- Elementwise.h - Scalar ops, applied to runs --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A number of the source program becomes a scalar if it is the same for a whole
+// run, and a vector otherwise.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOTILE_ELEMENTWISE_H
+#define ROCQ_CONVERSION_ROCQTOTILE_ELEMENTWISE_H
+
+#include "Conversion/RocqToTile/Reduce.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace rocq {
+
+/// Emits an `arith` or `math` op again, for these operands.
+KernelBuilder::Values applyElementwise(KernelBuilder &k, mlir::Operation *op,
+                                       mlir::ValueRange operands);
+
+/// The op that folds an element into result `index` of a reduction, if it is a
+/// plain sum, product, maximum or the like.
+mlir::Operation *getCombiner(mlir::linalg::LinalgOp op, unsigned index);
+
+/// Floats narrower than f32 are reduced in f32.
+Reduction getReduction(KernelBuilder &k, mlir::linalg::LinalgOp op);
+
+/// Computes the numbers of a program: those in the body of a linalg op, and
+/// those that stand outside any group.
+class NumberEmitter {
+public:
+  explicit NumberEmitter(KernelBuilder &k) : k(k) {}
+
+  void bind(mlir::Value number, mlir::Value value) { known[number] = value; }
+  /// The recursion goes no further than what is bound or was asked for before.
+  mlir::Value get(mlir::Value number);
+
+private:
+  KernelBuilder &k;
+  llvm::DenseMap<mlir::Value, mlir::Value> known;
+};
+
+/// Reports an op or a type, in `group` or among the numbers that it uses, for
+/// which there is no code.
+mlir::LogicalResult verifyNumbers(FusedOp group, const Shapes &shapes);
+
+/// Whether a kernel can hold elements of this type.
+bool isSupportedElement(mlir::Type type);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOTILE_ELEMENTWISE_H

@@ -1,0 +1,227 @@
+//===- Quantizer.cpp - The arithmetic of formats, on runs -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToTile/Quantizer.h"
+
+#include "Dialect/Rocq/Transforms/Group.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace rocq;
+
+using Values = Quantizer::Values;
+
+constexpr int64_t magnitudeMask = 0x7FFFFFFF;
+constexpr int64_t infinityBits = 0x7F800000;
+/// Keeps `largest * scale` finite, once the scale has been rounded up.
+constexpr float magnitudeLimit = 0x1.F8p127f;
+
+bool rocq::areScalesFoundApart(Format format) {
+  format.hasFactor = false;
+  return getScaleReach(format) == ScaleReach::Tensor;
+}
+
+template <typename Op>
+static Reduction getMaximum(KernelBuilder &k) {
+  return {{}, [&k](ValueRange a, ValueRange b) {
+            Values larger;
+            for (auto [lhs, rhs] : llvm::zip(a, b))
+              larger.push_back(Op::create(k, lhs, rhs));
+            return larger;
+          }};
+}
+
+/// The largest element of a vector, as an unsigned integer.
+static Int getLargest(KernelBuilder &k, Int run) {
+  return k.wrap(getMaximum<arith::MaxUIOp>(k).acrossRun(k, {run.get(k)})[0]);
+}
+
+Reduction Quantizer::getUnion() const {
+  Reduction largest = getMaximum<arith::MaxUIOp>(k);
+  largest.neutral.assign(format.hasZeroPoints ? 2 : 1, k.i32(0));
+  return largest;
+}
+
+Int Quantizer::measureMagnitude(Value run) const {
+  Type element = getElementTypeOrSelf(run);
+  if (element.isF32() && k.getTarget().chip.has(Feature::Maximum3)) {
+    // A chain, unlike a tree, takes in two values with each instruction.
+    Value magnitudes = abs(Real(k, run)).get(k);
+    Value largest = vector::ExtractOp::create(k, magnitudes, 0);
+    for (int64_t index = 1; index < k.wrap(run).getLength(); ++index)
+      largest = arith::MaximumFOp::create(
+          k, largest, vector::ExtractOp::create(k, magnitudes, index));
+    return Real(k, largest).getBits() & magnitudeMask;
+  }
+  if (element.isF32())
+    return getLargest(k, Real(k, run).getBits() & magnitudeMask);
+
+  // Halves are compared in pairs, as they came from memory.
+  Int pairs = k.wrap(reinterpret(k, run, k.getI32Type())) & 0x7FFF7FFF;
+  Int largest =
+      getLargest(k, k.wrap(reinterpret(k, pairs.get(k), k.getI16Type())));
+  if (element.isBF16())
+    return narrow(largest) << 16;
+  return Real(k, arith::BitcastOp::create(k, element, largest.get(k)))
+      .getBits();
+}
+
+Values Quantizer::measure(Value run) const {
+  if (!format.hasZeroPoints)
+    return {k.i32(measureMagnitude(run))};
+  // Negative numbers are the largest as unsigned integers.
+  auto measureBelow = [&](Int bits) {
+    return k.i32(max(getLargest(k, bits), 0x80000000) & magnitudeMask);
+  };
+  Int bits = Real(k, run).getBits();
+  return {measureBelow(bits ^ 0x80000000), measureBelow(bits)};
+}
+
+Values Quantizer::measureFinite(Value run) const {
+  Int bits = Real(k, run).getBits() & magnitudeMask;
+  return {k.i32(getLargest(k, select(bits < infinityBits, bits, 0)))};
+}
+
+int64_t Quantizer::getNanScale() const {
+  // In the order of the enumeration.
+  static constexpr int64_t bits[] = {0, 0xFF, 0x7F, 0x7E00, 0x7FC0, 0x7FC00000};
+  return bits[llvm::to_underlying(format.scale)];
+}
+
+Real Quantizer::getScaleValue(Int bits) const {
+  switch (format.scale) {
+  case ScaleType::None:
+    return 1;
+  case ScaleType::E8M0:
+    // 2^-127 is subnormal, and the same bit turns infinity into NaN.
+    return Real::fromBits(bits << 23 |
+                          select((bits == 0) | (bits == 0xFF), 1 << 22, 0));
+  case ScaleType::E4M3: {
+    Value values = tile::DecodeOp::create(k, VectorType::get(8, k.getF32Type()),
+                                          Element::E4M3,
+                                          gather(k, {bits, Int(0)}).get(k));
+    return Real(k, vector::ExtractOp::create(k, values, 0));
+  }
+  case ScaleType::F16:
+    return Real(k, arith::BitcastOp::create(k, k.getF16Type(),
+                                            resize(bits, 16).get(k)));
+  case ScaleType::BF16:
+    return Real::fromBits(bits << 16);
+  case ScaleType::F32:
+    return Real::fromBits(bits);
+  }
+  llvm_unreachable("every scale type is handled");
+}
+
+Int Quantizer::roundScaleUp(Real scale) const {
+  if (format.scale == ScaleType::F16) {
+    scale = clamp(scale, 0x1p-24f, 65504);
+    Value half = convertFloat(k, scale.get(k), k.getF16Type());
+    Int bits = k.wrap(arith::BitcastOp::create(k, k.getI16Type(), half));
+    return narrow(bits) + narrow(Real(k, half) < scale);
+  }
+  Int bits = max(scale, 0x1p-126f).getBits();
+  return format.scale == ScaleType::BF16 ? (bits + 0xFFFF) >> 16 : bits;
+}
+
+/// The largest magnitude that quantizing writes.
+static float getLargestElement(Element element) {
+  return element == Element::Ternary ? 1 : getInfo(element).largest;
+}
+
+Value Quantizer::chooseFactor(ValueRange range) const {
+  float span = getLargestElement(format.element) * 448;
+  Real top = min(Real::fromBits(k.wrap(range[0])), magnitudeLimit);
+  return max(top / span, 0x1p-117f).get(k);
+}
+
+BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
+  Int amax = k.wrap(range[0]), scale, zeroPoint;
+  float largest = getLargestElement(format.element);
+  if (format.scale == ScaleType::E8M0) {
+    int emax = getMaxExponent(format.element);
+    Int exponent = (amax + getScaleCarry(rule, format.element)) >> 23;
+    scale = max(min(exponent, 254), emax) - emax;
+  } else if (format.scale == ScaleType::E4M3) {
+    Real exact =
+        clamp(Real::fromBits(amax) / (Real(k, factor) * largest), 0x1p-9f, 448);
+    Int bits = exact.getBits();
+    Int nearest = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
+    scale = select(exact < 0x1p-6f, ceil(exact * 512).toSigned(), nearest);
+  } else if (format.hasZeroPoints) {
+    constexpr int64_t limit = llvm::bit_cast<int32_t>(0x1p126f);
+    Real above = Real::fromBits(min(amax, limit));
+    Real below = Real::fromBits(min(k.wrap(range[1]), limit));
+    scale = roundScaleUp((above + below) / largest);
+    zeroPoint =
+        min(roundEven(below * (1 / getScaleValue(scale))), largest).toSigned();
+    amax = max(amax, k.wrap(range[1]));
+  } else {
+    scale = roundScaleUp(min(Real::fromBits(amax), magnitudeLimit) / largest);
+  }
+  Int isFinite = amax < infinityBits;
+  return {select(isFinite, scale, getNanScale()),
+          format.hasZeroPoints ? select(isFinite, zeroPoint, 0) : zeroPoint,
+          factor};
+}
+
+QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
+  int length = cast<VectorType>(run.getType()).getNumElements();
+  if (!format.isScaled()) {
+    Type half =
+        format.element == Element::F16 ? k.getF16Type() : k.getBF16Type();
+    return {block, length,
+            reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
+  }
+
+  Value exponent;
+  if (format.scale == ScaleType::E8M0) {
+    exponent = k.i32(min(block.scale, 254));
+  } else {
+    Real scale = getScaleValue(block.scale);
+    if (block.factor)
+      scale = scale * Real(k, block.factor);
+    Real scaled = Real(k, run) * (1 / scale);
+    if (format.hasZeroPoints)
+      scaled = roundEven(scaled) + Real::fromSigned(block.zeroPoint);
+    run = scaled.get(k);
+  }
+  // Such a scale never saturates, and what `magnitudeLimit` lets past the
+  // largest element still rounds to it.
+  bool isInRange =
+      getInfo(format.element).isFloat() &&
+      (format.scale == ScaleType::F32 || format.scale == ScaleType::BF16);
+  Type dwords =
+      k.getDwordsType(llvm::divideCeilSigned(length * format.getBits(), 32));
+  Int codes = k.wrap(tile::EncodeOp::create(k, dwords, format.element, run,
+                                            exponent, isInRange));
+  return {block, length, select(block.scale == getNanScale(), 0, codes).get(k)};
+}
+
+Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
+  if (!format.isScaled()) {
+    Type half =
+        format.element == Element::F16 ? k.getF16Type() : k.getBF16Type();
+    return Real(k, reinterpret(k, run.data, half)).get(k);
+  }
+  Real values(k, tile::DecodeOp::create(k, VectorType::get(count, k.getF32Type()),
+                                        format.element, run.data));
+  if (format.hasZeroPoints)
+    values = values - Real::fromSigned(run.zeroPoint);
+  return values.get(k);
+}
+
+Value Quantizer::decode(const QuantizedRun &run, int count) const {
+  Real values(k, decodeUnscaled(run, count));
+  if (format.isScaled())
+    values = values * getScaleValue(run.scale);
+  if (format.hasFactor)
+    values = values * Real(k, run.factor);
+  return values.get(k);
+}

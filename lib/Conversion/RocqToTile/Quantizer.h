@@ -1,0 +1,62 @@
+//===- Quantizer.h - The arithmetic of formats, on runs ---------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// These are the steps of docs/formats.md, which the host library follows too.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOTILE_QUANTIZER_H
+#define ROCQ_CONVERSION_ROCQTOTILE_QUANTIZER_H
+
+#include "Conversion/RocqToTile/Reduce.h"
+#include "Conversion/RocqToTile/Runs.h"
+#include "Dialect/Tile/Utils/Real.h"
+
+namespace rocq {
+
+/// Quantizes runs to one format. A range is a tuple of i32: the f32 bits of the
+/// largest magnitude or, with zero points, those of each side of zero.
+class Quantizer {
+public:
+  using Values = KernelBuilder::Values;
+
+  Quantizer(KernelBuilder &k, Format format, ScaleRule rule = ScaleRule::Even)
+      : k(k), format(format), rule(rule) {}
+
+  /// The range of a vector of f32, f16 or bf16.
+  Values measure(mlir::Value run) const;
+  /// The same without NaNs and infinities, as the factor needs it.
+  Values measureFinite(mlir::Value run) const;
+  /// Joins ranges.
+  Reduction getUnion() const;
+
+  mlir::Value chooseFactor(mlir::ValueRange range) const;
+  BlockScale chooseScale(mlir::ValueRange range, mlir::Value factor) const;
+
+  QuantizedRun encode(mlir::Value run, const BlockScale &block) const;
+
+  /// The first `count` codes as f32, less the zero point, but not scaled.
+  mlir::Value decodeUnscaled(const QuantizedRun &run, int count) const;
+  /// The values of the first `count` codes, as f32.
+  mlir::Value decode(const QuantizedRun &run, int count) const;
+
+private:
+  Int measureMagnitude(mlir::Value run) const;
+  Int roundScaleUp(Real scale) const;
+  Real getScaleValue(Int bits) const;
+  int64_t getNanScale() const;
+
+  KernelBuilder &k;
+  Format format;
+  ScaleRule rule;
+};
+
+/// Whether launches before a quantize kernel find the scales of this format.
+bool areScalesFoundApart(Format format);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOTILE_QUANTIZER_H

@@ -1,0 +1,307 @@
+//===- RocqToTile.cpp - From a function to a program and kernels ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToTile/RowEmitter.h"
+#include "Conversion/RocqToTile/RowKernels.h"
+#include "Dialect/Rocq/Transforms/Group.h"
+#include "rocq/Conversion/KernelPasses.h"
+
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace rocq {
+#define GEN_PASS_DEF_CONVERTROCQTOTILEPASS
+#include "rocq/Conversion/KernelPasses.h.inc"
+} // namespace rocq
+
+using namespace mlir;
+using namespace rocq;
+
+//===----------------------------------------------------------------------===//
+// What can be compiled
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyTensor(Value tensor, const Shapes &shapes) {
+  auto plain = dyn_cast<RankedTensorType>(tensor.getType());
+  if (plain && (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
+    return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
+           << plain << ": the elements must be f16, bf16, f32, f64, i1, i8, "
+           << "i16, i32 or i64, with no encoding";
+
+  // Kernels count rows and columns in 32 bits, and bytes in 64.
+  constexpr double limit = std::numeric_limits<int32_t>::max();
+  double rows = 1, columns = 1;
+  for (AffineExpr size : shapes.getShape(tensor)) {
+    rows *= columns;
+    columns = std::max<int64_t>(getConstant(size).value_or(1), 1);
+  }
+  if (rows > limit || columns > limit || rows * columns > 0x1p48)
+    return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
+           << tensor.getType() << ": the last axis, and all others together, "
+           << "must each be below 2^31, and the whole at most 2^48";
+  return success();
+}
+
+static bool isView(Operation *op) {
+  return getKind(op) == OpKind::Reshape || isa<AssembleOp, DisassembleOp>(op);
+}
+
+static LogicalResult verifyOp(Operation *op, const Shapes &shapes) {
+  if (auto group = dyn_cast<FusedOp>(op))
+    return success(succeeded(Group::verify(group, shapes)) &&
+                   succeeded(verifyNumbers(group, shapes)));
+  if (isView(op) || isa<arith::ConstantOp, tensor::EmptyOp, func::ReturnOp>(op))
+    return success();
+  // The groups that use a number compute it, and check how.
+  if (isMemoryEffectFree(op) &&
+      llvm::all_of(op->getResultTypes(),
+                   [](Type type) { return type.isIntOrIndexOrFloat(); }))
+    return success();
+  InFlightDiagnostic error = op->emitOpError("cannot be compiled");
+  if (getKind(op) != OpKind::None && !isa<tensor::ExtractSliceOp>(op))
+    error << " outside a rocq.fused; run --rocq-fuse first";
+  else if (isa<linalg::LinalgOp>(op))
+    error << ": it must work on tensors, and write each element once";
+  return error;
+}
+
+static LogicalResult verifySignature(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("cannot be compiled: it must have one block");
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (!isTensor(type))
+      return function.emitOpError("must take and return ranked tensors, not ")
+             << type
+             << (type.isIntOrFloat() ? "; a tensor of rank 0 holds a number" : "");
+  return success();
+}
+
+static LogicalResult verifyFunction(func::FuncOp function,
+                                    const Shapes &shapes) {
+  SmallVector<Value> tensors(function.getArguments());
+  function.walk([&](Operation *op) {
+    llvm::copy_if(op->getResults(), std::back_inserter(tensors),
+                  [](Value result) { return isTensor(result.getType()); });
+  });
+  for (Value tensor : tensors)
+    if (failed(verifyTensor(tensor, shapes)))
+      return failure();
+  for (Operation &op : function.front())
+    if (failed(verifyOp(&op, shapes)))
+      return failure();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Lowering
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+using Part = std::pair<Value, StoragePart>;
+
+class FunctionLowering {
+public:
+  FunctionLowering(func::FuncOp function, ProgramBuilder &program)
+      : function(function), program(program) {}
+
+  LogicalResult run();
+
+private:
+  void bindSignature();
+  void markIfPrepared(Operation *op);
+  void bindView(Operation *op);
+  void allocate(Value result);
+  LogicalResult lowerGroup(FusedOp group);
+
+  func::FuncOp function;
+  ProgramBuilder &program;
+  /// The parts that a kernel writes straight to the caller's memory.
+  llvm::DenseMap<Part, Value> resultBuffers;
+  /// The other parts of the results, and where they go.
+  SmallVector<std::pair<Part, Value>> copies;
+};
+
+} // namespace
+
+/// The part of a view's operand that is the same memory.
+static Part getViewed(Part part) {
+  auto result = cast<OpResult>(part.first);
+  Operation *op = result.getOwner();
+  if (isa<AssembleOp>(op)) {
+    SmallVector<StoragePart> parts = getParts(result.getType());
+    return {op->getOperand(llvm::find(parts, part.second) - parts.begin()),
+            StoragePart::Data};
+  }
+  Value source = op->getOperand(0);
+  return {source, getParts(source.getType())[result.getResultNumber()]};
+}
+
+void FunctionLowering::bindSignature() {
+  OpBuilder &builder = program.getBuilder();
+  for (BlockArgument argument : function.getArguments()) {
+    Storage storage;
+    for (auto [number, part] : llvm::enumerate(getParts(argument.getType())))
+      storage[part] = plan::ArgumentOp::create(builder, argument.getLoc(),
+                                               argument.getArgNumber(), number);
+    program.setStorage(argument, storage);
+    if (function.getArgAttr(argument.getArgNumber(),
+                            RocqDialect::weightAttrName))
+      program.markPrepared(argument);
+  }
+
+  Operation *end = function.front().getTerminator();
+  for (auto [index, result] : llvm::enumerate(end->getOperands())) {
+    for (auto [number, part] : llvm::enumerate(getParts(result.getType()))) {
+      Value buffer =
+          plan::ResultOp::create(builder, end->getLoc(), index, number);
+      Part origin{result, part};
+      while (origin.first.getDefiningOp() && isView(origin.first.getDefiningOp()))
+        origin = getViewed(origin);
+      if (!origin.first.getDefiningOp<FusedOp>() ||
+          !resultBuffers.try_emplace(origin, buffer).second)
+        copies.push_back({{result, part}, buffer});
+    }
+  }
+}
+
+void FunctionLowering::markIfPrepared(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  if (!llvm::all_of(inputs,
+                    [&](Value input) { return program.isPrepared(input); }))
+    return;
+  if (auto group = dyn_cast<FusedOp>(op)) {
+    // Results are written by every call, and so are the workspaces of kernels
+    // that have generators of their own.
+    for (Value result : group.getResults())
+      for (StoragePart part : getParts(result.getType()))
+        if (resultBuffers.contains({result, part}))
+          return;
+    for (Operation &member : *group.getBody())
+      if (getKind(&member) == OpKind::Product ||
+          getKind(&member) == OpKind::Alone)
+        return;
+  }
+  for (Value result : op->getResults())
+    program.markPrepared(result);
+}
+
+void FunctionLowering::bindView(Operation *op) {
+  for (Value result : op->getResults()) {
+    Storage storage;
+    for (StoragePart part : getParts(result.getType())) {
+      auto [source, sourcePart] = getViewed({result, part});
+      storage[part] = program.getStorage(source)[sourcePart];
+    }
+    program.setStorage(result, storage);
+  }
+}
+
+static bool mayBePacked(Value tensor) {
+  auto type = dyn_cast<QuantizedType>(tensor.getType());
+  return type && !type.isSparse() && type.getFormat().blockRows == 1 &&
+         getScaleReach(type.getFormat()) != ScaleReach::Tensor &&
+         llvm::all_of(tensor.getUsers(), llvm::IsaPred<ProductOpInterface>);
+}
+
+void FunctionLowering::allocate(Value result) {
+  Storage storage;
+  if (mayBePacked(result))
+    storage.packed = choosePacking(program, result);
+  if (!storage.packed) {
+    for (StoragePart part : getParts(result.getType())) {
+      storage[part] = resultBuffers.lookup({result, part});
+      if (!storage[part])
+        storage[part] =
+            program.createBufferFor(result, program.getBytes(result, part));
+    }
+  }
+  program.setStorage(result, storage);
+}
+
+LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
+  for (Value result : group.getResults())
+    allocate(result);
+  if (!group.getOps<ProductOpInterface>().empty())
+    return lowerProducts(program, group);
+  if (Operation *op = &group.getBody()->front(); getKind(op) == OpKind::Alone)
+    return op->emitOpError("cannot be compiled");
+  lowerRows(program, group);
+  return success();
+}
+
+LogicalResult FunctionLowering::run() {
+  bindSignature();
+  for (Operation &op : function.front()) {
+    markIfPrepared(&op);
+    if (isView(&op))
+      bindView(&op);
+    if (auto group = dyn_cast<FusedOp>(op); group && failed(lowerGroup(group)))
+      return failure();
+  }
+  for (auto [from, to] : copies) {
+    auto [tensor, part] = from;
+    copyBuffer(program, to.getLoc(), program.getStorage(tensor)[part], to,
+               program.getBytes(tensor, part));
+  }
+  return success();
+}
+
+static LogicalResult convert(func::FuncOp function, const Target &target) {
+  if (failed(verifySignature(function)))
+    return failure();
+  FailureOr<Shapes> shapes = Shapes::infer(function);
+  if (failed(shapes) || failed(verifyFunction(function, *shapes)))
+    return failure();
+
+  SmallVector<plan::TensorAttr> inputs, outputs;
+  for (BlockArgument argument : function.getArguments())
+    inputs.push_back(plan::TensorAttr::get(
+        argument.getType(), shapes->getShape(argument),
+        bool(function.getArgAttr(argument.getArgNumber(),
+                                 RocqDialect::weightAttrName))));
+  for (Value result : function.front().getTerminator()->getOperands())
+    outputs.push_back(
+        plan::TensorAttr::get(result.getType(), shapes->getShape(result)));
+
+  ImplicitLocOpBuilder builder(function.getLoc(), function);
+  auto kernels = gpu::GPUModuleOp::create(
+      builder, function.getName() == "kernels" ? "gpu_kernels" : "kernels");
+  auto plan = plan::ProgramOp::create(builder, function.getName(),
+                                      target.device.name, inputs, outputs);
+  ProgramBuilder program(target, *shapes, plan, kernels);
+  if (failed(FunctionLowering(function, program).run()))
+    return failure();
+  function.erase();
+  return success();
+}
+
+namespace {
+
+struct ConvertRocqToTilePass
+    : rocq::impl::ConvertRocqToTilePassBase<ConvertRocqToTilePass> {
+  void runOnOperation() override {
+    auto functions = llvm::to_vector(getOperation().getOps<func::FuncOp>());
+    if (functions.size() != 1) {
+      getOperation().emitError("expected one function, but found ")
+          << functions.size() << "; --rocq-select-entry picks one";
+      return signalPassFailure();
+    }
+    const Target *target = getTarget(functions.front());
+    if (!target || failed(convert(functions.front(), *target)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
