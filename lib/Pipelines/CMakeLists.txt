@@ -21,5 +21,7 @@ rocq_add_library(RocqPipelines MLIR
   LINK
   RocqBackend
   RocqPlanTransforms
+  RocqTileToGpu
+  RocqToTile
   RocqTransforms
 )

@@ -6,6 +6,7 @@
 
 #include "rocq/Pipelines/Pipelines.h"
 
+#include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
@@ -18,9 +19,11 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
+  pm.addPass(createFusePass());
 }
 
 void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(createConvertRocqToTilePass());
   pm.addPass(plan::createScheduleStreamsPass(
       {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,
        options.stagger}));
@@ -29,6 +32,7 @@ void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
 
 void rocq::buildTileToGpu(OpPassManager &pm) {
   pm.addPass(plan::createVerifySchedulePass());
+  pm.addPass(createConvertTileToGpuPass());
 }
 
 void rocq::buildGpuToHsaco(OpPassManager &pm, const CompileOptions &options) {

@@ -4,10 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
@@ -27,6 +29,7 @@ using namespace mlir;
 void rocq::registerDialects(DialectRegistry &registry) {
   registry.insert<RocqDialect>();
   registry.insert<plan::PlanDialect>();
+  registry.insert<tile::TileDialect>();
 
   registry
       .insert<amdgpu::AMDGPUDialect, arith::ArithDialect, func::FuncDialect,
@@ -37,6 +40,7 @@ void rocq::registerDialects(DialectRegistry &registry) {
 
 void rocq::registerPasses() {
   registerRocqPasses();
+  registerKernelPasses();
   plan::registerPlanPasses();
   registerPipelinePasses();
 }

@@ -59,8 +59,8 @@ Values rocq::applyElementwise(KernelBuilder &k, Operation *op,
           arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
     runs[1] = max(k.wrap(runs[1]), 1).get(k);
   return k
-      .OpBuilder::create(op->getLoc(), op->getName().getIdentifier(), runs, types,
-              op->getAttrs())
+      .OpBuilder::create(op->getLoc(), op->getName().getIdentifier(), runs,
+                         types, op->getAttrs())
       ->getResults();
 }
 
@@ -96,10 +96,11 @@ Reduction rocq::getReduction(KernelBuilder &k, linalg::LinalgOp op) {
     Values combined;
     // Flags such as `nsw` speak of the program's own order, and are dropped.
     for (auto [combiner, lhs, rhs] : llvm::zip(combiners, a, b))
-      combined.push_back(k.OpBuilder::create(combiner->getLoc(),
-                                  combiner->getName().getIdentifier(),
-                                  {lhs, rhs}, lhs.getType())
-                             ->getResult(0));
+      combined.push_back(
+          k.OpBuilder::create(combiner->getLoc(),
+                              combiner->getName().getIdentifier(), {lhs, rhs},
+                              lhs.getType())
+              ->getResult(0));
     return combined;
   };
   return reduction;
@@ -217,8 +218,9 @@ LogicalResult rocq::verifyNumbers(FusedOp group, const Shapes &shapes) {
       bool isSize = inner.getNumResults() == 1 &&
                     inner.getResult(0).getType().isIndex() &&
                     shapes.getSize(inner.getResult(0));
-      if (isa<linalg::YieldOp>(inner) ? failed(verifier.verifyOperands(&inner))
-                                      : !isSize && failed(verifier.verify(&inner)))
+      if (isa<linalg::YieldOp>(inner)
+              ? failed(verifier.verifyOperands(&inner))
+              : !isSize && failed(verifier.verify(&inner)))
         return failure();
     }
     if (structured.getNumReductionLoops() == 0)

@@ -65,7 +65,8 @@ Value Source::load(Int index, int step, int count, Int valid) const {
 
 /// Where the rows of the domain lead `position` and few elements follow each,
 /// the number of these leading axes.
-static std::optional<size_t> countRowAxes(Value tensor, ArrayRef<AffineExpr> shape,
+static std::optional<size_t> countRowAxes(Value tensor,
+                                          ArrayRef<AffineExpr> shape,
                                           ArrayRef<AffineExpr> position,
                                           Extent domain) {
   // Far more rows than a workgroup has still fit in one window.
@@ -137,7 +138,8 @@ Value rocq::loadAt(KernelBuilder &k, Value tensor, const Position &position,
   Int valid = dependsOn(0) || rowAxes ? place.valid : Int::getBool(true);
   if (!dependsOn(1)) {
     Value one = source.load(getIndex(0), 0, 1, valid);
-    return fromStored(k, vector::ExtractOp::create(k, one, 0), tensor.getType());
+    return fromStored(k, vector::ExtractOp::create(k, one, 0),
+                      tensor.getType());
   }
 
   int count =

@@ -258,8 +258,9 @@ plan::LaunchOp KernelBuilder::launch(ArrayRef<AffineExpr> grid) {
     kernel->setAttr(RocqDialect::reportAttrName, notes);
 
   StringRef name = program.addKernel(std::move(function));
-  auto launch = plan::LaunchOp::create(program.getBuilder(), getLoc(), name,
-                                       buffers, written, scalars, grid, threads);
+  auto launch =
+      plan::LaunchOp::create(program.getBuilder(), getLoc(), name, buffers,
+                             written, scalars, grid, threads);
   launch.setReportAttr(notes);
   for (auto [buffer, isWritten] : llvm::zip(buffers, written))
     if (isWritten && buffer.getDefiningOp<plan::PreparedOp>())

@@ -7,8 +7,8 @@
 #ifndef ROCQ_CONVERSION_ROCQTOTILE_KERNELBUILDER_H
 #define ROCQ_CONVERSION_ROCQTOTILE_KERNELBUILDER_H
 
-#include "Dialect/Tile/Utils/Int.h"
 #include "Conversion/RocqToTile/ProgramBuilder.h"
+#include "Dialect/Tile/Utils/Int.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
 namespace rocq {
@@ -17,7 +17,8 @@ namespace rocq {
 ///
 ///     KernelBuilder k(program, loc, "copy", /*threads=*/256);
 ///     Int start = wide(k.workgroup()) * 1024, rest = k.size(bytes) - start;
-///     Value dword = k.load(k.getI32Type(), k.window(k.read(from), start, rest),
+///     Value dword = k.load(k.getI32Type(), k.window(k.read(from), start,
+///     rest),
 ///                          k.thread() * 4);
 ///     k.store(dword, k.window(k.write(to), start, rest), k.thread() * 4);
 ///     k.launch({bytes.ceilDiv(1024)});
@@ -36,8 +37,8 @@ public:
 
   // Arguments and ids. They can be asked for anywhere, and used anywhere.
 
-  /// The pointer to a `!rocq_plan.buffer`. One that is only read must not change
-  /// while the kernel runs.
+  /// The pointer to a `!rocq_plan.buffer`. One that is only read must not
+  /// change while the kernel runs.
   mlir::Value read(mlir::Value buffer);
   mlir::Value write(mlir::Value buffer);
   /// A constant, or an i32 that the host computes; it must stay below 2^31.

@@ -24,7 +24,8 @@ SmallVector<StoragePart> rocq::getParts(Type type) {
 }
 
 int rocq::getElementBytes(Type type) {
-  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(), 8);
+  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
+                          8);
 }
 
 ProgramBuilder::ProgramBuilder(const Target &target, const Shapes &shapes,

@@ -1,4 +1,5 @@
-//===- ProgramBuilder.h - The buffers and kernels of one function -*- C++ -*-===//
+//===- ProgramBuilder.h - The buffers and kernels of one function -*- C++
+//-*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

@@ -100,12 +100,12 @@ Real Quantizer::getScaleValue(Int bits) const {
     return 1;
   case ScaleType::E8M0:
     // 2^-127 is subnormal, and the same bit turns infinity into NaN.
-    return Real::fromBits(bits << 23 |
-                          select((bits == 0) | (bits == 0xFF), 1 << 22, 0));
+    return Real::fromBits(
+        bits << 23 | select((bits == 0) | (bits == 0xFF), Int(1 << 22), 0));
   case ScaleType::E4M3: {
-    Value values = tile::DecodeOp::create(k, VectorType::get(8, k.getF32Type()),
-                                          Element::E4M3,
-                                          gather(k, {bits, Int(0)}).get(k));
+    Value values =
+        tile::DecodeOp::create(k, VectorType::get(8, k.getF32Type()),
+                               Element::E4M3, gather(k, {bits, Int(0)}).get(k));
     return Real(k, vector::ExtractOp::create(k, values, 0));
   }
   case ScaleType::F16:
@@ -155,7 +155,7 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     Int nearest = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
     scale = select(exact < 0x1p-6f, ceil(exact * 512).toSigned(), nearest);
   } else if (format.hasZeroPoints) {
-    constexpr int64_t limit = llvm::bit_cast<int32_t>(0x1p126f);
+    Int limit = Real(0x1p126f).getBits();
     Real above = Real::fromBits(min(amax, limit));
     Real below = Real::fromBits(min(k.wrap(range[1]), limit));
     scale = roundScaleUp((above + below) / largest);
@@ -210,8 +210,9 @@ Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
         format.element == Element::F16 ? k.getF16Type() : k.getBF16Type();
     return Real(k, reinterpret(k, run.data, half)).get(k);
   }
-  Real values(k, tile::DecodeOp::create(k, VectorType::get(count, k.getF32Type()),
-                                        format.element, run.data));
+  Real values(k,
+              tile::DecodeOp::create(k, VectorType::get(count, k.getF32Type()),
+                                     format.element, run.data));
   if (format.hasZeroPoints)
     values = values - Real::fromSigned(run.zeroPoint);
   return values.get(k);

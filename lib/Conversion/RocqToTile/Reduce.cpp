@@ -39,7 +39,8 @@ Values Reduction::acrossRun(KernelBuilder &k, Values runs) const {
 /// Lanes exchange whole dwords, so a number travels as an i32 or an i64.
 static Int toCarrier(KernelBuilder &k, Value number) {
   unsigned width = number.getType().getIntOrFloatBitWidth();
-  Value bits = k.createOrFold<arith::BitcastOp>(k.getIntegerType(width), number);
+  Value bits =
+      k.createOrFold<arith::BitcastOp>(k.getIntegerType(width), number);
   return resize(k.wrap(bits), std::max(width, 32u));
 }
 

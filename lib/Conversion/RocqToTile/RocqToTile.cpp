@@ -32,7 +32,8 @@ using namespace rocq;
 
 static LogicalResult verifyTensor(Value tensor, const Shapes &shapes) {
   auto plain = dyn_cast<RankedTensorType>(tensor.getType());
-  if (plain && (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
+  if (plain &&
+      (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
     return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
            << plain << ": the elements must be f16, bf16, f32, f64, i1, i8, "
            << "i16, i32 or i64, with no encoding";
@@ -82,7 +83,8 @@ static LogicalResult verifySignature(func::FuncOp function) {
     if (!isTensor(type))
       return function.emitOpError("must take and return ranked tensors, not ")
              << type
-             << (type.isIntOrFloat() ? "; a tensor of rank 0 holds a number" : "");
+             << (type.isIntOrFloat() ? "; a tensor of rank 0 holds a number"
+                                     : "");
   return success();
 }
 
@@ -166,7 +168,8 @@ void FunctionLowering::bindSignature() {
       Value buffer =
           plan::ResultOp::create(builder, end->getLoc(), index, number);
       Part origin{result, part};
-      while (origin.first.getDefiningOp() && isView(origin.first.getDefiningOp()))
+      while (origin.first.getDefiningOp() &&
+             isView(origin.first.getDefiningOp()))
         origin = getViewed(origin);
       if (!origin.first.getDefiningOp<FusedOp>() ||
           !resultBuffers.try_emplace(origin, buffer).second)

@@ -29,8 +29,9 @@ RunNeeds rocq::getRunNeeds(ProgramBuilder &program, FusedOp group) {
   for (Operation &op : group.getBody()->without_terminator()) {
     if (getKind(&op) != OpKind::Conversion)
       continue;
-    Format format = getFormatOf(
-        isa<DequantizeOp>(op) ? op.getOperand(0).getType() : op.getResult(0).getType());
+    Format format =
+        getFormatOf(isa<DequantizeOp>(op) ? op.getOperand(0).getType()
+                                          : op.getResult(0).getType());
     if (format.blockColumns == Format::whole)
       continue;
     needs.maxLength = std::min(needs.maxLength, format.blockColumns);
@@ -52,7 +53,8 @@ RowEmitter::RowEmitter(KernelBuilder &k, FusedOp group, const RunPlace &place)
       numbers(k) {}
 
 static Value getZero(KernelBuilder &k, Type type) {
-  return arith::ConstantOp::create(k, k.getZeroAttr(getElementTypeOrSelf(type)));
+  return arith::ConstantOp::create(k,
+                                   k.getZeroAttr(getElementTypeOrSelf(type)));
 }
 
 //===----------------------------------------------------------------------===//
@@ -116,8 +118,8 @@ Value RowEmitter::computeIndex(AffineExpr index) {
   Int column = place.column;
   if (index.isFunctionOfDim(1)) {
     auto steps = llvm::to_vector(llvm::seq<int32_t>(place.length));
-    column =
-        column + k.wrap(arith::ConstantOp::create(k, k.getI32VectorAttr(steps)));
+    column = column +
+             k.wrap(arith::ConstantOp::create(k, k.getI32VectorAttr(steps)));
   }
   return k.i64(k.evaluate(index, {place.row, column}));
 }
@@ -235,10 +237,10 @@ Value RowEmitter::getQuantizeInput(QuantizeOp op) {
   int blockColumns = op.getType().getFormat().blockColumns;
   AffineExpr columns = access.domain.columns;
   bool wasLoaded = (!source || source->getParentOp() != group) && columns != 1;
-  bool endsWithBlock =
-      blockColumns != Format::whole && columns.isMultipleOf(blockColumns) &&
-      getRunNeeds(k.getProgram(), group).paddedColumns <=
-          getConstant(columns).value_or(0);
+  bool endsWithBlock = blockColumns != Format::whole &&
+                       columns.isMultipleOf(blockColumns) &&
+                       getRunNeeds(k.getProgram(), group).paddedColumns <=
+                           getConstant(columns).value_or(0);
   if (wasLoaded || endsWithBlock)
     return run;
   return fillPastEnd(k, run, getZero(k, run.getType()), columns, place);
@@ -266,7 +268,8 @@ QuantizedRun RowEmitter::quantize(QuantizeOp op) {
 
 QuantizedRun RowEmitter::sparsify(SparsifyOp op) {
   QuantizedRun dense = getQuantized(op.getInput());
-  Value mask = op.getMask() ? (k.wrap(getRun(op.getMask())) != 0).get(k) : Value();
+  Value mask =
+      op.getMask() ? (k.wrap(getRun(op.getMask())) != 0).get(k) : Value();
   return sparsifyRun(k, op.getType().getFormat(), dense, mask,
                      access.domain.columns, place);
 }

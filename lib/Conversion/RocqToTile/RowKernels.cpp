@@ -40,8 +40,8 @@ struct RowTiling {
 static RowTiling chooseTiling(ProgramBuilder &program, FusedOp group) {
   Block &body = *group.getBody();
   RunNeeds needs = getRunNeeds(program, group);
-  bool needsTotals = llvm::any_of(llvm::make_pointer_range(body),
-                                  RowEmitter::needsRowTotal);
+  bool needsTotals =
+      llvm::any_of(llvm::make_pointer_range(body), RowEmitter::needsRowTotal);
   bool converts = llvm::any_of(
       body, [](Operation &op) { return getKind(&op) == OpKind::Conversion; });
   AffineExpr columns = getDomain(program.getShapes(), group).columns;
@@ -89,7 +89,8 @@ static std::string getKernelName(FusedOp group) {
     if (getKind(&op) != OpKind::Conversion)
       continue;
     words.insert(op.getName().stripDialect());
-    Value quantized = isa<DequantizeOp>(op) ? op.getOperand(0) : op.getResult(0);
+    Value quantized =
+        isa<DequantizeOp>(op) ? op.getOperand(0) : op.getResult(0);
     Format last = getFormatOf(quantized.getType());
     format = "_" + (findPreset(last.str()) ? last.str()
                                            : getInfo(last.element).name.str());
@@ -114,9 +115,9 @@ static void emitInRegisters(KernelBuilder &k, FusedOp group,
   RowEmitter emitter(k, group, place);
   for (Operation &op : *group.getBody())
     if (RowEmitter::needsRowTotal(&op))
-      emitter.bindRowTotal(&op, RowEmitter::getRowReduction(k, &op).acrossLanes(
-                                    k, emitter.getRowShare(&op),
-                                    place.lanesPerRow));
+      emitter.bindRowTotal(&op,
+                           RowEmitter::getRowReduction(k, &op).acrossLanes(
+                               k, emitter.getRowShare(&op), place.lanesPerRow));
   emitter.storeResults();
 }
 

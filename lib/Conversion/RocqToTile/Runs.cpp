@@ -52,8 +52,8 @@ RunAccess::RunAccess(KernelBuilder &k, Value pointer, Value tensor,
   Int stride = k.size(rowBytes);
   Int skipped = wide(place.baseColumn / place.length) * runBytes;
   Int start = wide(place.baseRow) * stride + skipped;
-  window = k.window(pointer, start,
-                    wide(k.scalar(extent.rows)) * stride - start);
+  window =
+      k.window(pointer, start, wide(k.scalar(extent.rows)) * stride - start);
 
   Int inRow = (place.column - place.baseColumn) / place.length * runBytes;
   Int offset = (place.row - place.baseRow) * narrow(stride) + inRow;
@@ -71,7 +71,8 @@ RunAccess::RunAccess(KernelBuilder &k, Value pointer, Value tensor,
       Int rest = narrow(min(stride - skipped, tile::maxWindowBytes));
       masked = k.mask(offset, inside & (inRow + first < rest));
     }
-    pieces.push_back({first, std::min(widest, runBytes - first), masked + first});
+    pieces.push_back(
+        {first, std::min(widest, runBytes - first), masked + first});
   }
 }
 
@@ -133,7 +134,8 @@ Value rocq::toStored(KernelBuilder &k, Value elements) {
 static RunAccess accessPlain(KernelBuilder &k, Value pointer, Value tensor,
                              const RunPlace &place) {
   int bytes = getElementBytes(tensor.getType());
-  return RunAccess(k, pointer, tensor, k.getProgram().getColumns(tensor) * bytes,
+  return RunAccess(k, pointer, tensor,
+                   k.getProgram().getColumns(tensor) * bytes,
                    place.length * bytes, place);
 }
 
@@ -286,10 +288,9 @@ void rocq::storeQuantizedRun(KernelBuilder &k, Value tensor,
                              bool withScales) {
   Storage storage = k.getProgram().getStorage(tensor);
   if (storage.packed)
-    return storePacked(k, *storage.packed, place.baseRow, place.row,
-                       place.column, run,
-                       place.valid &
-                           (place.column < storage.packed->paddedColumns));
+    return storePacked(
+        k, *storage.packed, place.baseRow, place.row, place.column, run,
+        place.valid & (place.column < storage.packed->paddedColumns));
 
   auto type = cast<QuantizedType>(tensor.getType());
   Format format = type.getFormat();

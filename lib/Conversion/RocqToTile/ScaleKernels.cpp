@@ -79,8 +79,8 @@ ScaleSearch::ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor)
   auto roundUp = [](int64_t count, int64_t most) {
     return std::clamp<int64_t>(llvm::PowerOf2Ceil(count), 1, most);
   };
-  lanesPerRow = columns ? roundUp(llvm::divideCeil(*columns, length), threads)
-                        : threads;
+  lanesPerRow =
+      columns ? roundUp(llvm::divideCeil(*columns, length), threads) : threads;
   constexpr int64_t valuesPerWorkgroup = 8 * threads * length;
   if (rows && columns)
     sharers = roundUp(*rows * *columns / valuesPerWorkgroup, 1024);
@@ -97,7 +97,8 @@ Values ScaleSearch::sweep(KernelBuilder &k, Int block, Int sharer) const {
   width = min(width, k.scalar(matrix.columns) - left);
   top = top + blockRow / k.scalar(down) * k.scalar(matrix.rows);
 
-  int rowsPerStep = threads / lanesPerRow, columnsPerStep = lanesPerRow * length;
+  int rowsPerStep = threads / lanesPerRow,
+      columnsPerStep = lanesPerRow * length;
   Int stepsAcross = ceilDiv(width, columnsPerStep);
   Int steps = ceilDiv(height, rowsPerStep) * stepsAcross;
   Quantizer quantizer = getQuantizer(k);

@@ -85,7 +85,8 @@ Value Codec::pad(Value vector, int64_t length) {
   auto type = cast<VectorType>(vector.getType());
   if (type.getNumElements() == length)
     return vector;
-  auto rest = type.clone(length - type.getNumElements());
+  auto rest =
+      VectorType::get(length - type.getNumElements(), type.getElementType());
   Value zeros = arith::ConstantOp::create(*this, getZeroAttr(rest));
   return concatenate(*this, {vector, zeros});
 }
@@ -145,10 +146,9 @@ Int Codec::encodeThroughBytes(Real x) {
     bool high = first % 4 != 0;
     if (!high)
       dwords.push_back(getPoison(getI32Type()));
-    dwords.back() =
-        call("cvt.pk." + getByteName() + ".f32", getI32Type(),
-             {extract(values, first), extract(values, first + 1), dwords.back(),
-              Int::getBool(high).get(*this)});
+    dwords.back() = call("cvt.pk." + getByteName() + ".f32", getI32Type(),
+                         {extract(values, first), extract(values, first + 1),
+                          dwords.back(), Int::getBool(high).get(*this)});
   }
   Int bytes(*this, concatenate(*this, dwords));
   if (isNativeByte())
@@ -210,8 +210,8 @@ Value Codec::encode(EncodeOp op) {
   if (!info.isFloat())
     return encodeInteger(x).get(*this);
   // OCP has a NaN where FNUZ has its largest value.
-  bool fitsByte = info.mantissaBits > 1 &&
-                  (element != Element::E4M3FNUZ || isNativeByte());
+  bool fitsByte =
+      info.mantissaBits > 1 && (element != Element::E4M3FNUZ || isNativeByte());
   return (fitsByte ? encodeThroughBytes(x) : encodeFloat(x)).get(*this);
 }
 
@@ -237,9 +237,9 @@ Value Codec::decodeScaled(Int dwords) {
 Value Codec::decodeBytes(Int dwords) {
   SmallVector<Value> pairs;
   for (int64_t half = 0; half < count / 2; ++half)
-    pairs.push_back(call(
-        "cvt.pk.f32." + getByteName(), VectorType::get(2, getF32Type()),
-        {dwords[half / 2].get(*this), Int::getBool(half % 2).get(*this)}));
+    pairs.push_back(
+        call("cvt.pk.f32." + getByteName(), VectorType::get(2, getF32Type()),
+             {dwords[half / 2].get(*this), Int::getBool(half % 2).get(*this)}));
   return concatenate(*this, pairs);
 }
 

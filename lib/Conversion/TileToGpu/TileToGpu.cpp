@@ -58,7 +58,7 @@ static LogicalResult lowerWindow(WindowOp op, PatternRewriter &rewriter,
   Int size(b, op.getSize());
   Int high = narrow(size >> 32);
   Int clamped = select(high == 0, min(narrow(size), maxWindowBytes),
-                       select(high >> 31 == 0, Int(maxWindowBytes), 0));
+                       select((high >> 31) == 0, Int(maxWindowBytes), 0));
   Value base =
       addBytes(b, op.getBase(), op.getOffset(), LLVM::GEPNoWrapFlags::none);
   Value stride = Int::getConstant(0, 16).get(b);
@@ -108,7 +108,8 @@ static LogicalResult lowerStore(StoreOp op, PatternRewriter &rewriter,
                                 const Chip &chip) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Value value = op.getValue();
-  SmallVector<Value> operands{bitcast(b, value, getCarrier(b, value.getType()))};
+  SmallVector<Value> operands{
+      bitcast(b, value, getCarrier(b, value.getType()))};
   operands.append(getBufferOperands(b, op, chip));
   rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferStoreOp>(op, TypeRange(),
                                                           operands);

@@ -5,6 +5,11 @@ rocq_add_library(RocqDialect MLIR
   LINK RocqNumerics RocqTarget)
 
 rocq_add_library(RocqTransforms MLIR
+  Transforms/Fuse.cpp
+  Transforms/Group.cpp
+  Transforms/Positions.cpp
   Transforms/SelectEntry.cpp
   Transforms/SetTarget.cpp
+  Transforms/Shapes.cpp
+  Transforms/Untangle.cpp
   LINK RocqDialect)

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Ops are visited from the last to the first. Each joins the earliest group that
-// uses it, or starts one. A group stands where its last op stood, so every use
-// stays after its definition and no cycle can form.
+// Ops are visited from the last to the first. Each joins the earliest group
+// that uses it, or starts one. A group stands where its last op stood, so every
+// use stays after its definition and no cycle can form.
 //
 //===----------------------------------------------------------------------===//
 
@@ -122,9 +122,8 @@ bool Fuser::tryMerge(Operation *op, Place early, Place late,
         return false;
 
   llvm::append_range(ops, groups.at(early).getOps());
-  llvm::sort(ops, [](Operation *a, Operation *b) {
-    return b->isBeforeInBlock(a);
-  });
+  llvm::sort(ops,
+             [](Operation *a, Operation *b) { return b->isBeforeInBlock(a); });
   Group merged(shapes);
   for (Operation *member : ops) {
     bool isStored = llvm::any_of(getUserPlaces(member), [&](Place user) {
@@ -167,7 +166,8 @@ void Fuser::wrap(const Group &group, Place place) {
 
   auto builder = OpBuilder::atBlockEnd(&body);
   Location location = group.getOps().front()->getLoc();
-  auto fused = FusedOp::create(builder, location, ValueRange(stored).getTypes());
+  auto fused =
+      FusedOp::create(builder, location, ValueRange(stored).getTypes());
   for (auto [inner, outer] : llvm::zip(stored, fused.getResults()))
     inner.replaceUsesWithIf(outer, isOutside);
   for (Operation *op : llvm::reverse(group.getOps()))

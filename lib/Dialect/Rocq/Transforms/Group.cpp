@@ -30,7 +30,7 @@ bool rocq::readsElements(OpOperand &operand) {
          (!structured || structured.payloadUsesValueFromOperand(&operand));
 }
 
-static ScaleReach getScaleReach(Operation *op) {
+static ScaleReach getReach(Operation *op) {
   auto quantize = dyn_cast<QuantizeOp>(op);
   return quantize ? getScaleReach(quantize.getType().getFormat())
                   : ScaleReach::Lanes;
@@ -39,7 +39,7 @@ static ScaleReach getScaleReach(Operation *op) {
 /// Whether `op` is more than a product's epilogue can do.
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
-         getScaleReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
+         getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
 
@@ -62,14 +62,15 @@ bool Group::admits(Operation *op, const Access &access,
   case OpKind::None:
     return false;
   case OpKind::Reshape:
-    return !isStored && access.getOperandPosition(op->getOpOperand(0), position);
+    return !isStored &&
+           access.getOperandPosition(op->getOpOperand(0), position);
   case OpKind::Map:
     // What is read at other positions may not be covered, or more than once.
     return !isStored || isOwn || isPerRow;
   case OpKind::Reduction:
     return isPerRow && getDomain(*shapes, op) == access.domain;
   case OpKind::Conversion:
-    return isOwn && (ops.empty() || getScaleReach(op) != ScaleReach::Tensor);
+    return isOwn && (ops.empty() || getReach(op) != ScaleReach::Tensor);
   case OpKind::Product:
     return isOwn && !hasRowOp &&
            (products.empty() ||
@@ -119,7 +120,7 @@ bool Group::tryAdd(Operation *op, bool isStored) {
   if (kind == OpKind::Product)
     products.push_back(cast<ProductOpInterface>(op));
   hasRowOp |= isRowOp(op);
-  isClosed = kind == OpKind::Alone || getScaleReach(op) == ScaleReach::Tensor;
+  isClosed = kind == OpKind::Alone || getReach(op) == ScaleReach::Tensor;
   return true;
 }
 

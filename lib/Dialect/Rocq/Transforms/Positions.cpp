@@ -20,7 +20,8 @@ static bool writesEachElementOnce(linalg::LinalgOp op) {
     if (op.getMatchingIndexingMap(&init) != map)
       return false;
   for (auto [loop, iterator] : llvm::enumerate(op.getIteratorTypesArray()))
-    if (map.isFunctionOfDim(loop) != linalg::isParallelIterator(iterator))
+    if (map.isFunctionOfDim(loop) !=
+        (iterator == utils::IteratorType::parallel))
       return false;
   return map.isProjectedPermutation(/*allowZeroInResults=*/true) &&
          llvm::all_of(llvm::seq(op.getNumLoops()), [&](unsigned loop) {

@@ -14,6 +14,8 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace rocq;
 
@@ -24,7 +26,9 @@ std::optional<int64_t> rocq::getConstant(AffineExpr size) {
 }
 
 AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
-  SmallVector<AffineExpr> pending(sizes), factors;
+  SmallVector<AffineExpr> pending(sizes);
+  // By the number of the symbol, and what is no symbol last.
+  std::multimap<unsigned, AffineExpr> factors;
   int64_t constant = 1;
   while (!pending.empty()) {
     AffineExpr size = pending.pop_back_val();
@@ -34,18 +38,12 @@ AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
     } else if (std::optional<int64_t> value = getConstant(size)) {
       constant *= *value;
     } else {
-      factors.push_back(size);
+      auto symbol = dyn_cast<AffineSymbolExpr>(size);
+      factors.emplace(symbol ? symbol.getPosition() : ~0u, size);
     }
   }
-  auto getRank = [](AffineExpr factor) {
-    auto symbol = dyn_cast<AffineSymbolExpr>(factor);
-    return symbol ? symbol.getPosition() : ~0u;
-  };
-  llvm::stable_sort(factors, [&](AffineExpr a, AffineExpr b) {
-    return getRank(a) < getRank(b);
-  });
   AffineExpr product = getAffineConstantExpr(1, context);
-  for (AffineExpr factor : factors)
+  for (AffineExpr factor : llvm::make_second_range(factors))
     product = product * factor;
   return product * constant;
 }
@@ -356,9 +354,9 @@ LogicalResult ShapeInference::infer(Operation *op) {
         return define(empty, getSizes(empty.getMixedSizes()));
       })
       .Case([&](tensor::SplatOp splat) {
-        return define(splat, getSizes(getMixedValues(splat.getType().getShape(),
-                                                     splat.getDynamicSizes(),
-                                                     context)));
+        return define(
+            splat, getSizes(getMixedValues(splat.getType().getShape(),
+                                           splat.getDynamicSizes(), context)));
       })
       .Case([&](tensor::ExtractSliceOp slice) {
         Shape shape;

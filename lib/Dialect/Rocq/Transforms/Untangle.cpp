@@ -58,8 +58,8 @@ Value SizeBuilder::getIndex(AffineExpr size) {
     Value lhs = getIndex(binary.getLHS()), rhs = getIndex(binary.getRHS());
     if (!lhs || !rhs)
       return {};
-    AffineExpr right = getConstant(binary.getRHS()) ? binary.getRHS()
-                                                    : getAffineSymbolExpr(1);
+    AffineExpr right =
+        getConstant(binary.getRHS()) ? binary.getRHS() : getAffineSymbolExpr(1);
     AffineExpr step =
         getAffineBinaryOpExpr(size.getKind(), getAffineSymbolExpr(0), right);
     return indices[size] = affine::AffineApplyOp::create(

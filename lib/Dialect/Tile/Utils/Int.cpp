@@ -207,7 +207,8 @@ Int rocq::operator*(Int a, Int b) {
   return both.emit<arith::MulIOp>(noWrap);
 }
 
-// A constant divisor of zero comes from an empty tensor, whose lanes are masked.
+// A constant divisor of zero comes from an empty tensor, whose lanes are
+// masked.
 
 Int rocq::operator/(Int a, Int b) {
   Operands both(a, b);
@@ -321,7 +322,8 @@ Int rocq::select(Int condition, Int a, Int b) {
 }
 
 Int rocq::packFields(Int fields, int bits) {
-  SmallVector<Int> dwords(llvm::divideCeilSigned(fields.getLength() * bits, 32));
+  SmallVector<Int> dwords(
+      llvm::divideCeilSigned(fields.getLength() * bits, 32));
   for (int64_t index = 0; index < fields.getLength(); ++index) {
     int64_t dword = index * bits / 32, shift = index * bits % 32;
     Int field = fields[index];

@@ -81,8 +81,8 @@ Int resize(Int a, unsigned width);
 inline Int wide(Int a) { return resize(a, 64); }
 inline Int narrow(Int a) { return resize(a, 32); }
 
-/// A vector of `length` copies of a scalar. A vector stays as it is, and so does
-/// anything if `length` is 0.
+/// A vector of `length` copies of a scalar. A vector stays as it is, and so
+/// does anything if `length` is 0.
 mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                       int64_t length);
 

@@ -1,0 +1,1 @@
+rocq_tablegen(KernelPasses.td KernelPasses.h.inc "-gen-pass-decls -name Kernel")
