@@ -48,39 +48,41 @@ Reduction Quantizer::getUnion() const {
   return largest;
 }
 
-Int Quantizer::measureMagnitude(Value run) const {
+/// The f32 bits of the largest magnitudes above and below zero. A float's bits
+/// are largest as a signed integer on the one side, and as an unsigned one on
+/// the other, so no element needs a mask, and halves are compared in pairs.
+static std::pair<Int, Int> measureSides(KernelBuilder &k, Value run) {
   Type element = getElementTypeOrSelf(run);
-  if (element.isF32() && k.getTarget().chip.has(Feature::Maximum3)) {
+  unsigned width = element.getIntOrFloatBitWidth();
+  Value bits = reinterpret(k, run, k.getIntegerType(width));
+  Int sign = Int::getConstant(int64_t(1) << (width - 1), width);
+  Value top = getMaximum<arith::MaxSIOp>(k).acrossRun(k, {bits})[0];
+  Int above = k.wrap(arith::MaxSIOp::create(k, top, resize(0, width).get(k)));
+  Int below = max(getLargest(k, k.wrap(bits)), sign) ^ sign;
+  auto widen = [&](Int magnitude) {
+    if (!element.isF16())
+      return narrow(magnitude) << (32 - width);
+    return Real(k, arith::BitcastOp::create(k, element, magnitude.get(k)))
+        .getBits();
+  };
+  return {widen(above), widen(below)};
+}
+
+Values Quantizer::measure(Value run) const {
+  if (!format.hasZeroPoints && getElementTypeOrSelf(run).isF32() &&
+      k.getTarget().chip.has(Feature::Maximum3)) {
     // A chain, unlike a tree, takes in two values with each instruction.
     Value magnitudes = abs(Real(k, run)).get(k);
     Value largest = vector::ExtractOp::create(k, magnitudes, 0);
     for (int64_t index = 1; index < k.wrap(run).getLength(); ++index)
       largest = arith::MaximumFOp::create(
           k, largest, vector::ExtractOp::create(k, magnitudes, index));
-    return Real(k, largest).getBits() & magnitudeMask;
+    return {k.i32(Real(k, largest).getBits() & magnitudeMask)};
   }
-  if (element.isF32())
-    return getLargest(k, Real(k, run).getBits() & magnitudeMask);
-
-  // Halves are compared in pairs, as they came from memory.
-  Int pairs = k.wrap(reinterpret(k, run, k.getI32Type())) & 0x7FFF7FFF;
-  Int largest =
-      getLargest(k, k.wrap(reinterpret(k, pairs.get(k), k.getI16Type())));
-  if (element.isBF16())
-    return narrow(largest) << 16;
-  return Real(k, arith::BitcastOp::create(k, element, largest.get(k)))
-      .getBits();
-}
-
-Values Quantizer::measure(Value run) const {
-  if (!format.hasZeroPoints)
-    return {k.i32(measureMagnitude(run))};
-  // Negative numbers are the largest as unsigned integers.
-  auto measureBelow = [&](Int bits) {
-    return k.i32(max(getLargest(k, bits), 0x80000000) & magnitudeMask);
-  };
-  Int bits = Real(k, run).getBits();
-  return {measureBelow(bits ^ 0x80000000), measureBelow(bits)};
+  auto [above, below] = measureSides(k, run);
+  if (format.hasZeroPoints)
+    return {k.i32(above), k.i32(below)};
+  return {k.i32(max(above, below))};
 }
 
 Values Quantizer::measureFinite(Value run) const {

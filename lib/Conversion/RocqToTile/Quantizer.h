@@ -44,7 +44,6 @@ public:
   mlir::Value decode(const QuantizedRun &run, int count) const;
 
 private:
-  Int measureMagnitude(mlir::Value run) const;
   Int roundScaleUp(Real scale) const;
   Real getScaleValue(Int bits) const;
   int64_t getNanScale() const;

@@ -7,6 +7,7 @@
 #include "Conversion/RocqToTile/RowKernels.h"
 
 #include "Conversion/RocqToTile/RowEmitter.h"
+#include "rocq/Target/CostModel.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -19,6 +20,8 @@ using namespace rocq;
 using Values = KernelBuilder::Values;
 
 constexpr int usualThreads = 256;
+/// What the cost of a launch assumes for a dynamic dimension.
+constexpr int64_t usualSize = 512;
 
 namespace {
 
@@ -222,5 +225,17 @@ void rocq::copyBuffer(ProgramBuilder &program, Location location, Value from,
 
 void rocq::launchStreaming(KernelBuilder &k, AffineExpr workgroups,
                            AffineExpr bytes) {
-  k.launch(workgroups);
+  auto getUsual = [&](AffineExpr size) {
+    size.walk([&](AffineExpr part) {
+      if (isa<AffineSymbolExpr>(part))
+        size = size.replace(part, k.getAffineConstantExpr(usualSize));
+    });
+    return getConstant(size).value_or(0);
+  };
+  const Target &target = k.getTarget();
+  int64_t waves = getUsual(workgroups) * (k.getThreads() / k.getWaveSize());
+  double slots = target.device.computeUnits * Chip::simdsPerUnit;
+  k.launch(workgroups)
+      .setCost(estimateStreaming(target, getUsual(bytes)), waves,
+               std::min(1.0, waves / slots));
 }

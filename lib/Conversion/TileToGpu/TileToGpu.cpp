@@ -54,10 +54,11 @@ static Value addBytes(ImplicitLocOpBuilder &b, Value pointer, Value bytes,
 static LogicalResult lowerWindow(WindowOp op, PatternRewriter &rewriter,
                                  const Chip &chip) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  // The scalar unit has no ordered comparison of 64 bits.
-  Int size(b, op.getSize());
-  Int high = narrow(size >> 32);
-  Int clamped = select(high == 0, min(narrow(size), maxWindowBytes),
+  // The scalar unit has no ordered comparison of 64 bits, and LLVM would make
+  // one of a shift.
+  Int size(b, reinterpret(b, op.getSize(), b.getI32Type()));
+  Int low = size[0], high = size[1];
+  Int clamped = select(high == 0, min(low, maxWindowBytes),
                        select((high >> 31) == 0, Int(maxWindowBytes), 0));
   Value base =
       addBytes(b, op.getBase(), op.getOffset(), LLVM::GEPNoWrapFlags::none);
