@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "rocq/CodeObject/Plan.h"
+#include "rocq/CodeObject/PeerMemory.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -35,7 +36,14 @@ Size Plan::Part::bytes() const {
   return {Size::Operator::Mul, std::move(factors)};
 }
 
+unsigned Plan::ranks() const {
+  auto isPeer = [](const Buffer &buffer) { return buffer.kind == Kind::Peer; };
+  return std::max<unsigned>(count_if(buffers, isPeer), 1);
+}
+
 Size Plan::bytesOf(const Buffer &buffer) const {
+  if (buffer.kind == Kind::Peer)
+    return static_cast<int64_t>(sizeof(peer::Memory));
   if (buffer.kind == Kind::Argument)
     return arguments[buffer.index].parts[buffer.part].bytes();
   if (buffer.kind == Kind::Result)
@@ -53,6 +61,8 @@ std::string Plan::nameOf(uint32_t position) const {
     return formatv("workspace {0}", position);
   if (buffer.kind == Kind::Prepared)
     return formatv("prepared {0}", position);
+  if (buffer.kind == Kind::Peer)
+    return formatv("peer {0}", buffer.index);
   bool isArgument = buffer.kind == Kind::Argument;
   const Tensor &tensor = (isArgument ? arguments : results)[buffer.index];
   std::string name =
@@ -87,13 +97,14 @@ private:
                      bool prepares) const;
 
   const Plan &plan;
+  unsigned ranks;
   Symbols ofArguments, ofWeights;
   std::set<std::tuple<Kind, uint32_t, uint32_t>> namedParts;
 };
 
 } // namespace
 
-Verifier::Verifier(const Plan &plan) : plan(plan) {
+Verifier::Verifier(const Plan &plan) : plan(plan), ranks(plan.ranks()) {
   for (const Plan::Tensor &tensor : plan.arguments) {
     for (const Size &size : tensor.shape) {
       if (std::optional<unsigned> symbol = size.asSymbol()) {
@@ -139,6 +150,10 @@ Error Verifier::verifyBuffer(const Plan::Buffer &buffer, size_t position) {
     if (!namedParts.emplace(buffer.kind, buffer.index, buffer.part).second)
       return invalid("two buffers name {0}", plan.nameOf(position));
   }
+  if (buffer.kind == Kind::Peer &&
+      (!peer::isRankCount(ranks) || buffer.index >= ranks ||
+       !namedParts.emplace(buffer.kind, buffer.index, 0).second))
+    return invalid("it must name each peer of 2, 4 or 8 ranks once");
   bool isPrepared = buffer.kind == Kind::Prepared;
   if (!isKnown(buffer.bytes, isPrepared ? ofWeights : ofArguments))
     return invalid("the size of buffer {0} uses a symbol that no {1} defines",
@@ -153,7 +168,7 @@ Error Verifier::verifyAccess(const Plan::Access &access, bool prepares,
                    access.buffer, plan.buffers.size());
   const Plan::Buffer &buffer = plan.buffers[access.buffer];
   bool isPerCall =
-      buffer.kind == Kind::Result || buffer.kind == Kind::Workspace;
+      is_contained({Kind::Result, Kind::Workspace, Kind::Peer}, buffer.kind);
   if (access.written && !(prepares ? buffer.kind == Kind::Prepared : isPerCall))
     return invalid("{0} may not write {1}", name, plan.nameOf(access.buffer));
   if (prepares && (isPerCall || (buffer.kind == Kind::Argument &&

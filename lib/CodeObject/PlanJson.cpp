@@ -13,8 +13,8 @@ using namespace llvm;
 using rocq::Plan;
 using Kind = Plan::Buffer::Kind;
 
-static constexpr std::array<StringLiteral, 5> kindNames = {
-    "argument", "result", "constant", "workspace", "prepared"};
+static constexpr std::array<StringLiteral, 6> kindNames = {
+    "argument", "result", "constant", "workspace", "prepared", "peer"};
 
 //===----------------------------------------------------------------------===//
 // Writing
@@ -50,6 +50,8 @@ static json::Value toJSON(const Plan::Buffer &buffer) {
     object["part"] = buffer.part;
   } else if (buffer.kind == Kind::Constant) {
     object["data"] = encodeBase64(buffer.data);
+  } else if (buffer.kind == Kind::Peer) {
+    object["distance"] = buffer.index;
   } else {
     object["bytes"] = buffer.bytes;
   }
@@ -205,6 +207,8 @@ static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
   if (buffer.kind == Kind::Argument || buffer.kind == Kind::Result)
     return mapIndex(mapper, "index", buffer.index) &&
            mapIndex(mapper, "part", buffer.part);
+  if (buffer.kind == Kind::Peer)
+    return mapIndex(mapper, "distance", buffer.index);
   if (buffer.kind != Kind::Constant)
     return mapper.map("bytes", buffer.bytes) &&
            mapper.mapOptional("zeroed", buffer.zeroed);

@@ -56,11 +56,13 @@ struct Plan {
       Result,
       Constant,
       Workspace,
-      Prepared
+      Prepared,
+      Peer
     };
 
     Kind kind = Kind::Workspace;
-    /// Of an argument or a result: which tensor, and which of its parts.
+    /// Of an argument or a result: which tensor, and which of its parts. Of
+    /// peer memory: how many ranks after this one its owner comes.
     uint32_t index = 0;
     uint32_t part = 0;
     /// Of a workspace or a prepared buffer.
@@ -136,6 +138,8 @@ struct Plan {
   /// Checks that each launch suits the kernel that it names.
   llvm::Error verifyKernels(const CodeObject &object) const;
 
+  /// The devices that run the plan together: 1 unless it has collectives.
+  unsigned ranks() const;
   Size bytesOf(const Buffer &buffer) const;
   /// Such as "argument 1 scales" or "workspace 4".
   std::string nameOf(uint32_t buffer) const;

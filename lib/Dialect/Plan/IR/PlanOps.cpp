@@ -187,8 +187,9 @@ static LogicalResult verifyPart(PartOp op, size_t count,
 static LogicalResult verifyAccesses(ProgramOp program, LaunchOp launch) {
   for (auto [i, buffer] : llvm::enumerate(launch.getBuffers())) {
     Operation *source = buffer.getDefiningOp();
-    bool writable = launch.getPrepare() ? isa<PreparedOp>(source)
-                                        : isa<ResultOp, WorkspaceOp>(source);
+    bool writable = launch.getPrepare()
+                        ? isa<PreparedOp>(source)
+                        : isa<ResultOp, WorkspaceOp, PeerOp>(source);
     if (launch.getWritten()[i] && !writable)
       return launch.emitOpError("may not write buffer #")
              << i << ", which is a " << source->getName();

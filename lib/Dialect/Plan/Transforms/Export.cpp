@@ -213,6 +213,8 @@ LogicalResult Exporter::addBuffer(Operation *op) {
   if (auto prepared = dyn_cast<PreparedOp>(op))
     add(prepared, {.kind = Kind::Prepared,
                    .bytes = toSize(prepared.getBytes().getValue())});
+  if (auto peer = dyn_cast<PeerOp>(op))
+    add(peer, {.kind = Kind::Peer, .index = peer.getDistance()});
   if (auto constant = dyn_cast<plan::ConstantOp>(op)) {
     // The rest of the limit is for Base64 and the launches.
     constexpr size_t limit = Plan::maxBytes / 2;

@@ -213,6 +213,21 @@ def Plan_PreparedOp : Plan_BufferOp<"prepared"> {
   let assemblyFormat = "`bytes` $bytes attr-dict";
 }
 
+def Plan_PeerOp : Plan_BufferOp<"peer"> {
+  let summary = "The memory that a rank shares with the others of its node";
+  let description = [{
+    On rank r it is the memory of rank `(r + distance) mod ranks`, so distance 0
+    is the rank's own. A program for several ranks names each distance once.
+    Collectives write all of them, which keeps the collectives in their order.
+
+    ```mlir
+    %next = rocq_plan.peer 1
+    ```
+  }];
+  let arguments = (ins I32Attr:$distance);
+  let assemblyFormat = "$distance attr-dict";
+}
+
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments]> {
   let summary = "One launch of a kernel";
   let description = [{
