@@ -7,6 +7,7 @@
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Target/Target.h"
 
+#include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -27,6 +28,30 @@ struct RocqInliner : DialectInlinerInterface {
     return true;
   }
 };
+
+/// Types and attributes are stored as their text. The version rises with any
+/// change to that text or to an op's properties.
+struct RocqBytecode : BytecodeDialectInterface {
+  explicit RocqBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
+
+  static constexpr uint64_t version = 1;
+
+  void writeVersion(DialectBytecodeWriter &writer) const final {
+    writer.writeVarInt(version);
+  }
+  std::unique_ptr<DialectVersion>
+  readVersion(DialectBytecodeReader &reader) const final {
+    uint64_t stored = 0;
+    if (failed(reader.readVarInt(stored)))
+      return nullptr;
+    if (stored == version)
+      return std::make_unique<DialectVersion>();
+    reader.emitError()
+        << "the bytecode has version " << stored
+        << " of the rocq dialect, but this release reads version " << version;
+    return nullptr;
+  }
+};
 } // namespace
 
 void RocqDialect::initialize() {
@@ -35,7 +60,12 @@ void RocqDialect::initialize() {
 #define GET_OP_LIST
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
-  addInterfaces<RocqInliner>();
+  addInterfaces<RocqBytecode, RocqInliner>();
+}
+
+Operation *RocqDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
 static const Target *resolveTarget(Operation *op, Attribute value) {
@@ -64,7 +94,8 @@ LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
   StringRef name = attribute.getName();
   if (name == targetAttrName)
     return success(resolveTarget(op, attribute.getValue()));
-  if (name == weightAttrName || name == complianceAttrName)
+  if (name == weightAttrName || name == complianceAttrName ||
+      name == pruningErrorAttrName)
     return op->emitError() << "'" << name << "' belongs on an argument";
   if (name != llvmAttributesAttrName && name != reportAttrName)
     return success();
@@ -93,7 +124,7 @@ LogicalResult RocqDialect::verifyRegionArgAttribute(Operation *op, unsigned,
       return refuse() << "takes no value";
     return success();
   }
-  if (name == complianceAttrName) {
+  if (name == complianceAttrName || name == pruningErrorAttrName) {
     auto share = dyn_cast<FloatAttr>(attribute.getValue());
     if (!share ||
         !(share.getValueAsDouble() >= 0 && share.getValueAsDouble() <= 1))
@@ -101,6 +132,7 @@ LogicalResult RocqDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                       << attribute.getValue();
     return success();
   }
-  return refuse() << "is unknown; expected '" << weightAttrName << "' or '"
-                  << complianceAttrName << "'";
+  return refuse() << "is unknown; expected '" << weightAttrName << "', '"
+                  << complianceAttrName << "' or '" << pruningErrorAttrName
+                  << "'";
 }

@@ -143,6 +143,53 @@ LogicalResult DisassembleOp::fold(FoldAdaptor,
   return success();
 }
 
+static RankedTensorType getBytesType(Type narrow) {
+  auto type = cast<RankedTensorType>(narrow);
+  SmallVector<int64_t> shape(type.getShape());
+  shape.back() = uint64_t(shape.back()) * type.getElementTypeBitWidth() / 8;
+  return RankedTensorType::get(shape, IntegerType::get(type.getContext(), 8));
+}
+
+void ToBytesOp::build(OpBuilder &builder, OperationState &state, Value input) {
+  build(builder, state, getBytesType(input.getType()), input);
+}
+
+LogicalResult ToBytesOp::verify() {
+  auto type = cast<RankedTensorType>(getInput().getType());
+  int64_t bits = type.getElementTypeBitWidth(),
+          columns = type.getShape().back();
+  if (bits < 1 || bits > 8)
+    return emitOpError() << "takes elements of 1 to 8 bits, not " << bits;
+  if (ShapedType::isDynamic(columns) || columns % 8 * bits % 8 != 0)
+    return emitOpError() << "needs static rows of whole bytes, which " << type
+                         << " does not have";
+  return verifyShape(*this, "result", getType(), getBytesType(type).getShape());
+}
+
+OpFoldResult ToBytesOp::fold(FoldAdaptor adaptor) {
+  if (getInput().getType() == getType())
+    return getInput();
+  auto codes =
+      dyn_cast_if_present<DenseIntOrFPElementsAttr>(adaptor.getInput());
+  // A short text can spell a splat of any size.
+  if (!codes || (codes.isSplat() && codes.size() > (1 << 28)))
+    return {};
+  unsigned bits = codes.getType().getElementTypeBitWidth();
+  SmallVector<uint8_t> bytes;
+  unsigned pending = 0, pendingBits = 0;
+  for (const APInt &code :
+       codes.bitcast(IntegerType::get(getContext(), bits)).getValues<APInt>()) {
+    pending |= code.getZExtValue() << pendingBits;
+    pendingBits += bits;
+    if (pendingBits >= 8) {
+      bytes.push_back(pending);
+      pending >>= 8;
+      pendingBits -= 8;
+    }
+  }
+  return DenseElementsAttr::get(cast<ShapedType>(getType()), ArrayRef(bytes));
+}
+
 static QuantizedType getSparseType(Type dense) {
   return QuantizedType::get(dense.getContext(), getShapeOf(dense),
                             getFormatOf(dense), /*sparse=*/true);

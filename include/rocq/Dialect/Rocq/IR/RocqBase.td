@@ -25,12 +25,14 @@ def Rocq_Dialect : Dialect {
     | `rocq.target = "mi355x"` | a module | The device to compile for. |
     | `rocq.weight` | an argument | It rarely changes between calls, so it may be repacked once. |
     | `rocq.compliance = 0.93 : f64` | an argument | The share of its groups of four that hold at most two non-zeros. |
+    | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. |
     | `rocq.llvm_attributes = {...}` | a kernel | Strings that become LLVM function attributes. |
     | `rocq.report = {...}` | a kernel | What was chosen for it, as `rocq-compile --report` shows. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
   let extraClassDeclaration = [{
@@ -38,6 +40,8 @@ def Rocq_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral weightAttrName = "rocq.weight";
     static constexpr ::llvm::StringLiteral complianceAttrName =
         "rocq.compliance";
+    static constexpr ::llvm::StringLiteral pruningErrorAttrName =
+        "rocq.pruning_error";
     static constexpr ::llvm::StringLiteral llvmAttributesAttrName =
         "rocq.llvm_attributes";
     static constexpr ::llvm::StringLiteral reportAttrName = "rocq.report";

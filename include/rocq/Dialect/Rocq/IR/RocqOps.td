@@ -107,6 +107,27 @@ def Rocq_DisassembleOp : Rocq_Op<"disassemble", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Rocq_ToBytesOp : Rocq_Op<"to_bytes", [Pure]> {
+  let summary = "The bytes that store a tensor of narrow elements";
+  let description = [{
+    Takes elements of up to 8 bits, and gives each row as the bit stream that
+    `rocq.assemble` takes. The last axis is static, and fills whole bytes.
+
+    It joins rocq to code that has such tensors, and never becomes a kernel: it
+    folds on a constant, and an argument that it reads is passed as the bytes.
+
+    ```mlir
+    %data = rocq.to_bytes %codes : tensor<8x64xf4E2M1FN> -> tensor<8x32xi8>
+    ```
+  }];
+  let arguments = (ins Non0RankedTensorOf<[AnyInteger, AnyFloat]>:$input);
+  let results = (outs Non0RankedTensorOf<[I8]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasFolder = 1;
+  let hasVerifier = 1;
+}
+
 def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
   let summary = "Keep two of every four elements of a row";
   let description = [{
