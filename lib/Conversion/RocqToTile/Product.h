@@ -1,4 +1,4 @@
-//===- Product.h - Kernels for matrix products ------------------*- C++ -*-===//
+//===- Product.h - What the driver asks of the GEMM generator ---*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,6 +9,9 @@
 
 #include "Dialect/Tile/Utils/Int.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Target/Route.h"
+
+#include "llvm/Support/MathExtras.h"
 
 namespace rocq {
 
@@ -16,10 +19,28 @@ class KernelBuilder;
 class ProgramBuilder;
 struct QuantizedRun;
 
-/// A quantized tensor, laid out as the products that read it like.
+/// Activations as a product reads them: a row-major matrix of what the matrix
+/// instruction takes, whose rows hold their planes one after the other.
 struct PackedTensor {
+  OperandRoute route;
+  mlir::AffineExpr rows;
+  int64_t columns = 0;
   /// Its producer covers these columns, with zero values past the tensor's end.
   int64_t paddedColumns = 0;
+
+  mlir::Value data;
+  /// Panels for scales that the instruction applies, and a row-major matrix of
+  /// f32 for those of partial sums.
+  mlir::Value blockScales;
+  /// An f32 a row, for the epilogue.
+  mlir::Value rowScales;
+
+  int64_t getRowBytes() const {
+    return paddedColumns * route.getPackedBits() / 8;
+  }
+  int64_t getRowBlocks() const {
+    return llvm::divideCeil(paddedColumns, route.getBlockDepth());
+  }
 };
 
 /// Emits the launches of a group that holds products. The storage of the

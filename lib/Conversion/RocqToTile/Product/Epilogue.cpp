@@ -1,0 +1,232 @@
+//===- Epilogue.cpp - From sums to results --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A lane's sums are a few columns of many rows. They pass through LDS, a few
+// row fragments at a time, and come back as runs of 8 columns with neighbouring
+// lanes side by side. That is what the row emitter takes, and makes each store
+// 16 bytes wide; and the emitter's code stands once, in a loop.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToTile/Product/Dwords.h"
+#include "Conversion/RocqToTile/Product/ProductKernel.h"
+#include "Conversion/RocqToTile/RowEmitter.h"
+#include "Dialect/Tile/Utils/Real.h"
+
+using namespace mlir;
+using namespace rocq;
+
+static constexpr int runLength = 8, chunkLength = 4;
+static constexpr int floatBytes = sizeof(float);
+static constexpr int chunkBytes = chunkLength * floatBytes;
+
+static Value concatenate(KernelBuilder &k, Value low, Value high) {
+  return vector::ShuffleOp::create(k, low, high,
+                                   to_vector(llvm::seq<int64_t>(runLength)));
+}
+
+static Value getChunk(KernelBuilder &k, Value values, int first) {
+  if (Dwords::getCount(values) == chunkLength)
+    return values;
+  return Dwords(k, values).slice(first, chunkLength);
+}
+
+static Real loadFloats(KernelBuilder &k, Value window, Int offset) {
+  auto type = VectorType::get(chunkLength, k.getF32Type());
+  Value low = k.load(type, window, offset);
+  return Real(k, concatenate(k, low, k.load(type, window, offset + chunkBytes)));
+}
+
+namespace {
+/// Partial sums are [split][product][row][column] in f32.
+struct Partials {
+  KernelBuilder &k;
+  const ProductKernel &kernel;
+  Value pointer;
+
+  static int64_t getRowBytes(const ProductKernel &kernel) {
+    return llvm::alignTo(kernel.problem.columns, runLength) * floatBytes;
+  }
+  Value open(Int split, int product, const RunPlace &place) const {
+    Int rows = k.size(kernel.activations.rows);
+    Int matrix = split * kernel.products.size() + product;
+    return k.window(pointer, (wide(matrix) * rows + place.baseRow) * getRowBytes(kernel),
+                    (rows - place.baseRow) * getRowBytes(kernel));
+  }
+  Int getOffset(const RunPlace &place) const {
+    return k.mask((place.row - place.baseRow) * getRowBytes(kernel) +
+                      place.column * floatBytes,
+                  place.valid & (place.column < kernel.problem.columns));
+  }
+};
+
+/// The sums of one round in LDS: [product][half of a run][row][run].
+struct Exchange {
+  int64_t rows, runs;
+
+  Int getOffset(int product, Int half, Int row, Int run) const {
+    // Rows are swizzled against conflicts in writing, but only so far that
+    // lanes which read several rows at once keep to different banks.
+    Int swizzle = row % (runs >= 32 ? 16 : std::min<int64_t>(runs, 4));
+    return (row * runs + (run ^ swizzle)) * chunkBytes +
+           (half + 2 * product) * (rows * runs * chunkBytes);
+  }
+};
+} // namespace
+
+static void storeResults(KernelBuilder &k, const ProductKernel &kernel,
+                         const RunPlace &place, ArrayRef<Real> runs) {
+  RowEmitter emitter(k, kernel.group, place);
+  for (auto [product, run] : zip_equal(kernel.products, runs))
+    emitter.bind(product->getResult(0), run.get(k));
+  emitter.storeResults();
+}
+
+static void writeRound(KernelBuilder &k, const ProductKernel &kernel,
+                       const TilePlace &tile, const Exchange &exchange,
+                       ArrayRef<Value> sums) {
+  const Tiling &tiling = kernel.tiling;
+  int each = tiling.getColumnFragments(), columns = each * kernel.products.size();
+  int laneSums = fragmentRows / kernel.route.groups;
+  int64_t waveRows = tiling.rows / tiling.wavesDown;
+  Int row = tile.waveRow / waveRows * (exchange.rows / tiling.wavesDown) +
+            k.lane() % fragmentRows;
+  Int column = tile.waveColumn + k.lane() / fragmentRows * laneSums;
+  for (auto [index, values] : enumerate(sums))
+    for (int first = 0; first < laneSums; first += chunkLength) {
+      Int start = column + (index % each * fragmentRows + first);
+      k.ldsWrite(getChunk(k, values, first),
+                 exchange.getOffset(index % columns / each, start / chunkLength % 2,
+                                    row, start / runLength) +
+                     index / columns * fragmentRows * exchange.runs * chunkBytes);
+    }
+}
+
+/// What multiplies each product's run at `column`, in every row.
+static SmallVector<std::optional<Real>>
+loadColumnScales(KernelBuilder &k, const ProductKernel &kernel,
+                 const TilePlace &tile, Int column) {
+  SmallVector<std::optional<Real>> scales;
+  for (const PackedWeights &packed : kernel.weights) {
+    std::optional<Real> &scale = scales.emplace_back();
+    if (!packed.rowScales)
+      continue;
+    int64_t bytes = packed.paddedRows * floatBytes;
+    scale = loadFloats(k,
+                       k.window(k.read(packed.rowScales), wide(tile.group) * bytes,
+                                select(tile.isLeftOver, 0, bytes)),
+                       column * floatBytes);
+  }
+  return scales;
+}
+
+void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
+                        const TilePlace &tile, const Sums &sums, Value partials) {
+  const Tiling &tiling = kernel.tiling;
+  const Route &route = kernel.route;
+  int64_t waveRows = kernel.shape.epilogueFragments * fragmentRows;
+  Exchange exchange{tiling.wavesDown * waveRows, tiling.columns / runLength};
+  int rounds = tiling.getRowFragments() / kernel.shape.epilogueFragments;
+  int64_t rowsAtOnce = std::max<int64_t>(k.getThreads() / exchange.runs, 1);
+
+  RunPlace place{.length = runLength,
+                 .lanesPerRow = std::min<int>(exchange.runs, k.getWaveSize()),
+                 .baseRow = tile.row};
+  Int run = k.thread() % exchange.runs, threadRow = k.thread() / exchange.runs;
+  place.column = tile.column + run * runLength;
+  place.mayPassEnd = kernel.getColumnTiles() * tiling.columns > kernel.problem.columns;
+  auto columnScales = loadColumnScales(k, kernel, tile, place.column);
+  float factor = route.lhs.factor * route.rhs.factor;
+
+  auto readRun = [&](int product, Int row) {
+    Type type = sums.front().getType();
+    type = VectorType::get(chunkLength, getElementTypeOrSelf(type));
+    Value low = k.ldsRead(type, exchange.getOffset(product, 0, row, run));
+    Value both = concatenate(
+        k, low, k.ldsRead(type, exchange.getOffset(product, 1, row, run)));
+    Real values = getElementTypeOrSelf(type).isInteger()
+                      ? Real::fromSigned(k.wrap(both))
+                      : Real(k, both);
+    if (factor != 1)
+      values = values * factor;
+    if (columnScales[product])
+      values = values * *columnScales[product];
+    if (Value rowScales = kernel.activations.rowScales) {
+      Value window = k.window(k.read(rowScales), wide(tile.row) * floatBytes,
+                              wide(tile.endRow - tile.row) * floatBytes);
+      values = values * Real(k, k.load(k.getF32Type(), window,
+                                       (place.row - tile.row) * floatBytes));
+    }
+    return tile.isLeftOver.is(0) ? values : select(tile.isLeftOver, Real(0), values);
+  };
+
+  auto finishRows = [&](Int round, Int firstRow) {
+    Int row = (firstRow + threadRow) % exchange.rows;
+    place.row = tile.row + round * waveRows + row % waveRows +
+                row / waveRows * (tiling.rows / tiling.wavesDown);
+    place.valid = (place.row >= tile.firstRow) & (place.row < tile.endRow);
+    if (rowsAtOnce > exchange.rows)
+      place.valid = place.valid & (threadRow < exchange.rows);
+    SmallVector<Real> runs;
+    for (size_t product = 0; product < kernel.products.size(); ++product)
+      runs.push_back(readRun(product, row));
+    if (!partials)
+      return storeResults(k, kernel, place, runs);
+    Partials layout{k, kernel, k.write(partials)};
+    for (auto [product, values] : enumerate(runs))
+      for (int first = 0; first < runLength; first += chunkLength)
+        k.store(getChunk(k, values.get(k), first),
+                layout.open(tile.split, product, place),
+                layout.getOffset(place) + first * floatBytes);
+  };
+
+  size_t roundSums = sums.size() / rounds;
+  k.loop(0, rounds, 1, [&](Int round) {
+    k.barrier();
+    // Registers cannot be indexed, so each round has writes of its own.
+    for (int index = 0; index < rounds; ++index)
+      k.when(round == index, [&] {
+        writeRound(k, kernel, tile, exchange,
+                   ArrayRef(sums).slice(index * roundSums, roundSums));
+      });
+    k.barrier();
+    k.loop(0, exchange.rows, rowsAtOnce,
+           [&](Int firstRow) { finishRows(round, firstRow); });
+  });
+}
+
+Value rocq::createPartials(ProgramBuilder &program, const ProductKernel &kernel) {
+  return program.createBufferFor(
+      kernel.products.front()->getResult(0),
+      kernel.mostRows * (Partials::getRowBytes(kernel) * kernel.tiling.splits *
+                         int64_t(kernel.products.size())));
+}
+
+plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
+                                     const ProductKernel &kernel, Value partials) {
+  constexpr int threads = 256, lanesPerRow = 32, rows = threads / lanesPerRow;
+  int64_t across = llvm::divideCeil(kernel.coveredColumns, lanesPerRow * runLength);
+  KernelBuilder k(program, kernel.group->getLoc(), "add_splits", threads);
+  RunPlace place{.length = runLength,
+                 .lanesPerRow = lanesPerRow,
+                 .baseRow = k.workgroup() / across * rows};
+  place.row = place.baseRow + k.thread() / lanesPerRow;
+  place.column =
+      (k.workgroup() % across * lanesPerRow + k.thread() % lanesPerRow) * runLength;
+  place.valid = place.row < k.scalar(kernel.activations.rows);
+
+  Partials layout{k, kernel, k.read(partials)};
+  Int offset = layout.getOffset(place);
+  SmallVector<Real> runs;
+  for (size_t product = 0; product < kernel.products.size(); ++product) {
+    Real sum = loadFloats(k, layout.open(0, product, place), offset);
+    for (int64_t split = 1; split < kernel.tiling.splits; ++split)
+      sum = sum + loadFloats(k, layout.open(split, product, place), offset);
+    runs.push_back(sum);
+  }
+  storeResults(k, kernel, place, runs);
+  return k.launch({kernel.activations.rows.ceilDiv(rows) * across});
+}

@@ -1,0 +1,189 @@
+//===- SelectTiling.cpp - Choose instruction and tiling -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/Transforms/Products.h"
+#include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
+
+#include "llvm/ADT/StringSet.h"
+
+#include <cmath>
+
+namespace rocq {
+#define GEN_PASS_DEF_SELECTTILINGPASS
+#include "rocq/Dialect/Rocq/Transforms/TilingPasses.h.inc"
+} // namespace rocq
+
+using namespace mlir;
+using namespace rocq;
+
+static constexpr int64_t mostDecodeRows = 32, mostSmallBatchRows = 256;
+
+static void remarkOnRoute(ProductOpInterface product, const Chip &chip,
+                          const Route &route) {
+  for (const OperandRoute *operand : {&route.rhs, &route.lhs})
+    if (!operand->isNative())
+      mlir::emitRemark(product.getLoc())
+          << chip.name << " has no matrix instruction for "
+          << route.lhs.format.str() << " x " << route.rhs.format.str()
+          << " as stored; the "
+          << (operand == &route.rhs ? "weights" : "activations")
+          << " are widened to " << getName(operand->type) << " ("
+          << getName(operand->recipe) << ") for " << route.getMnemonic();
+}
+
+/// Of the tilings that fit, the fastest among those most like `wanted`.
+static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
+  auto getDistance = [&](const Estimate &estimate) {
+    auto apart = [](double a, double b) {
+      return std::abs(std::log2(a / std::max(b, 1.0)));
+    };
+    const Tiling &tiling = estimate.tiling;
+    return 2 * apart(tiling.rows, wanted.rows) +
+           2 * apart(tiling.columns, wanted.columns) +
+           apart(tiling.depth, wanted.depth);
+  };
+  return llvm::min_element(ranking, [&](const Estimate &a, const Estimate &b) {
+           return getDistance(a) < getDistance(b);
+         })->tiling;
+}
+
+namespace {
+class SelectTiling : public rocq::impl::SelectTilingPassBase<SelectTiling> {
+public:
+  using Base::Base;
+
+  void runOnOperation() override {
+    spilled.clear();
+    if (auto texts =
+            getOperation()->getAttrOfType<ArrayAttr>(spilledTilingsAttrName))
+      for (Attribute text : texts)
+        if (auto string = dyn_cast<StringAttr>(text))
+          spilled.insert(string);
+    getOperation().walk([&](ProductOpInterface product) {
+      SmallVector<ProductOpInterface> siblings = getSiblings(product);
+      if (siblings.front() == product && failed(select(siblings)))
+        signalPassFailure();
+    });
+  }
+
+private:
+  LogicalResult select(MutableArrayRef<ProductOpInterface> products);
+  LogicalResult checkPinned(ProductOpInterface product, const Target &target,
+                            const Route &route);
+  Attribute chooseVariants(ProductOpInterface product, const Target &target,
+                           const Route &route);
+  Tiling choose(const Target &target, const Route &route,
+                const Problem &problem, bool maySplit);
+
+  llvm::StringSet<> spilled;
+};
+} // namespace
+
+Tiling SelectTiling::choose(const Target &target, const Route &route,
+                            const Problem &problem, bool maySplit) {
+  SmallVector<Estimate, 0> ranking = rankTilings(target, route, problem);
+  auto keepIfAny = [&](auto isWanted) {
+    if (any_of(ranking, isWanted))
+      erase_if(ranking, std::not_fn(isWanted));
+  };
+  keepIfAny([&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
+  if (!spilled.empty())
+    keepIfAny([&](const Estimate &e) {
+      // Registers depend on neither the split nor the order of workgroups.
+      Tiling unsplit = e.tiling;
+      unsplit.splits = 1;
+      return !spilled.contains(unsplit.str());
+    });
+
+  ArrayRef<int64_t> sides = preferredTiles.empty()
+                                ? target.device.policy.preferredFp8Tiles
+                                : ArrayRef<int64_t>(*preferredTiles);
+  if (route.rhs.type <= MatrixType::BF8 && problem.rows > mostDecodeRows)
+    keepIfAny([&](const Estimate &e) {
+      return e.tiling.rows == e.tiling.columns &&
+             is_contained(sides, e.tiling.rows);
+    });
+  return ranking.front().tiling;
+}
+
+Attribute SelectTiling::chooseVariants(ProductOpInterface product,
+                                       const Target &target,
+                                       const Route &route) {
+  SmallVector<int64_t> limits{0};
+  if (hasDynamicRows(product)) {
+    int64_t groups = std::max<int64_t>(getProblem(product, 0).groups / 2, 1);
+    limits = {mostDecodeRows * groups, mostSmallBatchRows * groups, 0};
+  }
+
+  SmallVector<Attribute> variants;
+  std::optional<Tiling> previous;
+  for (int64_t limit : limits) {
+    // The partial sums of a split need a bound on their size.
+    Tiling t = choose(target, route, getProblem(product, limit),
+                      /*maySplit=*/limit != 0 || limits.size() == 1);
+    if (previous == t)
+      variants.pop_back();
+    previous = t;
+    variants.push_back(TilingAttr::get(&getContext(), t.rows, t.columns, t.depth,
+                                       t.wavesDown, t.wavesAcross, t.stages,
+                                       t.splits, t.band, limit));
+  }
+  return variants.size() == 1 ? variants.front()
+                              : ArrayAttr::get(&getContext(), variants);
+}
+
+LogicalResult SelectTiling::checkPinned(ProductOpInterface product,
+                                        const Target &target,
+                                        const Route &route) {
+  for (TilingAttr variant : product.getTilings()) {
+    Problem problem = getProblem(product, variant.getMaxRows());
+    Tiling tiling = getTiling(variant);
+    llvm::Error error = checkTiling(target.chip, route, tiling, problem);
+    if (!error)
+      continue;
+    InFlightDiagnostic diagnostic = product.emitError(toString(std::move(error)));
+    problem.rows = std::max(problem.rows, tiling.rows);
+    diagnostic.attachNote()
+        << findNearest(rankTilings(target, route, problem), tiling).str()
+        << " would fit";
+    return diagnostic;
+  }
+  return success();
+}
+
+LogicalResult
+SelectTiling::select(MutableArrayRef<ProductOpInterface> products) {
+  ProductOpInterface first = products.front();
+  for (ProductOpInterface other : products.drop_front()) {
+    auto agree = [](Attribute a, Attribute b) { return !a || !b || a == b; };
+    if (!agree(first.getTilingAttr(), other.getTilingAttr()) ||
+        !agree(first.getInstructionAttr(), other.getInstructionAttr()))
+      return other.emitError("products that share a kernel must have the same "
+                             "tiling and instruction");
+    if (other.getTilingAttr())
+      first.setTilingAttr(other.getTilingAttr());
+    if (other.getInstructionAttr())
+      first.setInstructionAttr(other.getInstructionAttr());
+  }
+
+  const Target *target = getTarget(first);
+  if (!target)
+    return failure();
+  FailureOr<Route> route = getRoute(first, target->chip);
+  if (failed(route) || failed(checkPinned(first, *target, *route)))
+    return failure();
+  remarkOnRoute(first, target->chip, *route);
+
+  Attribute tiling = first.getTilingAttr();
+  if (!tiling)
+    tiling = chooseVariants(first, *target, *route);
+  for (ProductOpInterface product : products) {
+    product.setTilingAttr(tiling);
+    product.setInstructionAttr(
+        StringAttr::get(&getContext(), route->getMnemonic()));
+  }
+  return success();
+}

@@ -1,0 +1,121 @@
+//===- Interleave.cpp - Fill the gaps between matrix instructions ---------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "rocq/Dialect/Tile/Transforms/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rocq::tile {
+#define GEN_PASS_DEF_INTERLEAVEPASS
+#include "rocq/Dialect/Tile/Transforms/Passes.h.inc"
+} // namespace rocq::tile
+
+using namespace mlir;
+using namespace rocq::tile;
+
+/// The instructions that an op is expected to become.
+static int countInstructions(Operation *op) {
+  if (isa<vector::VectorDialect>(op->getDialect()) ||
+      isa<arith::ConstantOp, arith::BitcastOp, arith::ExtUIOp, arith::TruncIOp,
+          HoldOp>(op))
+    return 0;
+  // These fold into an and-or, and into the offset of an access to LDS.
+  if (isa<arith::OrIOp>(op) && op->getOperand(0).getDefiningOp<arith::AndIOp>())
+    return 0;
+  if (isa<arith::AddIOp, arith::SubIOp, arith::XOrIOp>(op))
+    return 0;
+  // With the wait that comes before them.
+  if (isa<BarrierOp, LdsWriteOp>(op))
+    return 2;
+  return 1;
+}
+
+static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
+  SmallVector<MmaOp> matrix;
+  SmallVector<Operation *> others;
+  DenseSet<Operation *> members(phase.begin(), phase.end());
+  for (Operation *op : phase) {
+    auto mma = dyn_cast<MmaOp>(op);
+    if (!mma) {
+      others.push_back(op);
+    } else if (any_of(op->getUsers(), [&](Operation *user) {
+                 return !isa<MmaOp>(user) && members.contains(user);
+               })) {
+      return;
+    } else {
+      matrix.push_back(mma);
+    }
+  }
+  if (matrix.empty())
+    return;
+  // A pure op can go ahead of its turn, but an access cannot.
+  DenseSet<Operation *> needed(matrix.begin(), matrix.end());
+  for (Operation *op : reverse(phase)) {
+    if (!needed.contains(op))
+      continue;
+    if (!isa<MmaOp>(op) && !isPure(op))
+      return;
+    for (Value operand : op->getOperands())
+      needed.insert(operand.getDefiningOp());
+  }
+
+  auto place = [&](auto &self, Operation *op) -> void {
+    if (!members.erase(op))
+      return;
+    for (Value operand : op->getOperands())
+      self(self, operand.getDefiningOp());
+    op->moveBefore(end);
+  };
+  llvm::erase_if(others, [&](Operation *op) { return needed.contains(op); });
+  int remaining = 0, urgent = 0;
+  for (Operation *op : others) {
+    remaining += countInstructions(op);
+    if (isa<LdsReadOp>(op))
+      urgent = remaining;
+  }
+
+  OpBuilder builder(end);
+  ArrayRef<Operation *> waiting = others;
+  int total = remaining;
+  for (auto [index, mma] : enumerate(matrix)) {
+    place(place, mma);
+    // The last gap also holds the next phase's waits, or the loop's branch.
+    int gaps = std::max<int>(matrix.size() - 1, 1);
+    int due = std::max<int>(llvm::divideCeil(total * (index + 1), gaps),
+                            std::min<int>(urgent, index + 1));
+    bool isLast = index + 1 == matrix.size();
+    if (waiting.empty() || (!isLast && total - remaining >= due))
+      continue;
+    FenceOp::create(builder, end.getLoc());
+    while (!waiting.empty() &&
+           (isLast || total - remaining < due ||
+            (isa<arith::OrIOp>(waiting.front()) && !countInstructions(waiting.front())))) {
+      remaining -= countInstructions(waiting.front());
+      place(place, waiting.consume_front());
+    }
+    if (!isLast)
+      FenceOp::create(builder, end.getLoc());
+  }
+}
+
+namespace {
+struct Interleave : rocq::tile::impl::InterleavePassBase<Interleave> {
+  void runOnOperation() override {
+    SmallVector<FenceOp> ends;
+    getOperation()->walk([&](FenceOp fence) { ends.push_back(fence); });
+    for (FenceOp end : ends) {
+      SmallVector<Operation *> phase;
+      for (Operation *op = end->getPrevNode();
+           op && !isa<FenceOp>(op) && op->getNumRegions() == 0; op = op->getPrevNode())
+        phase.push_back(op);
+      std::reverse(phase.begin(), phase.end());
+      interleave(phase, end);
+    }
+  }
+};
+} // namespace
