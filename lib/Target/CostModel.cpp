@@ -13,13 +13,11 @@
 using namespace llvm;
 using namespace rocq;
 
-/// What `bench/calibrate.py` prints.
-static constexpr CostTerms weights = {.launches = 3.36,
-                                      .compute = 1.02,
-                                      .feed = 0.7,
-                                      .read = 0.39,
-                                      .write = 2.0,
-                                      .latency = 0.47};
+CostTerms rocq::getFittedWeights() {
+  // What `bench/calibrate.py` prints.
+  return {.launches = 3.36, .compute = 1.02, .feed = 0.7, .read = 0.39, .write = 2.0, .latency = 0.47};
+}
+
 static constexpr double l1BytesPerCycle = 64;
 /// The share of other instructions that is taken not to hide behind matrix
 /// instructions, where the two can overlap at all.
@@ -83,11 +81,11 @@ static double getMemoryMicroseconds(const Target &target, double bytes) {
 }
 
 double rocq::estimateStreaming(const Target &target, double bytes) {
-  return weights.launches + getMemoryMicroseconds(target, bytes);
+  return getFittedWeights().launches + getMemoryMicroseconds(target, bytes);
 }
 
 Estimate rocq::estimateProduct(const Target &target, const Route &route,
-                               const Problem &problem, const Tiling &tiling) {
+                               const Problem &problem, const Tiling &tiling, const CostTerms &weights) {
   const Device &device = target.device;
   LoopShape shape(target.chip, route, tiling, problem.products);
   Estimate estimate{.tiling = tiling, .footprint = shape.getFootprint(tiling)};

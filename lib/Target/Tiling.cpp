@@ -212,6 +212,14 @@ Error rocq::checkTiling(const Chip &chip, const Route &route,
               violation->limit, chip.name));
 }
 
+Tiling rocq::getPlainTiling(const Route &route, int64_t rows, int64_t columns) {
+  int64_t depth = bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
+  return {.rows = rows, .columns = columns,
+          .depth = std::max<int64_t>(depth, route.getLeastDepth()),
+          .wavesAcross = std::gcd<int64_t>(columns / fragmentRows, 4),
+          .stages = 3};
+}
+
 SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
                                            const Problem &problem) {
   // The loop is unrolled by its stages. Past this it only slows compilation.

@@ -18,6 +18,7 @@ void bindNumerics(pybind11::module_ module);
 void bindEmulator(pybind11::module_ module);
 void bindRuntime(pybind11::module_ module);
 void bindCompiler(pybind11::module_ module);
+void bindTarget(pybind11::module_ module);
 
 /// Throws a failure as `Exception`.
 template <typename Exception = pybind11::value_error>

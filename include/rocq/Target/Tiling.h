@@ -101,6 +101,10 @@ llvm::SmallVector<int, 2> getPlaneBits(const OperandRoute &lhs);
 llvm::Error checkTiling(const Chip &chip, const Route &route,
                         const Tiling &tiling, const Problem &problem);
 
+/// The usual way to compute a tile whose sides are multiples of 16: up to four
+/// waves side by side, steps of one cache line of weights, and no split.
+Tiling getPlainTiling(const Route &route, int64_t rows, int64_t columns);
+
 /// The tilings worth ranking. All of them pass `checkTiling`.
 llvm::SmallVector<Tiling> enumerateTilings(const Chip &chip, const Route &route,
                                            const Problem &problem);

@@ -1,0 +1,85 @@
+//===- Target.cpp - Bindings of the planner and the cost model ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+
+#include "rocq/Target/CostModel.h"
+
+#include <pybind11/stl.h>
+
+namespace py = pybind11;
+using namespace py::literals;
+using namespace rocq;
+using python::unwrap;
+
+using Terms = std::array<double, 6>;
+
+static Route findRoute(const Target &target, const std::string &lhs,
+                       const std::string &rhs, bool isSparse, int64_t depth) {
+  return unwrap(planRoute(target.chip, unwrap(Format::parse(lhs)),
+                          unwrap(Format::parse(rhs)), isSparse, depth));
+}
+
+static py::dict estimate(int64_t m, int64_t n, int64_t k,
+                         const std::string &lhs, const std::string &rhs,
+                         const std::string &targetName, bool isSparse,
+                         std::optional<std::pair<int64_t, int64_t>> tile,
+                         std::optional<Terms> weights) {
+  const Target &target = *unwrap(findTarget(targetName));
+  Route route = findRoute(target, lhs, rhs, isSparse, k);
+  Problem problem{m, n, k};
+  Tiling tiling = tile ? getPlainTiling(route, tile->first, tile->second)
+                       : rankTilings(target, route, problem).front().tiling;
+  Estimate result = estimateProduct(
+      target, route, problem, tiling,
+      weights ? std::bit_cast<CostTerms>(*weights) : getFittedWeights());
+  return py::dict("microseconds"_a = result.microseconds,
+                  "instruction"_a = route.getMnemonic(),
+                  "tiling"_a = tiling.str(),
+                  "workgroups"_a = result.workgroups,
+                  "registers"_a = result.footprint.registers,
+                  "lds_bytes"_a = result.footprint.ldsBytes,
+                  "waves_per_simd"_a = result.occupancy.wavesPerSimd,
+                  "occupancy_limit"_a = result.occupancy.limit.str(),
+                  "calibrated"_a = target.device.isCalibrated,
+                  "terms"_a = std::bit_cast<Terms>(result.terms));
+}
+
+static py::dict describe(const OperandRoute &operand) {
+  return py::dict("type"_a = getName(operand.type).str(),
+                  "recipe"_a = getName(operand.recipe).str(),
+                  "scaling"_a = getName(operand.scaling).str(),
+                  "native"_a = operand.isNative());
+}
+
+static py::dict describeRoute(const std::string &lhs, const std::string &rhs,
+                              const std::string &target, bool isSparse) {
+  Route route =
+      findRoute(*unwrap(findTarget(target)), lhs, rhs, isSparse, /*depth=*/1);
+  return py::dict("instruction"_a = route.getMnemonic(),
+                  "lhs"_a = describe(route.lhs), "rhs"_a = describe(route.rhs));
+}
+
+static py::list describeDevices() {
+  py::list devices;
+  for (const Target &target : getTargets()) {
+    const Device &device = target.device;
+    devices.append(py::dict(
+        "name"_a = device.name.str(), "chip"_a = target.chip.name.str(),
+        "compute_units"_a = device.computeUnits, "xcds"_a = device.xcds,
+        "gigahertz"_a = device.gigahertz,
+        "terabytes_per_second"_a = device.terabytesPerSecond,
+        "calibrated"_a = device.isCalibrated));
+  }
+  return devices;
+}
+
+void rocq::python::bindTarget(py::module_ module) {
+  module.def("estimate", &estimate, "m"_a, "n"_a, "k"_a, "lhs"_a, "rhs"_a,
+             "target"_a, "sparse"_a, "tile"_a, "weights"_a = py::none());
+  module.def("route", &describeRoute, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a);
+  module.def("devices", &describeDevices);
+}
