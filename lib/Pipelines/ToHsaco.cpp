@@ -4,13 +4,42 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
+#include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Pipelines/Pipelines.h"
 
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
+
+static constexpr int mostTrials = 6;
+
+static bool hasOpenTilings(ModuleOp module) {
+  return module
+      .walk([](rocq::ProductOpInterface product) {
+        return product.getTilingAttr() ? WalkResult::advance()
+                                       : WalkResult::interrupt();
+      })
+      .wasInterrupted();
+}
+
+/// Returns whether the compiled module has any that are new.
+static bool addSpilledTilings(ModuleOp module, SetVector<Attribute> &tilings) {
+  size_t known = tilings.size();
+  gpu::BinaryOp binary = *module.getOps<gpu::BinaryOp>().begin();
+  auto report =
+      binary->getAttrOfType<DictionaryAttr>(rocq::RocqDialect::reportAttrName);
+  for (auto kernel :
+       report.getAs<ArrayAttr>("kernels").getAsRange<DictionaryAttr>())
+    if (auto tiling = kernel.getAs<StringAttr>("tiling");
+        tiling && (kernel.getAs<IntegerAttr>("vgpr_spills").getInt() ||
+                   kernel.getAs<IntegerAttr>("sgpr_spills").getInt()))
+      tilings.insert(parseAttribute(tiling, module.getContext()));
+  return tilings.size() > known;
+}
 
 namespace rocq {
 #define GEN_PASS_DEF_TOHSACOPASS
@@ -37,8 +66,47 @@ struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
       emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
       return signalPassFailure();
     }
-    if (failed(compile(options)))
+    if (failed(compileWithoutSpills(options)))
       signalPassFailure();
+  }
+
+  /// Only machine code shows whether a tiling fits its registers. So even an
+  /// earlier stage is printed only after its tilings have been tried.
+  LogicalResult compileWithoutSpills(const CompileOptions &options) {
+    ModuleOp module = getOperation();
+    if (!hasOpenTilings(module))
+      return compile(options);
+    OwningOpRef<ModuleOp> source = module.clone();
+    SetVector<Attribute> spilled;
+    auto startOver = [&] {
+      OwningOpRef<ModuleOp> copy = source->clone();
+      module.getBodyRegion().takeBody(copy->getBodyRegion());
+      module->setAttrs(source.get()->getAttrDictionary());
+      if (!spilled.empty())
+        module->setAttr(spilledTilingsAttrName,
+                        ArrayAttr::get(&getContext(), spilled.getArrayRef()));
+    };
+
+    CompileOptions trial = options;
+    trial.emit = Stage::Hsaco;
+    for (int attempt = 0; attempt < mostTrials; ++attempt) {
+      std::vector<Diagnostic> held;
+      auto holder = std::make_optional<ScopedDiagnosticHandler>(
+          &getContext(),
+          [&](Diagnostic &diagnostic) { held.push_back(std::move(diagnostic)); });
+      bool isCompiled = succeeded(compile(trial));
+      holder.reset();
+      bool isFinal = !isCompiled || !addSpilledTilings(module, spilled);
+      if (isFinal && options.emit == Stage::Hsaco) {
+        for (Diagnostic &diagnostic : held)
+          getContext().getDiagEngine().emit(std::move(diagnostic));
+        return success(isCompiled);
+      }
+      startOver();
+      if (isFinal)
+        break;
+    }
+    return compile(options);
   }
 
   LogicalResult compile(const CompileOptions &options) {

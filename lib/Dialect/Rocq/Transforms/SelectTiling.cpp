@@ -7,8 +7,6 @@
 #include "Dialect/Rocq/Transforms/Products.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 
-#include "llvm/ADT/StringSet.h"
-
 #include <cmath>
 
 namespace rocq {
@@ -50,6 +48,12 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
          })->tiling;
 }
 
+/// What decides a kernel's registers.
+static Tiling withoutSplit(Tiling tiling) {
+  tiling.splits = 1;
+  return tiling;
+}
+
 namespace {
 class SelectTiling : public rocq::impl::SelectTilingPassBase<SelectTiling> {
 public:
@@ -57,11 +61,11 @@ public:
 
   void runOnOperation() override {
     spilled.clear();
-    if (auto texts =
-            getOperation()->getAttrOfType<ArrayAttr>(spilledTilingsAttrName))
-      for (Attribute text : texts)
-        if (auto string = dyn_cast<StringAttr>(text))
-          spilled.insert(string);
+    if (auto tilings = dyn_cast_or_null<ArrayAttr>(
+            getOperation()->removeAttr(spilledTilingsAttrName)))
+      for (Attribute attribute : tilings)
+        if (auto tiling = dyn_cast<TilingAttr>(attribute))
+          spilled.push_back(withoutSplit(getTiling(tiling)));
     getOperation().walk([&](ProductOpInterface product) {
       SmallVector<ProductOpInterface> siblings = getSiblings(product);
       if (siblings.front() == product && failed(select(siblings)))
@@ -78,7 +82,7 @@ private:
   Tiling choose(const Target &target, const Route &route,
                 const Problem &problem, bool maySplit);
 
-  llvm::StringSet<> spilled;
+  SmallVector<Tiling> spilled;
 };
 } // namespace
 
@@ -90,13 +94,9 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
       erase_if(ranking, std::not_fn(isWanted));
   };
   keepIfAny([&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
-  if (!spilled.empty())
-    keepIfAny([&](const Estimate &e) {
-      // Registers depend on neither the split nor the order of workgroups.
-      Tiling unsplit = e.tiling;
-      unsplit.splits = 1;
-      return !spilled.contains(unsplit.str());
-    });
+  keepIfAny([&](const Estimate &e) {
+    return !is_contained(spilled, withoutSplit(e.tiling));
+  });
 
   ArrayRef<int64_t> sides = preferredTiles.empty()
                                 ? target.device.policy.preferredFp8Tiles

@@ -17,6 +17,9 @@ def SelectTilingPass : Pass<"rocq-select-tiling", "::mlir::ModuleOp"> {
     variants, of which the plan picks one at launch. What is there already is
     kept: a tiling that cannot be built is an error that names one that can. A
     remark says when the instruction does not read the operands as stored.
+
+    The tilings in the module's `rocq.spilled_tilings` are passed over:
+    `--rocq-to-hsaco` lists there those whose machine code spilled.
   }];
   let options = [
     ListOption<"preferredTiles", "preferred-tiles", "int64_t",

@@ -1,0 +1,71 @@
+"""Runs products on the emulator, and holds them against float64."""
+
+import numpy as np
+import reference
+
+import rocq
+
+HALVES = {"f16": np.float16, "bf16": reference.BF16}
+
+
+def spell(shape):
+    return "x".join("?" if extent is None else str(extent) for extent in shape)
+
+
+def tensor_type(shape, format, sparse=False):
+    if format in HALVES and not sparse:
+        return f"tensor<{spell(shape)}x{format}>"
+    return f"!rocq.tensor<{spell(shape)}, {format}{', 2:4' * sparse}>"
+
+
+def source(lhs_shape, rhs_shape, lhs, rhs, *, sparse=False, result="f32", attributes=""):
+    x, w = tensor_type(lhs_shape, lhs), tensor_type(rhs_shape, rhs, sparse)
+    y = f"tensor<{spell((*lhs_shape[:-1], rhs_shape[-2]))}x{result}>"
+    return f"""
+        func.func @product(%x: {x}, %w: {w} {{rocq.weight}}) -> {y} {{
+          %y = rocq.matmul %x, %w {{{attributes}}} : {x}, {w} -> {y}
+          return %y : {y}
+        }}"""
+
+
+def operand(parts, shape, format, sparse=False):
+    """The argument with these parts, and its exact values."""
+    exact = reference.decode(parts, shape, format, sparse)
+    if format in HALVES and not sparse:
+        return parts[0].view(HALVES[format]), exact
+    return rocq.QTensor.from_parts(format, shape, parts, sparse), exact
+
+
+def random_operand(rng, shape, format, sparse=False):
+    return operand(reference.random_parts(rng, shape, format, sparse), shape, format, sparse)
+
+
+def as_multiplied(weights, lhs, rhs):
+    """The one rounding that `rocq.matmul` documents."""
+    format = reference.parse(rhs)
+    if lhs == "f16" and format.scale == "f16" and format.element not in reference.FLOATS:
+        return weights.astype(np.float16).astype(np.float64)
+    return weights
+
+
+def assert_close(actual, expected):
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+def check(target, lhs, rhs, m, n, k, *, sparse=False, attributes=""):
+    """Returns the emulated call, whose result has been checked."""
+    text = source((m, k), (n, k), lhs, rhs, sparse=sparse, attributes=attributes)
+    program = rocq.compile(text, target)
+    rng = np.random.default_rng([m, n, k])
+    x, exact_x = random_operand(rng, (m, k), lhs)
+    w, exact_w = random_operand(rng, (n, k), rhs, sparse)
+    call = program.emulate(x, w)
+    assert_close(call.outputs[0], exact_x @ as_multiplied(exact_w, lhs, rhs).T)
+    return call
+
+
+def matrix_opcodes(call):
+    prefixes = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
+    counted = (name for launch in call.launches for name in launch.counters.opcodes)
+    return {name for name in counted if name.startswith(prefixes)}
