@@ -28,6 +28,17 @@ def source(lhs_shape, rhs_shape, lhs, rhs, *, sparse=False, result="f32", attrib
         }}"""
 
 
+def grouped_source(rhs_shape, lhs, rhs):
+    experts, n, k = rhs_shape
+    x, w = tensor_type((None, k), lhs), tensor_type(rhs_shape, rhs)
+    counts, y = f"tensor<{experts}xi32>", f"tensor<?x{n}xf32>"
+    return f"""
+        func.func @experts(%x: {x}, %w: {w} {{rocq.weight}}, %counts: {counts}) -> {y} {{
+          %y = rocq.grouped_matmul %x, %w, %counts : {x}, {w}, {counts} -> {y}
+          return %y : {y}
+        }}"""
+
+
 def operand(parts, shape, format, sparse=False):
     """The argument with these parts, and its exact values."""
     exact = reference.decode(parts, shape, format, sparse)
