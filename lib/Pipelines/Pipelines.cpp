@@ -9,6 +9,8 @@
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
+#include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
+#include "rocq/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -20,6 +22,7 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
   pm.addPass(createFusePass());
+  pm.addPass(createSelectTilingPass());
 }
 
 void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
@@ -32,6 +35,8 @@ void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
 
 void rocq::buildTileToGpu(OpPassManager &pm) {
   pm.addPass(plan::createVerifySchedulePass());
+  pm.addPass(createCSEPass());
+  pm.addPass(tile::createInterleavePass());
   pm.addPass(createConvertTileToGpuPass());
 }
 

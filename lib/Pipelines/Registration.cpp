@@ -9,7 +9,9 @@
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
+#include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "rocq/Dialect/Tile/Transforms/Passes.h"
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
@@ -40,7 +42,9 @@ void rocq::registerDialects(DialectRegistry &registry) {
 
 void rocq::registerPasses() {
   registerRocqPasses();
+  registerTilingPasses();
   registerKernelPasses();
+  tile::registerTilePasses();
   plan::registerPlanPasses();
   registerPipelinePasses();
 }

@@ -92,8 +92,9 @@ struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
     for (int attempt = 0; attempt < mostTrials; ++attempt) {
       std::vector<Diagnostic> held;
       auto holder = std::make_optional<ScopedDiagnosticHandler>(
-          &getContext(),
-          [&](Diagnostic &diagnostic) { held.push_back(std::move(diagnostic)); });
+          &getContext(), [&](Diagnostic &diagnostic) {
+            held.push_back(std::move(diagnostic));
+          });
       bool isCompiled = succeeded(compile(trial));
       holder.reset();
       bool isFinal = !isCompiled || !addSpilledTilings(module, spilled);

@@ -15,7 +15,12 @@ using namespace rocq;
 
 CostTerms rocq::getFittedWeights() {
   // What `bench/calibrate.py` prints.
-  return {.launches = 3.36, .compute = 1.02, .feed = 0.7, .read = 0.39, .write = 2.0, .latency = 0.47};
+  return {.launches = 3.36,
+          .compute = 1.02,
+          .feed = 0.7,
+          .read = 0.39,
+          .write = 2.0,
+          .latency = 0.47};
 }
 
 static constexpr double l1BytesPerCycle = 64;
@@ -85,7 +90,8 @@ double rocq::estimateStreaming(const Target &target, double bytes) {
 }
 
 Estimate rocq::estimateProduct(const Target &target, const Route &route,
-                               const Problem &problem, const Tiling &tiling, const CostTerms &weights) {
+                               const Problem &problem, const Tiling &tiling,
+                               const CostTerms &weights) {
   const Device &device = target.device;
   LoopShape shape(target.chip, route, tiling, problem.products);
   Estimate estimate{.tiling = tiling, .footprint = shape.getFootprint(tiling)};

@@ -213,8 +213,10 @@ Error rocq::checkTiling(const Chip &chip, const Route &route,
 }
 
 Tiling rocq::getPlainTiling(const Route &route, int64_t rows, int64_t columns) {
-  int64_t depth = bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
-  return {.rows = rows, .columns = columns,
+  int64_t depth =
+      bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
+  return {.rows = rows,
+          .columns = columns,
           .depth = std::max<int64_t>(depth, route.getLeastDepth()),
           .wavesAcross = std::gcd<int64_t>(columns / fragmentRows, 4),
           .stages = 3};

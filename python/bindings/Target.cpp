@@ -33,13 +33,12 @@ static py::dict estimate(int64_t m, int64_t n, int64_t k,
   Problem problem{m, n, k};
   Tiling tiling = tile ? getPlainTiling(route, tile->first, tile->second)
                        : rankTilings(target, route, problem).front().tiling;
-  Estimate result = estimateProduct(
-      target, route, problem, tiling,
-      weights ? std::bit_cast<CostTerms>(*weights) : getFittedWeights());
+  Estimate result = estimateProduct(target, route, problem, tiling,
+                                    weights ? std::bit_cast<CostTerms>(*weights)
+                                            : getFittedWeights());
   return py::dict("microseconds"_a = result.microseconds,
                   "instruction"_a = route.getMnemonic(),
-                  "tiling"_a = tiling.str(),
-                  "workgroups"_a = result.workgroups,
+                  "tiling"_a = tiling.str(), "workgroups"_a = result.workgroups,
                   "registers"_a = result.footprint.registers,
                   "lds_bytes"_a = result.footprint.ldsBytes,
                   "waves_per_simd"_a = result.occupancy.wavesPerSimd,

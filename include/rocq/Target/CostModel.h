@@ -51,7 +51,8 @@ CostTerms getFittedWeights();
 /// Takes any tiling whose waves have whole fragments, even one that the
 /// generator cannot build.
 Estimate estimateProduct(const Target &target, const Route &route,
-                         const Problem &problem, const Tiling &tiling, const CostTerms &weights = getFittedWeights());
+                         const Problem &problem, const Tiling &tiling,
+                         const CostTerms &weights = getFittedWeights());
 
 /// Every tiling worth trying, the fastest first. Never empty.
 llvm::SmallVector<Estimate, 0>

@@ -2,7 +2,15 @@ rocq_add_library(RocqToTile MLIR
   Elementwise.cpp
   Gather.cpp
   KernelBuilder.cpp
-  Product.cpp
+  Product/Epilogue.cpp
+  Product/KLoop.cpp
+  Product/LowerProducts.cpp
+  Product/PackedActivations.cpp
+  Product/PackedRuns.cpp
+  Product/PackedWeights.cpp
+  Product/Recipes.cpp
+  Product/Streams.cpp
+  Product/TileOrder.cpp
   ProgramBuilder.cpp
   Quantizer.cpp
   Reduce.cpp

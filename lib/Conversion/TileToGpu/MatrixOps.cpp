@@ -16,7 +16,8 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::tile;
 
-static Value getInteger(ImplicitLocOpBuilder &b, int64_t value, unsigned width = 32) {
+static Value getInteger(ImplicitLocOpBuilder &b, int64_t value,
+                        unsigned width = 32) {
   return arith::ConstantIntOp::create(b, value, width);
 }
 
@@ -53,7 +54,8 @@ static bool fits(MmaOp op, const MatrixInstruction &row, MatrixType a,
          (row.takesScales() || (!op.getAScale() && !op.getBScale()));
 }
 
-static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter, const Chip &chip) {
+static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter,
+                              const Chip &chip) {
   std::optional<MatrixType> aType = findMatrixType(op.getAType());
   std::optional<MatrixType> bType = findMatrixType(op.getBType());
   if (!aType || !bType)
@@ -68,7 +70,8 @@ static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter, const Chip &c
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   bool takesSigns = chip.has(Feature::Wmma) && aType == MatrixType::I8;
   SmallVector<Value> operands;
-  for (auto [type, dwords] : {std::pair(*aType, op.getA()), {*bType, op.getB()}}) {
+  for (auto [type, dwords] :
+       {std::pair(*aType, op.getA()), {*bType, op.getB()}}) {
     if (takesSigns)
       operands.push_back(getInteger(b, 1, 1));
     operands.push_back(castOperand(b, row, type, dwords));
@@ -92,14 +95,15 @@ static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter, const Chip &c
     operands.push_back(getInteger(b, /*clamp*/ 0, 1));
   }
   rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-      op, op.getType(), b.getStringAttr(row.getIntrinsic(*aType, *bType)), operands);
+      op, op.getType(), b.getStringAttr(row.getIntrinsic(*aType, *bType)),
+      operands);
   return success();
 }
 
 static LogicalResult lowerPermute(PermuteOp op, PatternRewriter &rewriter,
                                   const Chip &) {
-  rewriter.replaceOp(op, callIntrinsic(rewriter, op.getLoc(), "perm", op.getType(),
-                                       op->getOperands()));
+  rewriter.replaceOp(op, callIntrinsic(rewriter, op.getLoc(), "perm",
+                                       op.getType(), op->getOperands()));
   return success();
 }
 
@@ -118,20 +122,24 @@ static LogicalResult lowerExtendPair(ExtendPairOp op, PatternRewriter &rewriter,
   if (op.getScale())
     operands.push_back(op.getScale());
   operands.push_back(getInteger(b, op.getPair(), isByte ? 1 : 32));
-  StringRef resultName = result.isF32() ? "f32" : result.isF16() ? "f16" : "bf16";
-  rewriter.replaceOp(op, callIntrinsic(b, op.getLoc(),
-                                       Twine(op.getScale() ? "cvt.scalef32.pk." : "cvt.pk.") +
-                                           resultName + "." + op.getCodeType(),
-                                       op.getType(), operands));
+  StringRef resultName = result.isF32()   ? "f32"
+                         : result.isF16() ? "f16"
+                                          : "bf16";
+  rewriter.replaceOp(
+      op, callIntrinsic(b, op.getLoc(),
+                        Twine(op.getScale() ? "cvt.scalef32.pk." : "cvt.pk.") +
+                            resultName + "." + op.getCodeType(),
+                        op.getType(), operands));
   return success();
 }
 
 /// The assembly is empty: it only hides the value from the optimizer.
-static LogicalResult lowerHold(HoldOp op, PatternRewriter &rewriter, const Chip &) {
+static LogicalResult lowerHold(HoldOp op, PatternRewriter &rewriter,
+                               const Chip &) {
   rewriter.replaceOpWithNewOp<LLVM::InlineAsmOp>(
       op, op.getType(), op.getValue(), "", "=v,0", /*has_side_effects=*/false,
-      /*is_align_stack=*/false, LLVM::TailCallKind::None, LLVM::AsmDialectAttr(),
-      ArrayAttr());
+      /*is_align_stack=*/false, LLVM::TailCallKind::None,
+      LLVM::AsmDialectAttr(), ArrayAttr());
   return success();
 }
 
@@ -139,8 +147,8 @@ ArrayAttr tile::getLdsCopyScope(MLIRContext *context) {
   auto name = StringAttr::get(context, "copies to LDS");
   auto domain = LLVM::AliasScopeDomainAttr::get(
       context, StringAttr::get(context, "rocq"), StringAttr());
-  return ArrayAttr::get(context,
-                        LLVM::AliasScopeAttr::get(context, name, domain, StringAttr()));
+  return ArrayAttr::get(
+      context, LLVM::AliasScopeAttr::get(context, name, domain, StringAttr()));
 }
 
 static LogicalResult lowerLoadToLds(LoadToLdsOp op, PatternRewriter &rewriter,
@@ -164,12 +172,13 @@ static LogicalResult lowerAwait(AwaitOp op, PatternRewriter &rewriter,
     return failure();
   // vmcnt lies in bits 3:0 and 15:14; the counters between are left alone.
   uint32_t pending = op.getPending();
-  rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(
-      op, 0x0F70 | (pending & 15) | pending >> 4 << 14);
+  rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(op, 0x0F70 | (pending & 15) |
+                                                         pending >> 4 << 14);
   return success();
 }
 
-static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter, const Chip &) {
+static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter,
+                                const Chip &) {
   rewriter.replaceOpWithNewOp<ROCDL::SchedBarrier>(op, 0);
   return success();
 }

@@ -47,6 +47,10 @@ void populateMatrixPatterns(mlir::RewritePatternSet &patterns,
 mlir::Value getLdsPointer(mlir::OpBuilder &builder, mlir::Operation *op,
                           mlir::Value offset);
 
+/// The alias scope of `load_to_lds`. LLVM would wait for all loads before an
+/// access to LDS that does not name it as `noalias`; `await` orders the two.
+mlir::ArrayAttr getLdsCopyScope(mlir::MLIRContext *context);
+
 /// Calls `llvm.amdgcn.<name>`. `result` may be null.
 mlir::Value callIntrinsic(mlir::OpBuilder &builder, mlir::Location location,
                           const llvm::Twine &name, mlir::Type result,

@@ -141,16 +141,20 @@ static unsigned getLdsAlignment(Type type) {
 static LogicalResult lowerLdsRead(LdsReadOp op, PatternRewriter &rewriter,
                                   const Chip &) {
   Value pointer = getLdsPointer(rewriter, op, op.getOffset());
-  rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), pointer,
-                                            getLdsAlignment(op.getType()));
+  rewriter
+      .replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), pointer,
+                                        getLdsAlignment(op.getType()))
+      .setNoAliasScopes(getLdsCopyScope(rewriter.getContext()));
   return success();
 }
 
 static LogicalResult lowerLdsWrite(LdsWriteOp op, PatternRewriter &rewriter,
                                    const Chip &) {
   Value pointer = getLdsPointer(rewriter, op, op.getOffset());
-  rewriter.replaceOpWithNewOp<LLVM::StoreOp>(
-      op, op.getValue(), pointer, getLdsAlignment(op.getValue().getType()));
+  rewriter
+      .replaceOpWithNewOp<LLVM::StoreOp>(
+          op, op.getValue(), pointer, getLdsAlignment(op.getValue().getType()))
+      .setNoAliasScopes(getLdsCopyScope(rewriter.getContext()));
   return success();
 }
 

@@ -8,7 +8,9 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/Fuse.cpp
   Transforms/Group.cpp
   Transforms/Positions.cpp
+  Transforms/Products.cpp
   Transforms/SelectEntry.cpp
+  Transforms/SelectTiling.cpp
   Transforms/SetTarget.cpp
   Transforms/Shapes.cpp
   Transforms/Untangle.cpp

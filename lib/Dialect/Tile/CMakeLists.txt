@@ -1,5 +1,6 @@
 rocq_add_library(RocqTile MLIR
   IR/TileOps.cpp
+  Transforms/Interleave.cpp
   Utils/Int.cpp
   Utils/Real.cpp
   LINK RocqNumerics)

@@ -23,9 +23,7 @@ public:
     auto vector = llvm::dyn_cast<mlir::VectorType>(piece.getType());
     return vector ? vector.getNumElements() : 1;
   }
-  int size() const {
-    return llvm::sum_of(llvm::map_range(pieces, getCount));
-  }
+  int size() const { return llvm::sum_of(llvm::map_range(pieces, getCount)); }
 
   Int operator[](int index) const {
     auto [piece, rest] = find(index);
@@ -63,7 +61,8 @@ private:
   mlir::Value shuffle(mlir::Value low, mlir::Value high, int first,
                       int count) const {
     return mlir::vector::ShuffleOp::create(
-        k, low, high, llvm::to_vector(llvm::seq<int64_t>(first, first + count)));
+        k, low, high,
+        llvm::to_vector(llvm::seq<int64_t>(first, first + count)));
   }
 
   KernelBuilder &k;

@@ -37,7 +37,8 @@ static Value getChunk(KernelBuilder &k, Value values, int first) {
 static Real loadFloats(KernelBuilder &k, Value window, Int offset) {
   auto type = VectorType::get(chunkLength, k.getF32Type());
   Value low = k.load(type, window, offset);
-  return Real(k, concatenate(k, low, k.load(type, window, offset + chunkBytes)));
+  return Real(k,
+              concatenate(k, low, k.load(type, window, offset + chunkBytes)));
 }
 
 namespace {
@@ -53,7 +54,8 @@ struct Partials {
   Value open(Int split, int product, const RunPlace &place) const {
     Int rows = k.size(kernel.activations.rows);
     Int matrix = split * kernel.products.size() + product;
-    return k.window(pointer, (wide(matrix) * rows + place.baseRow) * getRowBytes(kernel),
+    return k.window(pointer,
+                    (wide(matrix) * rows + place.baseRow) * getRowBytes(kernel),
                     (rows - place.baseRow) * getRowBytes(kernel));
   }
   Int getOffset(const RunPlace &place) const {
@@ -89,7 +91,8 @@ static void writeRound(KernelBuilder &k, const ProductKernel &kernel,
                        const TilePlace &tile, const Exchange &exchange,
                        ArrayRef<Value> sums) {
   const Tiling &tiling = kernel.tiling;
-  int each = tiling.getColumnFragments(), columns = each * kernel.products.size();
+  int each = tiling.getColumnFragments(),
+      columns = each * kernel.products.size();
   int laneSums = fragmentRows / kernel.route.groups;
   int64_t waveRows = tiling.rows / tiling.wavesDown;
   Int row = tile.waveRow / waveRows * (exchange.rows / tiling.wavesDown) +
@@ -98,10 +101,11 @@ static void writeRound(KernelBuilder &k, const ProductKernel &kernel,
   for (auto [index, values] : enumerate(sums))
     for (int first = 0; first < laneSums; first += chunkLength) {
       Int start = column + (index % each * fragmentRows + first);
-      k.ldsWrite(getChunk(k, values, first),
-                 exchange.getOffset(index % columns / each, start / chunkLength % 2,
-                                    row, start / runLength) +
-                     index / columns * fragmentRows * exchange.runs * chunkBytes);
+      k.ldsWrite(
+          getChunk(k, values, first),
+          exchange.getOffset(index % columns / each, start / chunkLength % 2,
+                             row, start / runLength) +
+              index / columns * fragmentRows * exchange.runs * chunkBytes);
     }
 }
 
@@ -115,16 +119,18 @@ loadColumnScales(KernelBuilder &k, const ProductKernel &kernel,
     if (!packed.rowScales)
       continue;
     int64_t bytes = packed.paddedRows * floatBytes;
-    scale = loadFloats(k,
-                       k.window(k.read(packed.rowScales), wide(tile.group) * bytes,
-                                select(tile.isLeftOver, 0, bytes)),
-                       column * floatBytes);
+    scale =
+        loadFloats(k,
+                   k.window(k.read(packed.rowScales), wide(tile.group) * bytes,
+                            select(tile.isLeftOver, 0, bytes)),
+                   column * floatBytes);
   }
   return scales;
 }
 
 void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
-                        const TilePlace &tile, const Sums &sums, Value partials) {
+                        const TilePlace &tile, const Sums &sums,
+                        Value partials) {
   const Tiling &tiling = kernel.tiling;
   const Route &route = kernel.route;
   int64_t waveRows = kernel.shape.epilogueFragments * fragmentRows;
@@ -137,7 +143,8 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
                  .baseRow = tile.row};
   Int run = k.thread() % exchange.runs, threadRow = k.thread() / exchange.runs;
   place.column = tile.column + run * runLength;
-  place.mayPassEnd = kernel.getColumnTiles() * tiling.columns > kernel.problem.columns;
+  place.mayPassEnd =
+      kernel.getColumnTiles() * tiling.columns > kernel.problem.columns;
   auto columnScales = loadColumnScales(k, kernel, tile, place.column);
   float factor = route.lhs.factor * route.rhs.factor;
 
@@ -160,7 +167,8 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
       values = values * Real(k, k.load(k.getF32Type(), window,
                                        (place.row - tile.row) * floatBytes));
     }
-    return tile.isLeftOver.is(0) ? values : select(tile.isLeftOver, Real(0), values);
+    return tile.isLeftOver.is(0) ? values
+                                 : select(tile.isLeftOver, Real(0), values);
   };
 
   auto finishRows = [&](Int round, Int firstRow) {
@@ -198,7 +206,8 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
   });
 }
 
-Value rocq::createPartials(ProgramBuilder &program, const ProductKernel &kernel) {
+Value rocq::createPartials(ProgramBuilder &program,
+                           const ProductKernel &kernel) {
   return program.createBufferFor(
       kernel.products.front()->getResult(0),
       kernel.mostRows * (Partials::getRowBytes(kernel) * kernel.tiling.splits *
@@ -206,16 +215,19 @@ Value rocq::createPartials(ProgramBuilder &program, const ProductKernel &kernel)
 }
 
 plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
-                                     const ProductKernel &kernel, Value partials) {
+                                     const ProductKernel &kernel,
+                                     Value partials) {
   constexpr int threads = 256, lanesPerRow = 32, rows = threads / lanesPerRow;
-  int64_t across = llvm::divideCeil(kernel.coveredColumns, lanesPerRow * runLength);
+  int64_t across =
+      llvm::divideCeil(kernel.coveredColumns, lanesPerRow * runLength);
   KernelBuilder k(program, kernel.group->getLoc(), "add_splits", threads);
   RunPlace place{.length = runLength,
                  .lanesPerRow = lanesPerRow,
                  .baseRow = k.workgroup() / across * rows};
   place.row = place.baseRow + k.thread() / lanesPerRow;
   place.column =
-      (k.workgroup() % across * lanesPerRow + k.thread() % lanesPerRow) * runLength;
+      (k.workgroup() % across * lanesPerRow + k.thread() % lanesPerRow) *
+      runLength;
   place.valid = place.row < k.scalar(kernel.activations.rows);
 
   Partials layout{k, kernel, k.read(partials)};

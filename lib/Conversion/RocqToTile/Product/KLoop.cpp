@@ -72,7 +72,8 @@ private:
   void multiply(int phase);
   Value multiplySpan(Value sums, int row, int column, int depth, int part,
                      ArrayRef<Value> lhsTerms);
-  Value addPartialSums(Value sums, Value partial, int row, int column, int depth);
+  Value addPartialSums(Value sums, Value partial, int row, int column,
+                       int depth);
   Value getZeros(bool integers);
 
   KernelBuilder &k;
@@ -109,7 +110,8 @@ SmallVector<Value *> State::getValues() {
   return values;
 }
 
-KLoop::KLoop(KernelBuilder &k, const ProductKernel &kernel, const TilePlace &tile)
+KLoop::KLoop(KernelBuilder &k, const ProductKernel &kernel,
+             const TilePlace &tile)
     : k(k), route(kernel.route), tiling(kernel.tiling), shape(kernel.shape),
       activations(k, kernel, tile, fetches), lookahead(tiling.stages - 1),
       columnFragments(tiling.getColumnFragments() * kernel.weights.size()),
@@ -141,7 +143,8 @@ Int KLoop::getDepthAhead(const Step &step, int distance) const {
   // The last trip may be followed by a few steps outside the loop.
   int64_t certain =
       shape.unrolledSteps - 1 - step.index + steps % shape.unrolledSteps;
-  return overruns && isInLoop && distance > certain ? min(depth, lastDepth) : depth;
+  return overruns && isInLoop && distance > certain ? min(depth, lastDepth)
+                                                    : depth;
 }
 
 /// Lists the step's traffic with memory, which is spread over its phases.
@@ -158,7 +161,8 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
     for (int copy = 0; copy < copies; ++copy)
       tasks.push_back([=, this] {
         if (writes)
-          activations.write(copy, ready[copy], (step.index + 1) % shape.ldsSlots);
+          activations.write(copy, ready[copy],
+                            (step.index + 1) % shape.ldsSlots);
         if (loads)
           arriving->push_back(activations.load(copy, depth));
       });
@@ -171,7 +175,8 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
   if (shape.loadsStraightToLds)
     for (int copy = 0; copy < copies; ++copy)
       tasks.push_back([=, this] {
-        activations.loadToLds(copy, depth, (step.index + lookahead) % shape.ldsSlots);
+        activations.loadToLds(copy, depth,
+                              (step.index + lookahead) % shape.ldsSlots);
       });
   // With no step to spare, the fetches must go first to arrive in time.
   auto place = lookahead == 1 ? tasks.begin() : tasks.end();
@@ -200,7 +205,8 @@ Fragments KLoop::readActivations(int stepIndex, int phase) {
     fragments[index] = activations.read(
         stepIndex % shape.ldsSlots,
         phase % slicePhases * shape.phaseFragments + index / sliceSpans,
-        phase / slicePhases * shape.sliceDepth + index % sliceSpans * route.span);
+        phase / slicePhases * shape.sliceDepth +
+            index % sliceSpans * route.span);
   return fragments;
 }
 
@@ -220,7 +226,8 @@ void KLoop::widen(Fetched step, int slice, int first, int end,
 Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
                           ArrayRef<Value> lhsTerms) {
   auto getPart = [&](Value fragment) {
-    int count = Dwords::getCount(fragment) / (route.span / route.instruction->depth);
+    int count =
+        Dwords::getCount(fragment) / (route.span / route.instruction->depth);
     return Dwords(k, fragment).slice(part * count, count);
   };
   Fetched step = state.fetched.front();
@@ -229,12 +236,13 @@ Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
   ScaleByte rhsScale = stream.getScaleByte(step, column % each, depth);
   ScaleByte lhsScale = activations.getScaleByte(step, row, depth);
   Value indices = stream.getIndices(step, column % each, depth);
-  for (Value rhs : state.weights[column * sliceSpans + depth / route.span % sliceSpans])
+  for (Value rhs :
+       state.weights[column * sliceSpans + depth / route.span % sliceSpans])
     for (Value lhs : lhsTerms)
-      sums = tile::MmaOp::create(k, route.getMnemonic(), getName(route.rhs.type),
-                                 getPart(rhs), getName(route.lhs.type), getPart(lhs),
-                                 sums, indices, rhsScale.dword, lhsScale.dword,
-                                 rhsScale.byte, lhsScale.byte);
+      sums = tile::MmaOp::create(
+          k, route.getMnemonic(), getName(route.rhs.type), getPart(rhs),
+          getName(route.lhs.type), getPart(lhs), sums, indices, rhsScale.dword,
+          lhsScale.dword, rhsScale.byte, lhsScale.byte);
   return sums;
 }
 
@@ -252,7 +260,8 @@ Value KLoop::addPartialSums(Value sums, Value partial, int row, int column,
   if (route.sumsIntegers())
     partial = Real::fromSigned(k.wrap(partial)).get(k);
   return math::FmaOp::create(
-      k, partial, broadcast(k, scale->get(k), fragmentRows / route.groups), sums);
+      k, partial, broadcast(k, scale->get(k), fragmentRows / route.groups),
+      sums);
 }
 
 void KLoop::multiply(int phase) {
@@ -267,7 +276,8 @@ void KLoop::multiply(int phase) {
   int firstRow = phase % slicePhases * shape.phaseFragments;
   int depth = phase / slicePhases * shape.sliceDepth;
   int count = shape.phaseFragments * columnFragments;
-  auto sums = MutableArrayRef(state.sums).slice(firstRow * columnFragments, count);
+  auto sums =
+      MutableArrayRef(state.sums).slice(firstRow * columnFragments, count);
   bool isPartial = route.getPartialDepth();
   Values running = isPartial ? Values(count, getZeros(route.sumsIntegers()))
                              : Values(sums.begin(), sums.end());
@@ -367,7 +377,8 @@ void KLoop::emitSteadyLoop(int64_t trips) {
   restore(k.loop(0, trips, 1, save(), [&](Int trip, ValueRange carried) {
     restore(carried);
     for (int index = 0; index < shape.unrolledSteps; ++index)
-      emitStep({index, firstDepth + trip * stride + index * tiling.depth, INT_MAX});
+      emitStep(
+          {index, firstDepth + trip * stride + index * tiling.depth, INT_MAX});
     return save();
   }));
 }
@@ -379,9 +390,10 @@ Sums KLoop::emit() {
   // LLVM would dissolve a single trip, and drop loads that `await` counts on.
   if (trips > 1)
     emitSteadyLoop(trips);
-  for (int64_t index = trips > 1 ? trips * shape.unrolledSteps : 0; index < steps;
-       ++index)
-    emitStep({int(index), firstDepth + index * tiling.depth, steps - 1 - index});
+  for (int64_t index = trips > 1 ? trips * shape.unrolledSteps : 0;
+       index < steps; ++index)
+    emitStep(
+        {int(index), firstDepth + index * tiling.depth, steps - 1 - index});
 
   // The epilogue takes over the slots.
   if (shape.loadsStraightToLds)

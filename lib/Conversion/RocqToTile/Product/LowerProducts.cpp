@@ -17,8 +17,9 @@ using namespace mlir;
 using namespace rocq;
 
 static std::string describe(const OperandRoute &operand) {
-  std::string text = llvm::formatv("{0} as {1} ({2})", operand.format.str(),
-                                   getName(operand.type), getName(operand.recipe));
+  std::string text =
+      llvm::formatv("{0} as {1} ({2})", operand.format.str(),
+                    getName(operand.type), getName(operand.recipe));
   if (operand.scaling != Scaling::None)
     text += (", scaled " + getName(operand.scaling)).str();
   return text;
@@ -34,12 +35,14 @@ static void report(KernelBuilder &k, const ProductKernel &kernel,
   k.report("activations", k.getStringAttr(describe(kernel.route.lhs)));
   k.report("weights", k.getStringAttr(describe(kernel.route.rhs)));
   k.report("tiling", k.getStringAttr(kernel.tiling.str()));
-  k.report("estimated_registers", k.getI64IntegerAttr(estimate.footprint.registers));
+  k.report("estimated_registers",
+           k.getI64IntegerAttr(estimate.footprint.registers));
   k.report("modelled_rows", k.getI64IntegerAttr(kernel.problem.rows));
   k.report("modelled_microseconds", getTime(estimate));
 
   SmallVector<Attribute> others;
-  for (const Estimate &other : rankTilings(k.getTarget(), kernel.route, kernel.problem))
+  for (const Estimate &other :
+       rankTilings(k.getTarget(), kernel.route, kernel.problem))
     if (others.size() < runnersUp && other.tiling != kernel.tiling)
       others.push_back(k.getDictionaryAttr(
           {k.getNamedAttr("tiling", k.getStringAttr(other.tiling.str())),
@@ -54,23 +57,26 @@ static void setRegisterBudget(KernelBuilder &k, const ProductKernel &kernel) {
       "amdgpu-waves-per-eu",
       Twine(llvm::divideCeil(kernel.tiling.getWaves(), Chip::simdsPerUnit)));
   if (kernel.shape.usesAccumulatorFile)
-    k.setLlvmAttribute("amdgpu-agpr-alloc", Twine(kernel.shape.accumulatorRegisters));
+    k.setLlvmAttribute("amdgpu-agpr-alloc",
+                       Twine(kernel.shape.accumulatorRegisters));
 }
 
 static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
                                                  const ProductKernel &kernel) {
   const Target &target = program.getTarget();
   const Tiling &tiling = kernel.tiling;
-  Estimate estimate = estimateProduct(target, kernel.route, kernel.problem, tiling);
+  Estimate estimate =
+      estimateProduct(target, kernel.route, kernel.problem, tiling);
   SmallVector<plan::LaunchOp> launches;
   TileOrder order(program, kernel);
   if (order.getListing())
     launches.push_back(order.getListing());
-  Value partials = tiling.splits > 1 ? createPartials(program, kernel) : Value();
+  Value partials =
+      tiling.splits > 1 ? createPartials(program, kernel) : Value();
 
   KernelBuilder k(program, kernel.products.front()->getLoc(),
-                  llvm::formatv("matmul_{0}x{1}x{2}", tiling.rows, tiling.columns,
-                                tiling.depth),
+                  llvm::formatv("matmul_{0}x{1}x{2}", tiling.rows,
+                                tiling.columns, tiling.depth),
                   tiling.getWaves() * target.chip.waveSize);
   k.allocateLds(kernel.shape.ldsBytes);
   order.withTile(k, [&](const TilePlace &tile) {
@@ -79,15 +85,16 @@ static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
   setRegisterBudget(k, kernel);
   report(k, kernel, estimate);
   launches.push_back(k.launch(order.getGrid()));
-  launches.back().setCost(estimate.microseconds - estimate.reductionMicroseconds,
-                          estimate.workgroups * tiling.getWaves(), estimate.fill);
+  launches.back().setCost(
+      estimate.microseconds - estimate.reductionMicroseconds,
+      estimate.workgroups * tiling.getWaves(), estimate.fill);
   if (partials) {
     launches.push_back(launchReduction(program, kernel, partials));
-    int64_t waves = llvm::divideCeil(kernel.problem.rows * kernel.problem.columns,
-                                     8 * target.chip.waveSize);
-    launches.back().setCost(
-        estimate.reductionMicroseconds, waves,
-        std::min(1.0, 1.0 * waves / Chip::simdsPerUnit / target.device.computeUnits));
+    int64_t waves = llvm::divideCeil(
+        kernel.problem.rows * kernel.problem.columns, 8 * target.chip.waveSize);
+    launches.back().setCost(estimate.reductionMicroseconds, waves,
+                            std::min(1.0, 1.0 * waves / Chip::simdsPerUnit /
+                                              target.device.computeUnits));
   }
   return launches;
 }
@@ -113,9 +120,9 @@ LogicalResult rocq::lowerProducts(ProgramBuilder &program, FusedOp group) {
   AffineExpr rows = program.getRows(first.getLhs());
   SmallVector<TilingAttr> variants = first.getTilings();
   if (std::optional<int64_t> known = getConstant(rows))
-    variants = {*std::find_if(variants.begin(), variants.end() - 1, [&](TilingAttr v) {
-      return *known <= v.getMaxRows();
-    })};
+    variants = {
+        *std::find_if(variants.begin(), variants.end() - 1,
+                      [&](TilingAttr v) { return *known <= v.getMaxRows(); })};
   SmallVector<Tiling> tilings = map_to_vector(variants, getTiling);
   Problem problem = getProblem(first, 0);
   for (const Tiling &tiling : tilings)
@@ -137,7 +144,8 @@ LogicalResult rocq::lowerProducts(ProgramBuilder &program, FusedOp group) {
 
   int64_t leastRows = 0;
   for (auto [index, tiling] : enumerate(tilings)) {
-    int64_t mostRows = index + 1 < tilings.size() ? variants[index].getMaxRows() : 0;
+    int64_t mostRows =
+        index + 1 < tilings.size() ? variants[index].getMaxRows() : 0;
     ProductKernel kernel{group,
                          products,
                          *route,

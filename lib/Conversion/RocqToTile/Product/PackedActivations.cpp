@@ -36,7 +36,8 @@ static PackedTensor allocate(ProgramBuilder &program, Value tensor,
     packed.blockScales = create(packed.rows.ceilDiv(ScalePanels::rows) *
                                 ScalePanels{paddedColumns}.getBytes());
   if (route.scaling == Scaling::PartialSum)
-    packed.blockScales = create(packed.rows * packed.getRowBlocks() * floatBytes);
+    packed.blockScales =
+        create(packed.rows * packed.getRowBlocks() * floatBytes);
   if (hasRowScale(route))
     packed.rowScales = create(packed.rows * floatBytes);
   return packed;
@@ -69,8 +70,9 @@ std::optional<PackedTensor> rocq::choosePacking(ProgramBuilder &program,
 static Value expand(KernelBuilder &k, const PackedTensor &tensor, Int column,
                     const QuantizedRun &run) {
   const Format &format = tensor.route.format;
-  Real values(k, tile::DecodeOp::create(k, VectorType::get(run.length, k.getF32Type()),
-                                        format.element, run.data));
+  Real values(
+      k, tile::DecodeOp::create(k, VectorType::get(run.length, k.getF32Type()),
+                                format.element, run.data));
   if (format.hasZeroPoints)
     values = values - Real::fromSigned(run.zeroPoint);
   if (tensor.route.scaling == Scaling::Widening)
@@ -113,8 +115,9 @@ static void storeFp6(KernelBuilder &k, const PackedTensor &tensor, Value window,
   }
 }
 
-void rocq::storePacked(KernelBuilder &k, const PackedTensor &tensor, Int baseRow,
-                       Int row, Int column, const QuantizedRun &run, Int valid) {
+void rocq::storePacked(KernelBuilder &k, const PackedTensor &tensor,
+                       Int baseRow, Int row, Int column,
+                       const QuantizedRun &run, Int valid) {
   const OperandRoute &route = tensor.route;
   valid = valid & (column < tensor.paddedColumns);
   auto open = [&](Value buffer, Int first, AffineExpr count, int64_t bytes) {
@@ -146,8 +149,8 @@ void rocq::storePacked(KernelBuilder &k, const PackedTensor &tensor, Int baseRow
     ScalePanels panels{tensor.paddedColumns};
     Int panel = baseRow / ScalePanels::rows;
     k.store(truncate(k, run.scale, 1),
-            open(tensor.blockScales, panel, tensor.rows.ceilDiv(ScalePanels::rows),
-                 panels.getBytes()),
+            open(tensor.blockScales, panel,
+                 tensor.rows.ceilDiv(ScalePanels::rows), panels.getBytes()),
             k.mask(panels.getOffset(row - panel * ScalePanels::rows, column),
                    startsBlock(ScalePanels::blockDepth)));
   }
@@ -169,9 +172,11 @@ static void launchPacking(ProgramBuilder &program, ProductOpInterface product,
   constexpr int threads = 256;
   KernelBuilder k(program, product.getLoc(), "pack_activations", threads);
   RunPlace place;
-  place.length = getRunLength(packed.route, packed.route.getPackedBits() > 8 ? 8 : 32);
+  place.length =
+      getRunLength(packed.route, packed.route.getPackedBits() > 8 ? 8 : 32);
   int64_t runs = packed.paddedColumns / place.length;
-  place.lanesPerRow = std::min<int64_t>(llvm::PowerOf2Ceil(runs), k.getWaveSize());
+  place.lanesPerRow =
+      std::min<int64_t>(llvm::PowerOf2Ceil(runs), k.getWaveSize());
   int64_t across = llvm::divideCeil(runs, place.lanesPerRow);
   int64_t rows = threads / place.lanesPerRow;
   place.baseRow = k.workgroup() / across * rows;
@@ -187,9 +192,10 @@ static void launchPacking(ProgramBuilder &program, ProductOpInterface product,
   int64_t usualRows = getConstant(packed.rows).value_or(32);
   int64_t workgroups = llvm::divideCeil(usualRows, rows) * across;
   k.launch({packed.rows.ceilDiv(rows) * across})
-      .setCost(estimateStreaming(target, 2.0 * usualRows * packed.getRowBytes()),
-               workgroups * threads / target.chip.waveSize,
-               std::min(1.0, 1.0 * workgroups / target.device.computeUnits));
+      .setCost(
+          estimateStreaming(target, 2.0 * usualRows * packed.getRowBytes()),
+          workgroups * threads / target.chip.waveSize,
+          std::min(1.0, 1.0 * workgroups / target.device.computeUnits));
 }
 
 /// The K loop masks whole loads of 16 bytes past a row's end, but no scales.

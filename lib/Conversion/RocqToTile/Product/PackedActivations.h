@@ -1,4 +1,5 @@
-//===- PackedActivations.h - Activations as a product reads them -*- C++ -*-===//
+//===- PackedActivations.h - Activations as a product reads them -*- C++
+//-*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

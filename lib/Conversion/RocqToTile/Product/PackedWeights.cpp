@@ -19,7 +19,8 @@ static constexpr int64_t nanScale = 255;
 
 PackedWeights::PackedWeights(const Route &route, const Problem &problem,
                              ArrayRef<Tiling> tilings)
-    : route(route), paddedRows(llvm::alignTo(problem.columns, ScalePanels::rows)),
+    : route(route),
+      paddedRows(llvm::alignTo(problem.columns, ScalePanels::rows)),
       unitDepth(route.getLeastDepth()) {
   int64_t leastStep = INT_MAX;
   for (const Tiling &tiling : tilings) {
@@ -35,9 +36,10 @@ PackedWeights::PackedWeights(const Route &route, const Problem &problem,
                      .entryBytes = entryBytes,
                      .paddedDepth = paddedDepth};
     if (isPerLane) {
-      table.slots = std::max<int64_t>(route.groups * rhs.run / table.blockDepth, 1);
-      table.entries =
-          std::clamp<int64_t>(leastStep / table.getUnitDepth(), 1, 16 / entryBytes);
+      table.slots =
+          std::max<int64_t>(route.groups * rhs.run / table.blockDepth, 1);
+      table.entries = std::clamp<int64_t>(leastStep / table.getUnitDepth(), 1,
+                                          16 / entryBytes);
     }
     return table;
   };
@@ -65,7 +67,8 @@ public:
 private:
   QuantizedRun load(Int column, int length);
   void storeBlock(const QuantizedRun &run, Int column);
-  void storeInTable(Value buffer, const BlockTable &table, Int bits, Int column);
+  void storeInTable(Value buffer, const BlockTable &table, Int bits,
+                    Int column);
   void storeRowScale();
 
   KernelBuilder &k;
@@ -107,14 +110,15 @@ void WeightPacker::storeInTable(Value buffer, const BlockTable &table, Int bits,
 
 void WeightPacker::storeBlock(const QuantizedRun &run, Int column) {
   if (packed.zeroPoints)
-    storeInTable(packed.zeroPoints, packed.zeroPointTable, run.zeroPoint, column);
+    storeInTable(packed.zeroPoints, packed.zeroPointTable, run.zeroPoint,
+                 column);
   if (operand.scaling == Scaling::Instruction) {
     ScalePanels panels{packed.paddedDepth};
     Int panel = fragment / ScalePanels::fragments;
     Int panelRow = fragment % ScalePanels::fragments * fragmentRows + row;
     k.store(truncate(k, run.scale, 1),
-            k.window(k.write(packed.blockScales), wide(panel) * panels.getBytes(),
-                     panels.getBytes()),
+            k.window(k.write(packed.blockScales),
+                     wide(panel) * panels.getBytes(), panels.getBytes()),
             k.mask(panels.getOffset(panelRow, column),
                    column % ScalePanels::blockDepth == 0));
   } else if (packed.blockScales) {
@@ -151,8 +155,8 @@ void WeightPacker::pack() {
 
   SmallVector<Int> dwords, codes, indices;
   for (int first = 0; first < packed.unitDepth / route.groups; first += held) {
-    Int column = unit * packed.unitDepth + k.lane() / fragmentRows * operand.run +
-                 first % operand.run +
+    Int column = unit * packed.unitDepth +
+                 k.lane() / fragmentRows * operand.run + first % operand.run +
                  first / operand.run * operand.run * route.groups;
     QuantizedRun run = load(held == length ? column : column / 8 * 8, length);
     storeBlock(run, column);

@@ -90,13 +90,16 @@ Sums emitKLoop(KernelBuilder &k, const ProductKernel &kernel,
 /// Scales the sums and computes the group's results, or, given a buffer for
 /// them, stores the partial sums of this split.
 void emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
-                  const TilePlace &tile, const Sums &sums, mlir::Value partials);
+                  const TilePlace &tile, const Sums &sums,
+                  mlir::Value partials);
 
-mlir::Value createPartials(ProgramBuilder &program, const ProductKernel &kernel);
+mlir::Value createPartials(ProgramBuilder &program,
+                           const ProductKernel &kernel);
 
 /// Adds the splits up in their order, and computes the group's results.
 plan::LaunchOp launchReduction(ProgramBuilder &program,
-                               const ProductKernel &kernel, mlir::Value partials);
+                               const ProductKernel &kernel,
+                               mlir::Value partials);
 
 } // namespace rocq
 

@@ -50,8 +50,8 @@ static void appendPlane(ArrayRef<Int> fields, int bits, int lanes,
     int place = index % (32 / bits);
     if (place == 0)
       dwords.emplace_back(0);
-    dwords.back() =
-        dwords.back() | field << (place % lanes * 32 / lanes + place / lanes * bits);
+    dwords.back() = dwords.back() | field << (place % lanes * 32 / lanes +
+                                              place / lanes * bits);
   }
 }
 
@@ -61,10 +61,10 @@ SmallVector<Int> rocq::arrangeCodes(const OperandRoute &operand,
   for (Int code : codes)
     fields.push_back(recode(operand, code));
   if (operand.getPackedBits() == 6) {
-    appendPlane(map_to_vector(fields, [](Int field) { return field & 15; }), 4, 4,
-                dwords);
-    appendPlane(map_to_vector(fields, [](Int field) { return field >> 4; }), 2, 4,
-                dwords);
+    appendPlane(map_to_vector(fields, [](Int field) { return field & 15; }), 4,
+                4, dwords);
+    appendPlane(map_to_vector(fields, [](Int field) { return field >> 4; }), 2,
+                4, dwords);
     return dwords;
   }
   int lanes = keepsBitStream(operand)                  ? 1
@@ -78,7 +78,8 @@ Int rocq::recodeAsFnuz(Element element, Int dwords) {
   // A carry into the top bit of a byte tells how large the rest of it is.
   int64_t leastSpecial = element == Element::E5M2 ? 0x7C : 0x7F;
   Int magnitude = dwords & 0x7F * eachByte;
-  Int special = (magnitude + (0x80 - leastSpecial) * eachByte) & 0x80 * eachByte;
+  Int special =
+      (magnitude + (0x80 - leastSpecial) * eachByte) & 0x80 * eachByte;
   Int nonzero = (magnitude + 0x7F * eachByte) & 0x80 * eachByte;
   Int kept = magnitude ^ (magnitude & (special - (special >> 7)));
   return kept | special | (dwords & nonzero);
@@ -134,8 +135,8 @@ static Int lookUpBytes(KernelBuilder &k, const OperandRoute &operand,
 
 static Value extendPair(KernelBuilder &k, MatrixType type, Int codes, int pair,
                         Type result, Value scale = {}) {
-  return tile::ExtendPairOp::create(k, VectorType::get(2, result), getName(type),
-                                    k.i32(codes), pair, scale);
+  return tile::ExtendPairOp::create(k, VectorType::get(2, result),
+                                    getName(type), k.i32(codes), pair, scale);
 }
 
 /// Applies a scale that is not a power of two to a pair of f16.
@@ -144,11 +145,11 @@ static Int scaleF16(KernelBuilder &k, const OperandRoute &operand, Value pair,
   ScaleType type = operand.format.scale;
   if (operand.scaling != Scaling::Widening || type == ScaleType::E8M0)
     return toDword(k, pair);
-  Value scale =
-      type == ScaleType::F16
-          ? arith::BitcastOp::create(k, k.getF16Type(), truncate(k, block.scale, 2))
-          : convertFloat(k, decodeScale(k, type, block.scale).get(k),
-                         k.getF16Type());
+  Value scale = type == ScaleType::F16
+                    ? arith::BitcastOp::create(k, k.getF16Type(),
+                                               truncate(k, block.scale, 2))
+                    : convertFloat(k, decodeScale(k, type, block.scale).get(k),
+                                   k.getF16Type());
   return toDword(k, arith::MulFOp::create(k, pair, broadcast(k, scale, 2)));
 }
 
@@ -158,13 +159,14 @@ static Value widenIntegerPair(KernelBuilder &k, const OperandRoute &operand,
                               const BlockBits &block) {
   int bits = operand.getPackedBits();
   int place = first % (32 / bits) / 2 * bits, offset = place % 8;
-  Int exponents = k.wrap(tile::HoldOp::create(
-      k, k.i32(((25 - offset) << 10) * eachHalf)));
+  Int exponents =
+      k.wrap(tile::HoldOp::create(k, k.i32(((25 - offset) << 10) * eachHalf)));
   Int fields = packed[first * bits / 32] >> (place - offset) &
                (((1 << bits) - 1) << offset) * eachHalf;
 
   auto getPair = [&](float value) {
-    return broadcast(k, arith::ConstantOp::create(k, k.getF16FloatAttr(value)), 2);
+    return broadcast(k, arith::ConstantOp::create(k, k.getF16FloatAttr(value)),
+                     2);
   };
   int power = 1024 >> offset;
   Value bias = getPair(power + getIntegerBias(operand.format));
@@ -177,28 +179,33 @@ static Value widenIntegerPair(KernelBuilder &k, const OperandRoute &operand,
 }
 
 static Real decodeFour(KernelBuilder &k, const OperandRoute &operand,
-                       const Dwords &packed, int first, const BlockBits &block) {
+                       const Dwords &packed, int first,
+                       const BlockBits &block) {
   const Format &format = operand.format;
   const ElementInfo &info = getInfo(format.element);
   auto floats = VectorType::get(4, k.getF32Type());
   if (info.bits == 8)
-    return Real(k, tile::DecodeOp::create(k, floats, format.element,
-                                          gather(k, {packed[first / 4]}).get(k)));
+    return Real(k,
+                tile::DecodeOp::create(k, floats, format.element,
+                                       gather(k, {packed[first / 4]}).get(k)));
   if (!info.isFloat()) {
     int bits = operand.getPackedBits();
-    Int bytes = getFields(packed, 0, bits, first) & ((1 << bits) - 1) * eachByte;
-    Real codes(k, arith::UIToFPOp::create(
-                      k, floats,
-                      reinterpret(k, gather(k, {bytes}).get(k), k.getI8Type())));
+    Int bytes =
+        getFields(packed, 0, bits, first) & ((1 << bits) - 1) * eachByte;
+    Real codes(k,
+               arith::UIToFPOp::create(
+                   k, floats,
+                   reinterpret(k, gather(k, {bytes}).get(k), k.getI8Type())));
     return codes - (format.hasZeroPoints ? Real::fromSigned(block.zeroPoint)
                                          : Real(getIntegerBias(format)));
   }
 
   Int bytes = lookUpBytes(k, operand, packed, first);
   MatrixType type = getByteType(format.element);
-  Real values(k, vector::ShuffleOp::create(
-                     k, extendPair(k, type, bytes, 0, k.getF32Type()),
-                     extendPair(k, type, bytes, 1, k.getF32Type()), {0, 1, 2, 3}));
+  Real values(k,
+              vector::ShuffleOp::create(
+                  k, extendPair(k, type, bytes, 0, k.getF32Type()),
+                  extendPair(k, type, bytes, 1, k.getF32Type()), {0, 1, 2, 3}));
   return info.bits == 6
              ? values * getFp6ByteFactor(k.getTarget().chip, format.element)
              : values;
@@ -206,7 +213,8 @@ static Real decodeFour(KernelBuilder &k, const OperandRoute &operand,
 
 static void widenThroughF32(KernelBuilder &k, const OperandRoute &operand,
                             const Dwords &packed, int first,
-                            const BlockBits &block, SmallVectorImpl<Int> &dwords) {
+                            const BlockBits &block,
+                            SmallVectorImpl<Int> &dwords) {
   Real values = decodeFour(k, operand, packed, first, block);
   if (operand.scaling == Scaling::Widening)
     values = values * (operand.format.scale == ScaleType::E8M0
@@ -223,7 +231,8 @@ static void widenThroughF32(KernelBuilder &k, const OperandRoute &operand,
 }
 
 static Int convertPair(KernelBuilder &k, const OperandRoute &operand,
-                       const Dwords &packed, int first, const BlockBits &block) {
+                       const Dwords &packed, int first,
+                       const BlockBits &block) {
   Element element = operand.format.element;
   int perDword = 32 / operand.format.getBits();
   bool isScaled = operand.scaling == Scaling::Widening &&
@@ -254,8 +263,9 @@ void rocq::widenFour(KernelBuilder &k, const OperandRoute &operand,
   switch (operand.recipe) {
   case Recipe::IntegerToF16:
     for (int pair : {first, first + 2})
-      dwords.push_back(scaleF16(
-          k, operand, widenIntegerPair(k, operand, packed, pair, block), block));
+      dwords.push_back(
+          scaleF16(k, operand,
+                   widenIntegerPair(k, operand, packed, pair, block), block));
     return;
   case Recipe::IntegerToI8:
     dwords.push_back(widenToI8(k, operand, packed, first));
@@ -272,8 +282,8 @@ void rocq::widenFour(KernelBuilder &k, const OperandRoute &operand,
     // As f16, every FP4 value has a low byte of zero.
     Int bytes = lookUpFp4(k, packed, first, 0x464442403E3C3800);
     for (int64_t spread : {0x010C000C, 0x030C020C})
-      dwords.push_back(
-          scaleF16(k, operand, toHalves(k, permute(k, 0, bytes, spread)), block));
+      dwords.push_back(scaleF16(
+          k, operand, toHalves(k, permute(k, 0, bytes, spread)), block));
     return;
   }
   case Recipe::ThroughF32:

@@ -1,4 +1,5 @@
-//===- Recipes.h - From packed weights to what an instruction reads -*- C++ -*-===//
+//===- Recipes.h - From packed weights to what an instruction reads -*- C++
+//-*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

@@ -75,9 +75,10 @@ WeightStream::WeightStream(KernelBuilder &k, const ProductKernel &kernel,
   /// Repeats the fetches of one fragment's first unit for a whole step.
   auto addSection = [&](Value buffer, int64_t fragmentBytes,
                         ArrayRef<Fetch> pieces) {
-    Section section{int(fetches.size()), int(pieces.size()), pieces[0].unitDepth};
-    Value window = openRange(k, buffer, row / fragmentRows, endRow / fragmentRows,
-                             fragmentBytes);
+    Section section{int(fetches.size()), int(pieces.size()),
+                    pieces[0].unitDepth};
+    Value window = openRange(k, buffer, row / fragmentRows,
+                             endRow / fragmentRows, fragmentBytes);
     for (int unit = 0; unit * section.unitDepth < kernel.tiling.depth; ++unit)
       for (int fragment = 0; fragment < fragments; ++fragment)
         for (Fetch fetch : pieces) {
@@ -93,8 +94,12 @@ WeightStream::WeightStream(KernelBuilder &k, const ProductKernel &kernel,
   auto addData = [&](int bytes) {
     SmallVector<Fetch> pieces;
     for (int width : splitIntoAccesses(bytes)) {
-      pieces.push_back({{}, k.lane() * width + pieceOffset, width,
-                        packed.unitDepth, packed.getUnitBytes(), true});
+      pieces.push_back({{},
+                        k.lane() * width + pieceOffset,
+                        width,
+                        packed.unitDepth,
+                        packed.getUnitBytes(),
+                        true});
       pieceOffset += width * k.getWaveSize();
     }
     return addSection(packed.data, packed.getFragmentBytes(), pieces);
@@ -103,8 +108,11 @@ WeightStream::WeightStream(KernelBuilder &k, const ProductKernel &kernel,
                       int bytes) {
     SmallVector<Fetch> pieces;
     for (int width : splitIntoAccesses(bytes))
-      pieces.push_back({{}, offset + 16 * pieces.size(), width,
-                        table.getUnitDepth(), table.getUnitBytes()});
+      pieces.push_back({{},
+                        offset + 16 * pieces.size(),
+                        width,
+                        table.getUnitDepth(),
+                        table.getUnitBytes()});
     return addSection(buffer, table.getFragmentBytes(), pieces);
   };
   auto addLaneTable = [&](Value buffer, const BlockTable &table) {
@@ -138,7 +146,8 @@ WeightStream::WeightStream(KernelBuilder &k, const ProductKernel &kernel,
 Dwords WeightStream::getDwords(const Section &section, Fetched step,
                                int fragment, int depth) const {
   int64_t index = depth / section.unitDepth * fragments + fragment;
-  return Dwords(k, step.slice(section.first + index * section.pieces, section.pieces));
+  return Dwords(
+      k, step.slice(section.first + index * section.pieces, section.pieces));
 }
 
 Int WeightStream::getEntry(const Section &section, const BlockTable &table,
@@ -146,7 +155,8 @@ Int WeightStream::getEntry(const Section &section, const BlockTable &table,
   Dwords dwords = getDwords(section, step, fragment, depth);
   if (table.entries == 1)
     return dwords[0];
-  return dwords.getField(depth / (table.blockDepth * table.slots) % table.entries,
+  return dwords.getField(depth / (table.blockDepth * table.slots) %
+                             table.entries,
                          8 * table.entryBytes);
 }
 
@@ -159,7 +169,8 @@ SmallVector<Value, 2> WeightStream::getFragment(Fetched step, int fragment,
   int count = route.getLaneWeights(route.span), bits = operand.getPackedBits();
   if (operand.isNative() || operand.recipe == Recipe::SplitF16) {
     Value stored = loaded.slice(first * bits / 32, count * bits / 32);
-    return operand.isNative() ? SmallVector<Value, 2>{stored} : splitF16(k, stored);
+    return operand.isNative() ? SmallVector<Value, 2>{stored}
+                              : splitF16(k, stored);
   }
 
   SmallVector<Int> dwords;
@@ -168,7 +179,8 @@ SmallVector<Value, 2> WeightStream::getFragment(Fetched step, int fragment,
     int runStart = depth + index / route.getLaneWeights(runDepth) * runDepth;
     BlockBits block;
     if (operand.scaling == Scaling::Widening)
-      block.scale = getEntry(scales, packed.scaleTable, step, fragment, runStart);
+      block.scale =
+          getEntry(scales, packed.scaleTable, step, fragment, runStart);
     if (packed.zeroPoints)
       block.zeroPoint =
           getEntry(zeroPoints, packed.zeroPointTable, step, fragment, runStart);
@@ -185,7 +197,8 @@ Value WeightStream::getIndices(Fetched step, int fragment, int depth) const {
   return k.i32(getDwords(indices, step, fragment, depth)[bit / 32] >> bit % 32);
 }
 
-Real WeightStream::getPartialScales(Fetched step, int fragment, int depth) const {
+Real WeightStream::getPartialScales(Fetched step, int fragment,
+                                    int depth) const {
   const Format &format = packed.route.rhs.format;
   Dwords dwords = getDwords(scales, step, fragment, depth);
   if (format.blockRows != 1)
@@ -193,10 +206,12 @@ Real WeightStream::getPartialScales(Fetched step, int fragment, int depth) const
   SmallVector<Value> values;
   for (int row = 0; row < fragmentRows / packed.route.groups; ++row)
     values.push_back(
-        decodeScale(k, format.scale, dwords.getField(row, 8 * getBytes(format.scale)))
+        decodeScale(k, format.scale,
+                    dwords.getField(row, 8 * getBytes(format.scale)))
             .get(k));
-  return Real(k, vector::FromElementsOp::create(
-                     k, VectorType::get(values.size(), k.getF32Type()), values));
+  return Real(k,
+              vector::FromElementsOp::create(
+                  k, VectorType::get(values.size(), k.getF32Type()), values));
 }
 
 //===----------------------------------------------------------------------===//
@@ -211,14 +226,16 @@ static Int apply(const Layout &layout, Int index) {
   return value;
 }
 
-ActivationStream::ActivationStream(KernelBuilder &k, const ProductKernel &kernel,
+ActivationStream::ActivationStream(KernelBuilder &k,
+                                   const ProductKernel &kernel,
                                    const TilePlace &tile,
                                    SmallVectorImpl<Fetch> &fetches)
     : k(k), kernel(kernel) {
   const PackedTensor &packed = kernel.activations;
   const OperandRoute &operand = kernel.route.lhs;
   const Tiling &tiling = kernel.tiling;
-  window = openRange(k, packed.data, tile.row, tile.endRow, packed.getRowBytes());
+  window =
+      openRange(k, packed.data, tile.row, tile.endRow, packed.getRowBytes());
   Int laneRow = k.lane() % fragmentRows;
 
   int64_t ldsOffset = 0, planeOffset = 0;
@@ -227,8 +244,9 @@ ActivationStream::ActivationStream(KernelBuilder &k, const ProductKernel &kernel
     int64_t pitch = tiling.depth * bits / 8, bytes = tiling.rows * pitch;
     int runBytes = operand.run * bits / 8;
     Layout swizzle = findSwizzle(k.getTarget().chip, pitch, runBytes);
-    planes.push_back({bits, pitch, ldsOffset, (tile.waveRow + laneRow) * pitch,
-                      k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow)});
+    planes.push_back(
+        {bits, pitch, ldsOffset, (tile.waveRow + laneRow) * pitch,
+         k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow)});
 
     int64_t count = llvm::divideCeil(bytes, tiling.getWaves() * waveBytes);
     Int start = k.wave() * (count * waveBytes);
@@ -238,8 +256,8 @@ ActivationStream::ActivationStream(KernelBuilder &k, const ProductKernel &kernel
       Int offset = row * packed.getRowBytes() + planeOffset + column;
       if (bytes < tiling.getWaves() * waveBytes)
         offset = k.mask(offset, byte < bytes);
-      copies.push_back(
-          {bits, offset, column * 8 / bits, start + ldsOffset, index * waveBytes});
+      copies.push_back({bits, offset, column * 8 / bits, start + ldsOffset,
+                        index * waveBytes});
     }
     ldsOffset += count * tiling.getWaves() * waveBytes;
     planeOffset += packed.paddedColumns * bits / 8;
@@ -254,15 +272,16 @@ ActivationStream::ActivationStream(KernelBuilder &k, const ProductKernel &kernel
     return;
   firstScale = fetches.size();
   int64_t rowBytes = packed.getRowBlocks() * sizeof(float);
-  Value scales = openRange(k, packed.blockScales, waveRow, tile.endRow, rowBytes);
+  Value scales =
+      openRange(k, packed.blockScales, waveRow, tile.endRow, rowBytes);
   int blocks = llvm::divideCeil(tiling.depth, operand.getBlockDepth());
   for (int first = 0; first < blocks; first += 4)
     for (int fragment = 0; fragment < tiling.getRowFragments(); ++fragment)
-      fetches.push_back(
-          {scales,
-           (laneRow + fragment * fragmentRows) * rowBytes + first * sizeof(float),
-           std::min(blocks, 4) * int(sizeof(float)), operand.getBlockDepth(),
-           sizeof(float)});
+      fetches.push_back({scales,
+                         (laneRow + fragment * fragmentRows) * rowBytes +
+                             first * sizeof(float),
+                         std::min(blocks, 4) * int(sizeof(float)),
+                         operand.getBlockDepth(), sizeof(float)});
 }
 
 Int ActivationStream::getSource(const Copy &copy, Int depth) const {
@@ -281,8 +300,10 @@ void ActivationStream::loadToLds(int index, Int depth, int slot) const {
                      ? copy.ldsStep % skipRange
                      : 0;
   tile::LoadToLdsOp::create(
-      k, window, k.i32(getSource(copy, depth) - skip), k.i32(depth / 8 * copy.bits),
-      k.i32(copy.ldsOffset + (slot * kernel.shape.slotBytes + copy.ldsStep - skip)),
+      k, window, k.i32(getSource(copy, depth) - skip),
+      k.i32(depth / 8 * copy.bits),
+      k.i32(copy.ldsOffset +
+            (slot * kernel.shape.slotBytes + copy.ldsStep - skip)),
       skip);
 }
 
@@ -304,18 +325,20 @@ SmallVector<Value, 2> ActivationStream::read(int slot, int fragment,
   SmallVector<Value, 2> pieces;
   for (const Plane &plane : planes)
     for (int run = 0; run < route.span; run += route.groups * route.lhs.run)
-      pieces.push_back(k.ldsRead(
-          k.getDwordsType(route.lhs.run * plane.bits / 32),
-          plane.rowOffset + (plane.columnOffset ^ (depth + run) * plane.bits / 8) +
-              (slot * kernel.shape.slotBytes + plane.ldsOffset +
-               fragment * fragmentRows * plane.pitch)));
+      pieces.push_back(
+          k.ldsRead(k.getDwordsType(route.lhs.run * plane.bits / 32),
+                    plane.rowOffset +
+                        (plane.columnOffset ^ (depth + run) * plane.bits / 8) +
+                        (slot * kernel.shape.slotBytes + plane.ldsOffset +
+                         fragment * fragmentRows * plane.pitch)));
   return pieces;
 }
 
 Real ActivationStream::getPartialScale(Fetched step, int fragment,
                                        int depth) const {
   int block = depth / kernel.route.lhs.getBlockDepth();
-  Dwords dwords(
-      k, step[firstScale + block / 4 * kernel.tiling.getRowFragments() + fragment]);
+  Dwords dwords(k,
+                step[firstScale + block / 4 * kernel.tiling.getRowFragments() +
+                     fragment]);
   return Real::fromBits(dwords[block % 4]);
 }

@@ -42,8 +42,8 @@ class PanelStream {
 public:
   PanelStream() = default;
   /// The wave's fragments start at `row`, and the panels end before `endRow`.
-  PanelStream(KernelBuilder &k, mlir::Value buffer, int64_t paddedDepth, Int row,
-              Int endRow, int fragments, int stepDepth,
+  PanelStream(KernelBuilder &k, mlir::Value buffer, int64_t paddedDepth,
+              Int row, Int endRow, int fragments, int stepDepth,
               llvm::SmallVectorImpl<Fetch> &fetches);
 
   ScaleByte get(Fetched step, int fragment, int depth) const;
@@ -94,7 +94,8 @@ private:
 class ActivationStream {
 public:
   ActivationStream(KernelBuilder &k, const ProductKernel &kernel,
-                   const TilePlace &tile, llvm::SmallVectorImpl<Fetch> &fetches);
+                   const TilePlace &tile,
+                   llvm::SmallVectorImpl<Fetch> &fetches);
 
   /// How many loads a wave makes to copy its share of a step.
   int getCopies() const { return copies.size(); }

@@ -51,7 +51,8 @@ SmallVector<AffineExpr> TileOrder::getGrid() const {
 void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
   constexpr int threads = 64;
   tileList = program.createWorkspace(rowTiles * entryBytes);
-  KernelBuilder k(program, kernel.group->getLoc(), "list_expert_tiles", threads);
+  KernelBuilder k(program, kernel.group->getLoc(), "list_expert_tiles",
+                  threads);
   Int tile = k.workgroup() * threads + k.thread();
   Int experts = k.scalar(kernel.weights.front().groups);
   Int rows = k.scalar(kernel.activations.rows);
@@ -63,18 +64,22 @@ void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
       [&](Int expert, ValueRange carried) -> KernelBuilder::Values {
         Int first = k.wrap(carried[0]), firstTile = k.wrap(carried[1]);
         Int count = k.wrap(k.load(k.getI32Type(), window, expert * 4));
-        count = select(expert == experts, rows, select(count >> 31 == 0, count, 0));
+        count =
+            select(expert == experts, rows, select(count >> 31 == 0, count, 0));
         Int end = first + min(count, rows - first);
         Int origin = first / rowAlignment * rowAlignment;
-        Int tiles = select(end == first, 0, ceilDiv(end - origin, kernel.tiling.rows));
+        Int tiles =
+            select(end == first, 0, ceilDiv(end - origin, kernel.tiling.rows));
         Int index = tile - firstTile;
-        Int entry = gather(k, {expert, origin + min(index, tiles) * kernel.tiling.rows,
-                               first, end});
+        Int entry =
+            gather(k, {expert, origin + min(index, tiles) * kernel.tiling.rows,
+                       first, end});
         return {k.i32(end), k.i32(firstTile + tiles),
                 arith::SelectOp::create(k, k.i1(index < tiles), entry.get(k),
                                         carried[2])};
       });
-  k.store(found[2], k.window(k.write(tileList), 0, k.size(rowTiles * entryBytes)),
+  k.store(found[2],
+          k.window(k.write(tileList), 0, k.size(rowTiles * entryBytes)),
           tile * entryBytes);
   listing = k.launch({rowTiles.ceilDiv(threads)});
   listing.setCost(estimateStreaming(program.getTarget(), 0), /*wavefronts=*/1,
@@ -112,7 +117,8 @@ void TileOrder::withTile(KernelBuilder &k,
   tile.column = across * tiling.columns;
   tile.split = tiling.splits > 1 ? k.workgroup(1) : 0;
   if (tiling.wavesDown > 1)
-    tile.waveRow = k.wave() / tiling.wavesAcross * (tiling.rows / tiling.wavesDown);
+    tile.waveRow =
+        k.wave() / tiling.wavesAcross * (tiling.rows / tiling.wavesDown);
   tile.waveColumn =
       k.wave() % tiling.wavesAcross * (tiling.columns / tiling.wavesAcross);
 

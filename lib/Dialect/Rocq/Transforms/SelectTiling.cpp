@@ -43,9 +43,11 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
            2 * apart(tiling.columns, wanted.columns) +
            apart(tiling.depth, wanted.depth);
   };
-  return llvm::min_element(ranking, [&](const Estimate &a, const Estimate &b) {
-           return getDistance(a) < getDistance(b);
-         })->tiling;
+  return llvm::min_element(ranking,
+                           [&](const Estimate &a, const Estimate &b) {
+                             return getDistance(a) < getDistance(b);
+                           })
+      ->tiling;
 }
 
 /// What decides a kernel's registers.
@@ -93,7 +95,8 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
     if (any_of(ranking, isWanted))
       erase_if(ranking, std::not_fn(isWanted));
   };
-  keepIfAny([&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
+  keepIfAny(
+      [&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
   keepIfAny([&](const Estimate &e) {
     return !is_contained(spilled, withoutSplit(e.tiling));
   });
@@ -127,9 +130,9 @@ Attribute SelectTiling::chooseVariants(ProductOpInterface product,
     if (previous == t)
       variants.pop_back();
     previous = t;
-    variants.push_back(TilingAttr::get(&getContext(), t.rows, t.columns, t.depth,
-                                       t.wavesDown, t.wavesAcross, t.stages,
-                                       t.splits, t.band, limit));
+    variants.push_back(TilingAttr::get(&getContext(), t.rows, t.columns,
+                                       t.depth, t.wavesDown, t.wavesAcross,
+                                       t.stages, t.splits, t.band, limit));
   }
   return variants.size() == 1 ? variants.front()
                               : ArrayAttr::get(&getContext(), variants);
@@ -144,7 +147,8 @@ LogicalResult SelectTiling::checkPinned(ProductOpInterface product,
     llvm::Error error = checkTiling(target.chip, route, tiling, problem);
     if (!error)
       continue;
-    InFlightDiagnostic diagnostic = product.emitError(toString(std::move(error)));
+    InFlightDiagnostic diagnostic =
+        product.emitError(toString(std::move(error)));
     problem.rows = std::max(problem.rows, tiling.rows);
     diagnostic.attachNote()
         << findNearest(rankTilings(target, route, problem), tiling).str()

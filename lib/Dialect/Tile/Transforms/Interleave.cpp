@@ -92,9 +92,9 @@ static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
     if (waiting.empty() || (!isLast && total - remaining >= due))
       continue;
     FenceOp::create(builder, end.getLoc());
-    while (!waiting.empty() &&
-           (isLast || total - remaining < due ||
-            (isa<arith::OrIOp>(waiting.front()) && !countInstructions(waiting.front())))) {
+    while (!waiting.empty() && (isLast || total - remaining < due ||
+                                (isa<arith::OrIOp>(waiting.front()) &&
+                                 !countInstructions(waiting.front())))) {
       remaining -= countInstructions(waiting.front());
       place(place, waiting.consume_front());
     }
@@ -111,7 +111,8 @@ struct Interleave : rocq::tile::impl::InterleavePassBase<Interleave> {
     for (FenceOp end : ends) {
       SmallVector<Operation *> phase;
       for (Operation *op = end->getPrevNode();
-           op && !isa<FenceOp>(op) && op->getNumRegions() == 0; op = op->getPrevNode())
+           op && !isa<FenceOp>(op) && op->getNumRegions() == 0;
+           op = op->getPrevNode())
         phase.push_back(op);
       std::reverse(phase.begin(), phase.end());
       interleave(phase, end);
