@@ -96,8 +96,8 @@ int64_t Quantizer::getNanScale() const {
   return bits[llvm::to_underlying(format.scale)];
 }
 
-Real Quantizer::getScaleValue(Int bits) const {
-  switch (format.scale) {
+Real rocq::decodeScale(KernelBuilder &k, ScaleType type, Int bits) {
+  switch (type) {
   case ScaleType::None:
     return 1;
   case ScaleType::E8M0:
@@ -162,7 +162,9 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     Real below = Real::fromBits(min(k.wrap(range[1]), limit));
     scale = roundScaleUp((above + below) / largest);
     zeroPoint =
-        min(roundEven(below * (1 / getScaleValue(scale))), largest).toSigned();
+        min(roundEven(below * (1 / decodeScale(k, format.scale, scale))),
+            largest)
+            .toSigned();
     amax = max(amax, k.wrap(range[1]));
   } else {
     scale = roundScaleUp(min(Real::fromBits(amax), magnitudeLimit) / largest);
@@ -186,7 +188,7 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
   if (format.scale == ScaleType::E8M0) {
     exponent = k.i32(min(block.scale, 254));
   } else {
-    Real scale = getScaleValue(block.scale);
+    Real scale = decodeScale(k, format.scale, block.scale);
     if (block.factor)
       scale = scale * Real(k, block.factor);
     Real scaled = Real(k, run) * (1 / scale);
@@ -223,7 +225,7 @@ Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
 Value Quantizer::decode(const QuantizedRun &run, int count) const {
   Real values(k, decodeUnscaled(run, count));
   if (format.isScaled())
-    values = values * getScaleValue(run.scale);
+    values = values * decodeScale(k, format.scale, run.scale);
   if (format.hasFactor)
     values = values * Real(k, run.factor);
   return values.get(k);

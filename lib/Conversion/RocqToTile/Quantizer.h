@@ -45,13 +45,15 @@ public:
 
 private:
   Int roundScaleUp(Real scale) const;
-  Real getScaleValue(Int bits) const;
   int64_t getNanScale() const;
 
   KernelBuilder &k;
   Format format;
   ScaleRule rule;
 };
+
+/// The value of a scale with these bits.
+Real decodeScale(KernelBuilder &k, ScaleType type, Int bits);
 
 /// Whether launches before a quantize kernel find the scales of this format.
 bool areScalesFoundApart(Format format);

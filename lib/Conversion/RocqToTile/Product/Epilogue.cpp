@@ -23,11 +23,6 @@ static constexpr int runLength = 8, chunkLength = 4;
 static constexpr int floatBytes = sizeof(float);
 static constexpr int chunkBytes = chunkLength * floatBytes;
 
-static Value concatenate(KernelBuilder &k, Value low, Value high) {
-  return vector::ShuffleOp::create(k, low, high,
-                                   to_vector(llvm::seq<int64_t>(runLength)));
-}
-
 static Value getChunk(KernelBuilder &k, Value values, int first) {
   if (Dwords::getCount(values) == chunkLength)
     return values;
@@ -38,7 +33,7 @@ static Real loadFloats(KernelBuilder &k, Value window, Int offset) {
   auto type = VectorType::get(chunkLength, k.getF32Type());
   Value low = k.load(type, window, offset);
   return Real(k,
-              concatenate(k, low, k.load(type, window, offset + chunkBytes)));
+              concatenate(k, {low, k.load(type, window, offset + chunkBytes)}));
 }
 
 namespace {
@@ -122,7 +117,7 @@ loadColumnScales(KernelBuilder &k, const ProductKernel &kernel,
     scale =
         loadFloats(k,
                    k.window(k.read(packed.rowScales), wide(tile.group) * bytes,
-                            select(tile.isLeftOver, 0, bytes)),
+                            select(tile.isLeftOver, Int(0), bytes)),
                    column * floatBytes);
   }
   return scales;
@@ -153,7 +148,7 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
     type = VectorType::get(chunkLength, getElementTypeOrSelf(type));
     Value low = k.ldsRead(type, exchange.getOffset(product, 0, row, run));
     Value both = concatenate(
-        k, low, k.ldsRead(type, exchange.getOffset(product, 1, row, run)));
+        k, {low, k.ldsRead(type, exchange.getOffset(product, 1, row, run))});
     Real values = getElementTypeOrSelf(type).isInteger()
                       ? Real::fromSigned(k.wrap(both))
                       : Real(k, both);

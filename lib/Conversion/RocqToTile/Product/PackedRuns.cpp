@@ -11,28 +11,6 @@
 using namespace mlir;
 using namespace rocq;
 
-Real rocq::decodeScale(KernelBuilder &k, ScaleType type, Int bits) {
-  switch (type) {
-  case ScaleType::E8M0:
-    // The one mantissa bit makes code 0 the subnormal 2^-127, and code 255 NaN.
-    return Real::fromBits(bits << 23 | select((bits - 1) >= 254, 1 << 22, 0));
-  case ScaleType::E4M3:
-    return Real(
-        k, vector::ExtractOp::create(
-               k,
-               tile::DecodeOp::create(k, VectorType::get(4, k.getF32Type()),
-                                      Element::E4M3, gather(k, {bits}).get(k)),
-               0));
-  case ScaleType::F16:
-    return Real(
-        k, arith::BitcastOp::create(k, k.getF16Type(), truncate(k, bits, 2)));
-  case ScaleType::BF16:
-    return Real::fromBits(bits << 16);
-  default:
-    return Real::fromBits(bits);
-  }
-}
-
 Real rocq::getRowScale(KernelBuilder &k, const OperandRoute &operand,
                        const QuantizedRun &run) {
   if (operand.scaling != Scaling::Epilogue)

@@ -7,13 +7,9 @@
 #ifndef ROCQ_CONVERSION_ROCQTOTILE_PRODUCT_PACKEDRUNS_H
 #define ROCQ_CONVERSION_ROCQTOTILE_PRODUCT_PACKEDRUNS_H
 
-#include "Conversion/RocqToTile/Runs.h"
-#include "Dialect/Tile/Utils/Real.h"
+#include "Conversion/RocqToTile/Quantizer.h"
 
 namespace rocq {
-
-/// The value of a scale with these bits.
-Real decodeScale(KernelBuilder &k, ScaleType type, Int bits);
 
 /// Whether the epilogue has an f32 to apply for each row of this operand.
 inline bool hasRowScale(const OperandRoute &operand) {

@@ -64,8 +64,8 @@ void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
       [&](Int expert, ValueRange carried) -> KernelBuilder::Values {
         Int first = k.wrap(carried[0]), firstTile = k.wrap(carried[1]);
         Int count = k.wrap(k.load(k.getI32Type(), window, expert * 4));
-        count =
-            select(expert == experts, rows, select(count >> 31 == 0, count, 0));
+        count = select(expert == experts, rows,
+                       select((count >> 31) == 0, count, 0));
         Int end = first + min(count, rows - first);
         Int origin = first / rowAlignment * rowAlignment;
         Int tiles =

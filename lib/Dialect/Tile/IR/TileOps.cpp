@@ -74,8 +74,10 @@ static LogicalResult verifyPacking(Operation *op, Element element,
   if (info.bits > 8)
     return op->emitOpError("takes elements of up to 8 bits, not ") << info.name;
   int64_t count = values.getNumElements();
-  if (count % 8 != 0)
-    return op->emitOpError("takes a multiple of 8 values, not ") << count;
+  if (int least = isa<DecodeOp>(op) && info.bits == 8 ? 4 : 8;
+      count % least != 0)
+    return op->emitOpError("takes a multiple of ")
+           << least << " values, not " << count;
   int64_t dwords = llvm::divideCeilSigned(count * info.bits, 32);
   if (codes.getNumElements() != dwords)
     return op->emitOpError()
