@@ -36,10 +36,12 @@ using namespace mlir;
 /// LLVM has no expansion of the other math ops on AMDGPU, or a rough one.
 static bool needsDeviceLibs(Operation *op) {
   using namespace math;
+  if (isa<Exp2Op, ExpOp, Log10Op, Log2Op, LogOp>(op))
+    return getElementTypeOrSelf(op->getResult(0)).isF64();
   return isa_and_present<MathDialect>(op->getDialect()) &&
          !isa<AbsFOp, AbsIOp, CeilOp, CopySignOp, CountLeadingZerosOp,
-              CountTrailingZerosOp, CtPopOp, Exp2Op, ExpOp, FloorOp, FmaOp,
-              IsFiniteOp, IsInfOp, IsNaNOp, IsNormalOp, Log10Op, Log2Op, LogOp,
+              CountTrailingZerosOp, CtPopOp, FloorOp, FmaOp,
+              IsFiniteOp, IsInfOp, IsNaNOp, IsNormalOp,
               RoundEvenOp, RoundOp, RsqrtOp, SqrtOp, TruncOp>(op);
 }
 

@@ -213,16 +213,22 @@ static LogicalResult lowerShuffle(ShuffleXorOp op, PatternRewriter &rewriter,
 // The pass
 //===----------------------------------------------------------------------===//
 
-static void createArena(gpu::GPUFuncOp kernel) {
+static LogicalResult createArena(gpu::GPUFuncOp kernel, const Chip &chip) {
   auto bytes = dyn_cast_or_null<IntegerAttr>(
       kernel->removeDiscardableAttr(ldsBytesAttrName));
   if (!bytes)
-    return;
+    return success();
+  const APInt &size = bytes.getValue();
+  if (size.isZero() || size.ugt(chip.ldsBytesPerWorkgroup))
+    return kernel.emitOpError("needs from 1 to ")
+           << chip.ldsBytesPerWorkgroup << " bytes of LDS on " << chip.name
+           << ", not " << llvm::toString(size, 10, /*Signed=*/true);
   OpBuilder builder(kernel);
-  auto type = LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.getInt());
+  auto type = LLVM::LLVMArrayType::get(builder.getI8Type(), size.getZExtValue());
   LLVM::GlobalOp::create(builder, kernel.getLoc(), type, /*isConstant=*/false,
                          LLVM::Linkage::Internal, getArenaName(kernel),
                          Attribute(), /*alignment=*/16, ldsAddressSpace);
+  return success();
 }
 
 namespace {
@@ -259,16 +265,19 @@ void ConvertTileToGpuPass::runOnOperation() {
   auto isTileOp = [](Operation *op) {
     return isa_and_nonnull<TileDialect>(op->getDialect());
   };
-  getOperation().walk([&](gpu::GPUFuncOp kernel) {
+  SmallVector<gpu::GPUFuncOp> kernels;
+  getOperation().walk([&](gpu::GPUFuncOp op) { kernels.push_back(op); });
+  for (gpu::GPUFuncOp kernel : kernels) {
+    if (failed(createArena(kernel, target->chip)))
+      return signalPassFailure();
     SmallVector<Operation *> ops;
     kernel.walk([&](Operation *op) {
       if (isTileOp(op))
         ops.push_back(op);
     });
-    createArena(kernel);
     std::reverse(ops.begin(), ops.end());
     (void)applyOpPatternsGreedily(ops, frozen, config);
-  });
+  }
 
   WalkResult left = getOperation().walk([&](Operation *op) -> WalkResult {
     if (!isTileOp(op))
