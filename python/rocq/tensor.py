@@ -1,6 +1,7 @@
 """Quantized tensors on the host. docs/formats.md gives their arithmetic and storage."""
 
 import dataclasses
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -44,6 +45,10 @@ def _layout(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _L
     if sparse:
         layout["indices"] = ((*shape[:-1], host.index_bytes), _BYTE)
     return layout
+
+
+def part_dtypes(format: str, sparse: bool) -> list[np.dtype]:
+    return [dtype for _, dtype in _layout(numerics.Format(format), (1, 1), sparse).values()]
 
 
 def _bytes(part: np.ndarray | None) -> np.ndarray:
@@ -127,8 +132,11 @@ class QTensor:
                 "this is an act-order weight: use rocq.linear, or multiply "
                 "x[..., w.column_order] by w.as_stored()"
             )
-        parts = (getattr(self, name) for name in PART_NAMES)
-        return tuple(part for part in parts if part is not None)
+        return tuple(getattr(self, name) for name in self.part_names)
+
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        return tuple(name for name in PART_NAMES if getattr(self, name) is not None)
 
     @property
     def sparse(self) -> bool:
@@ -146,7 +154,12 @@ class QTensor:
 
     def as_stored(self) -> "QTensor":
         """The tensor with its columns in the order in which they are stored."""
-        return self if self.column_order is None else dataclasses.replace(self, column_order=None)
+        return self if self.column_order is None else self._unordered
+
+    # Always the same object, by which a program knows the weights that it has prepared.
+    @functools.cached_property
+    def _unordered(self) -> "QTensor":
+        return dataclasses.replace(self, column_order=None)
 
     def dequantize(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         values = numerics.dequantize(*self._native()).reshape(self.shape)

@@ -5,6 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 BUILD = Path(os.environ.setdefault("ROCQ_BUILD_DIR", str(Path(__file__).parents[2] / "build")))
 site_config = (BUILD / "test" / "lit.site.cfg.py").read_text()
 
@@ -14,3 +16,8 @@ os.environ["PATH"] = os.pathsep.join(
 )
 os.environ["PYTHONPATH"] = str(BUILD / "python")
 sys.path.insert(0, str(BUILD / "python"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _cache_of_this_run(tmp_path_factory):
+    os.environ["ROCQ_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

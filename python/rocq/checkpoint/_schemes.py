@@ -44,12 +44,16 @@ def _group(config: Config, key: str = "group_size") -> Block:
     return PER_ROW if config[key] == -1 else Block(1, config[key])
 
 
+def _nibbles(words: np.ndarray, interleaved: bool) -> np.ndarray:
+    nibbles = split_fields(words, 4)
+    if not interleaved:
+        return nibbles
+    return nibbles.reshape(*words.shape, 8)[..., _AWQ_NIBBLES].reshape(nibbles.shape)
+
+
 def _nibbles_by_row(words: np.ndarray, rows: int, interleaved: bool) -> np.ndarray:
     """[N, C] nibbles from words of the shape [C, N / 8]."""
-    nibbles = split_fields(words, 4)
-    if interleaved:
-        nibbles = nibbles.reshape(*words.shape, 8)[..., _AWQ_NIBBLES].reshape(nibbles.shape)
-    return np.ascontiguousarray(nibbles[:, :rows].T)
+    return np.ascontiguousarray(_nibbles(words, interleaved)[:, :rows].T)
 
 
 def _gptq(weight: Weight, config: Config) -> QTensor:
@@ -116,18 +120,43 @@ def _gpt_oss(weight: Weight, config: Config) -> QTensor:
     return build_packed("e2m1", data, weight.get(f"{separator}scales", "uint8"), _MX_BLOCK)
 
 
-def _quark_spec(weight: Weight, config: Config) -> Config:
+def _quark_stages(weight: Weight, config: Config) -> list[Config]:
     by_name = (config.get("layer_quant_config") or {}).items()
     specs = [spec for pattern, spec in by_name if fnmatch.fnmatchcase(weight.layer, pattern)]
     by_type = (config.get("layer_type_quant_config") or {}).get("Linear")
     spec = (specs[0] if specs else by_type or config["global_quant_config"])["weight"]
-    if not isinstance(spec, dict):
-        raise ValueError("rocq reads Quark weights that are quantized in exactly one stage")
-    return spec
+    return spec if isinstance(spec, list) else [spec]
+
+
+def _nvfp4(data: np.ndarray, scales: np.ndarray, factor: np.ndarray) -> QTensor:
+    shape = (*data.shape[:-1], 2 * data.shape[-1])
+    return QTensor("nvfp4", shape, data, scales, factor=factor.astype(np.float32).reshape(-1))
+
+
+def _quark_int4(weight: Weight, config: Config, is_signed: bool, block: Block) -> QTensor:
+    export = config.get("export") or {}
+    interleaved = _require(export, "pack_method", "reorder", "order", default="reorder") != "order"
+    if weight.get("_scale").ndim == 2:
+        roles = ("", "_scale", "_zero_point")
+        columns, data, scales, zeros = _across_rows(weight, roles, interleaved)
+    else:
+        scales = weight.get("_scale", shape=(None,))
+        words = weight.get("", "int32", (len(scales), None))
+        packed_zeros = weight.get("_zero_point", "int32", (-(-len(scales) // 8),))
+        columns, data = 8 * words.shape[1], join_fields(_nibbles(words, interleaved), 4)
+        zeros = _nibbles_by_row(packed_zeros[None], len(scales), interleaved)
+    if not is_signed:
+        return build_int4(columns, data, scales, zeros, block)
+    return build_int4(columns, data ^ 0x88, scales, zeros ^ 8 if zeros.any() else None, block)
 
 
 def _quark(weight: Weight, config: Config) -> QTensor:
-    spec = _quark_spec(weight, config)
+    spec, *later = _quark_stages(weight, config)
+    if later:
+        stages = [(stage["dtype"], stage["group_size"]) for stage in (spec, *later)]
+        if stages != [("fp4", 16), ("fp8_e4m3", None)] or not later[0]["is_scale_quant"]:
+            raise ValueError("of Quark's schemes with several stages, rocq reads only NVFP4")
+        return _nvfp4(weight.matrix("", "uint8"), weight.get("_scale"), weight.get("_scale_2"))
     packed = {"fp4": "e2m1", "fp6_e2m3": "e2m3", "fp6_e3m2": "e3m2"}
     dtype = _require(spec, "dtype", *packed, "fp8_e4m3", "fp8_e5m2", "int8", "int4", "uint4")
     scheme = _require(spec, "qscheme", "per_tensor", "per_channel", "per_group", "per_block")
@@ -144,14 +173,8 @@ def _quark(weight: Weight, config: Config) -> QTensor:
     if dtype in packed:
         return build_packed(packed[dtype], weight.matrix("", "uint8"), weight.get("_scale"), block)
     if dtype in ("int4", "uint4"):
-        _require(spec, "qscheme", "per_group")
-        export = config.get("export") or {}
-        order = _require(export, "pack_method", "reorder", "order", default="reorder")
-        roles = ("", "_scale", "_zero_point")
-        columns, data, scales, zeros = _across_rows(weight, roles, order == "reorder")
-        if dtype == "uint4":
-            return build_int4(columns, data, scales, zeros, block)
-        return build_int4(columns, data ^ 0x88, scales, zeros ^ 8 if zeros.any() else None, block)
+        _require(spec, "qscheme", "per_group", "per_channel")
+        return _quark_int4(weight, config, dtype == "int4", block)
     if dtype == "int8" and scheme == "per_group":
         data = weight.get("", shape=(None, None)).T
         return build(byte_element(weight, data), data.shape, data, weight.get("_scale").T, block)
@@ -246,8 +269,7 @@ def _compressed_tensors(weight: Weight, config: Config) -> QTensor:
     if spec["strategy"] != "tensor_group":
         return build_packed(element, data, scales, block)
     _require(spec, "group_size", 16)
-    factor = 1 / weight.get("_global_scale").astype(np.float32).reshape(-1)
-    return QTensor("nvfp4", (*data.shape[:-1], 2 * data.shape[-1]), data, scales, factor=factor)
+    return _nvfp4(data, scales, 1 / weight.get("_global_scale").astype(np.float32))
 
 
 def unconfigured(weight: Weight, config: Config) -> QTensor:

@@ -13,6 +13,7 @@ from ..tensor import QTensor
 _SUFFIXES = (
     "_packed",
     "_scale",
+    "_scale_2",
     "_scale_inv",
     "_global_scale",
     "_zero_point",
