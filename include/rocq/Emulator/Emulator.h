@@ -60,8 +60,8 @@ struct Launch {
 };
 
 struct Options {
-  /// Looks for uninitialized values, missing waits, races and hazards. Bounds,
-  /// deadlocks and the step limit are always checked.
+  /// Looks for uninitialized values, missing waits, races and hazards. The
+  /// bounds of memory, deadlocks and the step limit are always checked.
   bool checks = true;
   /// Fills in the distinct bytes and lines of the counters.
   bool countDistinct = true;
@@ -74,6 +74,10 @@ struct Options {
   /// Called about ten times a second on the calling thread, with the
   /// workgroups done and in all. Returning false cancels the launch.
   std::function<bool(uint64_t done, uint64_t total)> progress;
+  /// Set this if a kernel may wait for memory that another process writes. Its
+  /// real-time counter then follows the host's clock, and waiting is no
+  /// deadlock. Otherwise time is simulated, and runs ahead while all waves wait.
+  bool realTime = false;
   /// Chooses the interleaving of `launchRanks`.
   uint64_t seed = 0;
 };

@@ -1,0 +1,206 @@
+//===- Decoder.cpp - From machine code to instructions --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Program.h"
+#include "Emulator/Wave.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/MCAsmInfo.h"
+#include "llvm/MC/MCContext.h"
+#include "llvm/MC/MCDisassembler/MCDisassembler.h"
+#include "llvm/MC/MCInst.h"
+#include "llvm/MC/MCInstPrinter.h"
+#include "llvm/MC/MCInstrInfo.h"
+#include "llvm/MC/MCRegisterInfo.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/MCTargetOptions.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/TargetSelect.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+namespace {
+
+/// LLVM's disassembler and printer for one chip and wave size.
+class Disassembler {
+public:
+  Disassembler(const Target &target, const Triple &triple, const Chip &chip,
+               unsigned lanes)
+      : registers(target.createMCRegInfo(triple)),
+        assembly(target.createMCAsmInfo(*registers, triple, options)),
+        opcodes(target.createMCInstrInfo()),
+        subtarget(target.createMCSubtargetInfo(
+            triple, chip.name,
+            ("+wavefrontsize" + Twine(lanes) + "," + chip.features).str())),
+        context(triple, assembly.get(), registers.get(), subtarget.get()),
+        disassembler(target.createMCDisassembler(*subtarget, context)),
+        printer(target.createMCInstPrinter(triple, 0, *assembly, *opcodes,
+                                           *registers)) {}
+
+  /// Sets the text and size of `instruction`, if `bytes` start with one.
+  bool read(ArrayRef<uint8_t> bytes, Instruction &instruction) {
+    MCInst decoded;
+    uint64_t size;
+    if (disassembler->getInstruction(decoded, size, bytes, instruction.address,
+                                     nulls()) != MCDisassembler::Success)
+      return false;
+    std::string text;
+    raw_string_ostream os(text);
+    printer->printInst(&decoded, instruction.address, "", *subtarget, os);
+    instruction.text = StringRef(text).trim();
+    instruction.size = size;
+    return true;
+  }
+
+private:
+  MCTargetOptions options;
+  std::unique_ptr<MCRegisterInfo> registers;
+  std::unique_ptr<MCAsmInfo> assembly;
+  std::unique_ptr<MCInstrInfo> opcodes;
+  std::unique_ptr<MCSubtargetInfo> subtarget;
+  MCContext context;
+  std::unique_ptr<MCDisassembler> disassembler;
+  std::unique_ptr<MCInstPrinter> printer;
+};
+
+} // namespace
+
+static Unit unitOf(StringRef text) {
+  static constexpr std::pair<StringRef, Unit> prefixes[] = {
+      {"v_mfma", Unit::Matrix},       {"v_smfmac", Unit::Matrix},
+      {"v_wmma", Unit::Matrix},       {"v_swmmac", Unit::Matrix},
+      {"v_", Unit::Valu},             {"ds_", Unit::Lds},
+      {"buffer_load", Unit::Load},    {"global_load", Unit::Load},
+      {"flat_load", Unit::Load},      {"buffer_", Unit::OtherMemory},
+      {"global_", Unit::OtherMemory}, {"flat_", Unit::OtherMemory},
+      {"scratch_", Unit::OtherMemory}, {"s_wait", Unit::Wait},
+      {"s_barrier", Unit::Barrier},   {"s_nop", Unit::Nop},
+      {"s_delay_alu", Unit::Nop}};
+  for (auto [prefix, unit] : prefixes)
+    if (text.starts_with(prefix))
+      return unit;
+  return Unit::Salu;
+}
+
+static bool bindMeaning(Instruction &instruction, const Chip &chip,
+                        unsigned lanes, uint32_t word) {
+  auto [text, secondText] = StringRef(instruction.text).split(" :: ");
+  std::optional<Syntax> syntax = Syntax::parse(text);
+  if (!syntax)
+    return false;
+  instruction.operands = syntax->operands;
+  Decoding decoding{*syntax, instruction, chip, lanes, word};
+  if (!secondText.empty()) {
+    std::optional<Syntax> second = Syntax::parse(secondText);
+    return second && bindDual(decoding, *second);
+  }
+  for (auto family : {bindVector, bindScalar, bindControl, bindMatrix,
+                      bindCrossLane, bindLds, bindVectorMemory,
+                      bindScalarMemory, bindConversion})
+    if (family(decoding))
+      return !syntax->hasModifiers();
+  return false;
+}
+
+static void bindFailure(Instruction &instruction, StringRef message) {
+  instruction.operands.clear();
+  instruction.isPure = instruction.fallsThrough = false;
+  instruction.relativeOperands = 0;
+  instruction.target.reset();
+  instruction.run = [message](Wave &wave, const Instruction &) {
+    wave.fail(message);
+  };
+}
+
+static Instruction decodeOne(Disassembler &disassembler, const Program &program,
+                             const Chip &chip, const CodeObject::Segment &code,
+                             uint64_t address) {
+  Instruction instruction;
+  instruction.address = address;
+  ArrayRef<uint8_t> bytes = arrayRefFromStringRef(code.bytes.substr(address - code.address));
+  if (bytes.size() < 4) {
+    instruction.text = "(nothing)";
+    bindFailure(instruction, "out of bounds: execution left the code object");
+    return instruction;
+  }
+  uint32_t word = support::endian::read32le(bytes.data());
+  if (!disassembler.read(bytes, instruction)) {
+    instruction.text = ".long 0x" + utohexstr(word, /*LowerCase=*/true);
+    bindFailure(instruction, "illegal instruction");
+    return instruction;
+  }
+  instruction.unit = unitOf(instruction.text);
+  if (!bindMeaning(instruction, chip, program.lanes, word))
+    bindFailure(instruction, "unknown instruction: the emulator does not "
+                             "implement it, or not with these modifiers");
+  else if (!all_of(instruction.operands, [&](const Operand &operand) {
+             return program.allocates(operand);
+           }))
+    bindFailure(instruction, "out of bounds: the kernel descriptor does not "
+                             "allocate one of its registers");
+  return instruction;
+}
+
+Error decode(Program &program, const Chip &chip, const CodeObject::Segment &code,
+             uint64_t entry) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUDisassembler();
+  });
+  Triple triple("amdgcn-amd-amdhsa");
+  std::string problem;
+  const Target *target = TargetRegistry::lookupTarget(triple, problem);
+  if (!target)
+    return createStringError(problem);
+  Disassembler disassembler(*target, triple, chip, program.lanes);
+
+  std::map<uint64_t, Instruction> found;
+  std::vector<uint64_t> pending = {entry};
+  bool jumpsIndirectly = false;
+  while (!pending.empty()) {
+    uint64_t address = pending.back();
+    pending.pop_back();
+    if (found.contains(address))
+      continue;
+    const Instruction &instruction = found[address] =
+        decodeOne(disassembler, program, chip, code, address);
+    if (instruction.target)
+      pending.push_back(*instruction.target);
+    if (instruction.fallsThrough)
+      pending.push_back(address + instruction.size);
+    jumpsIndirectly |= instruction.jumpsIndirectly;
+  }
+  // A computed jump may reach any function, or any part of a long one.
+  if (jumpsIndirectly)
+    for (uint64_t address = code.address; address <= code.address + code.bytes.size();
+         address += found[address].size)
+      if (!found.contains(address))
+        found[address] = decodeOne(disassembler, program, chip, code, address);
+
+  program.instructions.reserve(found.size());
+  for (auto &[address, instruction] : found) {
+    if (!program.instructions.empty()) {
+      const Instruction &previous = program.instructions.back();
+      if (previous.fallsThrough && previous.address + previous.size != address)
+        return createStringError("kernel '" + program.info.name +
+                                 "' branches into an instruction");
+    }
+    instruction.index = program.instructions.size();
+    program.hasGlobalAtomics |= instruction.isGlobalAtomic;
+    program.instructions.push_back(std::move(instruction));
+  }
+  for (Instruction &instruction : program.instructions)
+    if (instruction.target)
+      instruction.targetIndex = program.at(*instruction.target)->index;
+  program.entry = program.at(entry)->index;
+  return Error::success();
+}
+
+} // namespace rocq::emulator

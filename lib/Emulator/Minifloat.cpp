@@ -1,0 +1,70 @@
+//===- Minifloat.cpp - Floats of 16 bits and fewer ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Minifloat.h"
+
+#include "Emulator/Chip.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+namespace rocq::emulator {
+
+std::optional<Minifloat> Minifloat::named(llvm::StringRef name,
+                                          const Chip &chip) {
+  return llvm::StringSwitch<std::optional<Minifloat>>(name)
+      .Case("f16", half)
+      .Case("bf16", bfloat)
+      .Case("fp8", chip.hasFnuz ? fp8Fnuz : fp8)
+      .Case("bf8", chip.hasFnuz ? bf8Fnuz : bf8)
+      .Case("fp6", fp6)
+      .Case("bf6", bf6)
+      .Case("fp4", fp4)
+      .Default(std::nullopt);
+}
+
+ROCQ_SIMD static void extractSimd(const uint32_t *__restrict low,
+                                  const uint32_t *__restrict high,
+                                  unsigned shift, unsigned width,
+                                  unsigned lanes, uint32_t *__restrict field) {
+  uint32_t mask = lowBits(width);
+  for (unsigned first = 0; first < lanes; first += 32)
+    for (size_t i = first; i < size_t(first) + 32; ++i)
+      field[i] = (low[i] >> shift | high[i] << 1 << (31 - shift)) & mask;
+}
+
+void extractField(const Row *registers, unsigned index, unsigned width,
+                  unsigned lanes, Row &field) {
+  unsigned bit = index * width;
+  extractSimd(registers[bit / 32].data(),
+              registers[(bit + width - 1) / 32].data(), bit % 32, width, lanes,
+              field.data());
+}
+
+ROCQ_SIMD static void decodeSimd(Minifloat format, unsigned lanes,
+                                 uint32_t *row) {
+  for (unsigned first = 0; first < lanes; first += 32)
+#pragma clang loop vectorize_width(16) unroll(disable)
+    for (size_t i = first; i < size_t(first) + 32; ++i)
+      row[i] = asBits(format.decode(row[i]));
+}
+
+void decodeLanes(Minifloat format, unsigned lanes, Row &row) {
+  decodeSimd(format, lanes, row.data());
+}
+
+ROCQ_SIMD static void encodeSimd(Minifloat format, bool saturate,
+                                 unsigned lanes, uint32_t *row) {
+  for (unsigned first = 0; first < lanes; first += 32)
+#pragma clang loop vectorize_width(16) unroll(disable)
+    for (size_t i = first; i < size_t(first) + 32; ++i)
+      row[i] = format.encode(asFloat(row[i]), saturate);
+}
+
+void encodeLanes(Minifloat format, bool saturate, unsigned lanes, Row &row) {
+  encodeSimd(format, saturate, lanes, row.data());
+}
+
+} // namespace rocq::emulator

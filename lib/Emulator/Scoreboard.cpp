@@ -1,0 +1,173 @@
+//===- Scoreboard.cpp - Outstanding loads and matrix results --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Scoreboard.h"
+
+#include "Emulator/Program.h"
+#include "Emulator/Wave.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+std::string registerName(unsigned reg) {
+  if (reg >= reg::firstAccumulator)
+    return "a" + std::to_string(reg - reg::firstAccumulator);
+  if (reg >= reg::firstVector)
+    return "v" + std::to_string(reg - reg::firstVector);
+  return "s" + std::to_string(reg);
+}
+
+void Scoreboard::reset() {
+  issuedIn = completedIn = {};
+  loads.fill({});
+  usedReads.clear();
+  racingReads.clear();
+}
+
+void Scoreboard::wait(Queue queue, unsigned left) {
+  if (left >= issued(queue) || (queue == Queue::Scalar && left > 0))
+    return;
+  uint32_t &done = completedIn[unsigned(queue)];
+  done = std::max(done, issued(queue) - left);
+}
+
+void Scoreboard::failIfUsed(uint32_t read,
+                            function_ref<std::string()> message) {
+  if (!racingReads.contains(read))
+    racingReads[read] = message();
+}
+
+void Scoreboard::use(Wave &wave, const Instruction &instruction,
+                     const Operand &operand, unsigned reg, const Load &load) {
+  bool landsInOrder = !operand.isRead && instruction.queue == load.queue &&
+                      load.queue != Queue::Scalar;
+  if (load.number > completed(load.queue) && !landsInOrder) {
+    const Instruction &source = wave.program.instructions[load.instruction];
+    return wave.fail(formatv(
+        "missing wait: {0} is {1} before a wait covers its load by `{2}` at "
+        "{3:x}",
+        registerName(reg), operand.isRead ? "read" : "overwritten", source.text,
+        source.address));
+  }
+  if (!operand.isRead || load.queue != Queue::Lds || wasUsed(load.number))
+    return;
+  if (load.number >= usedReads.size())
+    usedReads.resize(2 * load.number);
+  usedReads.set(load.number);
+  if (auto race = racingReads.find(load.number); race != racingReads.end())
+    wave.failWithRace(race->second + "; the value is used here");
+}
+
+/// The halves of its registers that `operand` covers, as [first, last].
+static std::pair<unsigned, unsigned> halvesOf(const Operand &operand) {
+  return {operand.shift / 16, (operand.shift + operand.width - 1) / 16};
+}
+
+void Scoreboard::check(Wave &wave, const Instruction &instruction) {
+  for (const Operand &operand : instruction.operands) {
+    auto [low, high] = halvesOf(operand);
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
+      const Load &first = loads[reg][low], &last = loads[reg][high];
+      if (first.number)
+        use(wave, instruction, operand, reg, first);
+      if (last.number && last.instruction != first.instruction)
+        use(wave, instruction, operand, reg, last);
+    }
+  }
+  Load load;
+  if (instruction.queue != Queue::None)
+    load = {issued(instruction.queue), instruction.index, instruction.queue};
+  for (const Operand &operand : instruction.operands) {
+    if (!operand.isWritten)
+      continue;
+    auto [low, high] = halvesOf(operand);
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+      loads[reg][low] = loads[reg][high] = load;
+  }
+}
+
+void Hazards::reset() {
+  time = 0;
+  writes.fill({});
+}
+
+/// Matrix instructions list D, A, B, and then C or a sparse index.
+static bool isAccumulator(const Instruction &matrix, const Operand &operand) {
+  const Operand &result = matrix.operands[0];
+  return &operand == (result.isRead ? &result : &matrix.operands[3]);
+}
+
+/// The wait states between `writer` and the use of its result as `operand`,
+/// from the table "VOP3P-Matrix Opcodes Required NOPs" of the CDNA manuals.
+static unsigned cdnaWaitStates(const Instruction &writer,
+                               const Instruction &user, const Operand &operand,
+                               const Chip &chip) {
+  bool isMatrix = user.unit == Unit::Matrix;
+  if (writer.unit == Unit::Valu) {
+    bool bypassesForwarding =
+        isMatrix || (user.crossesLanes && &operand == &user.operands[1]);
+    return operand.isRead && bypassesForwarding ? 2 : 0;
+  }
+  if (!operand.isRead && user.unit != Unit::Valu)
+    return 0;
+  unsigned passes = writer.matrixCycles / 4;
+  if (!isMatrix || !isAccumulator(user, operand)) {
+    if (writer.isWideMatrix)
+      return passes + 2;
+    return passes + 3 + (passes > 2 ? chip.extraMatrixWait : 0);
+  }
+  const Operand &result = writer.operands[0];
+  if (result.first == operand.first && result.count == operand.count)
+    return 0;
+  if (writer.isWideMatrix)
+    return user.isWideMatrix ? passes : 0;
+  return passes + 1 + (passes > 2 ? chip.extraMatrixWait : 0);
+}
+
+/// RDNA interlocks everything but a matrix result that the next matrix
+/// instruction multiplies.
+static unsigned rdnaWaitStates(const Instruction &writer,
+                               const Instruction &user,
+                               const Operand &operand) {
+  return writer.unit == Unit::Matrix && user.unit == Unit::Matrix &&
+         operand.isRead && !isAccumulator(user, operand);
+}
+
+void Hazards::check(Wave &wave, const Instruction &instruction) {
+  constexpr unsigned longestWait = 20;
+  bool isVector =
+      instruction.unit == Unit::Valu || instruction.unit == Unit::Matrix;
+  for (const Operand &operand : instruction.operands) {
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
+      const Write &write = writes[reg];
+      uint64_t passed = time - write.time;
+      if (!write.instruction || passed >= longestWait)
+        continue;
+      const Instruction &writer = *write.instruction;
+      unsigned needed =
+          wave.chip.isCdna()
+              ? cdnaWaitStates(writer, instruction, operand, wave.chip)
+              : rdnaWaitStates(writer, instruction, operand);
+      if (passed < needed)
+        return wave.fail(formatv("hazard: {0} is used {1} wait states after "
+                                 "`{2}` at {3:x} wrote it, and needs {4}",
+                                 registerName(reg), passed, writer.text,
+                                 writer.address, needed));
+    }
+  }
+  time += wave.chip.isCdna() ? instruction.waitStates : isVector;
+  // An indexed instruction is a temporary copy of the program's.
+  const Instruction *writer = &wave.program.instructions[instruction.index];
+  for (const Operand &operand : instruction.operands)
+    if (operand.isWritten && operand.isVector())
+      for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+        writes[reg] = {isVector ? writer : nullptr, time};
+}
+
+} // namespace rocq::emulator

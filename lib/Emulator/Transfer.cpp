@@ -1,0 +1,184 @@
+//===- Transfer.cpp - The data that one memory instruction moves ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Transfer.h"
+
+#include "Emulator/Minifloat.h"
+#include "Emulator/Wave.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+#include <cmath>
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+void Transfer::taint(unsigned lane, unsigned offset, unsigned count,
+                     OriginId cause, const uint8_t *bits) {
+  if (!cause)
+    return;
+  if (!origin) {
+    undefined.fill({});
+    origin = cause;
+  }
+  auto *target = reinterpret_cast<uint8_t *>(undefined[lane].data()) + offset;
+  for (unsigned i = 0; i < count; ++i)
+    target[i] |= bits ? bits[i] : 0xFF;
+}
+
+std::optional<Element> Element::parse(StringRef suffix) {
+  Element element;
+  if (suffix.consume_back("_d16_hi") || suffix.consume_front("d16_hi_"))
+    element.half = 1;
+  else if (suffix.consume_back("_d16") || suffix.consume_front("d16_"))
+    element.half = 0;
+  element.isSigned = is_contained({"i8", "i16", "sbyte", "sshort"}, suffix);
+  element.bytes = StringSwitch<unsigned>(suffix)
+                      .Cases({"b8", "u8", "i8", "byte", "ubyte", "sbyte"}, 1)
+                      .Cases({"b16", "u16", "i16"}, 2)
+                      .Cases({"short", "ushort", "sshort"}, 2)
+                      .Cases({"b32", "dword"}, 4)
+                      .Cases({"b64", "dwordx2"}, 8)
+                      .Cases({"b96", "dwordx3"}, 12)
+                      .Cases({"b128", "dwordx4"}, 16)
+                      .Cases({"b256", "dwordx8"}, 32)
+                      .Cases({"b512", "dwordx16"}, 64)
+                      .Default(0);
+  return element.bytes ? std::optional(element) : std::nullopt;
+}
+
+void gather(const Wave &wave, unsigned first, Element element,
+            Transfer &transfer) {
+  unsigned shift = 16 * element.half.value_or(0);
+  for (unsigned word = 0; word * 4 < element.bytes; ++word) {
+    const Row &row = wave.row(first + word);
+    for (unsigned lane = 0; lane < wave.lanes; ++lane)
+      transfer.data[lane][word] = row[lane] >> shift;
+    OriginId origin = wave.taint.originOf(Operand::registers(first + word));
+    for (unsigned lane : LanesOf(origin ? transfer.lanes : 0)) {
+      uint32_t bits = wave.taint.bits(first + word, lane) >> shift &
+                      lowBits(8 * element.bytes);
+      if (bits)
+        transfer.taint(lane, 4 * word, 4, origin,
+                       reinterpret_cast<uint8_t *>(&bits));
+    }
+  }
+}
+
+void scatter(Wave &wave, unsigned first, Element element,
+             const Transfer &transfer) {
+  unsigned shift = 16 * element.half.value_or(0);
+  // With ECC on its registers, CDNA clears the other half.
+  uint32_t filled = element.half ? 0xFFFFu << shift : ~0u;
+  uint32_t kept = wave.chip.isCdna() ? 0 : ~filled;
+  unsigned unused = 32 - 8 * std::min(element.bytes, 4u);
+  auto place = [&](uint32_t value) {
+    value <<= unused;
+    value = element.isSigned ? int32_t(value) >> unused : value >> unused;
+    return value << shift & filled;
+  };
+  for (unsigned word = 0; word * 4 < element.bytes; ++word) {
+    Row &row = wave.row(first + word);
+    if (unused == 0 && transfer.lanes == wave.allLanes())
+      for (unsigned lane = 0, count = wave.lanes; lane < count; ++lane)
+        row[lane] = transfer.data[lane][word];
+    else
+      for (unsigned lane : LanesOf(transfer.lanes))
+        row[lane] = (row[lane] & kept) | place(transfer.data[lane][word]);
+    wave.taint.clear(first + word, transfer.lanes, ~kept);
+    for (unsigned lane : LanesOf(transfer.origin ? transfer.lanes : 0))
+      wave.taint.add(first + word, lane, place(transfer.undefined[lane][word]),
+                     transfer.origin);
+  }
+}
+
+/// Lifts an operation on `T` to one on the bits of a location.
+template <typename T, typename Operation>
+static Atomic atomicOn(Operation, bool hasTwoOperands = false) {
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  auto apply = [](uint64_t old, uint64_t data, uint64_t compare) -> uint64_t {
+    auto as = [](uint64_t bits) { return std::bit_cast<T>(Bits(bits)); };
+    return std::bit_cast<Bits>(T(Operation()(as(old), as(data), as(compare))));
+  };
+  return {apply, sizeof(T), hasTwoOperands};
+}
+
+template <typename T> static std::optional<Atomic> integerAtomic(StringRef op) {
+  using Signed = std::make_signed_t<T>;
+  auto min = [](auto old, auto x, auto) { return std::min(old, x); };
+  auto max = [](auto old, auto x, auto) { return std::max(old, x); };
+  return StringSwitch<std::optional<Atomic>>(op)
+      .Case("add", atomicOn<T>([](T old, T x, T) { return old + x; }))
+      .Case("sub", atomicOn<T>([](T old, T x, T) { return old - x; }))
+      .Case("rsub", atomicOn<T>([](T old, T x, T) { return x - old; }))
+      .Case("and", atomicOn<T>([](T old, T x, T) { return old & x; }))
+      .Case("or", atomicOn<T>([](T old, T x, T) { return old | x; }))
+      .Case("xor", atomicOn<T>([](T old, T x, T) { return old ^ x; }))
+      .Case("umin", atomicOn<T>(min))
+      .Case("umax", atomicOn<T>(max))
+      .Case("smin", atomicOn<Signed>(min))
+      .Case("smax", atomicOn<Signed>(max))
+      .Case("inc",
+            atomicOn<T>([](T old, T x, T) { return old >= x ? 0 : old + 1; }))
+      .Case("dec", atomicOn<T>([](T old, T x, T) {
+              return old == 0 || old > x ? x : old - 1;
+            }))
+      .Case("cond_sub",
+            atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : old; }))
+      .Case("sub_clamp",
+            atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : 0; }))
+      .Cases({"swap", "wrxchg"}, atomicOn<T>([](T, T x, T) { return x; }))
+      .Cases({"cmpswap", "cmpstore"},
+             atomicOn<T>([](T old, T x, T y) { return old == y ? x : old; },
+                         true))
+      .Case("cmpst", atomicOn<T>(
+                         [](T old, T x, T y) { return old == x ? y : old; },
+                         true))
+      .Case("mskor",
+            atomicOn<T>([](T old, T x, T y) { return (old & ~x) | y; }, true))
+      .Default(std::nullopt);
+}
+
+template <typename T> static std::optional<Atomic> floatAtomic(StringRef op) {
+  return StringSwitch<std::optional<Atomic>>(op)
+      .Case("add", atomicOn<T>([](T old, T x, T) { return old + x; }))
+      .Case("min", atomicOn<T>([](T old, T x, T) { return std::fmin(old, x); }))
+      .Case("max", atomicOn<T>([](T old, T x, T) { return std::fmax(old, x); }))
+      .Default(std::nullopt);
+}
+
+template <const Minifloat &Format>
+static uint64_t addPairs(uint64_t old, uint64_t data, uint64_t) {
+  auto sum = [&](unsigned shift) {
+    float value = Format.decode(old >> shift & 0xFFFF) +
+                  Format.decode(data >> shift & 0xFFFF);
+    return Format.encode(value, /*saturate=*/false) << shift;
+  };
+  return sum(0) | sum(16);
+}
+
+std::optional<Atomic> Atomic::parse(StringRef name) {
+  if (name == "pk_add_f16")
+    return Atomic{addPairs<half>, 4};
+  if (name == "pk_add_bf16")
+    return Atomic{addPairs<bfloat>, 4};
+  if (name.consume_back("_f32"))
+    return floatAtomic<float>(name);
+  if (name.consume_back("_f64"))
+    return floatAtomic<double>(name);
+  bool isWide = name.consume_back("_x2") || name.ends_with("64");
+  std::string op = name.str();
+  if (name.ends_with("32") || name.ends_with("64")) {
+    auto [stem, type] = name.rsplit('_');
+    op = stem;
+    if (stem == "min" || stem == "max")
+      op.insert(0, type.starts_with("i") ? "s" : "u");
+  }
+  return isWide ? integerAtomic<uint64_t>(op) : integerAtomic<uint32_t>(op);
+}
+
+} // namespace rocq::emulator

@@ -1,0 +1,180 @@
+//===- Wave.cpp - Executes one wavefront ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Wave.h"
+
+#include "Emulator/Workgroup.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+/// NaN as an f32, and as either half of two f16 or bf16.
+static constexpr uint32_t rubbish = 0x7FF77FF7;
+
+Wave::Wave(Workgroup &group, unsigned index)
+    : group(group), program(group.dispatch.program), chip(group.dispatch.chip),
+      index(index), lanes(program.lanes), checks(group.dispatch.options.checks),
+      vectors(
+          std::make_unique_for_overwrite<Row[]>(reg::end - reg::firstVector)) {}
+
+void Wave::reset() {
+  state = State::Running;
+  next = program.entry;
+  current = &program.instructions[next];
+  steps = signalled = passed = indexedOperands = scratchOrigin = 0;
+  lastPoll = {};
+  scalars.fill(rubbish);
+  scalars[reg::scc] = 0;
+  for (unsigned reg = reg::firstVector; reg < program.vectorEnd; ++reg)
+    row(reg).fill(rubbish);
+  for (unsigned reg = reg::firstAccumulator; reg < program.accumulatorEnd;
+       ++reg)
+    row(reg).fill(rubbish);
+  scratch.assign(size_t(group.dispatch.scratchBytes) * lanes, 0xFF);
+  scoreboard.reset();
+  if (checks) {
+    taint.reset();
+    hazards.reset();
+  }
+}
+
+ROCQ_SIMD static void blend(uint32_t *to, const uint32_t *from, uint64_t mask,
+                            uint32_t bits) {
+  for (unsigned first = 0; first < maxLanes; first += 32) {
+    uint32_t part = mask >> first;
+    for (unsigned lane = 0; part && lane < 32; ++lane) {
+      uint32_t taken = part >> lane & 1 ? bits : 0;
+      to[first + lane] ^= (to[first + lane] ^ from[first + lane]) & taken;
+    }
+  }
+}
+
+void Wave::write(unsigned reg, const Row &values, uint64_t mask,
+                 uint32_t bits) {
+  if (reg < reg::firstVector)
+    return;
+  if (mask != allLanes() || bits != ~0u)
+    return blend(row(reg).data(), values.data(), mask, bits);
+  if (lanes == maxLanes)
+    row(reg) = values;
+  else
+    std::copy_n(values.begin(), 32, row(reg).begin());
+}
+
+void Wave::execute(const Instruction &instruction) {
+  if (instruction.queue != Queue::None)
+    scoreboard.issue(instruction.queue);
+  if (!checks)
+    return instruction.run(*this, instruction);
+  scoreboard.check(*this, instruction);
+  hazards.check(*this, instruction);
+  if (state == State::Ended)
+    return;
+  if (!instruction.isPure || !taint.touches(instruction))
+    return instruction.run(*this, instruction);
+  taint.propagate(*this, instruction);
+  requireDefined(Operand::registers(reg::exec, lanes / 32),
+                 "decides which lanes run");
+}
+
+void Wave::executeIndexed(const Instruction &instruction) {
+  Instruction moved = instruction;
+  unsigned offset = scalars[reg::m0], operands = instruction.relativeOperands;
+  bool isGlobalMode = operands == 0;
+  if (isGlobalMode) {
+    offset &= 0xFF;
+    operands = indexedOperands;
+  }
+  for (auto [position, operand] : enumerate(moved.operands)) {
+    if (!hasBit(operands, position) || operand.kind != Operand::Register ||
+        (isGlobalMode && !operand.isVector()))
+      continue;
+    bool wasVector = operand.isVector();
+    operand.first += std::min(offset, 256u);
+    if (operand.isVector() != wasVector || !program.allocates(operand))
+      return fail("out of bounds: register index " + Twine(offset));
+  }
+  if (requireDefined(Operand::registers(reg::m0), "indexes registers"))
+    execute(moved);
+}
+
+void Wave::run(uint64_t budget) {
+  const Instruction *instructions = program.instructions.data();
+  uint64_t *executed = group.tally.executed.data();
+  uint64_t done = 0;
+  for (; done < budget && state == State::Running; ++done) {
+    ++executed[next];
+    current = &instructions[next++];
+    if (current->relativeOperands ||
+        (indexedOperands && current->unit == Unit::Valu))
+      executeIndexed(*current);
+    else
+      execute(*current);
+  }
+  steps += done;
+  uint64_t limit = group.dispatch.options.stepLimit;
+  if (steps > limit && state != State::Ended)
+    fail(formatv("deadlock or endless loop: the wave has not ended within the "
+                 "step limit of {0} instructions",
+                 limit));
+}
+
+std::string Wave::locate(const Twine &message,
+                         std::optional<unsigned> lane) const {
+  return formatv("{0}\n  in kernel '{1}', workgroup ({2}, {3}, {4}), wave {5}, "
+                 "lane {6}\n  at {7:x}: {8}",
+                 message.str(), program.info.name, group.id[0], group.id[1],
+                 group.id[2], index,
+                 lane.value_or(std::countr_zero(exec()) % maxLanes),
+                 current->address, current->text);
+}
+
+void Wave::fail(const Twine &message, std::optional<unsigned> lane) {
+  group.report(locate(message, lane), Workgroup::Severity::Fatal);
+}
+
+void Wave::failWithRace(const Twine &message, std::optional<unsigned> lane) {
+  group.report(locate(message, lane), Workgroup::Severity::Race);
+}
+
+void Wave::failWithTaint(OriginId id, StringRef effect,
+                         std::optional<unsigned> lane) {
+  const Origin &origin = group.origin(id);
+  std::string message = origin.describe() + "; the value " + effect.str();
+  if (origin.kind == Origin::Race)
+    return failWithRace(message, lane);
+  if (origin.kind != Origin::Uninitialized)
+    return fail(message, lane);
+  group.report(locate(message, lane), Workgroup::Severity::UnlessRace);
+  state = State::Ended;
+}
+
+bool Wave::requireDefined(const Operand &operand, StringRef effect,
+                          uint64_t mask) {
+  if (!taint.originOf(operand))
+    return true;
+  for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+    for (unsigned lane : LanesOf(operand.isVector() ? mask : mask != 0))
+      if (taint.bits(reg, lane)) {
+        failWithTaint(taint.originOf(Operand::registers(reg)), effect,
+                      operand.isVector() ? std::optional(lane) : std::nullopt);
+        return false;
+      }
+  return true;
+}
+
+OriginId Wave::openQuestion(StringRef question, unsigned lane) {
+  return group.addOrigin({.kind = Origin::Open,
+                          .instruction = current,
+                          .wave = index,
+                          .lane = lane,
+                          .question = question});
+}
+
+} // namespace rocq::emulator

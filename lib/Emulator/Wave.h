@@ -1,0 +1,149 @@
+//===- Wave.h - The state of one wavefront ----------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_LIB_EMULATOR_WAVE_H
+#define ROCQ_LIB_EMULATOR_WAVE_H
+
+#include "Emulator/Scoreboard.h"
+#include "Emulator/Taint.h"
+
+#include "llvm/ADT/Twine.h"
+
+namespace rocq::emulator {
+
+struct Program;
+class Workgroup;
+
+/// Where LDS and scratch memory appear among flat addresses.
+constexpr uint64_t ldsAperture = uint64_t(1) << 48;
+constexpr uint64_t scratchAperture = uint64_t(2) << 48;
+
+/// Fields of the MODE register.
+namespace mode {
+constexpr uint32_t rounding = 0xF;
+constexpr uint32_t keepInputDenormals = 1 << 4, keepOutputDenormals = 1 << 5;
+constexpr uint32_t keepOtherDenormals = 3 << 6;
+constexpr uint32_t dx10Clamp = 1 << 8, ieee = 1 << 9;
+constexpr uint32_t saturateOverflow = 1 << 23;
+} // namespace mode
+
+class Wave {
+public:
+  enum class State : uint8_t {
+    Running,
+    /// Has paused, as it waits for memory to change.
+    Polling,
+    AtBarrier,
+    Ended
+  };
+
+  Wave(Workgroup &group, unsigned index);
+
+  /// Returns to the kernel's entry, with rubbish in the registers.
+  void reset();
+  /// Executes at most `budget` instructions, until it blocks or ends.
+  void run(uint64_t budget);
+
+  Row &row(unsigned reg) { return vectors[reg - reg::firstVector]; }
+  const Row &row(unsigned reg) const { return vectors[reg - reg::firstVector]; }
+  /// One word for a scalar register, and one per lane for a vector register.
+  llvm::MutableArrayRef<uint32_t> words(unsigned reg) {
+    if (reg < reg::firstVector)
+      return scalars[reg];
+    return {row(reg).data(), lanes};
+  }
+
+  /// The value of a constant, or of one or two scalar registers.
+  uint64_t scalar(const Operand &operand) const {
+    if (operand.kind != Operand::Register)
+      return operand.value;
+    if (operand.isVector())
+      return 0;
+    uint64_t high = operand.count > 1 ? scalars[operand.first + 1] : 0;
+    return scalars[operand.first] | high << 32;
+  }
+  void setScalar(const Operand &operand, uint64_t value) {
+    if (!operand.isScalar())
+      return;
+    scalars[operand.first] = value;
+    if (operand.count > 1)
+      scalars[operand.first + 1] = value >> 32;
+  }
+  /// Register `word` of any operand; one that is not a vector is spread over
+  /// `spare`.
+  const Row &source(const Operand &operand, unsigned word, Row &spare) const {
+    if (operand.isVector())
+      return row(operand.first + word);
+    spare.fill(word < 2 ? scalar(operand) >> 32 * word : 0);
+    return spare;
+  }
+  /// Writes `bits` of the lanes in `mask`.
+  void write(unsigned reg, const Row &values, uint64_t mask,
+             uint32_t bits = ~0u);
+
+  uint64_t allLanes() const { return lowBits(lanes); }
+  uint64_t exec() const {
+    return scalar(Operand::registers(reg::exec, 2)) & allLanes();
+  }
+
+  /// Stops the workgroup with a finding about the current instruction. Without
+  /// a lane, it names the first active one.
+  void fail(const llvm::Twine &message, std::optional<unsigned> lane = {});
+  void failWithRace(const llvm::Twine &message,
+                    std::optional<unsigned> lane = {});
+  /// Reports that undefined bits have had the given effect.
+  void failWithTaint(OriginId origin, llvm::StringRef effect,
+                     std::optional<unsigned> lane = {});
+  /// Reports undefined bits in those lanes of `operand`, if there are any.
+  bool requireDefined(const Operand &operand, llvm::StringRef effect,
+                      uint64_t mask = ~uint64_t(0));
+  /// The origin of a result that rests on `question`; 0 without checks.
+  OriginId openQuestion(llvm::StringRef question, unsigned lane);
+
+  Workgroup &group;
+  const Program &program;
+  const Chip &chip;
+  const unsigned index;
+  const unsigned lanes;
+  const bool checks;
+
+  State state = State::Ended;
+  const Instruction *current = nullptr;
+  /// The index of the next instruction.
+  uint32_t next = 0;
+  uint64_t steps = 0;
+  uint32_t mode = 0;
+  /// The operands of vector instructions that M0 indexes, as on CDNA.
+  uint8_t indexedOperands = 0;
+  /// The barriers that it has signalled and waited for.
+  uint64_t signalled = 0, passed = 0;
+  /// Recognizes a loop that reads one location again and again.
+  struct Poll {
+    const Instruction *instruction = nullptr;
+    uint64_t address = 0, value = 0;
+  } lastPoll;
+  std::array<uint32_t, reg::firstVector> scalars;
+
+  /// Each lane's private memory, with the undefined bits of what was spilled.
+  std::vector<uint8_t> scratch, scratchTaint;
+  OriginId scratchOrigin = 0;
+
+  Taint taint;
+  Scoreboard scoreboard;
+
+private:
+  void execute(const Instruction &instruction);
+  void executeIndexed(const Instruction &instruction);
+  std::string locate(const llvm::Twine &message,
+                     std::optional<unsigned> lane) const;
+
+  Hazards hazards;
+  std::unique_ptr<Row[]> vectors;
+};
+
+} // namespace rocq::emulator
+
+#endif // ROCQ_LIB_EMULATOR_WAVE_H
