@@ -1,6 +1,7 @@
 add_subdirectory(Numerics)
 add_subdirectory(Target)
 add_subdirectory(CodeObject)
+add_subdirectory(Emulator)
 add_subdirectory(Dialect/Plan)
 add_subdirectory(Dialect/Rocq)
 add_subdirectory(Dialect/Tile)

@@ -24,26 +24,25 @@ static constexpr uint64_t cdna4Phases[] = {
     lanes(32, 35) | lanes(44, 47) | lanes(52, 59),
     lanes(36, 43) | lanes(48, 51) | lanes(60, 63)};
 
-static constexpr Chip table[] = {
-    {.name = "gfx942",
-     .family = Family::Cdna,
-     .ldsBytes = 64 << 10,
-     .ldsBanks = 32,
-     .wideReadPhases = cdna3Phases,
-     .hasFnuz = true,
-     .overflowIsKnown = true},
-    {.name = "gfx950",
-     .family = Family::Cdna,
-     .ldsBytes = 160 << 10,
-     .ldsBanks = 64,
-     .wideReadPhases = cdna4Phases,
-     .overflowIsKnown = true,
-     .extraMatrixWait = 1},
-    {.name = "gfx1201",
-     .family = Family::Rdna,
-     .features = "+real-true16",
-     .ldsBytes = 64 << 10,
-     .ldsBanks = 32}};
+static constexpr Chip table[] = {{.name = "gfx942",
+                                  .family = Family::Cdna,
+                                  .ldsBytes = 64 << 10,
+                                  .ldsBanks = 32,
+                                  .wideReadPhases = cdna3Phases,
+                                  .hasFnuz = true,
+                                  .overflowIsKnown = true},
+                                 {.name = "gfx950",
+                                  .family = Family::Cdna,
+                                  .ldsBytes = 160 << 10,
+                                  .ldsBanks = 64,
+                                  .wideReadPhases = cdna4Phases,
+                                  .overflowIsKnown = true,
+                                  .extraMatrixWait = 1},
+                                 {.name = "gfx1201",
+                                  .family = Family::Rdna,
+                                  .features = "+real-true16",
+                                  .ldsBytes = 64 << 10,
+                                  .ldsBanks = 32}};
 
 llvm::ArrayRef<Chip> chips() { return table; }
 

@@ -72,14 +72,22 @@ private:
 
 static Unit unitOf(StringRef text) {
   static constexpr std::pair<StringRef, Unit> prefixes[] = {
-      {"v_mfma", Unit::Matrix},       {"v_smfmac", Unit::Matrix},
-      {"v_wmma", Unit::Matrix},       {"v_swmmac", Unit::Matrix},
-      {"v_", Unit::Valu},             {"ds_", Unit::Lds},
-      {"buffer_load", Unit::Load},    {"global_load", Unit::Load},
-      {"flat_load", Unit::Load},      {"buffer_", Unit::OtherMemory},
-      {"global_", Unit::OtherMemory}, {"flat_", Unit::OtherMemory},
-      {"scratch_", Unit::OtherMemory}, {"s_wait", Unit::Wait},
-      {"s_barrier", Unit::Barrier},   {"s_nop", Unit::Nop},
+      {"v_mfma", Unit::Matrix},
+      {"v_smfmac", Unit::Matrix},
+      {"v_wmma", Unit::Matrix},
+      {"v_swmmac", Unit::Matrix},
+      {"v_", Unit::Valu},
+      {"ds_", Unit::Lds},
+      {"buffer_load", Unit::Load},
+      {"global_load", Unit::Load},
+      {"flat_load", Unit::Load},
+      {"buffer_", Unit::OtherMemory},
+      {"global_", Unit::OtherMemory},
+      {"flat_", Unit::OtherMemory},
+      {"scratch_", Unit::OtherMemory},
+      {"s_wait", Unit::Wait},
+      {"s_barrier", Unit::Barrier},
+      {"s_nop", Unit::Nop},
       {"s_delay_alu", Unit::Nop}};
   for (auto [prefix, unit] : prefixes)
     if (text.starts_with(prefix))
@@ -99,9 +107,9 @@ static bool bindMeaning(Instruction &instruction, const Chip &chip,
     std::optional<Syntax> second = Syntax::parse(secondText);
     return second && bindDual(decoding, *second);
   }
-  for (auto family : {bindVector, bindScalar, bindControl, bindMatrix,
-                      bindCrossLane, bindLds, bindVectorMemory,
-                      bindScalarMemory, bindConversion})
+  for (auto family :
+       {bindVector, bindScalar, bindControl, bindMatrix, bindCrossLane, bindLds,
+        bindVectorMemory, bindScalarMemory, bindConversion})
     if (family(decoding))
       return !syntax->hasModifiers();
   return false;
@@ -122,7 +130,8 @@ static Instruction decodeOne(Disassembler &disassembler, const Program &program,
                              uint64_t address) {
   Instruction instruction;
   instruction.address = address;
-  ArrayRef<uint8_t> bytes = arrayRefFromStringRef(code.bytes.substr(address - code.address));
+  ArrayRef<uint8_t> bytes =
+      arrayRefFromStringRef(code.bytes.substr(address - code.address));
   if (bytes.size() < 4) {
     instruction.text = "(nothing)";
     bindFailure(instruction, "out of bounds: execution left the code object");
@@ -146,8 +155,8 @@ static Instruction decodeOne(Disassembler &disassembler, const Program &program,
   return instruction;
 }
 
-Error decode(Program &program, const Chip &chip, const CodeObject::Segment &code,
-             uint64_t entry) {
+Error decode(Program &program, const Chip &chip,
+             const CodeObject::Segment &code, uint64_t entry) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeAMDGPUTargetInfo();
@@ -179,7 +188,8 @@ Error decode(Program &program, const Chip &chip, const CodeObject::Segment &code
   }
   // A computed jump may reach any function, or any part of a long one.
   if (jumpsIndirectly)
-    for (uint64_t address = code.address; address <= code.address + code.bytes.size();
+    for (uint64_t address = code.address;
+         address <= code.address + code.bytes.size();
          address += found[address].size)
       if (!found.contains(address))
         found[address] = decodeOne(disassembler, program, chip, code, address);
@@ -193,7 +203,7 @@ Error decode(Program &program, const Chip &chip, const CodeObject::Segment &code
                                  "' branches into an instruction");
     }
     instruction.index = program.instructions.size();
-    program.hasGlobalAtomics |= instruction.isGlobalAtomic;
+    program.communicates |= instruction.communicates;
     program.instructions.push_back(std::move(instruction));
   }
   for (Instruction &instruction : program.instructions)

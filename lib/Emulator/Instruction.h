@@ -17,6 +17,7 @@
 
 namespace rocq::emulator {
 
+struct Minifloat;
 class Wave;
 
 /// Registers are numbered in one space: the scalar ones as the ISA encodes
@@ -49,6 +50,8 @@ struct Operand {
   /// The part of the register that is meant, in bits.
   uint8_t shift = 0;
   uint8_t width = 32;
+  /// The wait states that CDNA needs after a vector instruction wrote it.
+  uint8_t valuWait = 0;
   uint16_t first = 0;
   uint16_t count = 0;
   uint64_t value = 0;
@@ -80,6 +83,8 @@ struct Operand {
   }
   /// Turns an inline float into the bits of an f32, or an f64 if `wide`.
   void resolve(bool wide = false);
+  /// Turns an inline float into the bits of a 16-bit float.
+  void resolve(const Minifloat &format);
 };
 
 /// The classes that the counters report.
@@ -110,10 +115,11 @@ struct Instruction {
   Queue queue = Queue::None;
   /// Whether `run` only computes registers from registers.
   bool isPure = false;
-  /// Whether its results depend on the order in which workgroups run.
-  bool isGlobalAtomic = false;
-  /// Whether its first source comes from other lanes with no forwarding.
-  bool crossesLanes = false;
+  /// Whether its results may depend on what other workgroups do meanwhile.
+  bool communicates = false;
+  /// How a vector result reaches the next vector instruction on CDNA.
+  enum class Forwarding : uint8_t { Plain, Transcendental, Shifted, Dot };
+  Forwarding forwarding = Forwarding::Plain;
   bool fallsThrough = true;
   bool jumpsIndirectly = false;
   /// A mask of the operands whose register number M0 is added to.
@@ -159,6 +165,9 @@ public:
 private:
   llvm::SmallVector<std::pair<llvm::StringRef, llvm::StringRef>, 6> modifiers;
 };
+
+/// Applies an SDWA selector such as "BYTE_1", if there is one.
+void selectField(Operand &operand, std::optional<llvm::StringRef> selector);
 
 /// The mnemonic of `text` without the encoding's suffix.
 llvm::StringRef mnemonicOf(llvm::StringRef text);

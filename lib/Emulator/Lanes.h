@@ -15,11 +15,19 @@
 #if defined(__x86_64__) && defined(__linux__)
 #define ROCQ_SIMD                                                              \
   __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+/// Templates cannot be cloned. Call such a function only if `hasAvx2()`.
+#define ROCQ_AVX2 __attribute__((target("avx2,fma")))
+#define ROCQ_HAS_AVX2                                                          \
+  (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
 #else
 #define ROCQ_SIMD
+#define ROCQ_AVX2
+#define ROCQ_HAS_AVX2 true
 #endif
 
 namespace rocq::emulator {
+
+inline bool hasAvx2() { return ROCQ_HAS_AVX2; }
 
 constexpr unsigned maxLanes = 64;
 

@@ -93,10 +93,10 @@ void Lds::checkRead(Wave &wave, Access access, unsigned lane,
         unsigned offset = address - start;
         bool isRelaxed = access.isAtomic && cell.write.isAtomic;
         if (!cell.write.number)
-          transfer.taint(lane, offset, count,
-                         wave.group.addOrigin({Origin::Uninitialized,
-                                               wave.current, wave.index, lane,
-                                               address}));
+          transfer.taint(
+              lane, offset, count,
+              wave.group.addOrigin({Origin::Uninitialized, wave.current,
+                                    wave.index, lane, address}));
         else if (!isOrdered(wave, cell.write) && !isRelaxed)
           transfer.taint(lane, offset, count,
                          conflict(wave, lane, address, cell.write));
@@ -166,10 +166,10 @@ void Lds::read(Wave &wave, Transfer &transfer) {
     uint64_t address = transfer.address[lane];
     if (address + transfer.bytes > size) {
       transfer.data[lane] = {};
-      transfer.taint(lane, 0, transfer.bytes,
-                     wave.group.addOrigin({Origin::OutOfBounds, wave.current,
-                                           wave.index, lane,
-                                           uint32_t(address)}));
+      transfer.taint(
+          lane, 0, transfer.bytes,
+          wave.group.addOrigin({Origin::OutOfBounds, wave.current, wave.index,
+                                lane, uint32_t(address)}));
       continue;
     }
     copyBytes(&transfer.data[lane], &bytes[address], transfer.bytes);
@@ -265,7 +265,8 @@ unsigned bankConflicts(const Chip &chip, const Transfer &transfer,
       cycles += extraCycles(transfer, transfer.lanes & phase, chip.ldsBanks);
     return cycles;
   }
-  unsigned step = 4 * chip.ldsBanks / std::bit_ceil(std::max(transfer.bytes, 4u));
+  unsigned step =
+      4 * chip.ldsBanks / std::bit_ceil(std::max(transfer.bytes, 4u));
   for (unsigned first = 0; first < maxLanes; first += step)
     cycles += extraCycles(transfer, transfer.lanes & lowBits(step) << first,
                           chip.ldsBanks);

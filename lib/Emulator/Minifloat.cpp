@@ -10,6 +10,8 @@
 
 #include "llvm/ADT/StringSwitch.h"
 
+#include <cmath>
+
 namespace rocq::emulator {
 
 std::optional<Minifloat> Minifloat::named(llvm::StringRef name,
@@ -45,10 +47,16 @@ void extractField(const Row *registers, unsigned index, unsigned width,
 
 ROCQ_SIMD static void decodeSimd(Minifloat format, unsigned lanes,
                                  uint32_t *row) {
-  for (unsigned first = 0; first < lanes; first += 32)
-#pragma clang loop vectorize_width(16) unroll(disable)
-    for (size_t i = first; i < size_t(first) + 32; ++i)
-      row[i] = asBits(format.decode(row[i]));
+  auto decodeAll = [&](Minifloat known) __attribute__((always_inline)) {
+#pragma clang loop vectorize_width(16) interleave(disable) unroll(disable)
+    for (size_t i = 0; i < (lanes & -32u); ++i)
+      row[i] = asBits(known.decode(row[i]));
+  };
+  // Constant parameters make the commonest formats faster.
+  format == half     ? decodeAll(half)
+  : format == bfloat ? decodeAll(bfloat)
+  : format == fp4    ? decodeAll(fp4)
+                     : decodeAll(format);
 }
 
 void decodeLanes(Minifloat format, unsigned lanes, Row &row) {
@@ -57,10 +65,18 @@ void decodeLanes(Minifloat format, unsigned lanes, Row &row) {
 
 ROCQ_SIMD static void encodeSimd(Minifloat format, bool saturate,
                                  unsigned lanes, uint32_t *row) {
-  for (unsigned first = 0; first < lanes; first += 32)
-#pragma clang loop vectorize_width(16) unroll(disable)
-    for (size_t i = first; i < size_t(first) + 32; ++i)
-      row[i] = format.encode(asFloat(row[i]), saturate);
+  auto encodeAll = [&](Minifloat known) __attribute__((always_inline)) {
+#pragma clang loop vectorize_width(16) interleave(disable) unroll(disable)
+    for (size_t i = 0; i < (lanes & -32u); ++i) {
+      float value = asFloat(row[i]);
+      // A 16-bit infinity is no overflow.
+      row[i] = known.encode(
+          value, saturate & (known.bits() < 16 || !std::isinf(value)));
+    }
+  };
+  format == half     ? encodeAll(half)
+  : format == bfloat ? encodeAll(bfloat)
+                     : encodeAll(format);
 }
 
 void encodeLanes(Minifloat format, bool saturate, unsigned lanes, Row &row) {

@@ -36,6 +36,7 @@ struct Minifloat {
   unsigned bias;
   Specials specials;
 
+  bool operator==(const Minifloat &) const = default;
   constexpr unsigned bits() const { return 1 + exponentBits + mantissaBits; }
   constexpr uint32_t signBit() const { return 1u << (bits() - 1); }
 
@@ -97,15 +98,15 @@ struct Minifloat {
   static std::optional<Minifloat> named(llvm::StringRef name, const Chip &chip);
 };
 
-constexpr Minifloat half = {5, 10, 15, Minifloat::Ieee};
-constexpr Minifloat bfloat = {8, 7, 127, Minifloat::Ieee};
-constexpr Minifloat fp8 = {4, 3, 7, Minifloat::LastIsNan};
-constexpr Minifloat bf8 = {5, 2, 15, Minifloat::Ieee};
-constexpr Minifloat fp8Fnuz = {4, 3, 8, Minifloat::NegativeZeroIsNan};
-constexpr Minifloat bf8Fnuz = {5, 2, 16, Minifloat::NegativeZeroIsNan};
-constexpr Minifloat fp6 = {2, 3, 1, Minifloat::None};
-constexpr Minifloat bf6 = {3, 2, 3, Minifloat::None};
-constexpr Minifloat fp4 = {2, 1, 1, Minifloat::None};
+inline constexpr Minifloat half = {5, 10, 15, Minifloat::Ieee};
+inline constexpr Minifloat bfloat = {8, 7, 127, Minifloat::Ieee};
+inline constexpr Minifloat fp8 = {4, 3, 7, Minifloat::LastIsNan};
+inline constexpr Minifloat bf8 = {5, 2, 15, Minifloat::Ieee};
+inline constexpr Minifloat fp8Fnuz = {4, 3, 8, Minifloat::NegativeZeroIsNan};
+inline constexpr Minifloat bf8Fnuz = {5, 2, 16, Minifloat::NegativeZeroIsNan};
+inline constexpr Minifloat fp6 = {2, 3, 1, Minifloat::None};
+inline constexpr Minifloat bf6 = {3, 2, 3, Minifloat::None};
+inline constexpr Minifloat fp4 = {2, 1, 1, Minifloat::None};
 
 /// Rounds to odd, so that rounding the result to a narrower format gives what
 /// rounding `value` directly would.

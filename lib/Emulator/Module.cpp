@@ -63,9 +63,9 @@ static void allocateRegisters(Program &program, const Chip &chip) {
   const kernel_descriptor_t &descriptor = program.descriptor;
   unsigned granule = chip.isCdna() || program.lanes == 32 ? 8 : 4;
   unsigned total =
-      granule * (1 + AMDHSA_BITS_GET(
-                         descriptor.compute_pgm_rsrc1,
-                         COMPUTE_PGM_RSRC1_GRANULATED_WORKITEM_VGPR_COUNT));
+      granule *
+      (1 + AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc1,
+                           COMPUTE_PGM_RSRC1_GRANULATED_WORKITEM_VGPR_COUNT));
   unsigned vectors = std::min(total, 256u);
   if (chip.isCdna())
     vectors = std::min<unsigned>(

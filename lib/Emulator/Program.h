@@ -22,6 +22,10 @@ constexpr uint64_t imageBase = uint64_t(8) << 40;
 constexpr uint64_t packetBase = imageBase + (uint64_t(1) << 36);
 constexpr uint64_t argumentBase = imageBase + (uint64_t(2) << 36);
 
+inline bool isInternal(const Region &region) {
+  return region.address >= imageBase && region.address <= argumentBase;
+}
+
 struct Program {
   const KernelInfo &info;
   llvm::amdhsa::kernel_descriptor_t descriptor = {};
@@ -32,7 +36,7 @@ struct Program {
   /// One past the last vector and accumulation registers that it may use.
   unsigned vectorEnd = reg::firstVector;
   unsigned accumulatorEnd = reg::firstAccumulator;
-  bool hasGlobalAtomics = false;
+  bool communicates = false;
 
   /// The instruction at `address` within the code object, or null.
   const Instruction *at(uint64_t address) const;

@@ -103,17 +103,39 @@ static bool isAccumulator(const Instruction &matrix, const Operand &operand) {
   return &operand == (result.isRead ? &result : &matrix.operands[3]);
 }
 
+/// From the table "Required Software-inserted Wait States" of the CDNA manuals.
+static unsigned valuWaitStates(const Instruction &writer,
+                               const Instruction &user,
+                               const Operand &operand) {
+  using Forwarding = Instruction::Forwarding;
+  if (writer.forwarding == Forwarding::Dot) {
+    bool isSame = mnemonicOf(writer.text) == mnemonicOf(user.text);
+    size_t position = &operand - user.operands.data();
+    bool isFactor = position == 1 || position == 2;
+    if (isSame ? isFactor : operand.isRead || user.unit == Unit::Valu)
+      return 3;
+  }
+  if (user.unit == Unit::Matrix)
+    return operand.isRead ? 2 : 0;
+  if (user.unit != Unit::Valu)
+    return 0;
+  bool keepsPart = operand.isWritten && operand.width < 32;
+  bool isLate = writer.forwarding == Forwarding::Shifted
+                    ? operand.isRead || keepsPart
+                    : writer.forwarding == Forwarding::Transcendental &&
+                          user.forwarding != writer.forwarding &&
+                          operand.isRead;
+  return std::max<unsigned>(operand.valuWait, isLate);
+}
+
 /// The wait states between `writer` and the use of its result as `operand`,
 /// from the table "VOP3P-Matrix Opcodes Required NOPs" of the CDNA manuals.
 static unsigned cdnaWaitStates(const Instruction &writer,
                                const Instruction &user, const Operand &operand,
                                const Chip &chip) {
   bool isMatrix = user.unit == Unit::Matrix;
-  if (writer.unit == Unit::Valu) {
-    bool bypassesForwarding =
-        isMatrix || (user.crossesLanes && &operand == &user.operands[1]);
-    return operand.isRead && bypassesForwarding ? 2 : 0;
-  }
+  if (writer.unit == Unit::Valu)
+    return valuWaitStates(writer, user, operand);
   if (!operand.isRead && user.unit != Unit::Valu)
     return 0;
   unsigned passes = writer.matrixCycles / 4;

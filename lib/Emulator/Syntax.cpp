@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Instruction.h"
+#include "Emulator/Minifloat.h"
 #include "Emulator/Wave.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -19,6 +20,13 @@ void Operand::resolve(bool wide) {
   kind = Integer;
   if (!wide)
     value = asBits(float(std::bit_cast<double>(value)));
+}
+
+void Operand::resolve(const Minifloat &format) {
+  if (kind != Float)
+    return;
+  resolve();
+  value = format.encode(asFloat(value), /*saturate=*/false);
 }
 
 /// Splits at commas and spaces that no bracket encloses.
@@ -116,15 +124,14 @@ static std::optional<Operand> parseOperand(StringRef token) {
     StringRef open, close;
     bool Operand::*field;
   };
-  static constexpr Wrapper wrappers[] = {{"-", "", &Operand::negate},
-                                         {"neg(", ")", &Operand::negate},
-                                         {"|", "|", &Operand::absolute},
-                                         {"abs(", ")", &Operand::absolute},
-                                         {"sext(", ")", &Operand::signExtend},
-                                         {"lit(", ")", &Operand::isRead}};
+  static constexpr Wrapper wrappers[] = {
+      {"-", "", &Operand::negate},          {"neg(", ")", &Operand::negate},
+      {"|", "|", &Operand::absolute},       {"abs(", ")", &Operand::absolute},
+      {"sext(", ")", &Operand::signExtend}, {"lit(", ")", &Operand::isRead}};
   for (const Wrapper &wrapper : wrappers) {
     StringRef inner = token;
-    if (!inner.consume_front(wrapper.open) || !inner.consume_back(wrapper.close))
+    if (!inner.consume_front(wrapper.open) ||
+        !inner.consume_back(wrapper.close))
       continue;
     std::optional<Operand> operand = parseOperand(inner);
     if (operand)
@@ -134,6 +141,12 @@ static std::optional<Operand> parseOperand(StringRef token) {
   if (std::optional<Operand> registers = parseRegisters(token))
     return registers;
   return parseSpecial(token);
+}
+
+void selectField(Operand &operand, std::optional<StringRef> selector) {
+  if (selector && *selector != "DWORD")
+    operand.select(selector->back() - '0',
+                   selector->starts_with("BYTE") ? 8 : 16);
 }
 
 StringRef mnemonicOf(StringRef text) {

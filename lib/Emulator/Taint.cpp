@@ -15,9 +15,9 @@ using namespace llvm;
 namespace rocq::emulator {
 
 std::string Origin::describe() const {
-  std::string access = formatv("`{0}` at {1:x} (wave {2}, lane {3})",
-                               instruction->text, instruction->address, wave,
-                               lane);
+  std::string access =
+      formatv("`{0}` at {1:x} (wave {2}, lane {3})", instruction->text,
+              instruction->address, wave, lane);
   std::string write;
   if (other)
     write = formatv("`{0}` at {1:x} (wave {2})", other->text, other->address,

@@ -107,7 +107,8 @@ static Atomic atomicOn(Operation, bool hasTwoOperands = false) {
   return {apply, sizeof(T), hasTwoOperands};
 }
 
-template <typename T> static std::optional<Atomic> integerAtomic(StringRef op) {
+template <typename T>
+static std::optional<Atomic> integerAtomic(StringRef op) {
   using Signed = std::make_signed_t<T>;
   auto min = [](auto old, auto x, auto) { return std::min(old, x); };
   auto max = [](auto old, auto x, auto) { return std::max(old, x); };
@@ -132,18 +133,19 @@ template <typename T> static std::optional<Atomic> integerAtomic(StringRef op) {
       .Case("sub_clamp",
             atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : 0; }))
       .Cases({"swap", "wrxchg"}, atomicOn<T>([](T, T x, T) { return x; }))
-      .Cases({"cmpswap", "cmpstore"},
-             atomicOn<T>([](T old, T x, T y) { return old == y ? x : old; },
-                         true))
-      .Case("cmpst", atomicOn<T>(
-                         [](T old, T x, T y) { return old == x ? y : old; },
-                         true))
+      .Cases(
+          {"cmpswap", "cmpstore"},
+          atomicOn<T>([](T old, T x, T y) { return old == y ? x : old; }, true))
+      .Case(
+          "cmpst",
+          atomicOn<T>([](T old, T x, T y) { return old == x ? y : old; }, true))
       .Case("mskor",
             atomicOn<T>([](T old, T x, T y) { return (old & ~x) | y; }, true))
       .Default(std::nullopt);
 }
 
-template <typename T> static std::optional<Atomic> floatAtomic(StringRef op) {
+template <typename T>
+static std::optional<Atomic> floatAtomic(StringRef op) {
   return StringSwitch<std::optional<Atomic>>(op)
       .Case("add", atomicOn<T>([](T old, T x, T) { return old + x; }))
       .Case("min", atomicOn<T>([](T old, T x, T) { return std::fmin(old, x); }))

@@ -9,6 +9,8 @@
 
 #include "Emulator/Taint.h"
 
+#include <cstring>
+
 namespace rocq::emulator {
 
 /// Up to 16 bytes per lane, on their way between registers and a memory.
@@ -40,6 +42,17 @@ struct Element {
 
   /// From the end of a mnemonic, such as "dwordx2", "u8_d16_hi" or "b128".
   static std::optional<Element> parse(llvm::StringRef suffix);
+
+  /// Say which part of its register a store reads, or a load writes.
+  void describeSource(Operand &operand) const {
+    if (bytes < 4)
+      operand.select(half.value_or(0), 16);
+  }
+  void describeTarget(Operand &operand) const {
+    operand.written();
+    if (half)
+      operand.select(*half, 16);
+  }
 };
 
 /// Copies between memory and the host's, with the usual sizes inlined.

@@ -28,7 +28,8 @@ void Wave::reset() {
   next = program.entry;
   current = &program.instructions[next];
   steps = signalled = passed = indexedOperands = scratchOrigin = 0;
-  lastPoll = {};
+  polls.clear();
+  scratchTaint.clear();
   scalars.fill(rubbish);
   scalars[reg::scc] = 0;
   for (unsigned reg = reg::firstVector; reg < program.vectorEnd; ++reg)
@@ -118,6 +119,7 @@ void Wave::run(uint64_t budget) {
       execute(*current);
   }
   steps += done;
+  group.tally.steps += done;
   uint64_t limit = group.dispatch.options.stepLimit;
   if (steps > limit && state != State::Ended)
     fail(formatv("deadlock or endless loop: the wave has not ended within the "
@@ -125,12 +127,24 @@ void Wave::run(uint64_t budget) {
                  limit));
 }
 
+void Wave::poll(uint64_t hash) {
+  constexpr size_t longestLoop = 64;
+  hash += current->index;
+  if (!is_contained(polls, hash)) {
+    if (polls.size() == longestLoop)
+      polls.clear();
+    polls.push_back(hash);
+  } else if (state == State::Running) {
+    state = State::Polling;
+    if (group.dispatch.options.realTime)
+      steps = 0;
+  }
+}
+
 std::string Wave::locate(const Twine &message,
                          std::optional<unsigned> lane) const {
-  return formatv("{0}\n  in kernel '{1}', workgroup ({2}, {3}, {4}), wave {5}, "
-                 "lane {6}\n  at {7:x}: {8}",
-                 message.str(), program.info.name, group.id[0], group.id[1],
-                 group.id[2], index,
+  return formatv("{0}\n  in {1}, wave {2}, lane {3}\n  at {4:x}: {5}",
+                 message.str(), group.describe(), index,
                  lane.value_or(std::countr_zero(exec()) % maxLanes),
                  current->address, current->text);
 }

@@ -23,9 +23,9 @@ constexpr uint64_t scratchAperture = uint64_t(2) << 48;
 
 /// Fields of the MODE register.
 namespace mode {
-constexpr uint32_t rounding = 0xF;
+constexpr uint32_t rounding32 = 3, roundingOther = 3 << 2;
+/// For f32. Those for f16 and f64 are the next two bits.
 constexpr uint32_t keepInputDenormals = 1 << 4, keepOutputDenormals = 1 << 5;
-constexpr uint32_t keepOtherDenormals = 3 << 6;
 constexpr uint32_t dx10Clamp = 1 << 8, ieee = 1 << 9;
 constexpr uint32_t saturateOverflow = 1 << 23;
 } // namespace mode
@@ -103,6 +103,9 @@ public:
   /// The origin of a result that rests on `question`; 0 without checks.
   OriginId openQuestion(llvm::StringRef question, unsigned lane);
 
+  /// Pauses the wave if this instruction has seen the same thing before.
+  void poll(uint64_t hash);
+
   Workgroup &group;
   const Program &program;
   const Chip &chip;
@@ -120,11 +123,8 @@ public:
   uint8_t indexedOperands = 0;
   /// The barriers that it has signalled and waited for.
   uint64_t signalled = 0, passed = 0;
-  /// Recognizes a loop that reads one location again and again.
-  struct Poll {
-    const Instruction *instruction = nullptr;
-    uint64_t address = 0, value = 0;
-  } lastPoll;
+  /// Hashes of what it has polled since it last wrote to memory.
+  llvm::SmallVector<uint64_t, 8> polls;
   std::array<uint32_t, reg::firstVector> scalars;
 
   /// Each lane's private memory, with the undefined bits of what was spilled.

@@ -69,6 +69,8 @@ struct Options {
   std::vector<Dim3> workgroups;
   /// The instructions that one wave may execute.
   uint64_t stepLimit = 20'000'000;
+  /// The workgroups that a device holds at once, if they wait for each other.
+  unsigned residentWorkgroups = 1024;
   /// Host threads; one per core if zero. Results do not depend on it.
   unsigned threads = 0;
   /// Called about ten times a second on the calling thread, with the
@@ -76,7 +78,8 @@ struct Options {
   std::function<bool(uint64_t done, uint64_t total)> progress;
   /// Set this if a kernel may wait for memory that another process writes. Its
   /// real-time counter then follows the host's clock, and waiting is no
-  /// deadlock. Otherwise time is simulated, and runs ahead while all waves wait.
+  /// deadlock. Otherwise time is simulated, and runs ahead while all waves
+  /// wait.
   bool realTime = false;
   /// Chooses the interleaving of `launchRanks`.
   uint64_t seed = 0;

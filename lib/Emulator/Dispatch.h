@@ -1,0 +1,108 @@
+//===- Dispatch.h - One launch of a kernel ----------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_EMULATOR_DISPATCH_H
+#define ROCQ_EMULATOR_DISPATCH_H
+
+#include "Emulator/Program.h"
+
+#include <deque>
+
+namespace rocq::emulator {
+
+class History;
+
+/// What the workgroups of one host thread have done.
+struct Tally {
+  /// For each instruction of the program.
+  std::vector<uint64_t> executed;
+  /// For each region of the dispatch's memory.
+  std::vector<RegionTraffic> traffic;
+  uint64_t workgroups = 0, steps = 0;
+  uint64_t ldsReadConflicts = 0, ldsWriteConflicts = 0;
+};
+
+constexpr unsigned cacheLineBytes = 128;
+
+/// The bytes of a region that a launch has touched. Threads share it.
+class Footprint {
+public:
+  explicit Footprint(const Region &region) : region(region) {}
+
+  /// Adds what is new in the range to the distinct counts of `traffic`.
+  void touch(uint64_t address, uint64_t size, Traffic &traffic);
+
+private:
+  using Bits = std::unique_ptr<uint64_t, decltype(&std::free)>;
+
+  const Region &region;
+  std::once_flag allocated;
+  Bits bytes{nullptr, std::free}, lines{nullptr, std::free};
+};
+
+/// What the workgroups that run side by side have in common.
+struct System {
+  /// Grows whenever global memory changes or a workgroup ends.
+  uint64_t changes = 0;
+  /// In ticks of the real-time counter: how long all waves have waited.
+  uint64_t idleTime = 0;
+  /// Set if accesses are checked against those of other ranks.
+  History *history = nullptr;
+};
+
+/// A launch that has been checked against its kernel, with the memory that a
+/// runtime would add to it.
+class Dispatch {
+public:
+  static llvm::Expected<std::unique_ptr<Dispatch>>
+  create(const Launch &launch, const Memory &memory, const Options &options);
+
+  /// The workgroups to run, and the position in the grid of each.
+  uint64_t size() const;
+  Dim3 workgroup(uint64_t index) const;
+  unsigned workItems() const {
+    return launch.block[0] * launch.block[1] * launch.block[2];
+  }
+
+  Tally emptyTally() const;
+  Counters count(const Tally &tally) const;
+
+  const Launch &launch;
+  const Program &program;
+  const Chip &chip;
+  const Options &options;
+  unsigned waves = 0;
+  uint32_t ldsBytes = 0, scratchBytes = 0;
+  std::vector<uint8_t> arguments;
+  Memory memory;
+  /// For each region, that of reads and then that of writes.
+  std::deque<Footprint> footprints;
+
+  /// Null if the workgroups run independently.
+  System *system = nullptr;
+  /// Set if there are several.
+  std::optional<unsigned> rank;
+
+private:
+  Dispatch(const Launch &launch, const Program &program, const Options &options)
+      : launch(launch), program(program), chip(launch.module.image().chip),
+        options(options) {}
+
+  llvm::Error checkShape() const;
+  void fillArguments();
+  llvm::Error mapMemory(const Memory &given);
+
+  /// HSA's kernel dispatch packet.
+  struct Packet {
+    uint16_t header, dimensions, block[3], reserved;
+    uint32_t workItems[3], scratchBytes, ldsBytes;
+    uint64_t descriptor, arguments, unused[2];
+  } packet = {};
+};
+
+} // namespace rocq::emulator
+
+#endif // ROCQ_EMULATOR_DISPATCH_H

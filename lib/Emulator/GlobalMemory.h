@@ -1,0 +1,61 @@
+//===- GlobalMemory.h - Accesses to global and scratch memory ---*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_EMULATOR_GLOBALMEMORY_H
+#define ROCQ_EMULATOR_GLOBALMEMORY_H
+
+#include "Emulator/Ordering.h"
+#include "Emulator/Transfer.h"
+#include "rocq/Emulator/Memory.h"
+
+namespace rocq::emulator {
+
+/// The accesses of one instruction to global memory. It checks them, and counts
+/// them when it goes out of scope.
+class GlobalAccess {
+public:
+  enum Kind : uint8_t { Load, Store, Update };
+
+  GlobalAccess(Wave &wave, Kind kind, Scope scope);
+  ~GlobalAccess();
+
+  /// The host's copy of these bytes, or null after a finding.
+  std::byte *reach(uint64_t address, unsigned size, unsigned lane);
+
+  /// Each lane moves as many of its bytes as `sizes` says.
+  using Sizes = std::array<uint8_t, maxLanes>;
+  void load(Transfer &transfer, const Sizes &sizes);
+  void store(const Transfer &transfer, const Sizes &sizes);
+  /// Leaves the old values in `transfer`.
+  void update(const Atomic &atomic, Transfer &transfer, const Sizes &sizes);
+
+private:
+  /// `reach`, for inlining.
+  std::byte *locate(uint64_t address, unsigned size, unsigned lane);
+  void failOutOfBounds(uint64_t address, unsigned size, unsigned lane);
+  bool requireDefined(const Transfer &transfer, unsigned lane, unsigned size);
+  void noteChange();
+  void poll(const Transfer &transfer);
+  void countRun();
+  void countLines();
+
+  Wave &wave;
+  const Kind kind;
+  const Scope scope;
+  Ordering *const ordering;
+  const Region *region = nullptr;
+  /// Consecutive bytes of `region` that have yet to be counted.
+  uint64_t runStart = 0, runEnd = 0;
+  /// The cache lines of `region` that it has touched.
+  llvm::SmallVector<uint64_t, 2 * maxLanes> lines;
+};
+
+/// Each lane's addresses count from the start of its own scratch memory.
+void accessScratch(Wave &wave, Transfer &transfer, bool isStore);
+
+} // namespace rocq::emulator
+
+#endif // ROCQ_EMULATOR_GLOBALMEMORY_H

@@ -1,0 +1,393 @@
+//===- Matrix.cpp - MFMA, SMFMAC, WMMA and SWMMAC -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Lane l works on row or column x = l % T of a T x T tile, in group g = l / T.
+// Its registers are one string of bits, which holds n values of k in runs: with
+// G groups and runs of r, element e has k = r * (G * (e / r) + g) + e % r.
+// With r = n that is plain n * g + e.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Minifloat.h"
+#include "Emulator/Wave.h"
+
+#include <cmath>
+
+using namespace llvm;
+
+namespace rocq::emulator {
+namespace {
+
+constexpr unsigned maxTile = 32, maxDepth = 128, maxElements = 32;
+/// The products that share a scale. They are summed in f32, and the blocks and
+/// the accumulator in f64.
+constexpr unsigned blockDepth = 32;
+
+struct Input {
+  unsigned bits = 32;
+  /// Unset for integers and f32.
+  std::optional<Minifloat> format;
+  bool isSigned = true;
+  /// For each k, where its T values start among the decoded registers.
+  std::array<uint16_t, maxDepth> offsets;
+
+  void layOut(unsigned tile, unsigned groups, unsigned depth, unsigned run) {
+    for (unsigned k = 0; k < depth; ++k)
+      offsets[k] = (k / run / groups * run + k % run) * maxLanes +
+                   k / run % groups * tile;
+  }
+  void decode(const Wave &wave, const Operand &operand, unsigned count,
+              Row *values) const;
+};
+
+using Sums = std::array<std::array<double, maxTile>, maxTile>;
+
+/// Decoded operands.
+struct Factors {
+  Row a[maxElements], b[maxElements];
+  /// For each block and each row or column.
+  std::array<double, maxLanes> scaleA, scaleB;
+  /// Laid out like `a`: for each stored value, the offset of its row of B.
+  Row selected[maxElements / 2];
+};
+
+struct MatrixInstruction {
+  enum class Accumulator : uint8_t { F32, I32, F16, BF16 };
+
+  unsigned tile, depth, groups;
+  Input a, b;
+  Accumulator accumulator = Accumulator::F32;
+  bool isSparse = false, isScaled = false, clamps = false;
+  /// Where the sparse indices start in their register.
+  unsigned indexShift = 0;
+  /// The k of each of a lane's dense elements of A, by group.
+  std::array<std::array<uint8_t, maxElements>, 4> sparseK;
+  /// For each row of the result, where it starts among its elements' rows.
+  std::array<uint16_t, maxTile> resultOffsets;
+
+  unsigned elements() const { return depth / groups; }
+  void operator()(Wave &wave, const Instruction &instruction) const;
+
+private:
+  uint32_t selectRows(const Wave &wave, const Operand &indices,
+                      Factors &factors) const;
+  void accumulate(Wave &wave, const Instruction &instruction,
+                  const Sums &sums) const;
+  void taintRows(Wave &wave, const Operand &result, uint32_t rows) const;
+};
+
+using Floats = float __attribute__((vector_size(64)));
+using Doubles = double __attribute__((vector_size(128), aligned(8)));
+
+} // namespace
+
+ROCQ_SIMD static void decodeIntegers(uint32_t *row, unsigned lanes,
+                                     unsigned unusedBits) {
+  for (size_t i = 0; i < (lanes & -32u); ++i)
+    row[i] = asBits(float(int32_t(row[i] << unusedBits) >> unusedBits));
+}
+
+void Input::decode(const Wave &wave, const Operand &operand, unsigned count,
+                   Row *values) const {
+  for (unsigned e = 0; e < count; ++e) {
+    extractField(&wave.row(operand.first), e, bits, wave.lanes, values[e]);
+    if (format)
+      decodeLanes(*format, wave.lanes, values[e]);
+    else if (bits < 32)
+      decodeIntegers(values[e].data(), wave.lanes, isSigned ? 32 - bits : 0);
+  }
+}
+
+ROCQ_SIMD static void multiply(const MatrixInstruction &shape,
+                               const Factors &factors, Sums &sums) {
+  constexpr unsigned rows = 8, columns = 16;
+  const auto *a = reinterpret_cast<const float *>(factors.a);
+  const auto *b = reinterpret_cast<const float *>(factors.b);
+  const auto *selected = reinterpret_cast<const uint32_t *>(factors.selected);
+  unsigned depth = shape.isSparse ? shape.depth / 2 : shape.depth;
+  for (unsigned i = 0; i < shape.tile; i += rows)
+    for (unsigned j = 0; j < shape.tile; j += columns)
+      for (unsigned first = 0; first < depth; first += blockDepth) {
+        Floats partial[rows] = {};
+        for (unsigned k = first; k < std::min(depth, first + blockDepth); ++k) {
+          size_t at = shape.a.offsets[k] + i;
+          auto add = [&](unsigned r,
+                         size_t row) __attribute__((always_inline)) {
+            partial[r] = __builtin_elementwise_fma(
+                a[at + r] - Floats{},
+                *reinterpret_cast<const Floats *>(b + row + j), partial[r]);
+          };
+          if (shape.isSparse) {
+#pragma unroll
+            for (unsigned r = 0; r < rows; ++r)
+              add(r, selected[at + r]);
+          } else {
+#pragma unroll
+            for (unsigned r = 0; r < rows; ++r)
+              add(r, shape.b.offsets[k]);
+          }
+        }
+        size_t block = first / blockDepth * shape.tile;
+#pragma unroll
+        for (unsigned r = 0; r < rows; ++r) {
+          Doubles sum = __builtin_convertvector(partial[r], Doubles);
+          if (shape.isScaled)
+            sum *=
+                factors.scaleA[block + i + r] *
+                *reinterpret_cast<const Doubles *>(&factors.scaleB[block + j]);
+          auto &total = *reinterpret_cast<Doubles *>(&sums[i + r][j]);
+          total = first ? total + sum : sum;
+        }
+      }
+}
+
+ROCQ_SIMD static void decodeScales(const uint32_t *row, unsigned shift,
+                                   double *scales) {
+  for (unsigned lane = 0; lane < maxLanes; ++lane) {
+    uint64_t code = row[lane] >> shift & 0xFF;
+    scales[lane] =
+        code == 0xFF ? NAN : std::bit_cast<double>((code + 1023 - 127) << 52);
+  }
+}
+
+ROCQ_SIMD static void addFloats(const MatrixInstruction &shape,
+                                const Sums &sums, const float *from,
+                                float *to) {
+  for (unsigned i = 0; i < shape.tile; ++i)
+    for (unsigned j = 0; j < shape.tile; j += 16) {
+      size_t at = shape.resultOffsets[i] + j;
+      Doubles sum = __builtin_convertvector(
+                        *reinterpret_cast<const Floats *>(from + at), Doubles) +
+                    *reinterpret_cast<const Doubles *>(&sums[i][j]);
+      *reinterpret_cast<Floats *>(to + at) =
+          __builtin_convertvector(sum, Floats);
+    }
+}
+
+/// Returns the rows in which a pair of indices is illegal and matters.
+uint32_t MatrixInstruction::selectRows(const Wave &wave, const Operand &indices,
+                                       Factors &factors) const {
+  Row spare;
+  const Row &words = wave.source(indices, 0, spare);
+  uint32_t illegal = 0;
+  for (unsigned g = 0; g < groups; ++g)
+    for (unsigned e = 0; e < elements() / 2; e += 2) {
+      std::array<uint16_t, 4> rows;
+      for (unsigned p = 0; p < 4; ++p)
+        rows[p] = b.offsets[sparseK[g][2 * e + p]];
+      for (unsigned x = 0, lane = g * tile; x < tile; ++x, ++lane) {
+        unsigned pair = words[lane] >> (indexShift + 2 * e);
+        unsigned first = pair & 3, second = pair >> 2 & 3;
+        factors.selected[e][lane] = rows[first];
+        factors.selected[e + 1][lane] = rows[second];
+        bool isZero = (factors.a[e][lane] | factors.a[e + 1][lane]) << 1 == 0;
+        illegal |= uint32_t((first >= second) & !isZero) << x;
+      }
+    }
+  return illegal;
+}
+
+void MatrixInstruction::accumulate(Wave &wave, const Instruction &instruction,
+                                   const Sums &sums) const {
+  const Operand &d = instruction.operands[0],
+                &c = instruction.operands[isSparse ? 0 : 3];
+  Row constants[16];
+  for (unsigned word = 0; !c.isVector() && word < d.count; ++word)
+    constants[word].fill(wave.scalar(c));
+  const Row *from = c.isVector() ? &wave.row(c.first) : constants;
+  Row results[16];
+  if (accumulator == Accumulator::F32) {
+    addFloats(*this, sums, reinterpret_cast<const float *>(from),
+              reinterpret_cast<float *>(results));
+  } else {
+    for (unsigned i = 0; i < tile; ++i)
+      for (unsigned j = 0; j < tile; ++j) {
+        unsigned e = resultOffsets[i] / maxLanes,
+                 lane = resultOffsets[i] % maxLanes + j;
+        if (accumulator == Accumulator::I32) {
+          int64_t sum = int32_t(from[e][lane]) + int64_t(sums[i][j]);
+          results[e][lane] =
+              clamps ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+          continue;
+        }
+        Minifloat format = accumulator == Accumulator::F16 ? half : bfloat;
+        unsigned shift = e % 2 * 16;
+        double sum =
+            format.decode(from[e / 2][lane] >> shift & 0xFFFF) + sums[i][j];
+        uint32_t &word = results[e / 2][lane];
+        word = (shift ? word : 0) |
+               format.encode(roundToOdd(sum), /*saturate=*/false) << shift;
+      }
+  }
+  for (unsigned word = 0; word < d.count; ++word)
+    wave.write(d.first + word, results[word], wave.allLanes());
+}
+
+void MatrixInstruction::taintRows(Wave &wave, const Operand &result,
+                                  uint32_t rows) const {
+  bool isNarrow = accumulator >= Accumulator::F16;
+  for (unsigned i : LanesOf(rows)) {
+    OriginId origin =
+        wave.openQuestion("a pair of sparse indices that is not ascending", i);
+    unsigned e = resultOffsets[i] / maxLanes,
+             lane = resultOffsets[i] % maxLanes;
+    for (unsigned j = 0; j < tile; ++j)
+      wave.taint.add(result.first + (e >> isNarrow), lane + j,
+                     isNarrow ? 0xFFFFu << e % 2 * 16 : ~0u, origin);
+  }
+}
+
+void MatrixInstruction::operator()(Wave &wave,
+                                   const Instruction &instruction) const {
+  ArrayRef<Operand> operands = instruction.operands;
+  if (!wave.chip.isCdna() && wave.exec() != wave.allLanes())
+    return wave.fail(
+        "inactive lanes: a matrix instruction needs all of EXEC set");
+  Factors factors;
+  a.decode(wave, operands[1], elements() >> isSparse, factors.a);
+  b.decode(wave, operands[2], elements(), factors.b);
+  uint32_t illegalRows = isSparse ? selectRows(wave, operands[3], factors) : 0;
+  if (isScaled) {
+    Row spare;
+    decodeScales(wave.source(operands[4], 0, spare).data(), operands[4].shift,
+                 factors.scaleA.data());
+    decodeScales(wave.source(operands[5], 0, spare).data(), operands[5].shift,
+                 factors.scaleB.data());
+  }
+  Sums sums;
+  multiply(*this, factors, sums);
+  accumulate(wave, instruction, sums);
+  taintRows(wave, operands[0], illegalRows);
+}
+
+static std::optional<Input> inputNamed(StringRef name, const Chip &chip) {
+  if (std::optional<Minifloat> format = Minifloat::named(name, chip))
+    return Input{format->bits(), format};
+  if (name == "f32")
+    return Input{32};
+  if (name == "i8" || name == "iu8" || name == "iu4")
+    return Input{name == "iu4" ? 4u : 8u};
+  return std::nullopt;
+}
+
+static bool parseInputs(const Decoding &decoding, StringRef types,
+                        MatrixInstruction &matrix) {
+  Syntax &syntax = decoding.syntax;
+  auto [first, second] = types.split('_');
+  if (types == "f8f6f4") {
+    static constexpr StringRef formats[8] = {"fp8", "bf8", "fp6", "bf6", "fp4"};
+    first = formats[syntax.number("cbsz").value_or(0) & 7];
+    second = formats[syntax.number("blgp").value_or(0) & 7];
+  }
+  std::optional<Input> a = inputNamed(first, decoding.chip);
+  std::optional<Input> b =
+      second.empty() ? a : inputNamed(second, decoding.chip);
+  if (!a || !b)
+    return false;
+  if (first.starts_with("iu")) {
+    unsigned signs = syntax.mask("neg_lo");
+    a->isSigned = signs & 1;
+    b->isSigned = signs & 2;
+    matrix.clamps = syntax.flag("clamp");
+  }
+  matrix.a = *a;
+  matrix.b = *b;
+  return true;
+}
+
+static void layOut(MatrixInstruction &matrix, bool isCdna) {
+  unsigned n = matrix.elements(), tile = matrix.tile, groups = matrix.groups;
+  // A run has at most 16 bytes, but 6-bit values have only one, and dense
+  // 16-bit values on RDNA come in fours.
+  auto runOf = [&](const Input &input) {
+    if (!isCdna && !matrix.isSparse && input.bits == 16)
+      return 4u;
+    return input.bits == 6 ? n : std::min(n, 128 / input.bits);
+  };
+  matrix.b.layOut(tile, groups, matrix.depth, runOf(matrix.b));
+  if (matrix.isSparse) {
+    matrix.a.layOut(tile, groups, matrix.depth / 2, n / 2);
+    unsigned run = isCdna ? n : runOf(matrix.a);
+    for (unsigned g = 0; g < groups; ++g)
+      for (unsigned e = 0; e < n; ++e)
+        matrix.sparseK[g][e] = run * (groups * (e / run) + g) + e % run;
+  } else {
+    matrix.a.layOut(tile, groups, matrix.depth, runOf(matrix.a));
+  }
+  // The rows of the result are dealt out in the same way.
+  Input result;
+  result.layOut(tile, groups, tile, isCdna ? 4 : 8);
+  std::copy_n(result.offsets.begin(), tile, matrix.resultOffsets.begin());
+}
+
+static unsigned cyclesOf(const MatrixInstruction &matrix, bool isCdna,
+                         bool mixesFormats) {
+  unsigned bits = std::max(matrix.a.bits, matrix.b.bits);
+  if (!isCdna)
+    return bits == 16 ? 16 : 8;
+  return bits == 32 || (mixesFormats && bits == 8) ? 2 * matrix.tile
+                                                   : matrix.tile;
+}
+
+bool bindMatrix(const Decoding &decoding) {
+  using Accumulator = MatrixInstruction::Accumulator;
+  if (decoding.instruction.unit != Unit::Matrix)
+    return false;
+  bool isCdna = decoding.chip.isCdna();
+  Syntax &syntax = decoding.syntax;
+  MatrixInstruction matrix;
+  // Such as v_mfma_scale_f32_16x16x128_f8f6f4.
+  auto [family, rest] = decoding.name().drop_front(2).split('_');
+  matrix.isSparse = family.starts_with("s");
+  matrix.isScaled = rest.consume_front("scale_");
+  static constexpr StringRef accumulators[] = {"f32_", "i32_", "f16_", "bf16_"};
+  const StringRef *accumulator = find_if(
+      accumulators, [&](StringRef name) { return rest.consume_front(name); });
+  matrix.tile = rest.consume_front("16x16x")   ? 16
+                : rest.consume_front("32x32x") ? 32
+                                               : 0;
+  if (accumulator == std::end(accumulators) || !matrix.tile ||
+      rest.consumeInteger(10, matrix.depth) || !rest.consume_front("_") ||
+      !parseInputs(decoding, rest, matrix) ||
+      (!isCdna && decoding.lanes != 32) || !decoding.operand(1).isVector() ||
+      !decoding.operand(2).isVector())
+    return false;
+  matrix.accumulator = Accumulator(accumulator - accumulators);
+  matrix.groups = decoding.lanes / matrix.tile;
+  layOut(matrix, isCdna);
+
+  if (matrix.isSparse) {
+    unsigned set = syntax.number(isCdna ? "abid" : "index_key").value_or(0);
+    if (syntax.number("cbsz").value_or(0) & 3)
+      set = 0;
+    matrix.indexShift = set * matrix.elements() % 32;
+    decoding.operand(0).updated();
+  } else {
+    decoding.operand(0).written();
+    Operand &c = decoding.operand(3);
+    if (c.kind == Operand::Float && matrix.accumulator >= Accumulator::F16) {
+      c.resolve(matrix.accumulator == Accumulator::F16 ? half : bfloat);
+      c.value *= 0x10001;
+    }
+    c.resolve();
+  }
+  if (matrix.isScaled) {
+    unsigned low = syntax.mask("op_sel"), high = syntax.mask("op_sel_hi");
+    for (unsigned index : {0, 1}) {
+      Operand &scale = decoding.operand(4 + index);
+      scale.resolve();
+      scale.select(hasBit(low, index) + 2 * hasBit(high, index), 8);
+      if (scale.kind == Operand::Integer)
+        scale = Operand::integer(scale.value >> 23);
+    }
+  }
+  decoding.instruction.matrixCycles =
+      cyclesOf(matrix, isCdna, rest == "f8f6f4");
+  decoding.instruction.isWideMatrix = matrix.a.bits == 32;
+  return decoding.bindPure(matrix);
+}
+
+} // namespace rocq::emulator

@@ -1,0 +1,409 @@
+//===- MemoryInstructions.cpp - Buffer, global, flat, scratch and scalar
+//accesses -===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/GlobalMemory.h"
+#include "Emulator/Workgroup.h"
+
+#include <atomic>
+
+using namespace llvm;
+
+namespace rocq::emulator {
+namespace {
+
+using Sizes = GlobalAccess::Sizes;
+
+/// The four scalar registers that describe a buffer.
+struct Buffer {
+  Buffer(const Wave &wave, const Operand &operand) {
+    const uint32_t *words = &wave.scalars[operand.first];
+    base = words[0] | uint64_t(words[1] & 0xFFFF) << 32;
+    stride = words[1] >> 16 & 0x3FFF;
+    records = words[2];
+    isSwizzled = words[1] >> 31 || words[3] >> 23 & 1 ||
+                 (!wave.chip.isCdna() && words[1] >> 30);
+    check = Check(words[3] >> 28 & 3);
+  }
+
+  /// RDNA's OOB_SELECT.
+  enum Check : uint8_t { IndexAndOffset, Index, NotEmpty, Bytes };
+
+  uint64_t base;
+  uint32_t stride, records;
+  bool isSwizzled;
+  Check check;
+};
+
+/// A vector memory instruction.
+struct MemoryInstruction {
+  enum class Space : uint8_t { Buffer, Global, Flat, Scratch };
+
+  Space space;
+  GlobalAccess::Kind kind;
+  Scope scope = Scope::Workgroup;
+  Element element;
+  Atomic atomic = {};
+  bool loadsToLds = false;
+  /// Whether a buffer access has an index, and an offset, for each lane.
+  bool hasIndex = false, hasOffset = false;
+  int32_t offset = 0;
+  /// Operands. The scalar ones follow the address, or the data if that is
+  /// later.
+  std::optional<unsigned> result;
+  unsigned address = 0, data = 0, base = 0;
+
+  void operator()(Wave &wave, const Instruction &instruction) const;
+
+private:
+  bool locate(Wave &wave, ArrayRef<Operand> operands, Transfer &transfer,
+              Sizes &sizes) const;
+  bool locateInBuffer(Wave &wave, ArrayRef<Operand> operands,
+                      Transfer &transfer, Sizes &sizes) const;
+  void accessGlobal(Wave &wave, Transfer &transfer, const Sizes &sizes) const;
+  void accessFlat(Wave &wave, Transfer &transfer, const Sizes &sizes) const;
+  void accessLds(Wave &wave, Transfer &transfer) const;
+  void writeToLds(Wave &wave, Transfer &transfer) const;
+};
+
+} // namespace
+
+static constexpr StringRef usedAsAddress = "is used as an address";
+
+bool MemoryInstruction::locateInBuffer(Wave &wave, ArrayRef<Operand> operands,
+                                       Transfer &transfer, Sizes &sizes) const {
+  Buffer buffer(wave, operands[base]);
+  if (!wave.requireDefined(operands[base + 1], usedAsAddress, transfer.lanes))
+    return false;
+  if (buffer.isSwizzled) {
+    wave.fail(
+        "unknown kind of buffer: the emulator does not implement swizzling");
+    return false;
+  }
+  if (wave.chip.isCdna())
+    buffer.check = hasIndex && buffer.stride ? Buffer::Index : Buffer::Bytes;
+  uint32_t scalarOffset = wave.scalar(operands[base + 1]);
+  // Each dword is checked by itself, but an atomic as a whole.
+  unsigned unit = kind == GlobalAccess::Update ? element.bytes
+                                               : std::min(element.bytes, 4u);
+  auto bytesBelow = [&](uint64_t start, uint64_t limit) -> unsigned {
+    return start >= limit
+               ? 0
+               : std::min<uint64_t>(limit - start, element.bytes) & -unit;
+  };
+  unsigned first = operands[address].first;
+  for (unsigned lane : LanesOf(transfer.lanes)) {
+    uint32_t index = hasIndex ? wave.row(first)[lane] : 0;
+    uint32_t start =
+        (hasOffset ? wave.row(first + hasIndex)[lane] : 0) + offset;
+    transfer.address[lane] =
+        buffer.base + scalarOffset + uint64_t(index) * buffer.stride + start;
+    if (buffer.check != Buffer::Bytes) {
+      bool isInside =
+          (buffer.check == Buffer::NotEmpty ? 0 : index) < buffer.records;
+      sizes[lane] = !isInside ? 0
+                    : buffer.check == Buffer::IndexAndOffset
+                        ? bytesBelow(start, buffer.stride)
+                        : element.bytes;
+      continue;
+    }
+    sizes[lane] = bytesBelow(uint64_t(start) + scalarOffset, buffer.records);
+    unsigned doubtful = bytesBelow(start, buffer.records) - sizes[lane];
+    if (!doubtful || !wave.checks)
+      continue;
+    OriginId origin = wave.openQuestion(
+        "whether the range check counts the scalar offset", lane);
+    if (kind != GlobalAccess::Load) {
+      wave.failWithTaint(origin, "may or may not be stored", lane);
+      return false;
+    }
+    transfer.taint(lane, sizes[lane], doubtful, origin);
+  }
+  return true;
+}
+
+bool MemoryInstruction::locate(Wave &wave, ArrayRef<Operand> operands,
+                               Transfer &transfer, Sizes &sizes) const {
+  const Operand &vector = operands[address];
+  if (!wave.requireDefined(vector, usedAsAddress, transfer.lanes) ||
+      !wave.requireDefined(operands[base], usedAsAddress, transfer.lanes))
+    return false;
+  if (space == Space::Buffer)
+    return locateInBuffer(wave, operands, transfer, sizes);
+  sizes.fill(element.bytes);
+  Row spares[2];
+  const Row &low = wave.source(vector, 0, spares[0]);
+  const Row &high =
+      wave.source(vector.count == 2 ? vector : Operand(), 1, spares[1]);
+  uint64_t start = wave.scalar(operands[base]) + offset;
+  uint64_t mask = lowBits(space == Space::Scratch ? 32 : 64);
+  for (unsigned lane = 0; lane < wave.lanes; ++lane)
+    transfer.address[lane] =
+        (start + (low[lane] | uint64_t(high[lane]) << 32)) & mask;
+  return true;
+}
+
+void MemoryInstruction::accessGlobal(Wave &wave, Transfer &transfer,
+                                     const Sizes &sizes) const {
+  GlobalAccess access(wave, kind, scope);
+  if (kind == GlobalAccess::Load)
+    access.load(transfer, sizes);
+  else if (kind == GlobalAccess::Store)
+    access.store(transfer, sizes);
+  else
+    access.update(atomic, transfer, sizes);
+}
+
+void MemoryInstruction::accessLds(Wave &wave, Transfer &transfer) const {
+  Lds &lds = wave.group.lds;
+  wave.scoreboard.issue(Queue::Lds);
+  if (kind == GlobalAccess::Load)
+    return lds.read(wave, transfer);
+  if (kind == GlobalAccess::Store)
+    return lds.write(wave, transfer);
+  Transfer compare = transfer;
+  for (Transfer::Data &words : compare.data)
+    std::rotate(words.begin(), words.begin() + atomic.bytes / 4, words.end());
+  lds.update(wave, atomic, transfer, compare);
+}
+
+/// Each lane's address says which memory it means.
+void MemoryInstruction::accessFlat(Wave &wave, Transfer &transfer,
+                                   const Sizes &sizes) const {
+  uint64_t active = transfer.lanes, inLds = 0, inScratch = 0;
+  for (unsigned lane : LanesOf(active)) {
+    uint64_t aperture = transfer.address[lane] >> 32 << 32;
+    if (aperture != ldsAperture && aperture != scratchAperture)
+      continue;
+    (aperture == ldsAperture ? inLds : inScratch) |= uint64_t(1) << lane;
+    transfer.address[lane] -= aperture;
+  }
+  if (inScratch && kind == GlobalAccess::Update)
+    return wave.fail("out of bounds: an atomic cannot access scratch memory");
+  if ((transfer.lanes = active & ~inLds & ~inScratch))
+    accessGlobal(wave, transfer, sizes);
+  if ((transfer.lanes = inLds))
+    accessLds(wave, transfer);
+  if ((transfer.lanes = inScratch))
+    accessScratch(wave, transfer, kind == GlobalAccess::Store);
+  transfer.lanes = active;
+}
+
+void MemoryInstruction::writeToLds(Wave &wave, Transfer &transfer) const {
+  if (!wave.requireDefined(Operand::registers(reg::m0), usedAsAddress))
+    return;
+  unsigned stride = element.bytes > 4 ? 16 : 4, unused = 32 - 8 * element.bytes;
+  uint32_t start = wave.scalars[reg::m0] + offset;
+  for (unsigned lane : LanesOf(transfer.lanes)) {
+    transfer.address[lane] = start + lane * stride;
+    if (element.isSigned)
+      transfer.data[lane][0] =
+          int32_t(transfer.data[lane][0] << unused) >> unused;
+  }
+  transfer.bytes = std::max(element.bytes, 4u);
+  wave.group.lds.write(wave, transfer, Queue::Load);
+}
+
+void MemoryInstruction::operator()(Wave &wave,
+                                   const Instruction &instruction) const {
+  ArrayRef<Operand> operands = instruction.operands;
+  Transfer transfer(wave.exec(), element.bytes);
+  Sizes sizes;
+  if (!locate(wave, operands, transfer, sizes))
+    return;
+  if (kind != GlobalAccess::Load) {
+    Element given = element;
+    given.bytes <<= atomic.hasTwoOperands;
+    gather(wave, operands[data].first, given, transfer);
+  }
+  if (space == Space::Scratch)
+    accessScratch(wave, transfer, kind == GlobalAccess::Store);
+  else if (space == Space::Flat)
+    accessFlat(wave, transfer, sizes);
+  else
+    accessGlobal(wave, transfer, sizes);
+  if (wave.state == Wave::State::Ended)
+    return;
+  if (loadsToLds)
+    writeToLds(wave, transfer);
+  else if (result)
+    scatter(wave, operands[*result].first, element, transfer);
+}
+
+namespace {
+struct CachePolicy {
+  Scope scope;
+  bool returns;
+};
+} // namespace
+
+static CachePolicy parsePolicy(const Decoding &decoding, bool isAtomic) {
+  Syntax &syntax = decoding.syntax;
+  // Atomics are carried out in the device's cache, whatever their scope.
+  Scope least = isAtomic ? Scope::Device : Scope::Workgroup;
+  if (!decoding.chip.isCdna()) {
+    std::optional<StringRef> scope = syntax.word("scope");
+    return {scope == "SCOPE_SYS"   ? Scope::System
+            : scope == "SCOPE_DEV" ? Scope::Device
+                                   : least,
+            syntax.word("th").value_or("").contains("RETURN")};
+  }
+  syntax.flag("nt");
+  bool low = syntax.flag("sc0"), high = syntax.flag("sc1");
+  return {!high ? least : low || isAtomic ? Scope::System : Scope::Device, low};
+}
+
+static bool bindFence(const Decoding &decoding) {
+  StringRef name = decoding.name();
+  bool writesBack =
+      is_contained({"buffer_wbl2", "global_wb", "global_wbinv"}, name);
+  bool invalidates =
+      is_contained({"buffer_inv", "global_inv", "global_wbinv"}, name);
+  if (!writesBack && !invalidates)
+    return false;
+  Scope scope = parsePolicy(decoding, /*isAtomic=*/false).scope;
+  decoding.instruction.queue =
+      writesBack && !decoding.chip.isCdna() ? Queue::Store : Queue::Load;
+  return decoding.bind([=](Wave &wave, const Instruction &) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (wave.group.ordering && writesBack)
+      wave.group.ordering->writeBack(wave, scope);
+    if (wave.group.ordering && invalidates)
+      wave.group.ordering->invalidate(wave, scope);
+  });
+}
+
+static void placeOperands(const Decoding &decoding, MemoryInstruction &memory,
+                          bool returns) {
+  bool hasResult =
+      memory.kind == GlobalAccess::Load ? !memory.loadsToLds : returns;
+  if (hasResult)
+    memory.result = 0;
+  if (memory.space == MemoryInstruction::Space::Buffer) {
+    memory.address = !memory.loadsToLds;
+    memory.base = memory.address + 1;
+    decoding.operand(memory.base + 1).resolve();
+  } else {
+    memory.address = hasResult;
+    memory.data = memory.address + 1;
+    memory.base = memory.data + (memory.kind != GlobalAccess::Load);
+    decoding.operand(memory.base);
+  }
+  if (memory.kind == GlobalAccess::Store)
+    memory.element.describeSource(decoding.operand(memory.data));
+  if (hasResult) {
+    memory.element.describeTarget(decoding.operand(0));
+    decoding.operand(0).isRead = returns && memory.data == 0;
+  }
+  if (memory.loadsToLds)
+    decoding.addOperand(Operand::registers(reg::m0));
+}
+
+bool bindVectorMemory(const Decoding &decoding) {
+  if (bindFence(decoding))
+    return true;
+  Syntax &syntax = decoding.syntax;
+  StringRef name = decoding.name();
+  static constexpr StringRef spaces[] = {"buffer_", "global_", "flat_",
+                                         "scratch_"};
+  static constexpr StringRef kinds[] = {"load_", "store_", "atomic_"};
+  auto consume = [&](StringRef prefix) { return name.consume_front(prefix); };
+  const StringRef *space = find_if(spaces, consume),
+                  *kind = find_if(kinds, consume);
+  if (space == std::end(spaces) || kind == std::end(kinds))
+    return false;
+  MemoryInstruction memory{MemoryInstruction::Space(space - spaces),
+                           GlobalAccess::Kind(kind - kinds)};
+  memory.loadsToLds = name.consume_front("lds_") || syntax.flag("lds");
+  bool isAtomic = memory.kind == GlobalAccess::Update;
+  if (std::optional<Atomic> atomic =
+          isAtomic ? Atomic::parse(name) : std::nullopt) {
+    memory.atomic = *atomic;
+    memory.element.bytes = atomic->bytes;
+  } else if (std::optional<Element> element = Element::parse(name)) {
+    memory.element = *element;
+  } else {
+    return false;
+  }
+  memory.hasIndex = syntax.flag("idxen");
+  memory.hasOffset = syntax.flag("offen");
+  memory.offset = syntax.number("offset").value_or(0);
+  CachePolicy policy = parsePolicy(decoding, isAtomic);
+  memory.scope = policy.scope;
+  placeOperands(decoding, memory, isAtomic && policy.returns);
+
+  Instruction &instruction = decoding.instruction;
+  instruction.queue =
+      decoding.chip.isCdna() || memory.result ? Queue::Load : Queue::Store;
+  instruction.communicates =
+      memory.scope != Scope::Workgroup && memory.kind != GlobalAccess::Store;
+  return decoding.bind(memory);
+}
+
+/// The compiler widens a scalar load up to its alignment, so it may run that
+/// far past the end of a region.
+static unsigned bytesToRead(const Wave &wave, uint64_t address, unsigned size) {
+  const Region *region = wave.group.dispatch.memory.find(address);
+  if (!region)
+    return size;
+  uint64_t end = region->address + region->size;
+  bool isWidened = address + size > end && address % std::bit_ceil(size) == 0 &&
+                   (size == 4 || address + size / 2 < end);
+  return isWidened ? end - address : size;
+}
+
+bool bindScalarMemory(const Decoding &decoding) {
+  StringRef name = decoding.name();
+  bool isBuffer = name.consume_front("s_buffer_load_");
+  std::optional<Element> element = isBuffer || name.consume_front("s_load_")
+                                       ? Element::parse(name)
+                                       : std::nullopt;
+  if (!element)
+    return false;
+  int64_t offset = decoding.syntax.number("offset").value_or(0);
+  decoding.syntax.flag("glc");
+  parsePolicy(decoding, /*isAtomic=*/false);
+  decoding.operand(0).written();
+  decoding.operand(2);
+  decoding.instruction.queue = Queue::Scalar;
+  return decoding.bind([=, element = *element](Wave &wave,
+                                               const Instruction &self) {
+    const Operand &result = self.operands[0], &base = self.operands[1],
+                  &extra = self.operands[2];
+    if (!wave.requireDefined(base, usedAsAddress) ||
+        !wave.requireDefined(extra, usedAsAddress))
+      return;
+    uint64_t start = offset + wave.scalar(extra),
+             address = wave.scalar(base) + start;
+    unsigned unit = std::min(element.bytes, 4u), size = element.bytes;
+    if (isBuffer) {
+      Buffer buffer(wave, base);
+      uint64_t limit = uint64_t(buffer.records) * std::max(buffer.stride, 1u);
+      address = buffer.base + start;
+      size =
+          start < limit ? std::min<uint64_t>(limit - start, size) & -unit : 0;
+    }
+    address &= -uint64_t(unit);
+    std::array<uint32_t, 16> words = {};
+    if (size) {
+      size = bytesToRead(wave, address, size);
+      const std::byte *data =
+          GlobalAccess(wave, GlobalAccess::Load, Scope::Workgroup)
+              .reach(address, size, 0);
+      if (!data)
+        return;
+      std::memcpy(words.data(), data, size);
+    }
+    if (element.isSigned)
+      words[0] = SignExtend32(words[0], 8 * element.bytes);
+    for (unsigned word = 0; word < result.count; ++word) {
+      wave.scalars[result.first + word] = words[word];
+      wave.taint.clear(result.first + word, ~uint64_t(0));
+    }
+  });
+}
+
+} // namespace rocq::emulator

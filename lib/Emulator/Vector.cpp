@@ -1,0 +1,328 @@
+//===- Vector.cpp - Decodes vector arithmetic -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Minifloat.h"
+#include "Emulator/Step.h"
+#include "Emulator/Wave.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+namespace {
+
+/// A mnemonic, taken apart into an operation and the form in which it is used.
+struct Form {
+  Form(StringRef mnemonic);
+
+  std::string operation;
+  bool isScalar = false;
+  bool isPacked = false;
+  /// Whether `op_sel_hi` tells f16 sources from f32 ones.
+  bool isMixed = false;
+  /// The half that a mixed instruction writes.
+  std::optional<unsigned> resultHalf;
+  /// Whether the result is also the last source.
+  bool accumulates = false;
+  bool writesExec = false;
+  bool readsHighHalf = false;
+  uint8_t relativeOperands = 0;
+
+private:
+  bool rename(StringRef from, StringRef to) {
+    if (!operation.starts_with(from))
+      return false;
+    operation.replace(0, from.size(), to);
+    return true;
+  }
+};
+
+/// Builds the steps of an instruction, or of one half of a dual one.
+class Binder {
+public:
+  Binder(const Decoding &decoding, Syntax &syntax, unsigned firstOperand)
+      : decoding(decoding), syntax(syntax), form(syntax.name),
+        first(firstOperand) {}
+
+  /// Leaves everything as it was if there is no such operation.
+  bool addSteps(SmallVectorImpl<Step> &steps);
+
+private:
+  void placeOperands();
+  void prepareSource(Step::Source &source, Type type);
+  void selectHalves();
+  void selectSubDwords();
+  void selectMixed();
+  void selectDotSigns();
+  Step packedHalf(unsigned half, unsigned selects, unsigned negates);
+  void describeResult();
+
+  Operand &operandOf(const Step::Place &place) {
+    return decoding.operand(place.operand);
+  }
+
+  const Decoding &decoding;
+  Syntax &syntax;
+  Form form;
+  unsigned first;
+  Step step;
+};
+
+} // namespace
+
+Form::Form(StringRef mnemonic) {
+  isScalar = mnemonic.consume_front("v_s_") || mnemonic.consume_front("s_");
+  // Scalar integer instructions have rules of their own.
+  if (isScalar ? !mnemonic.contains("_f32") && !mnemonic.contains("_f16")
+               : !mnemonic.consume_front("v_"))
+    return;
+  isPacked = mnemonic.consume_front("pk_");
+  operation = mnemonic;
+  accumulates = rename("fmac_", "fma_") || rename("dot2c_", "dot2_") ||
+                rename("dot4c_", "dot4_") || rename("dot8c_", "dot8_");
+  writesExec = rename("cmpx_", "cmp_");
+  readsHighHalf = rename("cvt_hi_", "cvt_");
+  for (StringRef withConstant : {"fmaak_", "fmamk_"})
+    rename(withConstant, "fma_");
+  for (StringRef move : {"accvgpr_read_", "accvgpr_write_", "accvgpr_mov_"})
+    rename(move, "mov_");
+  relativeOperands = rename("movreld_", "mov_")    ? 1
+                     : rename("movrels_", "mov_")  ? 2
+                     : rename("movrelsd_", "mov_") ? 3
+                                                   : 0;
+  if (operation == "fma_mixlo_f16" || operation == "fma_mixhi_f16")
+    resultHalf = operation == "fma_mixhi_f16";
+  if ((isMixed = resultHalf || operation == "fma_mix_f32"))
+    operation = "fma_f32";
+}
+
+static uint32_t signBitOf(Type type) {
+  return bitsOf(type) == 16 ? 0x8000 : 0x80000000;
+}
+
+/// Operands are printed as result, flag and sources; implicit ones are added.
+void Binder::placeOperands() {
+  auto &operands = decoding.instruction.operands;
+  const Operation &operation = step.operation;
+  if (operation.result == Type::Mask && operands.size() == first + 2)
+    operands.insert(operands.begin() + first,
+                    form.isScalar ? Operand::registers(reg::scc) : Operand());
+  unsigned next = first;
+  step.target.operand = next++;
+  form.accumulates ? operandOf(step.target).updated()
+                   : operandOf(step.target).written();
+  if (operation.flag) {
+    step.flagOperand = next;
+    decoding.operand(next++).written();
+  }
+  for (auto [index, type] : enumerate(operation.sources)) {
+    bool isResult = form.accumulates && index + 1 == operation.sources.size();
+    if (type == Type::Mask && next == operands.size())
+      decoding.addOperand(decoding.laneMask(reg::vcc));
+    step.sources.emplace_back().operand = isResult ? first : next++;
+  }
+  if (form.writesExec) {
+    step.execOperand = operands.size();
+    decoding.addOperand(decoding.laneMask(reg::exec).updated());
+  }
+}
+
+void Binder::prepareSource(Step::Source &source, Type type) {
+  Operand &operand = operandOf(source);
+  bool isLiteral = operand.kind == Operand::Integer && operand.value > 64 &&
+                   isUInt<32>(operand.value);
+  if (type == Type::F16 || type == Type::RawF16 || type == Type::F16Pair)
+    operand.resolve(half);
+  else if (type == Type::BF16 || type == Type::BF16Pair)
+    operand.resolve(bfloat);
+  else if (type == Type::F64 && isLiteral)
+    operand.value <<= 32;
+  else if (type == Type::I64 && isLiteral)
+    operand.value = int32_t(operand.value);
+  else
+    operand.resolve(/*wide=*/bitsOf(type) == 64);
+  source.shift = operand.shift;
+  source.width = std::min<unsigned>(operand.width, bitsOf(type));
+  source.signExtends =
+      operand.signExtend || (type == Type::I16 && source.width == 16);
+  source.clear = operand.absolute ? signBitOf(type) : 0;
+  source.flip = operand.negate ? signBitOf(type) : 0;
+}
+
+/// `op_sel` lists the sources and then the result.
+void Binder::selectHalves() {
+  SmallVector<unsigned, 8> halves = syntax.list("op_sel");
+  if (form.readsHighHalf)
+    halves = {1, 0};
+  if (halves.empty())
+    return;
+  if (halves.pop_back_val() && bitsOf(step.operation.result) == 16)
+    operandOf(step.target).select(1, 16);
+  for (auto [isHigh, source, type] :
+       zip(halves, step.sources, step.operation.sources))
+    if (isHigh && bitsOf(type) == 16)
+      operandOf(source).select(1, 16);
+}
+
+void Binder::selectSubDwords() {
+  selectField(operandOf(step.target), syntax.word("dst_sel"));
+  for (auto [key, source] :
+       zip(ArrayRef<StringRef>{"src0_sel", "src1_sel"}, step.sources))
+    selectField(operandOf(source), syntax.word(key));
+}
+
+void Binder::selectMixed() {
+  unsigned isHigh = syntax.mask("op_sel"), isHalf = syntax.mask("op_sel_hi");
+  for (auto [index, source] : enumerate(step.sources))
+    if (hasBit(isHalf, index)) {
+      step.operation.sources[index] = Type::F16;
+      operandOf(source).select(hasBit(isHigh, index), 16);
+    }
+  if (form.resultHalf) {
+    step.operation.result = Type::F16;
+    operandOf(step.target).select(*form.resultHalf, 16);
+  }
+}
+
+/// Integer products use `neg_lo` to say which sources are signed.
+void Binder::selectDotSigns() {
+  unsigned low = syntax.mask("neg_lo");
+  if (!isFloat(step.operation.result)) {
+    step.operation.immediate |= low;
+    return;
+  }
+  unsigned high = syntax.mask("neg_hi");
+  for (auto [index, source] : enumerate(step.sources))
+    if (index < 2) {
+      source.flip ^= hasBit(low, index) << 15 | uint32_t(hasBit(high, index))
+                                                    << 31;
+    } else {
+      source.flip ^= uint32_t(hasBit(low, index)) << 31;
+      source.clear |= uint32_t(hasBit(high, index)) << 31;
+    }
+}
+
+Step Binder::packedHalf(unsigned half, unsigned selects, unsigned negates) {
+  Step result = step;
+  bool isWide = bitsOf(step.operation.result) == 32;
+  auto select = [&](Step::Place &place, unsigned index) {
+    (isWide ? place.word : place.shift) = isWide ? index : 16 * index;
+  };
+  for (auto [index, source] : enumerate(result.sources)) {
+    select(source, hasBit(selects, index));
+    if (hasBit(negates, index))
+      source.flip ^= signBitOf(step.operation.sources[index]);
+  }
+  select(result.target, half);
+  result.preserves = true;
+  return result;
+}
+
+void Binder::describeResult() {
+  Operand &target = operandOf(step.target);
+  unsigned bits = std::min(bitsOf(step.operation.result), 32u);
+  step.target.shift = target.shift;
+  step.target.width = std::min<unsigned>(target.width, bits);
+  if (syntax.encoding == "sdwa") {
+    std::optional<StringRef> unused = syntax.word("dst_unused");
+    step.preserves = unused == "UNUSED_PRESERVE";
+    step.target.signExtends = unused == "UNUSED_SEXT";
+    if (step.preserves)
+      step.target.width = target.width;
+  } else {
+    // On CDNA, only the instructions that have `op_sel` keep the other half.
+    step.preserves =
+        bits == 16 && (!decoding.chip.isCdna() || syntax.encoding.empty());
+  }
+  if (!step.preserves)
+    target.select(0, 32);
+
+  using Forwarding = Instruction::Forwarding;
+  Forwarding &forwarding = decoding.instruction.forwarding;
+  if (step.operation.isTranscendental)
+    forwarding = Forwarding::Transcendental;
+  else if (form.operation.starts_with("dot"))
+    forwarding = Forwarding::Dot;
+  else if (step.target.shift && !form.isMixed)
+    forwarding = Forwarding::Shifted;
+}
+
+bool Binder::addSteps(SmallVectorImpl<Step> &steps) {
+  if (!findOperation(form.operation, /*clamps=*/false))
+    return false;
+  step.clamps = syntax.flag("clamp");
+  step.operation = *findOperation(form.operation, step.clamps);
+  step.isScalar = form.isScalar;
+  step.factor = float(syntax.number("mul").value_or(1)) /
+                syntax.number("div").value_or(1);
+  step.operation.immediate |= syntax.number("bitop3").value_or(0);
+  if (step.clamps && !isFloat(step.operation.result) &&
+      !step.operation.isExact && step.operation.result != Type::Mask)
+    return false;
+  decoding.instruction.relativeOperands = form.relativeOperands;
+  bool isPackedMove = form.isPacked && form.operation == "mov_b32";
+  placeOperands();
+
+  if (form.isMixed)
+    selectMixed();
+  else if (syntax.encoding == "sdwa")
+    selectSubDwords();
+  else if (!form.isPacked)
+    selectHalves();
+  for (auto [source, type] : zip(step.sources, step.operation.sources))
+    prepareSource(source, type);
+  if (form.operation.starts_with("dot"))
+    selectDotSigns();
+  if (syntax.encoding == "dpp") {
+    if (!(step.shuffle = Shuffle::parse(syntax)))
+      return false;
+    operandOf(step.sources[0]).valuWait = 2;
+  }
+  describeResult();
+  if (!form.isPacked) {
+    steps.push_back(step);
+    return true;
+  }
+
+  unsigned low = syntax.mask("op_sel"), high = syntax.mask("op_sel_hi", 7);
+  steps.push_back(packedHalf(0, low, syntax.mask("neg_lo")));
+  if (isPackedMove) {
+    // Each source supplies one half.
+    prepareSource(step.sources[0] = {{.operand = uint8_t(first + 2)}},
+                  Type::U32);
+    high = low >> 1;
+  }
+  steps.push_back(packedHalf(1, high, syntax.mask("neg_hi")));
+  return true;
+}
+
+static bool bindSteps(const Decoding &decoding, SmallVector<Step, 2> steps) {
+  return decoding.bindPure(
+      [steps = std::move(steps)](Wave &wave, const Instruction &self) {
+        Step::Result results[2];
+        for (size_t i = 0; i < steps.size(); ++i)
+          steps[i].compute(wave, self, results[i]);
+        for (size_t i = 0; i < steps.size(); ++i)
+          steps[i].commit(wave, self, results[i]);
+      });
+}
+
+bool bindVector(const Decoding &decoding) {
+  SmallVector<Step, 2> steps;
+  return Binder(decoding, decoding.syntax, 0).addSteps(steps) &&
+         bindSteps(decoding, std::move(steps));
+}
+
+bool bindDual(const Decoding &decoding, Syntax &second) {
+  SmallVector<Step, 2> steps;
+  if (!Binder(decoding, decoding.syntax, 0).addSteps(steps))
+    return false;
+  unsigned first = decoding.operandCount();
+  decoding.instruction.operands.append(second.operands);
+  return Binder(decoding, second, first).addSteps(steps) &&
+         bindSteps(decoding, std::move(steps));
+}
+
+} // namespace rocq::emulator

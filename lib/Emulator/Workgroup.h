@@ -1,0 +1,88 @@
+//===- Workgroup.h - The waves that share LDS and a barrier -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_EMULATOR_WORKGROUP_H
+#define ROCQ_EMULATOR_WORKGROUP_H
+
+#include "Emulator/Dispatch.h"
+#include "Emulator/Lds.h"
+
+namespace rocq::emulator {
+
+class Ordering;
+
+/// The state of one workgroup. It is used again for the next.
+class Workgroup {
+public:
+  enum class Status : uint8_t {
+    Runnable,
+    /// No wave can go on until memory changes or time passes.
+    Polling,
+    Done
+  };
+
+  enum class Severity : uint8_t {
+    Fatal,
+    Race,
+    /// A read of unwritten LDS. The other waves go on to the next barrier, as
+    /// the true fault may be a race with a write that is yet to come.
+    UnlessRace
+  };
+
+  Workgroup(Dispatch &dispatch, Tally &tally);
+  ~Workgroup();
+
+  /// Sets up the dispatch's workgroup number `index` as hardware would.
+  void start(uint64_t index);
+  /// Gives a turn of `budget` instructions to the next wave that can run, after
+  /// skipping `skip` of them.
+  void step(uint64_t budget, unsigned skip = 0);
+  /// Lets polling waves look again.
+  void wake();
+  Status status() const { return current; }
+  /// Makes it a finding that a wave polls.
+  void failWithDeadlock();
+
+  void signalBarrier(Wave &wave);
+  void waitForBarrier(Wave &wave);
+  void end(Wave &wave);
+
+  Wave &wave(unsigned index) { return waves[index]; }
+  /// Returns 0 if checks are off.
+  OriginId addOrigin(const Origin &origin);
+  const Origin &origin(OriginId id) const { return origins[id - 1]; }
+  void report(std::string message, Severity severity);
+  /// Such as "kernel 'k', workgroup (1, 0, 0)".
+  std::string describe() const;
+
+  Dispatch &dispatch;
+  Tally &tally;
+  Dim3 id = {};
+  Lds lds;
+  /// Set if accesses are checked against those of other ranks.
+  std::unique_ptr<Ordering> ordering;
+  std::optional<std::string> finding;
+
+private:
+  void initializeScalars(Wave &wave) const;
+  void initializeLanes(Wave &wave) const;
+  void arrive(Wave &wave);
+  void depart(Wave &wave);
+  void stop();
+  void updateStatus();
+
+  std::deque<Wave> waves;
+  Status current = Status::Done;
+  unsigned turn = 0;
+  uint64_t completedBarriers = 0;
+  bool mayBeRace = false;
+  std::vector<Origin> origins;
+  llvm::DenseMap<uint64_t, OriginId> knownOrigins;
+};
+
+} // namespace rocq::emulator
+
+#endif // ROCQ_EMULATOR_WORKGROUP_H

@@ -1,0 +1,201 @@
+"""Runs AMDGPU code objects on the CPU, checks them and counts what they do."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from ._rocq import emulator as _native
+
+__all__ = [
+    "Counters",
+    "EmulatorError",
+    "Finding",
+    "Launch",
+    "LaunchError",
+    "Memory",
+    "launch",
+    "launch_ranks",
+]
+
+Counters = _native.Counters
+Argument = np.ndarray | np.generic | None
+Extent = int | Sequence[int]
+
+_STEP_LIMIT = _native.Options().step_limit
+_RESIDENT_WORKGROUPS = _native.Options().resident_workgroups
+
+
+class EmulatorError(RuntimeError):
+    """The emulator did not run a kernel to its end."""
+
+
+class Finding(EmulatorError):
+    """The kernel did something that hardware would punish, or that the emulator does not know."""
+
+
+class LaunchError(EmulatorError, ValueError):
+    """The code object is not valid, or the launch does not fit its kernel."""
+
+
+class Launch(NamedTuple):
+    """The arguments of `launch`, for `launch_ranks`."""
+
+    hsaco: bytes
+    kernel: str
+    grid: Extent
+    block: Extent
+    args: Sequence[Argument]
+    lds_bytes: int = 0
+
+
+class Memory:
+    """The arrays that kernels may access. Use one to name arrays, or to learn their addresses."""
+
+    def __init__(self) -> None:
+        self._native = _native.Memory()
+        self._mapped: dict[tuple[int, int, bool], tuple[int, np.ndarray]] = {}
+
+    def map(self, array: np.ndarray, name: str) -> np.uint64:
+        """Returns the device address of `array`, which keeps the name that it was first given."""
+        if not array.flags.forc:
+            raise LaunchError(f"{name} is not contiguous, so it cannot be changed in place")
+        if array.dtype.hasobject or not array.dtype.isnative:
+            raise LaunchError(f"{name} has dtype {array.dtype}, which a GPU cannot read")
+        key = (array.ctypes.data, array.nbytes, array.flags.writeable)
+        if key not in self._mapped:
+            self._mapped[key] = self._native.map(name, *key), array
+        return np.uint64(self._mapped[key][0])
+
+
+def _count(value: int, what: str, bits: int = 32) -> int:
+    if not 0 <= operator.index(value) < 2**bits:
+        raise LaunchError(f"{what} must be from 0 to 2^{bits} - 1, but is {value}")
+    return int(value)
+
+
+def _three(extent: Extent, what: str, fill: int) -> tuple[int, int, int]:
+    sizes = [_count(size, what) for size in (extent if isinstance(extent, Iterable) else [extent])]
+    if not 1 <= len(sizes) <= 3:
+        raise LaunchError(f"{what} must have one to three axes, but has {len(sizes)}")
+    x, y, z = sizes + [fill] * (3 - len(sizes))
+    return x, y, z
+
+
+@functools.lru_cache(maxsize=8)
+def _load(hsaco: bytes) -> _native.Module:
+    return _native.Module(hsaco)
+
+
+def _encode(value: Argument, name: str, is_pointer: bool, size: int, memory: Memory) -> bytes:
+    if is_pointer:
+        if isinstance(value, np.ndarray):
+            return memory.map(value, name).tobytes()
+        if value is None:
+            return bytes(size)
+        if isinstance(value, np.integer) and value.nbytes == size:
+            return value.tobytes()
+        wanted = "a pointer: give a NumPy array, a numpy.uint64 address or None"
+    elif isinstance(value, np.generic) and value.nbytes == size:
+        return value.tobytes()
+    else:
+        wanted = f"a value of {size} bytes: give a NumPy scalar of that size"
+    raise LaunchError(f"{name} is {wanted}, not {type(value).__name__}")
+
+
+def _prepare(call: Launch, memory: Memory, prefix: str = "") -> _native.Launch:
+    if not isinstance(call.hsaco, bytes | bytearray | memoryview):
+        raise LaunchError(f"give the code object as bytes, not {type(call.hsaco).__name__}")
+    module = _load(bytes(call.hsaco))
+    parameters = module.parameters(call.kernel)
+    if len(call.args) != len(parameters):
+        raise LaunchError(
+            f"kernel '{call.kernel}' takes {len(parameters)} arguments, "
+            f"but {len(call.args)} were given"
+        )
+    packed = bytearray(max((offset + size for _, offset, size in parameters), default=0))
+    for index, (is_pointer, offset, size) in enumerate(parameters):
+        name = f"{prefix}argument {index}"
+        packed[offset : offset + size] = _encode(call.args[index], name, is_pointer, size, memory)
+    grid, block = _three(call.grid, "the grid", 1), _three(call.block, "the block", 1)
+    lds_bytes = _count(call.lds_bytes, "lds_bytes")
+    return _native.Launch(module, call.kernel, grid, block, bytes(packed), lds_bytes)
+
+
+def _options(checks: bool, step_limit: int, resident_workgroups: int) -> _native.Options:
+    options = _native.Options()
+    options.checks = checks
+    options.step_limit = _count(step_limit, "step_limit", 64)
+    options.resident_workgroups = _count(resident_workgroups, "resident_workgroups")
+    return options
+
+
+def _run(
+    ranks: list[list[_native.Launch]], memory: Memory, options: _native.Options
+) -> list[Counters]:
+    with tqdm(desc="emulating", unit=" workgroups", delay=1, leave=False, disable=None) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        return _native.run(ranks, memory._native, options, show)
+
+
+def launch(
+    hsaco: bytes,
+    kernel: str,
+    grid: Extent,
+    block: Extent,
+    args: Sequence[Argument],
+    lds_bytes: int = 0,
+    *,
+    checks: bool = True,
+    workgroups: Iterable[Extent] | None = None,
+    memory: Memory | None = None,
+    threads: int = 0,
+    step_limit: int = _STEP_LIMIT,
+    resident_workgroups: int = _RESIDENT_WORKGROUPS,
+) -> Counters:
+    """Runs `kernel` over `grid` workgroups of `block` work-items, and returns what it did.
+
+    `args` are NumPy arrays, which are changed in place, and NumPy scalars. `lds_bytes` is the
+    dynamic LDS. `workgroups` limits the run to those positions in the grid. `step_limit` is the
+    instructions that one wave may execute. Raises `Finding` for a fault of the kernel.
+    """
+    memory = memory or Memory()
+    options = _options(checks, step_limit, resident_workgroups)
+    options.threads = _count(threads, "threads")
+    if workgroups is not None:
+        options.workgroups = sorted({_three(each, "a workgroup", 0) for each in workgroups})
+        if not options.workgroups:
+            raise LaunchError("`workgroups` is empty; leave it out to run them all")
+    prepared = _prepare(Launch(hsaco, kernel, grid, block, args, lds_bytes), memory)
+    return _run([[prepared]], memory, options)[0]
+
+
+def launch_ranks(
+    ranks: Sequence[Sequence[Launch]],
+    *,
+    seed: int = 0,
+    checks: bool = True,
+    memory: Memory | None = None,
+    step_limit: int = _STEP_LIMIT,
+    resident_workgroups: int = _RESIDENT_WORKGROUPS,
+) -> list[Counters]:
+    """Runs each rank's launches in order, on devices that run side by side and share memory.
+
+    `seed` chooses the interleaving. An access to a peer's data that no release and acquire
+    ordered is a `Finding`. Returns the counters of each rank.
+    """
+    memory = memory or Memory()
+    options = _options(checks, step_limit, resident_workgroups)
+    options.seed = _count(seed, "seed", 64)
+    prepared = [
+        [_prepare(Launch(*call), memory, f"rank {rank} ") for call in calls]
+        for rank, calls in enumerate(ranks)
+    ]
+    return _run(prepared, memory, options)
