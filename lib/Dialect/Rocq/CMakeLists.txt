@@ -5,6 +5,7 @@ rocq_add_library(RocqDialect MLIR
   LINK RocqNumerics RocqTarget)
 
 rocq_add_library(RocqTransforms MLIR
+  Transforms/ChooseSparsity.cpp
   Transforms/Fuse.cpp
   Transforms/Group.cpp
   Transforms/Positions.cpp
