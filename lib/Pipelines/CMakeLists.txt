@@ -20,8 +20,10 @@ rocq_add_library(RocqPipelines MLIR
   ToHsaco.cpp
   LINK
   RocqBackend
+  RocqFromLinalg
   RocqPlanTransforms
   RocqTileToGpu
+  RocqToLinalg
   RocqToTile
   RocqTransforms
 )

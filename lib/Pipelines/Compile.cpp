@@ -15,6 +15,8 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
 
+#include <mutex>
+
 using namespace mlir;
 using namespace rocq;
 
@@ -85,6 +87,11 @@ static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
         << maxSourceBytes;
     return nullptr;
   }
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
+    emitError(UnknownLoc::get(&context))
+        << name << " is UTF-16; save it as UTF-8";
+    return nullptr;
+  }
   if (!isBytecode({source, name}) && nestsTooDeeply(source)) {
     emitError(UnknownLoc::get(&context))
         << name << " nests brackets more than " << maxSourceNesting << " deep";
@@ -109,8 +116,11 @@ static void addReport(DictionaryAttr kernels, CompileResult &result) {
   result.reportJson = llvm::formatv("{0:2}\n", json);
 }
 
-CompileResult rocq::compile(StringRef source, StringRef name,
-                            const CompileOptions &options) {
+/// Parses `source`, runs the passes that `build` adds, and lets `finish` read
+/// the module if they succeed.
+static CompileResult run(StringRef source, StringRef name,
+                         function_ref<LogicalResult(PassManager &)> build,
+                         function_ref<void(ModuleOp, CompileResult &)> finish) {
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
@@ -120,27 +130,52 @@ CompileResult rocq::compile(StringRef source, StringRef name,
   llvm::SourceMgr sources;
   DiagnosticRecorder recorder(sources, context, result.diagnostics);
   OwningOpRef<ModuleOp> module = parse(source, name, sources, context);
-  if (!module)
-    return result;
-
   auto pm = PassManager::on<ModuleOp>(&context);
-  pm.enableVerifier(false);
-  pm.addPass(createToHsacoPass(options));
-  result.succeeded = succeeded(pm.run(*module));
-  if (!result.succeeded)
-    return result;
-
-  if (options.emit <= Stage::Gpu) {
-    llvm::raw_string_ostream stream(result.output);
-    module->print(stream, OpPrintingFlags().assumeVerified());
-    return result;
-  }
-  gpu::BinaryOp binary =
-      llvm::to_vector(module->getOps<gpu::BinaryOp>()).back();
-  result.output =
-      cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
-  if (auto report =
-          binary->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName))
-    addReport(report, result);
+  result.succeeded =
+      module && succeeded(build(pm)) && succeeded(pm.run(*module));
+  if (result.succeeded)
+    finish(*module, result);
   return result;
+}
+
+static void print(ModuleOp module, OpPrintingFlags flags,
+                  CompileResult &result) {
+  llvm::raw_string_ostream stream(result.output);
+  module->print(stream, flags.assumeVerified());
+}
+
+CompileResult rocq::compile(StringRef source, StringRef name,
+                            const CompileOptions &options) {
+  auto build = [&](PassManager &pm) {
+    pm.enableVerifier(false);
+    pm.addPass(createToHsacoPass(options));
+    return success();
+  };
+  return run(source, name, build, [&](ModuleOp module, CompileResult &result) {
+    if (options.emit <= Stage::Gpu)
+      return print(module, {}, result);
+    gpu::BinaryOp binary =
+        llvm::to_vector(module.getOps<gpu::BinaryOp>()).back();
+    result.output =
+        cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
+    if (auto report =
+            binary->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName))
+      addReport(report, result);
+  });
+}
+
+CompileResult rocq::runPasses(StringRef source, StringRef name,
+                              StringRef pipeline) {
+  static std::once_flag registered;
+  std::call_once(registered, registerPasses);
+  auto build = [&](PassManager &pm) -> LogicalResult {
+    std::string problem;
+    llvm::raw_string_ostream stream(problem);
+    if (failed(parsePassPipeline(pipeline, pm, stream)))
+      return emitError(UnknownLoc::get(pm.getContext()), problem);
+    return success();
+  };
+  return run(source, name, build, [](ModuleOp module, CompileResult &result) {
+    print(module, OpPrintingFlags().printGenericOpForm(), result);
+  });
 }

@@ -7,6 +7,7 @@
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
@@ -18,9 +19,11 @@ using namespace mlir;
 
 void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
+  pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
+  pm.addPass(createChooseSparsityPass({options.allowPruning}));
   pm.addPass(createFusePass());
   pm.addPass(createSelectTilingPass());
 }

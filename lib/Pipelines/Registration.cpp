@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
@@ -45,6 +46,7 @@ void rocq::registerPasses() {
   registerTilingPasses();
   registerKernelPasses();
   tile::registerTilePasses();
+  registerRocqLinalgPasses();
   plan::registerPlanPasses();
   registerPipelinePasses();
 }

@@ -16,6 +16,23 @@ static py::object decode(const std::string &text) {
   return py::bytes(text).attr("decode")("utf-8", "replace");
 }
 
+static py::dict run(llvm::function_ref<rocq::CompileResult()> work) {
+  rocq::CompileResult result;
+  {
+    py::gil_scoped_release release;
+    result = work();
+  }
+  py::list diagnostics;
+  for (const rocq::CompileDiagnostic &each : result.diagnostics)
+    diagnostics.append(py::make_tuple(each.severity, decode(each.message),
+                                      decode(each.file), each.line, each.column,
+                                      decode(each.text)));
+  return py::dict(
+      "succeeded"_a = result.succeeded, "diagnostics"_a = diagnostics,
+      "output"_a = py::bytes(result.output),
+      "report_text"_a = result.reportText, "report_json"_a = result.reportJson);
+}
+
 static py::dict compile(const std::string &source, const std::string &name,
                         const std::string &target, const std::string &emit,
                         const std::string &entry, const std::string &deviceLibs,
@@ -31,24 +48,17 @@ static py::dict compile(const std::string &source, const std::string &name,
                                occupancyCeiling,
                                stagger,
                                rocq::python::unwrap(rocq::parseStage(emit))};
-  rocq::CompileResult result;
-  {
-    py::gil_scoped_release release;
-    result = rocq::compile(source, name, options);
-  }
-  py::list diagnostics;
-  for (const rocq::CompileDiagnostic &each : result.diagnostics)
-    diagnostics.append(py::make_tuple(each.severity, decode(each.message),
-                                      decode(each.file), each.line, each.column,
-                                      decode(each.text)));
-  return py::dict(
-      "succeeded"_a = result.succeeded, "diagnostics"_a = diagnostics,
-      "output"_a = py::bytes(result.output),
-      "report_text"_a = result.reportText, "report_json"_a = result.reportJson);
+  return run([&] { return rocq::compile(source, name, options); });
+}
+
+static py::dict runPasses(const std::string &source,
+                          const std::string &pipeline) {
+  return run([&] { return rocq::runPasses(source, "<source>", pipeline); });
 }
 
 void rocq::python::bindCompiler(py::module_ module) {
   module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
              "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
              "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a);
+  module.def("run_passes", &::runPasses, "source"_a, "pipeline"_a);
 }

@@ -89,6 +89,9 @@ void rocq::python::bindNumerics(py::module_ module) {
           [](const Format &self) { return getInfo(self.element).name.str(); })
       .def_property_readonly(
           "scale", [](const Format &self) { return getName(self.scale).str(); })
+      .def_property_readonly("bits", &Format::getBits)
+      .def_readonly("block_rows", &Format::blockRows)
+      .def_readonly("block_columns", &Format::blockColumns)
       .def_readonly("has_zero_points", &Format::hasZeroPoints)
       .def_readonly("has_factor", &Format::hasFactor)
       .def("scale_rows", &Format::getScaleRows)

@@ -86,10 +86,20 @@ def _run(source: Source, target: str | None, stage: str, options: Options) -> di
     elif not isinstance(source, str | bytes):
         raise TypeError(f"the source must be text, bytes or a Path, not {type(source).__name__}")
 
-    result = _compiler.compile(source, name, target or "", stage, **settings)
+    return _checked(_compiler.compile(source, name, target or "", stage, **settings))
+
+
+def _checked(result: dict[str, Any]) -> dict[str, Any]:
+    result["diagnostics"] = [Diagnostic(*fields) for fields in result["diagnostics"]]
     if not result["succeeded"]:
-        raise CompileError([Diagnostic(*fields) for fields in result["diagnostics"]])
+        raise CompileError(result["diagnostics"])
     return result
+
+
+def _run_passes(source: str, pipeline: str) -> tuple[str, list[Diagnostic]]:
+    """A module after some of rocq's passes, in generic form, and their remarks."""
+    result = _checked(_compiler.run_passes(source, pipeline))
+    return result["output"].decode(), result["diagnostics"]
 
 
 def compile(

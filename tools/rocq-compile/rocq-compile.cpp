@@ -7,11 +7,15 @@
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Pipelines/Compile.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
+
+#include <csignal>
+#include <filesystem>
 
 using namespace llvm;
 using rocq::Stage;
@@ -83,6 +87,14 @@ static std::error_code write(raw_fd_ostream &stream, StringRef contents) {
   return error;
 }
 
+/// The file that a path names, through any links.
+static std::string resolve(StringRef path) {
+  std::error_code error;
+  std::filesystem::path resolved = std::filesystem::weakly_canonical(
+      std::filesystem::absolute(path.str(), error), error);
+  return error ? path.str() : resolved.string();
+}
+
 /// Replaces no file until all have been written in full.
 static Error writeAll(ArrayRef<Output> outputs) {
   SmallVector<std::pair<sys::fs::TempFile, std::string>> drafts;
@@ -93,9 +105,7 @@ static Error writeAll(ArrayRef<Output> outputs) {
       raw_fd_ostream stream(output.path, error);
       return errorCodeToError(error ? error : write(stream, output.contents));
     }
-    SmallString<128> path;
-    if (sys::fs::real_path(output.path, path))
-      path = output.path;
+    std::string path = resolve(output.path);
     Expected<sys::fs::TempFile> temporary =
         sys::fs::TempFile::create(path + ".%%%%%%");
     if (!temporary)
@@ -148,10 +158,14 @@ static Error checkFlags(Stage stage) {
     return createStringError("name the HSACO with -o");
   if (output == "-" && report != ReportForm::None)
     return createStringError("--report and -o - both need standard output");
+  StringSet<> taken;
   for (StringRef path : {output.getValue().c_str(), planFile.c_str(),
-                         traceFile.c_str(), graphFile.c_str()})
+                         traceFile.c_str(), graphFile.c_str()}) {
     if (sys::fs::equivalent(path, input) && sys::fs::is_regular_file(path))
       return createStringError("writing " + path + " would replace the input");
+    if (!path.empty() && !taken.insert(resolve(path)).second)
+      return createStringError("two outputs would be written to " + path);
+  }
   return Error::success();
 }
 
@@ -193,6 +207,8 @@ static Expected<bool> run() {
 
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
+  // A write past a limit on file size then fails like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &out) { out << "rocq " ROCQ_VERSION "\n"; });

@@ -1,1 +1,2 @@
 rocq_tablegen(KernelPasses.td KernelPasses.h.inc "-gen-pass-decls -name Kernel")
+rocq_tablegen(LinalgPasses.td LinalgPasses.h.inc "-gen-pass-decls -name RocqLinalg")

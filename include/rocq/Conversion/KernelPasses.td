@@ -37,6 +37,19 @@ def ConvertRocqToTilePass : Pass<"convert-rocq-to-tile", "::mlir::ModuleOp"> {
     "::rocq::tile::TileDialect"];
 }
 
+def AddCodecLibraryPass : Pass<"rocq-add-codec-library", "::mlir::ModuleOp"> {
+  let summary = "Add the formats' codecs, as functions for other compilers";
+  let description = [{
+    Adds a `gpu.module` that scales, encodes and decodes each preset whose
+    blocks are parts of one row. [Triton](triton.md) lists its functions.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::vector::VectorDialect", "::rocq::plan::PlanDialect",
+    "::rocq::tile::TileDialect"];
+}
+
 def ConvertTileToGpuPass : Pass<"convert-tile-to-gpu", "::mlir::ModuleOp"> {
   let summary = "Replace the tile ops by the target's instructions";
   let description = [{

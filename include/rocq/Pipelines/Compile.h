@@ -72,6 +72,12 @@ constexpr int maxSourceNesting = 128;
 CompileResult compile(llvm::StringRef source, llvm::StringRef name,
                       const CompileOptions &options);
 
+/// Runs a pipeline of rocq's passes, such as "rocq-fuse", on a module. The
+/// output is in the generic form, which a program that lacks rocq's dialects
+/// can read.
+CompileResult runPasses(llvm::StringRef source, llvm::StringRef name,
+                        llvm::StringRef pipeline);
+
 } // namespace rocq
 
 #endif // ROCQ_PIPELINES_COMPILE_H

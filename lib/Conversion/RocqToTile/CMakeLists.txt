@@ -1,4 +1,5 @@
 rocq_add_library(RocqToTile MLIR
+  CodecLibrary.cpp
   Elementwise.cpp
   Gather.cpp
   KernelBuilder.cpp

@@ -9,6 +9,10 @@ Parts: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray, float, np.ndarray]
 class Format:
     element: str
     scale: str
+    bits: int
+    # 0 for a whole axis.
+    block_rows: int
+    block_columns: int
     has_zero_points: bool
     has_factor: bool
     def __init__(self, text: str, /) -> None: ...

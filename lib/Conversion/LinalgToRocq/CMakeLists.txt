@@ -1,0 +1,6 @@
+rocq_add_library(RocqFromLinalg MLIR
+  LinalgToRocq.cpp
+  Operand.cpp
+  Term.cpp
+  View.cpp
+  LINK RocqDialect)

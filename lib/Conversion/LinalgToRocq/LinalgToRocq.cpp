@@ -1,0 +1,291 @@
+//===- LinalgToRocq.cpp - Import linalg contractions ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/LinalgToRocq/Operand.h"
+#include "rocq/Conversion/LinalgPasses.h"
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Quant/IR/Quant.h"
+#include "mlir/Dialect/Quant/Transforms/Passes.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::import;
+
+/// Matching takes a step for each position along K.
+constexpr int64_t maxDepth = 1 << 20;
+
+/// The product in a body that yields `sum + a * b`.
+static std::optional<Term> matchProduct(linalg::LinalgOp op) {
+  if (!op.hasPureTensorSemantics() || op.getNumDpsInits() != 1 ||
+      op.getNumReductionLoops() == 0 ||
+      llvm::any_of(op.getIndexingMapsArray(),
+                   [](AffineMap map) { return map.getNumSymbols() != 0; }))
+    return std::nullopt;
+  BlockArgument sum = op.getRegionOutputArgs().front();
+  auto addition = op.getBlock()
+                      ->getTerminator()
+                      ->getOperand(0)
+                      .getDefiningOp<arith::AddFOp>();
+  if (!addition || !sum.hasOneUse() || *sum.user_begin() != addition)
+    return std::nullopt;
+  Value product =
+      addition.getLhs() == sum ? addition.getRhs() : addition.getLhs();
+  if (auto widening = product.getDefiningOp<arith::ExtFOp>())
+    product = widening.getIn();
+  if (!product.getDefiningOp<arith::MulFOp>())
+    return std::nullopt;
+  return Term(op, product);
+}
+
+/// Adds `term` of the inputs' elements, as f32, to `sums` at each point of the
+/// loops. The last loop is the reduction.
+static Value
+addUp(ImplicitLocOpBuilder &b, Value sums, ValueRange inputs,
+      SmallVector<AffineMap> maps,
+      function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> term) {
+  unsigned rank = getShapeOf(sums.getType()).size();
+  maps.push_back(b.getMultiDimIdentityMap(rank + 1).dropResult(rank));
+  SmallVector<utils::IteratorType> loops(rank, utils::IteratorType::parallel);
+  loops.push_back(utils::IteratorType::reduction);
+  auto buildBody = [&](OpBuilder &builder, Location location,
+                       ValueRange values) {
+    ImplicitLocOpBuilder body(location, builder);
+    Value sum = arith::AddFOp::create(body, values.back(), term(body, values));
+    linalg::YieldOp::create(body, sum);
+  };
+  return linalg::GenericOp::create(b, sums.getType(), inputs, sums, maps, loops,
+                                   buildBody)
+      .getResult(0);
+}
+
+/// Takes from `product` what the weight's offsets put in: for each block, their
+/// share of the scale times the sum of the activations.
+static llvm::Expected<Value> subtractOffsets(ImplicitLocOpBuilder &b,
+                                             Value product, Value lhs,
+                                             const Operand &rhs) {
+  Format format = getFormatOf(rhs.value.getType());
+  ArrayRef<int64_t> blocks = getShapeOf(rhs.scales.getType());
+  SmallVector<int64_t> shape(getShapeOf(lhs.getType()));
+  int64_t depth = shape.pop_back_val();
+  shape.append({blocks.back(), format.blockColumns == Format::whole
+                                   ? depth
+                                   : format.blockColumns});
+  Value grouped =
+      isa<RankedTensorType>(lhs.getType()) ? reshape(b, lhs, shape) : Value();
+  if (!grouped || blocks.size() != 2 || getBytes(format.scale) == 1)
+    return llvm::createStringError("such zero points need plain activations, "
+                                   "whole blocks and one matrix of weights");
+
+  Type f32 = b.getF32Type();
+  auto widen = [&](ImplicitLocOpBuilder &body, Value value,
+                   bool isUnsigned = false) {
+    return convertScalarToDtype(body, body.getLoc(), value, f32, isUnsigned);
+  };
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), grouped);
+  sizes.pop_back();
+  Value zero = arith::ConstantOp::create(b, b.getF32FloatAttr(0));
+  Value zeros = linalg::FillOp::create(
+                    b, zero, tensor::EmptyOp::create(b, sizes, f32).getResult())
+                    .getResult(0);
+  unsigned rank = sizes.size();
+  AffineMap loops = b.getMultiDimIdentityMap(rank + 1);
+  Value sums = addUp(b, zeros, grouped, {loops},
+                     [&](ImplicitLocOpBuilder &body, ValueRange values) {
+                       return widen(body, values[0]);
+                     });
+
+  AffineExpr column = loops.getResult(rank - 1);
+  AffineMap block = AffineMap::get(rank + 1, 0,
+                                   {format.blockRows == Format::whole
+                                        ? column * 0
+                                        : column.floorDiv(format.blockRows),
+                                    loops.getResult(rank)},
+                                   b.getContext());
+  Value bias = arith::ConstantOp::create(b, b.getF32FloatAttr(rhs.bias));
+  return addUp(b, product, {sums, rhs.offsets, rhs.scales},
+               {loops.dropResult(rank - 1), block, block},
+               [&](ImplicitLocOpBuilder &body, ValueRange values) -> Value {
+                 Value steps = arith::SubFOp::create(
+                     body, bias,
+                     widen(body, values[1], rhs.areOffsetsUnsigned));
+                 Value excess =
+                     arith::MulFOp::create(body, steps, widen(body, values[2]));
+                 return arith::MulFOp::create(body, values[0], excess);
+               });
+}
+
+/// Whether `term` changes along a loop.
+static bool variesWith(const Term &term, unsigned loop) {
+  if (!term.getReads().empty())
+    return term.getReads().front().position.isFunctionOfDim(loop);
+  bool isBinary = term.is<arith::MulFOp, arith::SubFOp, arith::SubIOp,
+                          arith::ScalingExtFOp>();
+  bool isCast = term.is<CastOpInterface>();
+  return ((isBinary || isCast) && variesWith(term[0], loop)) ||
+         (isBinary && variesWith(term[1], loop));
+}
+
+static llvm::Expected<Value> buildProduct(linalg::LinalgOp op,
+                                          const Term &product) {
+  OpOperand *output = op.getDpsInitOperand(0);
+  auto type = cast<RankedTensorType>(output->get().getType());
+  AffineMap written = op.getMatchingIndexingMap(output);
+  Type element = type.getElementType();
+  if (!written.isProjectedPermutation() ||
+      type.getRank() != op.getNumParallelLoops() || type.getRank() < 1 ||
+      type.getRank() > 3 || type.getEncoding() ||
+      !isa<Float32Type, Float16Type, BFloat16Type>(element))
+    return llvm::createStringError(
+        "the result must have 1 to 3 axes, of f32, f16 or bf16");
+  unsigned column = written.getDimPosition(type.getRank() - 1);
+  double depth = 1;
+  for (auto [loop, size] : llvm::enumerate(op.getStaticLoopRanges()))
+    if (!written.isFunctionOfDim(loop) || loop == column) {
+      if (size < 1 || (loop != column && (depth *= size) > maxDepth))
+        return llvm::createStringError(
+            "N and K must be static, and K at most %lld", (long long)maxDepth);
+    }
+
+  unsigned weights = variesWith(product[0], column) ? 0 : 1;
+  Side left = {op}, right = {op, {column}};
+  for (int64_t axis = 0; axis + 1 < type.getRank(); ++axis)
+    left.rows.push_back(written.getDimPosition(axis));
+  if (left.rows.size() == 2 && variesWith(product[weights], left.rows.front()))
+    right.rows = {left.rows.front(), column};
+
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Operand lhs, rhs;
+  if (llvm::Error error =
+          buildOperand(b, left, product[1 - weights]).moveInto(lhs))
+    return llvm::createStringError("the left operand has no format, as " +
+                                   llvm::toString(std::move(error)));
+  if (llvm::Error error =
+          buildOperand(b, right, product[weights]).moveInto(rhs))
+    return llvm::createStringError("the right operand has no format, as " +
+                                   llvm::toString(std::move(error)));
+  if (lhs.offsets)
+    return llvm::createStringError(
+        "the left operand has zero points that no format holds");
+
+  SmallVector<int64_t> shape = left.getShape();
+  shape.back() = right.getShape().end()[-2];
+  Value result = MatmulOp::create(
+      b, RankedTensorType::get(shape, rhs.offsets ? b.getF32Type() : element),
+      lhs.value, rhs.value);
+  if (rhs.offsets) {
+    if (llvm::Error error =
+            subtractOffsets(b, result, lhs.value, rhs).moveInto(result))
+      return error;
+    if (!element.isF32())
+      result = arith::TruncFOp::create(b, RankedTensorType::get(shape, element),
+                                       result);
+  }
+  if (!(result = reshape(b, result, type.getShape())))
+    return llvm::createStringError(
+        "the operands and the result disagree on which sizes are dynamic");
+  TypedAttr start = Term(op, op.getRegionOutputArgs().front()).getSplat();
+  if (start && matchPattern(start, m_AnyZeroFloat()))
+    return result;
+  return arith::AddFOp::create(b, result, output->get()).getResult();
+}
+
+static LogicalResult lowerDequantizeCasts(ModuleOp module) {
+  SmallVector<Operation *> casts;
+  module.walk([&](quant::DequantizeCastOp op) {
+    if (isa<RankedTensorType>(op.getType()))
+      casts.push_back(op);
+  });
+  ConversionTarget target(*module.getContext());
+  target.markUnknownOpDynamicallyLegal(
+      [](Operation *op) { return !isa<quant::DequantizeCastOp>(op); });
+  RewritePatternSet patterns(module.getContext());
+  quant::populateLowerQuantOpsPatterns(patterns);
+  return applyPartialConversion(casts, target, std::move(patterns));
+}
+
+/// Makes bytes of an argument that is only read as such, or asked for its rows.
+static void packArgument(BlockArgument argument) {
+  Value codes = argument;
+  if (argument.hasOneUse() && isa<quant::StorageCastOp>(*argument.user_begin()))
+    codes = argument.user_begin()->getResult(0);
+  auto type = dyn_cast<RankedTensorType>(codes.getType());
+  Type bytes =
+      type && type.getElementType().isSignlessInteger(8) ? type : Type();
+  bool isReadOtherwise = false;
+  for (Operation *user : codes.getUsers()) {
+    auto size = dyn_cast<tensor::DimOp>(user);
+    if (isa<ToBytesOp>(user))
+      bytes = user->getResult(0).getType();
+    else if (!size || !type ||
+             size.getConstantIndex().value_or(type.getRank()) >=
+                 type.getRank() - 1)
+      isReadOtherwise = true;
+  }
+  if (!bytes || (isReadOtherwise && bytes != type))
+    return;
+  argument.setType(bytes);
+  if (codes != argument) {
+    codes.replaceAllUsesWith(argument);
+    codes.getDefiningOp()->erase();
+  }
+}
+
+namespace rocq {
+#define GEN_PASS_DEF_CONVERTLINALGTOROCQPASS
+#include "rocq/Conversion/LinalgPasses.h.inc"
+
+namespace {
+struct ConvertLinalgToRocq
+    : impl::ConvertLinalgToRocqPassBase<ConvertLinalgToRocq> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(lowerDequantizeCasts(module)))
+      return signalPassFailure();
+    module.walk([&](linalg::LinalgOp op) { convert(op); });
+    module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (!isa<SymbolOpInterface>(op) && isOpTriviallyDead(op))
+        op->erase();
+    });
+    if (!packArguments)
+      return;
+    for (auto function : module.getOps<func::FuncOp>()) {
+      if (function.isExternal() || !function.symbolKnownUseEmpty(module))
+        continue;
+      llvm::for_each(function.getArguments(), packArgument);
+      function.setType(FunctionType::get(&getContext(),
+                                         function.front().getArgumentTypes(),
+                                         function.getResultTypes()));
+    }
+  }
+
+  void convert(linalg::LinalgOp op) {
+    std::optional<Term> product = matchProduct(op);
+    if (!product)
+      return;
+    bool hasCodes = isQuantized((*product)[0]) || isQuantized((*product)[1]);
+    if (quantizedOnly && !hasCodes)
+      return;
+    llvm::Expected<Value> result = buildProduct(op, *product);
+    if (result)
+      return IRRewriter(op).replaceOp(op, *result);
+    std::string reason = llvm::toString(result.takeError());
+    if (hasCodes)
+      emitRemark(op.getLoc(), "the contraction is not imported: " + reason);
+  }
+};
+} // namespace
+} // namespace rocq

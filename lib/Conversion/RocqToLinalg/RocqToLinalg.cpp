@@ -1,0 +1,245 @@
+//===- RocqToLinalg.cpp - The reference lowering --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToLinalg/Codes.h"
+#include "rocq/Conversion/LinalgPasses.h"
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Func/Transforms/FuncConversions.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Transforms/Patterns.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::reference;
+
+/// The values of a tensor, computed in `computed` and rounded to `result`.
+static Value dequantize(GenericBuilder &b, Type type, ValueRange parts,
+                        Type computed, Type result) {
+  Unpacked tensor = unpack(b, type, parts);
+  return b.generate(b.getSizes(tensor.codes), result, [&](const Index &index) {
+    return convertFloat(b, tensor.getValue(b, index, computed), result);
+  });
+}
+
+/// For each of `rows`, how many experts' rows end at or before it.
+static Value findExperts(GenericBuilder &b, Value counts, OpFoldResult rows) {
+  auto countOver = [&](OpFoldResult size, Value terms,
+                       function_ref<Int(Int, Int)> getTerm) {
+    auto getLoop = [&](unsigned loop) {
+      return AffineMap::get(2, 0, b.getAffineDimExpr(loop));
+    };
+    return b.accumulate({size}, b.getI64Type(), terms, {getLoop(1), getLoop(0)},
+                        [&](ValueRange values) {
+                          return (Int(b, values[1]) +
+                                  getTerm(Int(b, values[0]), b.getLoopIndex(0)))
+                              .get(b);
+                        });
+  };
+  Value ends =
+      countOver(b.getSizes(counts).front(), counts, [&](Int count, Int expert) {
+        return select(((count >> 31) == 0) & (b.getLoopIndex(1) <= expert),
+                      wide(count), 0);
+      });
+  return countOver(rows, ends,
+                   [](Int end, Int row) { return wide(end <= row); });
+}
+
+static Value multiply(GenericBuilder &b, ProductOpInterface op,
+                      ArrayRef<ValueRange> operands) {
+  Type f64 = b.getF64Type(), lhsType = op.getLhs().getType(),
+       rhsType = op.getRhs().getType();
+  Format weights = getFormatOf(rhsType);
+  bool roundsWeights = getFormatOf(lhsType).element == Element::F16 &&
+                       !getInfo(weights.element).isFloat() &&
+                       weights.scale == ScaleType::F16;
+  Value lhs = dequantize(b, lhsType, operands[0], f64, f64);
+  Value rhs = roundsWeights ? dequantize(b, rhsType, operands[1],
+                                         b.getF32Type(), b.getF16Type())
+                            : dequantize(b, rhsType, operands[1], f64, f64);
+  Sizes sizes = b.getSizes(lhs, op.getResultType().getShape().back());
+
+  // The loops are the result's axes, then K.
+  unsigned rank = sizes.size();
+  AffineMap loops = b.getMultiDimIdentityMap(rank + 1);
+  SmallVector<Value> inputs = {lhs};
+  SmallVector<AffineMap> maps = {loops.dropResult(rank - 1)};
+  if (op.getRowCounts()) {
+    inputs.push_back(findExperts(b, op.getRowCounts(), sizes.front()));
+    maps.push_back(loops.getSubMap(0));
+  } else {
+    inputs.push_back(rhs);
+    maps.push_back(getShapeOf(rhsType).size() == 3 ? loops.dropResult(1)
+                                                   : loops.getMinorSubMap(2));
+  }
+  maps.push_back(loops.dropResult(rank));
+
+  Value sums =
+      b.accumulate(sizes, f64, inputs, maps, [&](ValueRange values) -> Value {
+        auto addProduct = [&](Value weight) -> Value {
+          Value product =
+              arith::MulFOp::create(b, values[0], convertFloat(b, weight, f64));
+          return arith::AddFOp::create(b, values[2], product);
+        };
+        if (!op.getRowCounts())
+          return addProduct(values[1]);
+        Int expert(b, values[1]);
+        Index weight = {expert, b.getLoopIndex(1), b.getLoopIndex(2)};
+        Int hasExpert = expert < b.toInt(b.getSizes(rhs).front());
+        auto branch = scf::IfOp::create(b, f64, hasExpert.get(b),
+                                        /*withElseRegion=*/true);
+        OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToStart(branch.elseBlock());
+        scf::YieldOp::create(b, values[2]);
+        b.setInsertionPointToStart(branch.thenBlock());
+        scf::YieldOp::create(b, addProduct(b.read(rhs, weight)));
+        return branch.getResult(0);
+      });
+  Type element = op.getResultType().getElementType();
+  return b.generate(sizes, element, [&](const Index &index) {
+    return convertFloat(b, convertFloat(b, b.read(sums, index), b.getF32Type()),
+                        element);
+  });
+}
+
+/// The parts of all results of `op`; none if it has no lowering.
+static Parts lower(GenericBuilder &b, Operation *op,
+                   ArrayRef<ValueRange> operands) {
+  return TypeSwitch<Operation *, Parts>(op)
+      .Case<AssembleOp, DisassembleOp>([&](Operation *) {
+        Parts parts;
+        for (ValueRange operand : operands)
+          llvm::append_range(parts, operand);
+        return parts;
+      })
+      .Case([&](ToBytesOp op) -> Parts {
+        return {packRows(
+            b, operands[0][0],
+            getElementTypeOrSelf(op.getInput()).getIntOrFloatBitWidth())};
+      })
+      .Case([&](QuantizeOp op) {
+        return quantize(b, operands[0][0], op.getType(), op.getRule());
+      })
+      .Case([&](DequantizeOp op) -> Parts {
+        return {dequantize(b, op.getInput().getType(), operands[0],
+                           b.getF32Type(), op.getType().getElementType())};
+      })
+      .Case([&](SparsifyOp op) {
+        return sparsify(b, unpack(b, op.getInput().getType(), operands[0]),
+                        op.getMask());
+      })
+      .Case([&](ProductOpInterface op) -> Parts {
+        return {multiply(b, op, operands)};
+      })
+      .Default(Parts());
+}
+
+static bool isRocqOp(Operation *op) {
+  return isa_and_present<RocqDialect>(op->getDialect());
+}
+
+namespace {
+struct Lowering : ConversionPattern {
+  Lowering(const TypeConverter &converter, MLIRContext *context)
+      : ConversionPattern(converter, MatchAnyOpTypeTag(), /*benefit=*/1,
+                          context) {}
+
+  LogicalResult
+  matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!isRocqOp(op))
+      return failure();
+    GenericBuilder b(op->getLoc(), rewriter);
+    Parts parts = lower(b, op, operands);
+    if (parts.empty())
+      return op->emitOpError("has no reference lowering: it needs other ranks");
+    if (isa<DisassembleOp>(op))
+      rewriter.replaceOp(op, parts);
+    else
+      rewriter.replaceOpWithMultiple(op, {parts});
+    return success();
+  }
+};
+} // namespace
+
+/// A row's bytes do not tell how many elements it has.
+static LogicalResult verifyColumns(ModuleOp module) {
+  WalkResult walk = module.walk([](Operation *op) -> WalkResult {
+    for (Type type : llvm::concat<Type>(llvm::to_vector(op->getOperandTypes()),
+                                        llvm::to_vector(op->getResultTypes())))
+      if (isa<QuantizedType>(type) &&
+          ShapedType::isDynamic(getShapeOf(type).back()))
+        return op->emitOpError("has no reference lowering: the last axis of ")
+               << type << " is dynamic";
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+/// Fusion and the dialect's attributes only advise the code generator.
+static void dropAdvice(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module->removeAttr(RocqDialect::targetAttrName);
+  module.walk([&](FusedOp group) {
+    YieldOp yield = group.getYield();
+    rewriter.inlineBlockBefore(group.getBody(), group);
+    rewriter.replaceOp(group, yield.getValues());
+    rewriter.eraseOp(yield);
+  });
+  module.walk([](func::FuncOp function) {
+    for (unsigned index = 0; index < function.getNumArguments(); ++index)
+      for (StringRef name :
+           {RocqDialect::weightAttrName, RocqDialect::complianceAttrName,
+            RocqDialect::pruningErrorAttrName})
+        function.removeArgAttr(index, name);
+  });
+}
+
+namespace rocq {
+#define GEN_PASS_DEF_CONVERTROCQTOLINALGPASS
+#include "rocq/Conversion/LinalgPasses.h.inc"
+
+namespace {
+struct ConvertRocqToLinalg
+    : impl::ConvertRocqToLinalgPassBase<ConvertRocqToLinalg> {
+  void runOnOperation() override {
+    if (failed(verifyColumns(getOperation())))
+      return signalPassFailure();
+    dropAdvice(getOperation());
+
+    TypeConverter converter;
+    converter.addConversion([](Type type) { return type; });
+    converter.addConversion(
+        [](QuantizedType type, SmallVectorImpl<Type> &parts) {
+          llvm::append_range(parts, type.getStorageTypes());
+          return success();
+        });
+    ConversionTarget target(getContext());
+    target.markUnknownOpDynamicallyLegal([&](Operation *op) {
+      if (auto function = dyn_cast<func::FuncOp>(op))
+        return converter.isSignatureLegal(function.getFunctionType());
+      return !isRocqOp(op) && converter.isLegal(op);
+    });
+    RewritePatternSet patterns(&getContext());
+    patterns.add<Lowering>(converter, &getContext());
+    populateAnyFunctionOpInterfaceTypeConversionPattern(patterns, converter);
+    populateCallOpTypeConversionPattern(patterns, converter);
+    populateReturnOpTypeConversionPattern(patterns, converter);
+    scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
+                                                         target);
+    if (failed(
+            applyFullConversion(getOperation(), target, std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace rocq
