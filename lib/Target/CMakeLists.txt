@@ -1,4 +1,5 @@
 rocq_add_library(RocqTarget
+  Collective.cpp
   CostModel.cpp
   Layout.cpp
   MatrixInstruction.cpp

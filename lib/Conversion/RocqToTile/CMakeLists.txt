@@ -1,5 +1,8 @@
 rocq_add_library(RocqToTile MLIR
   CodecLibrary.cpp
+  Collective/Channel.cpp
+  Collective/Collective.cpp
+  Collective/Message.cpp
   Elementwise.cpp
   Gather.cpp
   KernelBuilder.cpp

@@ -228,6 +228,20 @@ KernelBuilder::Values KernelBuilder::when(Int condition,
   return branch.getResults();
 }
 
+KernelBuilder::Values KernelBuilder::choose(Int condition,
+                                            function_ref<Values()> body,
+                                            function_ref<Values()> other) {
+  if (condition.getConstant())
+    return condition.is(0) ? other() : body();
+  auto yield = [this](function_ref<Values()> build) {
+    return [this, build](OpBuilder &, Location) {
+      scf::YieldOp::create(*this, build());
+    };
+  };
+  return scf::IfOp::create(*this, i1(condition), yield(body), yield(other))
+      .getResults();
+}
+
 void KernelBuilder::setLlvmAttribute(StringRef name, const Twine &value) {
   llvmAttributes.set(name, getStringAttr(value));
 }

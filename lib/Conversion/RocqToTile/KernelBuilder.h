@@ -98,6 +98,9 @@ public:
   /// What `body` returns if `condition` holds, and else `otherwise`.
   Values when(Int condition, llvm::function_ref<Values()> body,
               mlir::ValueRange otherwise);
+  /// What `body` returns if `condition` holds, and else what `other` does.
+  Values choose(Int condition, llvm::function_ref<Values()> body,
+                llvm::function_ref<Values()> other);
 
   // The kernel as a whole.
 

@@ -9,6 +9,7 @@
 #include "Dialect/Rocq/Transforms/Group.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -229,4 +230,12 @@ Value Quantizer::decode(const QuantizedRun &run, int count) const {
   if (format.hasFactor)
     values = values * Real(k, run.factor);
   return values.get(k);
+}
+
+Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {
+  Value values = decodeUnscaled(run, run.length);
+  if (!format.isScaled())
+    return arith::AddFOp::create(k, total, values);
+  Value scale = broadcast(k, decodeScale(k, format.scale, run.scale).get(k), run.length);
+  return math::FmaOp::create(k, values, scale, total);
 }

@@ -42,6 +42,9 @@ public:
   mlir::Value decodeUnscaled(const QuantizedRun &run, int count) const;
   /// The values of the first `count` codes, as f32.
   mlir::Value decode(const QuantizedRun &run, int count) const;
+  /// `total` plus the values of `run`, whose format has neither an f32 scale
+  /// nor a factor. Such values are exact in f32, so this rounds once.
+  mlir::Value accumulate(mlir::Value total, const QuantizedRun &run) const;
 
 private:
   Int roundScaleUp(Real scale) const;

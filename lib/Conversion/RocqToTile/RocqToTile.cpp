@@ -4,10 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/RocqToTile/Collective/Collective.h"
 #include "Conversion/RocqToTile/RowEmitter.h"
 #include "Conversion/RocqToTile/RowKernels.h"
 #include "Dialect/Rocq/Transforms/Group.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -193,6 +195,7 @@ void FunctionLowering::markIfPrepared(Operation *op) {
           return;
     for (Operation &member : *group.getBody())
       if (getKind(&member) == OpKind::Product ||
+          getKind(&member) == OpKind::Collective ||
           getKind(&member) == OpKind::Alone)
         return;
   }
@@ -238,6 +241,8 @@ LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
     allocate(result);
   if (!group.getOps<ProductOpInterface>().empty())
     return lowerProducts(program, group);
+  if (!group.getOps<CollectiveOpInterface>().empty())
+    return lowerCollective(program, group);
   if (Operation *op = &group.getBody()->front(); getKind(op) == OpKind::Alone)
     return op->emitOpError("cannot be compiled");
   lowerRows(program, group);

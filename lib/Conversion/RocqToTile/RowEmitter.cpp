@@ -195,6 +195,13 @@ void RowEmitter::bindRowTotal(Operation *op, Values total) {
   rowTotals[op] = std::move(total);
 }
 
+void RowEmitter::reduceRows() {
+  for (Operation &op : *group.getBody())
+    if (needsRowTotal(&op))
+      bindRowTotal(&op, getRowReduction(k, &op).acrossLanes(k, getRowShare(&op),
+                                                            place.lanesPerRow));
+}
+
 Values RowEmitter::finishReduction(linalg::LinalgOp op,
                                    const Position &position) {
   Values totals = rowTotals.at(op), initial;

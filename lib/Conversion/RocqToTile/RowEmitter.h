@@ -45,6 +45,8 @@ public:
   static Reduction getRowReduction(KernelBuilder &k, mlir::Operation *op);
   Values getRowShare(mlir::Operation *op);
   void bindRowTotal(mlir::Operation *op, Values total);
+  /// All three steps for every such op, where the lanes hold whole rows.
+  void reduceRows();
 
 private:
   Position getOwn(mlir::Value tensor) const;

@@ -116,11 +116,7 @@ static AffineExpr countBytesMoved(ProgramBuilder &program, FusedOp group) {
 static void emitInRegisters(KernelBuilder &k, FusedOp group,
                             const RunPlace &place) {
   RowEmitter emitter(k, group, place);
-  for (Operation &op : *group.getBody())
-    if (RowEmitter::needsRowTotal(&op))
-      emitter.bindRowTotal(&op,
-                           RowEmitter::getRowReduction(k, &op).acrossLanes(
-                               k, emitter.getRowShare(&op), place.lanesPerRow));
+  emitter.reduceRows();
   emitter.storeResults();
 }
 

@@ -1,4 +1,5 @@
 rocq_add_library(RocqDialect MLIR
+  IR/CollectiveOps.cpp
   IR/RocqDialect.cpp
   IR/RocqOps.cpp
   IR/RocqTypes.cpp

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Target/Target.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -60,6 +60,7 @@ void RocqDialect::initialize() {
 #define GET_OP_LIST
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
+  addOperations<AllReduceOp, ReduceScatterOp, AllGatherOp>();
   addInterfaces<RocqBytecode, RocqInliner>();
 }
 

@@ -6,6 +6,9 @@
 
 #include "Dialect/Rocq/Transforms/Group.h"
 
+#include "rocq/CodeObject/PeerMemory.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -39,6 +42,7 @@ static ScaleReach getReach(Operation *op) {
 /// Whether `op` is more than a product's epilogue can do.
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
+         getKind(op) == OpKind::Collective ||
          getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
@@ -51,12 +55,39 @@ static bool areSiblings(ProductOpInterface a, ProductOpInterface b) {
          a->getAttrDictionary() == b->getAttrDictionary();
 }
 
+/// Whether a workgroup can receive whole rows of the result, with a block of
+/// the codec in each thread.
+static bool deliversRows(CollectiveOpInterface op) {
+  constexpr int64_t mostThreads = 512;
+  Collective collective = op.getCollective();
+  ArrayRef<int64_t> shape = getShapeOf(op->getResult(0).getType());
+  int64_t blocks = shape.back() / WireCodec::blockValues;
+  const WireCodec &widest =
+      collective.codec ? *collective.codec : getWireCodecs().front();
+  return (shape.size() > 1 || isa<AllReduceOp>(op)) && blocks > 0 &&
+         blocks <= mostThreads && shape.back() % WireCodec::blockValues == 0 &&
+         blocks * widest.getBlockBytes() * collective.ranks <= peer::slotBytes;
+}
+
+/// Whether `op` can take its rows from a collective, in the codec's blocks.
+static bool mayFollowCollective(Operation *op) {
+  if (getKind(op) != OpKind::Conversion)
+    return getKind(op) != OpKind::Collective;
+  Value quantized =
+      isa<DequantizeOp>(op) ? op->getOperand(0) : op->getResult(0);
+  return getFormatOf(quantized.getType()).blockColumns %
+             WireCodec::blockValues ==
+         0;
+}
+
 bool Group::admits(Operation *op, const Access &access,
                    const Position &position, bool isStored) const {
   Value result = op->getResult(0);
   bool isOwn = access.isOwn(result, position);
   bool isPerRow = access.isPerRow(result, position);
   if (isRowOp(op) && !products.empty())
+    return false;
+  if (hasCollective && !mayFollowCollective(op))
     return false;
   switch (getKind(op)) {
   case OpKind::None:
@@ -76,6 +107,10 @@ bool Group::admits(Operation *op, const Access &access,
            (products.empty() ||
             (products.size() == 1 &&
              areSiblings(products.front(), cast<ProductOpInterface>(op))));
+  case OpKind::Collective:
+    return ops.empty() ||
+           (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
+            llvm::all_of(ops, mayFollowCollective));
   case OpKind::Alone:
     return ops.empty();
   }
@@ -101,7 +136,7 @@ bool Group::tryAdd(Operation *op, bool isStored) {
     if (!readsElements(operand))
       continue;
     std::optional<Position> read;
-    if (kind != OpKind::Product &&
+    if (kind != OpKind::Product && kind != OpKind::Collective &&
         !(read = access.getOperandPosition(operand, *position)))
       return false;
     reads.emplace_back(operand.get(), read);
@@ -120,7 +155,9 @@ bool Group::tryAdd(Operation *op, bool isStored) {
   if (kind == OpKind::Product)
     products.push_back(cast<ProductOpInterface>(op));
   hasRowOp |= isRowOp(op);
-  isClosed = kind == OpKind::Alone || getReach(op) == ScaleReach::Tensor;
+  hasCollective |= kind == OpKind::Collective;
+  isClosed = kind == OpKind::Alone || (hasCollective && ops.size() == 1) ||
+             getReach(op) == ScaleReach::Tensor;
   return true;
 }
 

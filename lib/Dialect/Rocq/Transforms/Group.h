@@ -59,6 +59,7 @@ private:
   /// Where each op's results are read; nothing if they must come from memory.
   llvm::DenseMap<mlir::Operation *, std::optional<Position>> demands;
   bool hasRowOp = false;
+  bool hasCollective = false;
   bool isClosed = false;
 };
 

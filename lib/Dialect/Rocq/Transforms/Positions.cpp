@@ -6,7 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Positions.h"
 
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -43,6 +43,8 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Conversion;
   if (isa<ProductOpInterface>(op))
     return OpKind::Product;
+  if (isa<CollectiveOpInterface>(op))
+    return OpKind::Collective;
   if (isa_and_nonnull<RocqDialect>(op->getDialect()))
     return OpKind::Alone;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {

@@ -38,6 +38,7 @@ enum class OpKind : uint8_t {
   /// Quantize, dequantize or sparsify.
   Conversion,
   Product,
+  Collective,
   /// It has a generator of its own, and shares its kernel with no other op.
   Alone,
 };

@@ -6,7 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Shapes.h"
 
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -134,6 +134,7 @@ private:
   LogicalResult inferSame(Operation *op);
   LogicalResult infer(linalg::LinalgOp op);
   LogicalResult infer(ProductOpInterface op);
+  LogicalResult infer(CollectiveOpInterface op);
   LogicalResult infer(AssembleOp op);
   LogicalResult infer(tensor::ExpandShapeOp op);
 
@@ -280,6 +281,15 @@ LogicalResult ShapeInference::infer(ProductOpInterface op) {
   return define(op->getResult(0), lhs);
 }
 
+LogicalResult ShapeInference::infer(CollectiveOpInterface op) {
+  Shape shape = known.getShape(op.getInput());
+  if (isa<ReduceScatterOp>(op))
+    shape.front() = shape.front().ceilDiv(op.getCollective().ranks);
+  if (isa<AllGatherOp>(op))
+    shape.front() = shape.front() * op.getCollective().ranks;
+  return define(op->getResult(0), shape);
+}
+
 LogicalResult ShapeInference::infer(AssembleOp op) {
   QuantizedType type = op.getType();
   Shape shape = known.getShape(op.getParts().front());
@@ -346,8 +356,9 @@ LogicalResult ShapeInference::infer(Operation *op) {
     return op->emitOpError("cannot be compiled: an operand has no known shape");
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<linalg::LinalgOp, ProductOpInterface, AssembleOp,
-            tensor::ExpandShapeOp>([&](auto typed) { return infer(typed); })
+      .Case<linalg::LinalgOp, ProductOpInterface, CollectiveOpInterface,
+            AssembleOp, tensor::ExpandShapeOp>(
+          [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })
       .Case<tensor::EmptyOp>([&](tensor::EmptyOp empty) {

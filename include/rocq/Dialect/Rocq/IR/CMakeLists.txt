@@ -10,3 +10,8 @@ rocq_tablegen(RocqOps.td
   RocqInterfaces.cpp.inc -gen-op-interface-defs
   RocqOps.h.inc -gen-op-decls
   RocqOps.cpp.inc -gen-op-defs)
+rocq_tablegen(CollectiveOps.td
+  CollectiveInterfaces.h.inc -gen-op-interface-decls
+  CollectiveInterfaces.cpp.inc -gen-op-interface-defs
+  CollectiveOps.h.inc -gen-op-decls
+  CollectiveOps.cpp.inc -gen-op-defs)
