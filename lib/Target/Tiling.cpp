@@ -127,9 +127,7 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   // Vector instructions cannot reach the accumulator file, so partial sums
   // would have to be copied in and out of it.
   accumulatorRegisters = rowFragments * columnFragments * sumsPerFragment;
-  usesAccumulatorFile =
-      chip.has(Feature::Mfma) && !partialDepth &&
-      vectorRegisters + accumulatorRegisters > Chip::addressableRegisters - 16;
+  usesAccumulatorFile = chip.has(Feature::Mfma) && !partialDepth;
   if (!usesAccumulatorFile)
     vectorRegisters += accumulatorRegisters;
 }

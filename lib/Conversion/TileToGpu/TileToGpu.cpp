@@ -60,10 +60,14 @@ static LogicalResult lowerWindow(WindowOp op, PatternRewriter &rewriter,
   Int low = size[0], high = size[1];
   Int clamped = select(high == 0, min(low, maxWindowBytes),
                        select((high >> 31) == 0, Int(maxWindowBytes), 0));
-  Value base =
-      addBytes(b, op.getBase(), op.getOffset(), LLVM::GEPNoWrapFlags::none);
+  // A part that the vector unit computed would put each access in a loop.
+  auto toScalar = [&](Value value) -> Value {
+    return ROCDL::ReadfirstlaneOp::create(b, value.getType(), value);
+  };
+  Value base = addBytes(b, op.getBase(), toScalar(op.getOffset()),
+                        LLVM::GEPNoWrapFlags::none);
   Value stride = Int::getConstant(0, 16).get(b);
-  Value records = wide(clamped).get(b);
+  Value records = wide(Int(b, toScalar(clamped.get(b)))).get(b);
   rewriter.replaceOpWithNewOp<ROCDL::MakeBufferRsrcOp>(
       op, op.getType(), base, stride, records, Int(chip.bufferFlags).get(b));
   return success();

@@ -344,8 +344,9 @@ void KLoop::emitStep(const Step &step) {
 
 /// Runs the loads of the steps that would come before the first.
 void KLoop::emitPrologue() {
+  Value zeros = getZeros(route.sumsIntegers() && !route.getPartialDepth());
   state.sums.assign(tiling.getRowFragments() * columnFragments,
-                    getZeros(route.sumsIntegers() && !route.getPartialDepth()));
+                    tile::HoldOp::create(k, zeros));
   state.staged.resize(shape.stagedSteps);
   int earliest = std::max(lookahead, shape.stagedSteps + 1);
   for (int index = -earliest; index < 0; ++index) {
@@ -374,13 +375,16 @@ void KLoop::emitSteadyLoop(int64_t trips) {
       *place = value;
   };
   int64_t stride = shape.unrolledSteps * tiling.depth;
-  restore(k.loop(0, trips, 1, save(), [&](Int trip, ValueRange carried) {
-    restore(carried);
-    for (int index = 0; index < shape.unrolledSteps; ++index)
-      emitStep(
-          {index, firstDepth + trip * stride + index * tiling.depth, INT_MAX});
-    return save();
-  }));
+  restore(k.loop(firstDepth, firstDepth + trips * stride, stride, save(),
+                 [&](Int counter, ValueRange carried) {
+                   restore(carried);
+                   // Else LLVM gives each stream a counter, and steps them all
+                   // at the branch.
+                   Int depth = k.uniform(counter);
+                   for (int index = 0; index < shape.unrolledSteps; ++index)
+                     emitStep({index, depth + index * tiling.depth, INT_MAX});
+                   return save();
+                 }));
 }
 
 Sums KLoop::emit() {

@@ -78,19 +78,21 @@ def Tile_ExtendPairOp : Tile_Op<"extend_pair", [Pure]> {
   }];
 }
 
-def Tile_HoldOp : Tile_Op<"hold", [Pure]> {
+def Tile_HoldOp : Tile_Op<"hold", [Pure, SameOperandsAndResultType]> {
   let summary = "Keeps a constant in a vector register";
   let description = [{
     An instruction of CDNA takes one scalar operand at most. With a second
-    constant held so, `x & mask | constant` is one instruction.
+    constant held so, `x & mask | constant` is one instruction. And sums that
+    start from held zeros stay whole: LLVM splits a vector that a loop carries
+    into its elements if it starts from a constant.
 
     ```mlir
-    %held = rocq_tile.hold %constant
+    %held = rocq_tile.hold %constant : i32
     ```
   }];
-  let arguments = (ins I32:$value);
-  let results = (outs I32:$result);
-  let assemblyFormat = "$value attr-dict";
+  let arguments = (ins AnyTypeOf<[I32, Tile_Sums]>:$value);
+  let results = (outs AnyTypeOf<[I32, Tile_Sums]>:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def Tile_LoadToLdsOp : Tile_Op<"load_to_lds"> {
