@@ -28,3 +28,6 @@ foreach(entry IN LISTS entries)
 endforeach()
 
 add_custom_target(rocq-python ALL DEPENDS _rocq)
+
+configure_file("${PROJECT_SOURCE_DIR}/tools/rocq-run/rocq-run.in"
+  "${PROJECT_BINARY_DIR}/bin/rocq-run" @ONLY)

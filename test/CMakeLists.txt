@@ -1,10 +1,16 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
+add_library(rocq_stand_in_hip MODULE Runtime/Inputs/StandInHip.cpp)
+rocq_configure_target(rocq_stand_in_hip)
+target_link_libraries(rocq_stand_in_hip PRIVATE RocqRuntime)
+target_compile_options(rocq_stand_in_hip PRIVATE -O0)
+target_link_options(rocq_stand_in_hip PRIVATE LINKER:--exclude-libs,ALL)
+
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit
   COMMAND "${Python_EXECUTABLE}" -c "from lit.main import main; main()" -sv
           "${CMAKE_CURRENT_BINARY_DIR}"
-  DEPENDS ${tools} rocq-python
+  DEPENDS ${tools} rocq-python rocq_stand_in_hip
   USES_TERMINAL VERBATIM)
 
 # conftest.py takes the programs and the package from ROCQ_BUILD_DIR.

@@ -19,6 +19,8 @@ void bindEmulator(pybind11::module_ module);
 void bindRuntime(pybind11::module_ module);
 void bindCompiler(pybind11::module_ module);
 void bindTarget(pybind11::module_ module);
+/// Adds to the runtime's submodule.
+void bindDlpack(pybind11::module_ module);
 
 /// Throws a failure as `Exception`.
 template <typename Exception = pybind11::value_error>

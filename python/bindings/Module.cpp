@@ -12,4 +12,5 @@ PYBIND11_MODULE(_rocq, module) {
   rocq::python::bindNumerics(module.def_submodule("numerics"));
   rocq::python::bindEmulator(module.def_submodule("emulator"));
   rocq::python::bindCompiler(module.def_submodule("compiler"));
+  rocq::python::bindRuntime(module.def_submodule("runtime"));
 }

@@ -1,0 +1,75 @@
+//===- Runtime.h - Runs a compiled program from C -----------------*- C -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Link with -lrocq_runtime. docs/runtime.md has an example.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_C_RUNTIME_H
+#define ROCQ_C_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// A function that can fail returns one of these, and null on success.
+typedef struct RocqError RocqError;
+typedef struct RocqProgram RocqProgram;
+typedef struct RocqWeights RocqWeights;
+
+/// Bytes in the device's memory. For the emulator, that is the host's.
+typedef struct RocqSpan {
+  void *data;
+  uint64_t bytes;
+} RocqSpan;
+
+/// A dense, row-major tensor. A plain one has one part. A quantized one has its
+/// shape in elements, and its parts in the order that the plan gives.
+typedef struct RocqTensor {
+  const int64_t *shape;
+  size_t rank;
+  const RocqSpan *parts;
+  size_t partCount;
+} RocqTensor;
+
+/// The text lives as long as the error.
+const char *rocqErrorMessage(const RocqError *error);
+void rocqErrorDestroy(RocqError *error);
+
+/// Loads a copy of an HSACO on "auto", "emulator" or "hip:N". A program is for
+/// one thread at a time, and each of its calls must be ordered after the last.
+RocqError *rocqProgramLoad(const void *hsaco, size_t bytes, const char *device,
+                           RocqProgram **program);
+void rocqProgramDestroy(RocqProgram *program);
+
+/// "emulator" or "hip:N", and the plan's JSON. Both live as long as the
+/// program.
+const char *rocqProgramDevice(const RocqProgram *program);
+const char *rocqProgramPlan(const RocqProgram *program);
+
+/// Prepares the arguments that are weights, ignores the others, and waits.
+/// Here and below, `stream` is a hipStream_t, or null for the default stream.
+RocqError *rocqProgramPrepare(RocqProgram *program, const RocqTensor *arguments,
+                              size_t argumentCount, void *stream,
+                              RocqWeights **weights);
+void rocqWeightsDestroy(RocqWeights *weights);
+
+/// Issues one call, which may not have begun until `rocqProgramWait`. `weights`
+/// may be null if the plan has no preparations.
+RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
+                          size_t argumentCount, const RocqTensor *results,
+                          size_t resultCount, const RocqWeights *weights,
+                          void *stream);
+RocqError *rocqProgramWait(RocqProgram *program, void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // ROCQ_C_RUNTIME_H

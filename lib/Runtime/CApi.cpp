@@ -1,0 +1,117 @@
+//===- CApi.cpp - Runs a compiled program from C --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq-c/Runtime.h"
+#include "rocq/Runtime/Program.h"
+
+using namespace llvm;
+using namespace rocq;
+using namespace rocq::runtime;
+
+struct RocqError {
+  std::string message;
+};
+
+struct RocqProgram {
+  std::unique_ptr<Program> program;
+  std::string device, plan;
+};
+
+struct RocqWeights {
+  Weights weights;
+};
+
+static RocqError *toC(Error error) {
+  return error ? new RocqError{toString(std::move(error))} : nullptr;
+}
+
+static RocqError *refuseNull(StringRef function) {
+  return new RocqError{(function + " was given a null pointer").str()};
+}
+
+/// Returns false if a pointer that must be read is null.
+static bool convert(const RocqTensor *tensors, size_t count,
+                    SmallVectorImpl<Tensor> &converted) {
+  if (!tensors && count != 0)
+    return false;
+  for (const RocqTensor &tensor : ArrayRef(tensors, count)) {
+    if ((!tensor.shape && tensor.rank != 0) ||
+        (!tensor.parts && tensor.partCount != 0))
+      return false;
+    converted.push_back({Shape(ArrayRef(tensor.shape, tensor.rank))});
+    for (RocqSpan part : ArrayRef(tensor.parts, tensor.partCount))
+      converted.back().parts.push_back({part.data, part.bytes});
+  }
+  return true;
+}
+
+const char *rocqErrorMessage(const RocqError *error) {
+  return error ? error->message.c_str() : "";
+}
+
+void rocqErrorDestroy(RocqError *error) { delete error; }
+
+RocqError *rocqProgramLoad(const void *hsaco, size_t bytes, const char *device,
+                           RocqProgram **program) {
+  if (!hsaco || !device || !program)
+    return refuseNull(__func__);
+  *program = nullptr;
+  Expected<CodeObject> object =
+      CodeObject::read({static_cast<const char *>(hsaco), bytes});
+  if (!object)
+    return toC(object.takeError());
+  Expected<std::shared_ptr<Device>> opened = openDevice(device, object->chip());
+  if (!opened)
+    return toC(opened.takeError());
+  Expected<std::unique_ptr<Program>> loaded = Program::load(*opened, *object);
+  if (!loaded)
+    return toC(loaded.takeError());
+  std::string plan = (*loaded)->plan().str();
+  *program = new RocqProgram{std::move(*loaded), (*opened)->name(), plan};
+  return nullptr;
+}
+
+void rocqProgramDestroy(RocqProgram *program) { delete program; }
+
+const char *rocqProgramDevice(const RocqProgram *program) {
+  return program ? program->device.c_str() : "";
+}
+
+const char *rocqProgramPlan(const RocqProgram *program) {
+  return program ? program->plan.c_str() : "";
+}
+
+RocqError *rocqProgramPrepare(RocqProgram *program, const RocqTensor *arguments,
+                              size_t argumentCount, void *stream,
+                              RocqWeights **weights) {
+  SmallVector<Tensor, 8> inputs;
+  if (!program || !weights || !convert(arguments, argumentCount, inputs))
+    return refuseNull(__func__);
+  *weights = nullptr;
+  Expected<Weights> prepared = program->program->prepare(inputs, stream);
+  if (!prepared)
+    return toC(prepared.takeError());
+  *weights = new RocqWeights{std::move(*prepared)};
+  return nullptr;
+}
+
+void rocqWeightsDestroy(RocqWeights *weights) { delete weights; }
+
+RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
+                          size_t argumentCount, const RocqTensor *results,
+                          size_t resultCount, const RocqWeights *weights,
+                          void *stream) {
+  SmallVector<Tensor, 8> inputs, outputs;
+  if (!program || !convert(arguments, argumentCount, inputs) ||
+      !convert(results, resultCount, outputs))
+    return refuseNull(__func__);
+  return toC(program->program->run(
+      inputs, outputs, weights ? &weights->weights : nullptr, stream));
+}
+
+RocqError *rocqProgramWait(RocqProgram *program, void *stream) {
+  return program ? toC(program->program->wait(stream)) : refuseNull(__func__);
+}

@@ -1,0 +1,181 @@
+//===- Signature.cpp - Checks a call against the plan ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Runtime/Signature.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using namespace rocq;
+using namespace rocq::runtime;
+
+/// Such as "[?, 4096]", where a negative size is unknown.
+static std::string describe(ArrayRef<int64_t> shape) {
+  auto sizes = map_range(shape, [](int64_t size) {
+    return size < 0 ? std::string("?") : itostr(size);
+  });
+  return "[" + join(sizes, ", ") + "]";
+}
+
+static Error wrongShape(StringRef role, size_t index, const Plan::Tensor &type,
+                        ArrayRef<int64_t> shape) {
+  Shape expected;
+  for (const Size &size : type.shape) {
+    bool isConstant = size.allSymbols([](unsigned) { return false; });
+    expected.push_back(isConstant ? size.evaluate({}).value_or(-1) : -1);
+  }
+  return fail("{0} {1} has shape {2}, but the program takes {3}", role, index,
+              describe(shape), describe(expected));
+}
+
+Expected<Symbols> Symbols::bind(const Plan &plan, ArrayRef<Tensor> arguments,
+                                bool weightsOnly) {
+  if (arguments.size() != plan.arguments.size())
+    return fail("{0} takes {1} argument{2}, but was given {3}", plan.name,
+                plan.arguments.size(), plan.arguments.size() == 1 ? "" : "s",
+                arguments.size());
+  Symbols symbols;
+  // For each symbol, the argument and the axis that gave it its value.
+  SmallVector<std::optional<std::pair<size_t, size_t>>, 8> sources;
+  for (auto [index, type, argument] : enumerate(plan.arguments, arguments)) {
+    if (weightsOnly && !type.weight)
+      continue;
+    if (argument.shape.size() != type.shape.size())
+      return wrongShape("argument", index, type, argument.shape);
+    for (auto [axis, size, extent] : enumerate(type.shape, argument.shape)) {
+      if (extent < 0)
+        return fail("argument {0} has a negative dimension", index);
+      std::optional<unsigned> symbol = size.asSymbol();
+      if (!symbol)
+        continue;
+      if (*symbol >= sources.size()) {
+        sources.resize(*symbol + 1);
+        symbols.values.resize(*symbol + 1);
+      }
+      auto &source = sources[*symbol];
+      if (source && symbols.values[*symbol] != extent)
+        return fail("dimension {0} of argument {1} is {2}, but must equal "
+                    "dimension {3} of argument {4}, which is {5}",
+                    axis, index, extent, source->second, source->first,
+                    symbols.values[*symbol]);
+      source = {index, axis};
+      symbols.values[*symbol] = extent;
+    }
+  }
+  for (auto [index, type, argument] : enumerate(plan.arguments, arguments))
+    if (!weightsOnly || type.weight)
+      for (auto [size, extent] : zip(type.shape, argument.shape))
+        if (symbols.evaluate(size) != extent)
+          return wrongShape("argument", index, type, argument.shape);
+  return symbols;
+}
+
+Expected<int64_t> Symbols::count(const Size &size) const {
+  std::optional<int64_t> value = evaluate(size);
+  if (!value || *value < 0)
+    return fail("the plan's size {0} is {1} for these shapes", toJSON(size),
+                value ? "negative" : "too large or undefined");
+  return *value;
+}
+
+Expected<Shape> Symbols::shape(ArrayRef<Size> sizes) const {
+  Shape shape;
+  for (const Size &size : sizes)
+    if (Error error = count(size).moveInto(shape.emplace_back()))
+      return std::move(error);
+  return shape;
+}
+
+static Error checkParts(StringRef role, size_t index, const Plan::Tensor &type,
+                        const Tensor &tensor, const Symbols &symbols,
+                        const Device &device) {
+  if (tensor.parts.size() != type.parts.size())
+    return fail("{0} {1} has {2} parts, but needs {3}", role, index,
+                tensor.parts.size(), type.parts.size());
+  for (auto [part, span] : zip(type.parts, tensor.parts)) {
+    Expected<Shape> shape = symbols.shape(part.shape);
+    if (!shape)
+      return shape.takeError();
+    uint64_t bytes = part.elementBytes();
+    for (int64_t size : *shape)
+      bytes = SaturatingMultiply<uint64_t>(bytes, size);
+    if (span.bytes != bytes)
+      return fail("{0} {1} has {2} bytes of {3}, but needs {4}", role, index,
+                  span.bytes, part.name, bytes);
+    if (bytes != 0 && !span.data)
+      return fail("{0} {1} has a null pointer for its {2}", role, index,
+                  part.name);
+    // A GPU's scalar loads drop the low bits of an address without a fault.
+    if (bytes != 0 && !device.usesHostMemory() &&
+        reinterpret_cast<uintptr_t>(span.data) % 4 != 0)
+      return fail("{0} {1} has its {2} at an address that is no multiple of 4",
+                  role, index, part.name);
+  }
+  return Error::success();
+}
+
+Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
+                                    ArrayRef<Tensor> arguments,
+                                    bool weightsOnly, const Device &device) {
+  for (auto [index, type, argument] : enumerate(plan.arguments, arguments))
+    if (!weightsOnly || type.weight)
+      if (Error error =
+              checkParts("argument", index, type, argument, symbols, device))
+        return error;
+  return Error::success();
+}
+
+static Error checkOverlaps(ArrayRef<Tensor> arguments,
+                           ArrayRef<Tensor> results) {
+  struct Extent {
+    uintptr_t begin = 0, end = 0;
+    bool isResult = false;
+    size_t index = 0;
+  };
+  SmallVector<Extent, 16> extents;
+  for (bool isResult : {false, true})
+    for (auto [index, tensor] : enumerate(isResult ? results : arguments))
+      for (Span span : tensor.parts)
+        if (auto begin = reinterpret_cast<uintptr_t>(span.data); span.bytes)
+          extents.push_back({begin, begin + span.bytes, isResult, index});
+  sort(extents, [](auto &a, auto &b) { return a.begin < b.begin; });
+
+  // Until an overlap is found, a result that is still open reaches furthest.
+  Extent furthest;
+  for (const Extent &extent : extents) {
+    if (extent.begin < furthest.end && (extent.isResult || furthest.isResult)) {
+      const Extent &result = extent.isResult ? extent : furthest;
+      const Extent &other = extent.isResult ? furthest : extent;
+      return fail("result {0} overlaps {1} {2} in memory", result.index,
+                  other.isResult ? "result" : "argument", other.index);
+    }
+    if (extent.end > furthest.end)
+      furthest = extent;
+  }
+  return Error::success();
+}
+
+Error rocq::runtime::checkResults(const Plan &plan, const Symbols &symbols,
+                                  ArrayRef<Tensor> arguments,
+                                  ArrayRef<Tensor> results,
+                                  const Device &device) {
+  if (results.size() != plan.results.size())
+    return fail("{0} has {1} result{2}, but was given room for {3}", plan.name,
+                plan.results.size(), plan.results.size() == 1 ? "" : "s",
+                results.size());
+  for (auto [index, type, result] : enumerate(plan.results, results)) {
+    Expected<Shape> shape = symbols.shape(type.shape);
+    if (!shape)
+      return shape.takeError();
+    if (result.shape != *shape)
+      return fail("result {0} has shape {1}, but the program gives {2}", index,
+                  describe(result.shape), describe(*shape));
+    if (Error error =
+            checkParts("result", index, type, result, symbols, device))
+      return error;
+  }
+  return checkOverlaps(arguments, results);
+}

@@ -1,0 +1,266 @@
+//===- Runtime.cpp - Plans, devices and loaded programs -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Memory crosses as addresses. rocq/program.py keeps alive what they point to.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bindings.h"
+#include "rocq/Runtime/EmulatorDevice.h"
+#include "rocq/Runtime/Program.h"
+
+#include "llvm/Support/xxhash.h"
+
+#include <pybind11/stl.h>
+
+namespace py = pybind11;
+using namespace rocq;
+using namespace rocq::python;
+using namespace rocq::runtime;
+
+namespace {
+
+using Dims = std::vector<int64_t>;
+/// An address and a number of bytes.
+using Extent = std::pair<uintptr_t, uint64_t>;
+using Operands = std::vector<std::pair<Dims, std::vector<Extent>>>;
+
+struct Code {
+  CodeObject object;
+  Plan plan;
+};
+
+struct Allocation {
+  Handle handle;
+  uint64_t bytes;
+};
+
+} // namespace
+
+static void *toPointer(uintptr_t address) {
+  return reinterpret_cast<void *>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+static Span toSpan(Extent extent) {
+  return {toPointer(extent.first), extent.second};
+}
+
+static std::vector<Tensor> toTensors(const Operands &operands) {
+  std::vector<Tensor> tensors;
+  for (const auto &[shape, parts] : operands) {
+    tensors.push_back({Shape(llvm::ArrayRef(shape))});
+    llvm::append_range(tensors.back().parts, llvm::map_range(parts, toSpan));
+  }
+  return tensors;
+}
+
+static void throwFailure(llvm::Error error) {
+  if (!error)
+    return;
+  py::object type = py::reinterpret_borrow<py::object>(PyExc_RuntimeError);
+  if (error.isA<emulator::Finding>())
+    type = py::module_::import("rocq.emulator").attr("Finding");
+  std::string message;
+  llvm::handleAllErrors(std::move(error), [&](const llvm::ErrorInfoBase &info) {
+    if (info.convertToErrorCode() == std::errc::invalid_argument)
+      type = py::reinterpret_borrow<py::object>(PyExc_ValueError);
+    if (message.empty())
+      message = info.message();
+  });
+  // A callback may have left the real cause, such as KeyboardInterrupt.
+  if (!PyErr_Occurred())
+    PyErr_SetString(type.ptr(), message.c_str());
+  throw py::error_already_set();
+}
+
+/// Calls `function` without the GIL, and throws its failure.
+template <typename Function>
+static auto released(Function function) {
+  auto result = [&] {
+    py::gil_scoped_release release;
+    return function();
+  }();
+  if constexpr (std::is_same_v<decltype(result), llvm::Error>) {
+    throwFailure(std::move(result));
+  } else {
+    throwFailure(result.takeError());
+    return std::move(*result);
+  }
+}
+
+/// For each tensor, its shape and those of its parts.
+static std::vector<std::pair<Dims, std::vector<Dims>>>
+inferResults(const Code &code, const std::vector<Dims> &shapes) {
+  std::vector<Tensor> arguments;
+  arguments.reserve(shapes.size());
+  for (const Dims &shape : shapes)
+    arguments.push_back({Shape(llvm::ArrayRef(shape))});
+  Symbols symbols = unwrap(Symbols::bind(code.plan, arguments));
+  auto evaluate = [&](llvm::ArrayRef<Size> sizes) {
+    return llvm::ArrayRef(unwrap(symbols.shape(sizes))).vec();
+  };
+  std::vector<std::pair<Dims, std::vector<Dims>>> results;
+  for (const Plan::Tensor &result : code.plan.results) {
+    results.push_back({evaluate(result.shape), {}});
+    for (const Plan::Part &part : result.parts)
+      results.back().second.push_back(evaluate(part.shape));
+  }
+  return results;
+}
+
+static void configure(EmulatorDevice &device, bool checks,
+                      std::optional<uint64_t> seed,
+                      std::optional<uint64_t> stepLimit,
+                      const std::optional<py::function> &choose,
+                      const std::optional<py::list> &log) {
+  EmulatorDevice::Options options{.seed = seed, .poison = !choose};
+  options.emulator.checks = checks;
+  options.emulator.countDistinct = log.has_value();
+  options.emulator.seed = seed.value_or(0);
+  options.emulator.stepLimit = stepLimit.value_or(options.emulator.stepLimit);
+  options.emulator.progress = [](uint64_t, uint64_t) {
+    py::gil_scoped_acquire acquire;
+    return PyErr_CheckSignals() == 0;
+  };
+  using Workgroups = std::optional<std::vector<Dim3>>;
+  if (choose)
+    options.chooseWorkgroups =
+        [choose = *choose](llvm::StringRef kernel,
+                           Dim3 grid) -> llvm::Expected<Workgroups> {
+      py::gil_scoped_acquire acquire;
+      try {
+        return choose(kernel.str(), py::tuple(py::cast(grid)))
+            .cast<Workgroups>();
+      } catch (py::error_already_set &error) {
+        error.restore();
+      } catch (const py::cast_error &) {
+        PyErr_SetString(PyExc_TypeError, "a workgroup is a tuple (x, y, z)");
+      }
+      return llvm::createStringError("cannot choose workgroups");
+    };
+  if (log)
+    options.observe = [log = *log](const emulator::Launch &launch,
+                                   emulator::Counters counters) mutable {
+      py::gil_scoped_acquire acquire;
+      log.append(py::make_tuple(launch.kernel, py::tuple(py::cast(launch.grid)),
+                                std::move(counters)));
+    };
+  device.configure(std::move(options));
+}
+
+static void bindDevice(py::module_ &module) {
+  py::class_<Allocation>(module, "Allocation", py::buffer_protocol())
+      .def_property_readonly(
+          "extent",
+          [](const Allocation &self) {
+            return Extent(reinterpret_cast<uintptr_t>(self.handle.get()),
+                          self.bytes);
+          })
+      .def_buffer([](const Allocation &self) {
+        return py::buffer_info(static_cast<uint8_t *>(self.handle.get()),
+                               static_cast<py::ssize_t>(self.bytes));
+      });
+  module.def("allocate_lazily", [](uint64_t bytes) {
+    return Allocation{released([&] { return allocateLazily(bytes); }), bytes};
+  });
+  module.def("digest", [](Extent extent) {
+    py::gil_scoped_release release;
+    return llvm::xxh3_64bits(
+        {static_cast<const uint8_t *>(toPointer(extent.first)), extent.second});
+  });
+
+  py::class_<Device, std::shared_ptr<Device>>(module, "Device")
+      .def_property_readonly("name", &Device::name)
+      .def_property_readonly("chip", &Device::chip)
+      .def_property_readonly("uses_host_memory", &Device::usesHostMemory)
+      .def("allocate",
+           [](Device &self, uint64_t bytes) {
+             return Allocation{released([&] { return self.allocate(bytes); }),
+                               bytes};
+           })
+      .def("upload",
+           [](Device &self, uintptr_t to, Extent from, uintptr_t stream) {
+             released([&] {
+               return self.upload(toSpan({to, from.second}),
+                                  toPointer(from.first), toPointer(stream));
+             });
+           })
+      .def("download",
+           [](Device &self, Extent to, uintptr_t from, uintptr_t stream) {
+             released([&] {
+               return self.download(toPointer(to.first),
+                                    toSpan({from, to.second}),
+                                    toPointer(stream));
+             });
+           })
+      .def("synchronize", [](Device &self, uintptr_t stream) {
+        released([&] { return self.synchronize(toPointer(stream)); });
+      });
+  py::class_<EmulatorDevice, Device, std::shared_ptr<EmulatorDevice>>(
+      module, "EmulatorDevice")
+      .def("configure", configure, py::kw_only(), py::arg("checks") = true,
+           py::arg("seed") = py::none(), py::arg("step_limit") = py::none(),
+           py::arg("choose") = py::none(), py::arg("log") = py::none());
+  module.def("open_device",
+             [](const std::string &name, const std::string &chip) {
+               return released([&] { return openDevice(name, chip); });
+             });
+}
+
+void rocq::python::bindRuntime(py::module_ module) {
+  bindDevice(module);
+  bindDlpack(module);
+
+  py::class_<Code>(module, "Code")
+      .def(py::init([](const py::bytes &hsaco) {
+        CodeObject object = unwrap(CodeObject::read(std::string_view(hsaco)));
+        return Code{object, unwrap(Plan::read(object))};
+      }))
+      .def_property_readonly(
+          "chip", [](const Code &self) { return self.object.chip().str(); })
+      .def("plan", [](const Code &self) { return self.plan.str(); })
+      .def("chrome_trace",
+           [](const Code &self) { return self.plan.chromeTrace(); })
+      .def("graphviz", [](const Code &self) { return self.plan.graphviz(); })
+      .def("infer_results", inferResults);
+
+  py::class_<Weights> weights(module, "Weights");
+  py::class_<Program>(module, "Program")
+      .def(
+          py::init([](const std::shared_ptr<Device> &device, const Code &code) {
+            return released([&] { return Program::load(device, code.object); });
+          }))
+      .def("prepare",
+           [](Program &self, const Operands &arguments, uintptr_t stream) {
+             return released([&] {
+               return self.prepare(toTensors(arguments), toPointer(stream));
+             });
+           })
+      .def("run",
+           [](Program &self, const Operands &arguments, const Operands &results,
+              const Weights *weights, uintptr_t stream) {
+             released([&] {
+               return self.run(toTensors(arguments), toTensors(results),
+                               weights, toPointer(stream));
+             });
+           })
+      .def("wait",
+           [](Program &self, uintptr_t stream) {
+             released([&] { return self.wait(toPointer(stream)); });
+           })
+      .def("time",
+           [](Program &self, const Operands &arguments, const Operands &results,
+              const Weights *weights, unsigned repeats) {
+             return released([&] {
+               return self.device().time(
+                   [&](Stream stream) {
+                     return self.run(toTensors(arguments), toTensors(results),
+                                     weights, stream);
+                   },
+                   repeats);
+             });
+           });
+}
