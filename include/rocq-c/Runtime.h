@@ -20,6 +20,7 @@ extern "C" {
 
 /// A function that can fail returns one of these, and null on success.
 typedef struct RocqError RocqError;
+typedef struct RocqGroup RocqGroup;
 typedef struct RocqProgram RocqProgram;
 typedef struct RocqWeights RocqWeights;
 
@@ -67,6 +68,22 @@ RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
                           size_t resultCount, const RocqWeights *weights,
                           void *stream);
 RocqError *rocqProgramWait(RocqProgram *program, void *stream);
+
+/// Sends `bytes` bytes to every rank, and puts those of all ranks in `all`, in
+/// order of rank, as MPI_Allgather does. Returns 0 on success.
+typedef int (*RocqExchange)(const void *own, size_t bytes, void *all,
+                            void *context);
+
+/// Joins the other ranks, each a process of this machine. A kernel
+/// waits `timeoutSeconds` for another rank.
+RocqError *rocqGroupJoin(const char *device, unsigned rank, unsigned ranks,
+                         double timeoutSeconds, RocqExchange exchange,
+                         void *context, RocqGroup **group);
+void rocqGroupDestroy(RocqGroup *group);
+
+/// Loads a program with collectives as the group's rank, on its device.
+RocqError *rocqProgramLoadInGroup(const void *hsaco, size_t bytes,
+                                  RocqGroup *group, RocqProgram **program);
 
 #ifdef __cplusplus
 }

@@ -15,6 +15,10 @@ struct RocqError {
   std::string message;
 };
 
+struct RocqGroup {
+  std::shared_ptr<Group> group;
+};
+
 struct RocqProgram {
   std::unique_ptr<Program> program;
   std::string device, plan;
@@ -48,6 +52,16 @@ static bool convert(const RocqTensor *tensors, size_t count,
   return true;
 }
 
+static RocqError *adopt(Expected<std::unique_ptr<Program>> loaded,
+                        RocqProgram **program) {
+  if (!loaded)
+    return toC(loaded.takeError());
+  std::string device = (*loaded)->device().name();
+  std::string plan = (*loaded)->plan().str();
+  *program = new RocqProgram{std::move(*loaded), device, plan};
+  return nullptr;
+}
+
 const char *rocqErrorMessage(const RocqError *error) {
   return error ? error->message.c_str() : "";
 }
@@ -66,12 +80,19 @@ RocqError *rocqProgramLoad(const void *hsaco, size_t bytes, const char *device,
   Expected<std::shared_ptr<Device>> opened = openDevice(device, object->chip());
   if (!opened)
     return toC(opened.takeError());
-  Expected<std::unique_ptr<Program>> loaded = Program::load(*opened, *object);
-  if (!loaded)
-    return toC(loaded.takeError());
-  std::string plan = (*loaded)->plan().str();
-  *program = new RocqProgram{std::move(*loaded), (*opened)->name(), plan};
-  return nullptr;
+  return adopt(Program::load(*opened, *object), program);
+}
+
+RocqError *rocqProgramLoadInGroup(const void *hsaco, size_t bytes,
+                                  RocqGroup *group, RocqProgram **program) {
+  if (!hsaco || !group || !program)
+    return refuseNull(__func__);
+  *program = nullptr;
+  Expected<CodeObject> object =
+      CodeObject::read({static_cast<const char *>(hsaco), bytes});
+  if (!object)
+    return toC(object.takeError());
+  return adopt(Program::load(group->group, *object), program);
 }
 
 void rocqProgramDestroy(RocqProgram *program) { delete program; }
@@ -115,3 +136,31 @@ RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
 RocqError *rocqProgramWait(RocqProgram *program, void *stream) {
   return program ? toC(program->program->wait(stream)) : refuseNull(__func__);
 }
+
+RocqError *rocqGroupJoin(const char *device, unsigned rank, unsigned ranks,
+                         double timeoutSeconds, RocqExchange exchange,
+                         void *context, RocqGroup **group) {
+  if (!device || !exchange || !group)
+    return refuseNull(__func__);
+  *group = nullptr;
+  Expected<std::shared_ptr<Device>> opened = openDevice(device, "");
+  if (!opened)
+    return toC(opened.takeError());
+  auto gather = [&](StringRef own) -> Expected<std::vector<std::string>> {
+    std::string all(own.size() * ranks, '\0');
+    if (int status = exchange(own.data(), own.size(), all.data(), context))
+      return createStringError("the exchange failed with status %d", status);
+    std::vector<std::string> messages;
+    for (size_t start = 0; start < all.size(); start += own.size())
+      messages.push_back(all.substr(start, own.size()));
+    return messages;
+  };
+  Expected<std::shared_ptr<Group>> joined =
+      Group::join(*opened, rank, ranks, timeoutSeconds, gather);
+  if (!joined)
+    return toC(joined.takeError());
+  *group = new RocqGroup{*joined};
+  return nullptr;
+}
+
+void rocqGroupDestroy(RocqGroup *group) { delete group; }

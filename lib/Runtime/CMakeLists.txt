@@ -1,7 +1,9 @@
 rocq_add_library(RocqRuntime
   Device.cpp
   EmulatorDevice.cpp
+  Group.cpp
   HipDevice.cpp
+  HostMemory.cpp
   Program.cpp
   Signature.cpp
   LINK RocqCodeObject RocqEmulator ${CMAKE_DL_LIBS})

@@ -5,12 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "rocq/Runtime/EmulatorDevice.h"
+#include "Runtime/HostMemory.h"
 
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/Endian.h"
 
-#include <cstring>
-#include <sys/mman.h>
+#include <map>
 
 using namespace llvm;
 using namespace rocq;
@@ -33,14 +35,81 @@ using Recording = std::shared_ptr<bool>;
 
 } // namespace
 
-Expected<Handle> rocq::runtime::allocateLazily(uint64_t bytes) {
-  size_t length = std::max<uint64_t>(bytes, 1);
-  void *data = mmap(nullptr, length, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (data == MAP_FAILED)
-    return createStringError("out of memory: cannot allocate " + Twine(bytes) +
-                             " bytes on the host");
-  return Handle(data, [length](void *data) { munmap(data, length); });
+/// A launch whose pointers have no device addresses yet.
+class EmulatorDevice::Call {
+public:
+  explicit Call(const KernelLaunch &source);
+
+  /// Maps each span once, however many of the calls take it, and gives the
+  /// calls their addresses.
+  static Expected<emulator::Memory> bind(ArrayRef<Call *> calls);
+
+  const emulator::Launch &launch() const { return packed; }
+
+private:
+  struct Pointer {
+    std::pair<void *, std::string> region;
+    uint64_t bytes;
+    bool written;
+    size_t offset;
+  };
+
+  emulator::Launch packed;
+  std::vector<Pointer> pointers;
+};
+
+static const LoadedKernel &kernelOf(const KernelLaunch &launch) {
+  return *static_cast<const LoadedKernel *>(launch.kernel);
+}
+
+EmulatorDevice::Call::Call(const KernelLaunch &source)
+    : packed{kernelOf(source).module, kernelOf(source).info->name, source.grid,
+             source.block} {
+  auto isExplicit = [](const KernelArgument &a) { return !a.isHidden(); };
+  for (auto [i, argument] : enumerate(
+           make_filter_range(kernelOf(source).info->arguments, isExplicit))) {
+    packed.arguments.resize(std::max<size_t>(packed.arguments.size(),
+                                             argument.offset + argument.size));
+    if (i >= source.pointers.size()) {
+      support::endian::write32le(&packed.arguments[argument.offset],
+                                 source.scalars[i - source.pointers.size()]);
+      continue;
+    }
+    const KernelLaunch::Pointer &pointer = source.pointers[i];
+    pointers.push_back({{pointer.span.data, pointer.name.str()},
+                        pointer.span.bytes,
+                        pointer.written,
+                        argument.offset});
+  }
+}
+
+Expected<emulator::Memory> EmulatorDevice::Call::bind(ArrayRef<Call *> calls) {
+  struct Region {
+    uint64_t bytes = 0, address = 0;
+    bool written = false;
+  };
+  std::map<std::pair<void *, std::string>, Region> regions;
+  for (Call *call : calls) {
+    for (const Pointer &pointer : call->pointers) {
+      Region &region = regions[pointer.region];
+      region.bytes = std::max(region.bytes, pointer.bytes);
+      region.written |= pointer.written;
+    }
+  }
+  emulator::Memory memory;
+  for (Call *call : calls) {
+    for (const Pointer &pointer : call->pointers) {
+      const auto &[data, name] = pointer.region;
+      Region &region = regions[pointer.region];
+      if (!region.address)
+        if (Error error = memory.map(name, data, region.bytes, region.written)
+                              .moveInto(region.address))
+          return std::move(error);
+      support::endian::write64le(&call->packed.arguments[pointer.offset],
+                                 region.address);
+    }
+  }
+  return memory;
 }
 
 std::shared_ptr<EmulatorDevice> EmulatorDevice::create() {
@@ -89,6 +158,25 @@ Expected<Handle> EmulatorDevice::createEvent() {
   return std::make_shared<Recording>();
 }
 
+Expected<Handle> EmulatorDevice::allocateShared(uint64_t bytes) {
+  return allocateSharedOnHost(bytes);
+}
+
+Expected<SharedName> EmulatorDevice::nameShared(const Handle &memory) {
+  return nameSharedOnHost(memory);
+}
+
+Expected<Handle> EmulatorDevice::openShared(const SharedName &name) {
+  waitsForOtherProcesses = true;
+  return openSharedOnHost(name);
+}
+
+Error EmulatorDevice::reach(const Device &peer) {
+  if (!peer.usesHostMemory())
+    return createStringError("the emulator cannot reach " + peer.name());
+  return Error::success();
+}
+
 Error EmulatorDevice::upload(Span to, const void *from, Stream stream) {
   if (Error error = synchronize(stream))
     return error;
@@ -101,118 +189,42 @@ Error EmulatorDevice::download(void *to, Span from, Stream stream) {
   return upload({to, from.bytes}, from.data, stream);
 }
 
-static Error fillWith(Span span, uint8_t value) {
-  std::fill_n(static_cast<uint8_t *>(span.data), span.bytes, value);
-  return Error::success();
+static std::function<void()> filling(Span span, uint8_t value) {
+  return [=] {
+    std::fill_n(static_cast<uint8_t *>(span.data), span.bytes, value);
+  };
 }
 
 Error EmulatorDevice::zero(Span span, Stream stream) {
-  enqueue(stream, [span] { return fillWith(span, 0); });
+  enqueue(stream, {.run = filling(span, 0)});
   return Error::success();
 }
 
 void EmulatorDevice::discard(Span span, Stream stream) {
   if (options.poison)
-    enqueue(stream, [span] { return fillWith(span, 0xFF); });
-}
-
-/// Maps each span once, however often the kernel takes it, and returns the
-/// address of each pointer.
-static Expected<SmallVector<uint64_t>>
-mapPointers(ArrayRef<KernelLaunch::Pointer> pointers,
-            emulator::Memory &memory) {
-  SmallVector<uint64_t> addresses;
-  for (const KernelLaunch::Pointer &pointer : pointers) {
-    auto isSame = [&](const KernelLaunch::Pointer &other) {
-      return other.span.data == pointer.span.data && other.name == pointer.name;
-    };
-    size_t first = find_if(pointers, isSame) - pointers.begin();
-    if (first < addresses.size()) {
-      addresses.push_back(addresses[first]);
-      continue;
-    }
-    uint64_t bytes = 0;
-    bool written = false;
-    for (const auto &same : make_filter_range(pointers, isSame)) {
-      bytes = std::max(bytes, same.span.bytes);
-      written |= same.written;
-    }
-    if (Error error =
-            memory.map(pointer.name.str(), pointer.span.data, bytes, written)
-                .moveInto(addresses.emplace_back()))
-      return std::move(error);
-  }
-  return addresses;
+    enqueue(stream, {.run = filling(span, 0xFF)});
 }
 
 Error EmulatorDevice::launch(const KernelLaunch &launch, Stream stream) {
-  const auto &kernel = *static_cast<const LoadedKernel *>(launch.kernel);
-  emulator::Memory memory;
-  SmallVector<uint64_t> values;
-  if (Error error = mapPointers(launch.pointers, memory).moveInto(values))
-    return error;
-  for (int32_t scalar : launch.scalars)
-    values.push_back(static_cast<uint32_t>(scalar));
-
-  emulator::Launch packed{kernel.module, kernel.info->name, launch.grid,
-                          launch.block};
-  auto isExplicit = [](const KernelArgument &a) { return !a.isHidden(); };
-  for (auto [argument, value] :
-       zip(make_filter_range(kernel.info->arguments, isExplicit), values)) {
-    size_t size = std::min<size_t>(argument.size, sizeof(value));
-    packed.arguments.resize(
-        std::max(packed.arguments.size(), argument.offset + size));
-    support::ulittle64_t bytes(value);
-    std::memcpy(&packed.arguments[argument.offset], &bytes, size);
-  }
-  enqueue(stream,
-          [this, packed = std::move(packed), memory = std::move(memory)] {
-            return execute(packed, memory);
-          });
-  return Error::success();
-}
-
-Error EmulatorDevice::execute(const emulator::Launch &launch,
-                              const emulator::Memory &memory) {
-  emulator::Options chosen = options.emulator;
-  if (options.chooseWorkgroups) {
-    std::optional<std::vector<Dim3>> workgroups;
-    if (Error error = options.chooseWorkgroups(launch.kernel, launch.grid)
-                          .moveInto(workgroups))
-      return error;
-    if (workgroups && workgroups->empty())
-      return Error::success();
-    chosen.workgroups = workgroups.value_or(std::vector<Dim3>());
-  }
-  Expected<emulator::Counters> counters =
-      emulator::launch(launch, memory, chosen);
-  if (!counters)
-    return counters.takeError();
-  if (options.observe)
-    options.observe(launch, std::move(*counters));
+  enqueue(stream, {.call = std::make_shared<Call>(launch)});
   return Error::success();
 }
 
 Error EmulatorDevice::record(Event event, Stream stream) {
   Recording reached = std::make_shared<bool>(false);
   *static_cast<Recording *>(event) = reached;
-  enqueue(stream, [reached] {
-    *reached = true;
-    return Error::success();
-  });
+  enqueue(stream, {.run = [reached] { *reached = true; }});
   return Error::success();
 }
 
 Error EmulatorDevice::await(Event event, Stream stream) {
-  enqueue(
-      stream, [] { return Error::success(); },
-      *static_cast<Recording *>(event));
+  enqueue(stream, {.awaited = *static_cast<Recording *>(event)});
   return Error::success();
 }
 
-void EmulatorDevice::enqueue(Stream stream, std::function<Error()> run,
-                             std::shared_ptr<bool> awaited) {
-  queues[stream].push_back({std::move(run), std::move(awaited), issued++});
+void EmulatorDevice::enqueue(Stream stream, Task task) {
+  task.issued = issued++;
+  queues[stream].push_back(std::move(task));
 }
 
 EmulatorDevice::Queue &EmulatorDevice::chooseQueue() {
@@ -234,14 +246,50 @@ EmulatorDevice::Queue &EmulatorDevice::chooseQueue() {
   return queues[lastChosen];
 }
 
+EmulatorDevice::Task EmulatorDevice::takeTask() {
+  Queue &queue = chooseQueue();
+  Task task = std::move(queue.front());
+  queue.pop_front();
+  if (queue.empty())
+    queues.remove_if([](const auto &entry) { return entry.second.empty(); });
+  return task;
+}
+
+Expected<bool> EmulatorDevice::choose(const emulator::Launch &launch,
+                                      emulator::Options &chosen) const {
+  std::optional<std::vector<Dim3>> workgroups;
+  if (options.chooseWorkgroups)
+    if (Error error = options.chooseWorkgroups(launch.kernel, launch.grid)
+                          .moveInto(workgroups))
+      return std::move(error);
+  chosen.workgroups = workgroups.value_or(std::vector<Dim3>());
+  return !workgroups || !workgroups->empty();
+}
+
+Error EmulatorDevice::execute(Call &call) {
+  emulator::Options chosen = options.emulator;
+  chosen.realTime = waitsForOtherProcesses;
+  Expected<bool> runs = choose(call.launch(), chosen);
+  if (!runs || !*runs)
+    return runs.takeError();
+  Expected<emulator::Memory> memory = Call::bind(&call);
+  if (!memory)
+    return memory.takeError();
+  Expected<emulator::Counters> counters =
+      emulator::launch(call.launch(), *memory, chosen);
+  if (!counters)
+    return counters.takeError();
+  if (options.observe)
+    options.observe(call.launch(), std::move(*counters));
+  return Error::success();
+}
+
 Error EmulatorDevice::synchronize(Stream stream) {
   while (queues.contains(stream)) {
-    Queue &queue = chooseQueue();
-    Task task = std::move(queue.front());
-    queue.pop_front();
-    if (queue.empty())
-      queues.remove_if([](const auto &entry) { return entry.second.empty(); });
-    if (Error error = task.run()) {
+    Task task = takeTask();
+    if (task.run)
+      task.run();
+    if (Error error = task.call ? execute(*task.call) : Error::success()) {
       queues.clear();
       retired.clear();
       return error;
@@ -250,4 +298,48 @@ Error EmulatorDevice::synchronize(Stream stream) {
   if (queues.empty())
     retired.clear();
   return Error::success();
+}
+
+Expected<std::vector<emulator::Counters>> EmulatorDevice::synchronizeTogether(
+    ArrayRef<std::shared_ptr<EmulatorDevice>> devices) {
+  scope_exit release([&] {
+    for (const std::shared_ptr<EmulatorDevice> &device : devices)
+      device->retired.clear();
+  });
+  // Fills run ahead of every launch. That is safe: a program fills only memory
+  // that no earlier call leaves anything in.
+  std::vector<std::pair<size_t, std::shared_ptr<Call>>> queued;
+  for (auto [rank, device] : enumerate(devices)) {
+    while (!device->queues.empty()) {
+      Task task = device->takeTask();
+      if (task.run)
+        task.run();
+      if (task.call)
+        queued.emplace_back(rank, task.call);
+    }
+  }
+  if (queued.empty())
+    return std::vector<emulator::Counters>(devices.size());
+
+  Expected<emulator::Memory> memory = Call::bind(
+      map_to_vector(queued, [](auto &entry) { return entry.second.get(); }));
+  if (!memory)
+    return memory.takeError();
+  emulator::Options chosen = devices.front()->options.emulator;
+  std::optional<std::vector<Dim3>> common;
+  std::vector<std::vector<emulator::Launch>> ranks(devices.size());
+  for (const auto &[rank, call] : queued) {
+    Expected<bool> runs = devices.front()->choose(call->launch(), chosen);
+    if (!runs)
+      return runs.takeError();
+    if (!*runs)
+      continue;
+    if (common && *common != chosen.workgroups)
+      return createStringError("with several ranks, the same workgroups must "
+                               "be chosen of every launch");
+    common = chosen.workgroups;
+    ranks[rank].push_back(call->launch());
+  }
+  chosen.workgroups = common.value_or(std::vector<Dim3>());
+  return emulator::launchRanks(ranks, *memory, chosen);
 }

@@ -22,6 +22,9 @@ using Status = int;
 
 constexpr Status success = 0;
 constexpr Status errorNoDevice = 100;
+constexpr Status errorPeerAccessAlreadyEnabled = 704;
+constexpr unsigned deviceMallocUncached = 3;
+constexpr unsigned ipcMemLazyEnablePeerAccess = 1;
 constexpr unsigned streamNonBlocking = 1;
 constexpr unsigned eventDefault = 0;
 constexpr unsigned eventDisableTiming = 2;
@@ -37,6 +40,10 @@ struct alignas(8) DeviceProperties {
   std::array<char, 56> after;
 };
 
+struct IpcMemHandle {
+  std::array<char, 64> reserved;
+};
+
 } // namespace rocq::hip
 
 /// Calls X(result, name, parameters) for each function.
@@ -49,6 +56,11 @@ struct alignas(8) DeviceProperties {
   X(int, hipSetDevice, (int))                                                  \
   X(int, hipGetDevicePropertiesR0600, (rocq::hip::DeviceProperties *, int))    \
   X(int, hipMalloc, (void **, size_t))                                         \
+  X(int, hipExtMallocWithFlags, (void **, size_t, unsigned))                   \
+  X(int, hipIpcGetMemHandle, (rocq::hip::IpcMemHandle *, void *))              \
+  X(int, hipIpcOpenMemHandle, (void **, rocq::hip::IpcMemHandle, unsigned))    \
+  X(int, hipIpcCloseMemHandle, (void *))                                       \
+  X(int, hipDeviceEnablePeerAccess, (int, unsigned))                           \
   X(int, hipFree, (void *))                                                    \
   X(int, hipMemcpyWithStream, (void *, const void *, size_t, int, void *))     \
   X(int, hipMemsetAsync, (void *, int, size_t, void *))                        \

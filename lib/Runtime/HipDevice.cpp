@@ -27,6 +27,8 @@ template <typename Signature>
 struct Function {
   const char *name;
   Signature *address = nullptr;
+  /// A status that is no failure to the caller.
+  hip::Status harmless = hip::success;
 };
 
 /// The library is never unloaded: HIP's threads outlive its last user.
@@ -41,16 +43,13 @@ struct Library {
   template <typename... Parameters, typename... Arguments>
   Error call(Function<hip::Status(Parameters...)> function,
              Arguments... arguments) const {
-    return describe(function.name, function.address(arguments...));
-  }
-
-  Error describe(const char *function, hip::Status status) const {
-    if (status == hip::success)
+    hip::Status status = function.address(arguments...);
+    // HIP would hand the status to the next library that asks, as PyTorch does.
+    if (status != hip::success)
+      hipGetLastError.address();
+    if (status == hip::success || status == function.harmless)
       return Error::success();
-    // HIP would hand the failure to the next library that asks, as PyTorch
-    // does.
-    hipGetLastError.address();
-    return createStringError("%s failed: %s (%s)", function,
+    return createStringError("%s failed: %s (%s)", function.name,
                              hipGetErrorString.address(status),
                              hipGetErrorName.address(status));
   }
@@ -106,11 +105,11 @@ Expected<Library> Library::load() {
 
 static Expected<int> countDevices(const Library &hip) {
   int count = 0;
-  hip::Status status = hip.hipGetDeviceCount.address(&count);
-  Error error = hip.describe(hip.hipGetDeviceCount.name, status);
-  if (error && status != hip::errorNoDevice)
+  auto getCount = hip.hipGetDeviceCount;
+  getCount.harmless = hip::errorNoDevice;
+  if (Error error = hip.call(getCount, &count))
     return std::move(error);
-  return errorToBool(std::move(error)) ? 0 : count;
+  return count;
 }
 
 //===----------------------------------------------------------------------===//
@@ -154,12 +153,44 @@ public:
   }
 
   Expected<Handle> allocate(uint64_t bytes) override {
-    Expected<Handle> memory = create(hip.hipFree, hip.hipMalloc, bytes);
+    return explain(create(hip.hipFree, hip.hipMalloc, bytes), bytes);
+  }
+
+  Expected<Handle> allocateShared(uint64_t bytes) override {
+    Expected<Handle> memory =
+        explain(create(hip.hipFree, hip.hipExtMallocWithFlags, bytes,
+                       hip::deviceMallocUncached),
+                bytes);
     if (!memory)
-      return createStringError("cannot allocate " + Twine(bytes) +
-                               " bytes on " + name() + ": " +
-                               toString(memory.takeError()));
+      return memory;
+    if (Error error = zero({memory->get(), bytes}, nullptr))
+      return std::move(error);
+    if (Error error = synchronize(nullptr))
+      return std::move(error);
     return memory;
+  }
+
+  Expected<SharedName> nameShared(const Handle &memory) override {
+    hip::IpcMemHandle handle{};
+    if (Error error = call(hip.hipIpcGetMemHandle, &handle, memory.get()))
+      return std::move(error);
+    return handle.reserved;
+  }
+
+  Expected<Handle> openShared(const SharedName &name) override {
+    return create(hip.hipIpcCloseMemHandle, hip.hipIpcOpenMemHandle,
+                  hip::IpcMemHandle{name}, hip::ipcMemLazyEnablePeerAccess);
+  }
+
+  Error reach(const Device &peer) override {
+    if (peer.usesHostMemory())
+      return createStringError(name() + " cannot reach the emulator");
+    int other = static_cast<const HipDevice &>(peer).ordinal;
+    if (other == ordinal)
+      return Error::success();
+    auto enable = hip.hipDeviceEnablePeerAccess;
+    enable.harmless = hip::errorPeerAccessAlreadyEnabled;
+    return call(enable, other, /*flags=*/0U);
   }
 
   Expected<Handle> createStream() override {
@@ -241,6 +272,14 @@ private:
       return error;
     scope_exit restore([&] { hip.hipSetDevice.address(current); });
     return hip.call(function, arguments...);
+  }
+
+  Expected<Handle> explain(Expected<Handle> memory, uint64_t bytes) const {
+    if (!memory)
+      return createStringError("cannot allocate " + Twine(bytes) +
+                               " bytes on " + name() + ": " +
+                               toString(memory.takeError()));
+    return memory;
   }
 
   Handle own(void *object, Function<hip::Status(void *)> destroy) {

@@ -18,22 +18,47 @@ using Kind = Plan::Buffer::Kind;
 
 Expected<std::unique_ptr<Program>> Program::load(std::shared_ptr<Device> device,
                                                  const CodeObject &object) {
-  Expected<Plan> plan = Plan::read(object);
-  if (!plan)
-    return plan.takeError();
-  if (std::string chip = device->chip(); !chip.empty() && chip != object.chip())
-    return fail("{0} was compiled for {1}, but {2} is a {3}", plan->name,
-                object.chip(), device->name(), chip);
-
-  std::unique_ptr<Program> program(
-      new Program(std::move(device), std::move(*plan)));
-  if (Error error = program->loadCode(object))
-    return std::move(error);
-  if (Error error = program->loadConstants())
-    return std::move(error);
-  if (Error error = program->createStreams())
+  std::unique_ptr<Program> program(new Program(std::move(device), nullptr));
+  if (Error error = program->initialize(object))
     return std::move(error);
   return program;
+}
+
+Expected<std::unique_ptr<Program>>
+Program::load(const std::shared_ptr<Group> &group, const CodeObject &object) {
+  std::unique_ptr<Program> program(new Program(group->device(), group));
+  if (Error error = program->initialize(object))
+    return std::move(error);
+  return program;
+}
+
+Error Program::initialize(const CodeObject &object) {
+  if (Error error = Plan::read(object).moveInto(launchPlan))
+    return error;
+  if (std::string chip = owner->chip(); !chip.empty() && chip != object.chip())
+    return fail("{0} was compiled for {1}, but {2} is a {3}", launchPlan.name,
+                object.chip(), owner->name(), chip);
+  if (Error error = checkGroup())
+    return error;
+  if (Error error = loadCode(object))
+    return error;
+  if (Error error = loadConstants())
+    return error;
+  return createStreams();
+}
+
+Error Program::checkGroup() const {
+  unsigned ranks = launchPlan.ranks();
+  if (!group && ranks > 1)
+    return fail("{0} runs on {1} ranks, so it must be loaded in a group",
+                launchPlan.name, ranks);
+  if (group && group->ranks() != ranks)
+    return fail("{0} was compiled for {1} rank{2}, but the group has {3}",
+                launchPlan.name, ranks, ranks == 1 ? "" : "s", group->ranks());
+  if (group && group->isBroken())
+    return createStringError("an earlier call failed and left the ranks out "
+                             "of step; make a new group");
+  return Error::success();
 }
 
 Error Program::loadCode(const CodeObject &object) {
@@ -54,6 +79,11 @@ Error Program::loadConstants() {
   addresses.resize(launchPlan.buffers.size());
   for (auto [i, buffer, memory] : enumerate(launchPlan.buffers, memories)) {
     names.push_back(launchPlan.nameOf(i));
+    if (buffer.kind == Kind::Peer)
+      names.back() =
+          formatv("peer memory of rank {0}", group->rankAt(buffer.index));
+    else if (group)
+      names.back() += formatv(" of rank {0}", group->rank());
     if (buffer.data.empty())
       continue;
     if (Error error =
@@ -246,6 +276,8 @@ void Program::locateBuffers(ArrayRef<Tensor> arguments,
                      buffer.part < tensors[buffer.index].parts.size();
       address =
           isGiven ? tensors[buffer.index].parts[buffer.part].data : nullptr;
+    } else if (buffer.kind == Kind::Peer) {
+      address = group->memoryOf(group->rankAt(buffer.index));
     } else {
       address = buffer.kind == Kind::Prepared ? weights->buffers[i].get()
                                               : memories[i].handle.get();
@@ -352,6 +384,8 @@ Error Program::issueLaunches(Stream stream) {
 
 Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
                    const Weights *weights, Stream stream) {
+  if (Error error = checkGroup())
+    return error;
   Expected<Symbols> bound = Symbols::bind(launchPlan, arguments);
   if (!bound)
     return bound.takeError();
@@ -388,6 +422,8 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
 
 Error Program::wait(Stream stream) {
   Error error = owner->synchronize(stream);
+  if (!error && group)
+    error = group->checkStatus(stream);
   if (error)
     distrustWorkspace();
   return error;
@@ -397,4 +433,6 @@ Error Program::wait(Stream stream) {
 void Program::distrustWorkspace() {
   for (Memory &memory : memories)
     memory.holdsZeros = false;
+  if (group)
+    group->markBroken();
 }

@@ -62,7 +62,7 @@ static void throwFailure(llvm::Error error) {
     return;
   py::object type = py::reinterpret_borrow<py::object>(PyExc_RuntimeError);
   if (error.isA<emulator::Finding>())
-    type = py::module_::import("rocq.emulator").attr("Finding");
+    type = py::module_::import("rocq.emulator").attr("EmulatorError");
   std::string message;
   llvm::handleAllErrors(std::move(error), [&](const llvm::ErrorInfoBase &info) {
     if (info.convertToErrorCode() == std::errc::invalid_argument)
@@ -89,6 +89,21 @@ static auto released(Function function) {
     throwFailure(result.takeError());
     return std::move(*result);
   }
+}
+
+/// Calls Python from `released`, which raises what the call raised.
+template <typename T>
+static llvm::Expected<T> callBack(llvm::function_ref<py::object()> function,
+                                  const char *wrongType) {
+  py::gil_scoped_acquire acquire;
+  try {
+    return function().cast<T>();
+  } catch (py::error_already_set &error) {
+    error.restore();
+  } catch (const py::cast_error &) {
+    PyErr_SetString(PyExc_TypeError, wrongType);
+  }
+  return llvm::createStringError("a Python function failed");
 }
 
 /// For each tensor, its shape and those of its parts.
@@ -125,21 +140,12 @@ static void configure(EmulatorDevice &device, bool checks,
     py::gil_scoped_acquire acquire;
     return PyErr_CheckSignals() == 0;
   };
-  using Workgroups = std::optional<std::vector<Dim3>>;
   if (choose)
-    options.chooseWorkgroups =
-        [choose = *choose](llvm::StringRef kernel,
-                           Dim3 grid) -> llvm::Expected<Workgroups> {
-      py::gil_scoped_acquire acquire;
-      try {
-        return choose(kernel.str(), py::tuple(py::cast(grid)))
-            .cast<Workgroups>();
-      } catch (py::error_already_set &error) {
-        error.restore();
-      } catch (const py::cast_error &) {
-        PyErr_SetString(PyExc_TypeError, "a workgroup is a tuple (x, y, z)");
-      }
-      return llvm::createStringError("cannot choose workgroups");
+    options.chooseWorkgroups = [choose = *choose](llvm::StringRef kernel,
+                                                  Dim3 grid) {
+      return callBack<std::optional<std::vector<Dim3>>>(
+          [&] { return choose(kernel.str(), py::tuple(py::cast(grid))); },
+          "a workgroup is a tuple (x, y, z)");
     };
   if (log)
     options.observe = [log = *log](const emulator::Launch &launch,
@@ -210,8 +216,40 @@ static void bindDevice(py::module_ &module) {
              });
 }
 
+static std::shared_ptr<Group> joinGroup(const std::shared_ptr<Device> &device,
+                                        unsigned rank, unsigned ranks,
+                                        double timeout,
+                                        const py::function &exchange) {
+  using Messages = std::vector<std::string>;
+  auto gather = [&](llvm::StringRef own) {
+    return callBack<Messages>(
+        [&] { return exchange(py::bytes(own.data(), own.size())); },
+        "the exchange must return a list of bytes");
+  };
+  return released(
+      [&] { return Group::join(device, rank, ranks, timeout, gather); });
+}
+
+static void bindGroup(py::module_ &module) {
+  py::class_<Group, std::shared_ptr<Group>>(module, "Group")
+      .def(py::init(&joinGroup))
+      .def_property_readonly("device", &Group::device);
+  module.def(
+      "create_groups",
+      [](const std::vector<std::shared_ptr<Device>> &devices, double timeout) {
+        return released([&] { return Group::create(devices, timeout); });
+      });
+  module.def("synchronize_together",
+             [](const std::vector<std::shared_ptr<EmulatorDevice>> &devices) {
+               return released([&] {
+                 return EmulatorDevice::synchronizeTogether(devices);
+               });
+             });
+}
+
 void rocq::python::bindRuntime(py::module_ module) {
   bindDevice(module);
+  bindGroup(module);
   bindDlpack(module);
 
   py::class_<Code>(module, "Code")
@@ -221,6 +259,8 @@ void rocq::python::bindRuntime(py::module_ module) {
       }))
       .def_property_readonly(
           "chip", [](const Code &self) { return self.object.chip().str(); })
+      .def_property_readonly("ranks",
+                             [](const Code &self) { return self.plan.ranks(); })
       .def("plan", [](const Code &self) { return self.plan.str(); })
       .def("chrome_trace",
            [](const Code &self) { return self.plan.chromeTrace(); })
@@ -233,6 +273,9 @@ void rocq::python::bindRuntime(py::module_ module) {
           py::init([](const std::shared_ptr<Device> &device, const Code &code) {
             return released([&] { return Program::load(device, code.object); });
           }))
+      .def(py::init([](const std::shared_ptr<Group> &group, const Code &code) {
+        return released([&] { return Program::load(group, code.object); });
+      }))
       .def("prepare",
            [](Program &self, const Operands &arguments, uintptr_t stream) {
              return released([&] {

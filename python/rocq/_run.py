@@ -2,9 +2,7 @@
 
 import argparse
 import contextlib
-import os
 import re
-import secrets
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,8 +14,9 @@ import numpy as np
 
 from . import _operands
 from ._arrays import BFLOAT16
+from ._files import replacing
 from ._operands import TensorType
-from .checkpoints import load, save
+from .checkpoint import load, save
 from .program import Emulation, Program
 
 _NAMED_TENSOR = re.compile(r"(?P<path>.*?\.(?:safetensors|gguf)):(?P<name>.*)", re.I | re.S)
@@ -68,6 +67,8 @@ def _about(file: object) -> Iterator[None]:
     """Names the file in a failure."""
     try:
         yield
+    except KeyError as error:
+        raise ValueError(error.args[0]) from error
     except (OSError, ValueError, TypeError, MemoryError) as error:
         cause = getattr(error, "strerror", None) or str(error) or "out of memory"
         named = str(file).rsplit(":", 1)[0] in cause
@@ -105,7 +106,7 @@ def _read_npy(path: str) -> np.ndarray:
 
 def _read_input(source: str, type: TensorType, name: str) -> Any:
     if named := _NAMED_TENSOR.fullmatch(source):
-        value = load(named["path"], named["name"])
+        value = load(Path(named["path"]))[named["name"]]
     elif _NAMED_TENSOR.fullmatch(f"{source}:"):
         raise ValueError(f"name a tensor of the file, as in {Path(source).name}:NAME")
     elif "format" in type:
@@ -129,20 +130,19 @@ def _read_input(source: str, type: TensorType, name: str) -> Any:
 
 
 class _Output:
-    """A file that appears whole or not at all."""
+    """A file that appears whole, once `drafts` closes without a failure, or not at all."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, drafts: contextlib.ExitStack) -> None:
         self.path = Path(path)
         self.results: dict[str | None, int] = {}
         if self.path.is_dir():
             raise ValueError("this is a folder")
-        self._is_special = self.path.exists() and not self.path.is_file()
-        self._draft = self.path
-        if not self._is_special:
-            self._draft = self.path.resolve().with_name(f".rocq-{secrets.token_hex(8)}.safetensors")
-            self._draft.touch(exist_ok=False)
+        is_special = self.path.exists() and not self.path.is_file()
+        self._draft = self.path if is_special else drafts.enter_context(replacing(self.path))
 
     def write(self, results: Sequence[Any]) -> None:
+        if any(isinstance(results[i], list) for i in self.results.values()):
+            raise ValueError("the ranks' results differ in shape or factor, and do not stack")
         if None not in self.results:
             save(self._draft, {name: results[i] for name, i in self.results.items() if name})
             return
@@ -155,19 +155,9 @@ class _Output:
             np.lib.format.write_array_header_1_0(file, header)
             file.write(array.reshape(-1).data)
 
-    def commit(self) -> None:
-        if not self._is_special:
-            if self.path.exists():
-                self._draft.chmod(self.path.stat().st_mode)
-            os.replace(self._draft, self.path.resolve())
-
-    def discard(self) -> None:
-        if not self._is_special:
-            self._draft.unlink(missing_ok=True)
-
 
 def _open_outputs(
-    targets: Sequence[str], types: Sequence[TensorType], cleanup: contextlib.ExitStack
+    targets: Sequence[str], types: Sequence[TensorType], drafts: contextlib.ExitStack
 ) -> list[_Output]:
     outputs: dict[Path, _Output] = {}
     for i, (target, type) in enumerate(zip(targets, types, strict=True)):
@@ -182,8 +172,7 @@ def _open_outputs(
                 raise ValueError(f"result {i} {choice} FILE.safetensors:NAME")
             key = Path(path).resolve()
             if key not in outputs:
-                outputs[key] = _Output(path)
-                cleanup.callback(outputs[key].discard)
+                outputs[key] = _Output(path, drafts)
             if name in outputs[key].results:
                 raise ValueError("two results would go to the same place")
             outputs[key].results[name] = i
@@ -203,6 +192,8 @@ def _print_counters(emulation: Emulation) -> None:
         for launch in launches:
             print(f"\n{role} {launch.kernel}, grid {'x'.join(map(str, launch.grid))}")
             print(str(launch.counters).rstrip())
+    for rank, counters in enumerate(emulation.ranks):
+        print(f"\nrank {rank}, all launches\n{str(counters).rstrip()}")
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -216,8 +207,8 @@ def _run(options: argparse.Namespace) -> None:
         with _about(source):
             arguments.append(_read_input(source, type, f"argument {i}"))
 
-    with contextlib.ExitStack() as cleanup:
-        outputs = _open_outputs(options.output, plan["results"], cleanup)
+    with contextlib.ExitStack() as drafts:
+        outputs = _open_outputs(options.output, plan["results"], drafts)
         print(f"device: {program.device}", flush=True)
         if program.device == "emulator":
             emulation = program.emulate(
@@ -232,14 +223,11 @@ def _run(options: argparse.Namespace) -> None:
         else:
             returned = program(*arguments)
             results = returned if isinstance(returned, tuple) else (returned,)
-            if options.stats:
+            if options.stats and program.ranks == 1:
                 print(f"{program.time(*arguments):.1f} microseconds a call")
         for output in outputs:
             with _about(output.path):
                 output.write(results)
-        for output in outputs:
-            with _about(output.path):
-                output.commit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

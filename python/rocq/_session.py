@@ -47,9 +47,11 @@ def _wait_if_other(device: runtime.Device, own: int, stream: int | None) -> None
 
 
 class Session:
-    def __init__(self, device: runtime.Device, code: runtime.Code, plan: dict[str, Any]) -> None:
-        self.device = device
-        self.program = runtime.Program(device, code)
+    def __init__(
+        self, place: runtime.Device | runtime.Group, code: runtime.Code, plan: dict[str, Any]
+    ) -> None:
+        self.device = place.device if isinstance(place, runtime.Group) else place
+        self.program = runtime.Program(place, code)
         self._weight_positions = [i for i, t in enumerate(plan["arguments"]) if t.get("weight")]
         self._prepares = any(buffer["kind"] == "prepared" for buffer in plan["buffers"])
         self._weights: dict[tuple[int, ...], Weights] = {}
@@ -122,7 +124,7 @@ class Session:
         self._weights.clear()
 
     @contextlib.contextmanager
-    def _placed(
+    def placed(
         self,
         arguments: Sequence[Operand],
         results: Sequence[Operand],
@@ -163,7 +165,7 @@ class Session:
         weights: Weights | None,
         stream: int,
     ) -> None:
-        with self._placed(arguments, results, weights, stream) as call:
+        with self.placed(arguments, results, weights, stream) as call:
             self.program.run(*call, stream)
 
     def time(
@@ -173,7 +175,7 @@ class Session:
         weights: Weights | None,
         repeats: int,
     ) -> float:
-        with self._placed(arguments, results, weights, 0) as call:
+        with self.placed(arguments, results, weights, 0) as call:
             self.program.run(*call, 0)
             self.program.wait(0)
             return self.program.time(*call, repeats)

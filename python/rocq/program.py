@@ -6,18 +6,22 @@ import json
 import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from . import _operands
-from ._operands import Array, DeviceArray, Operand, Shape
+from ._operands import Operand
 from ._rocq import runtime
 from ._session import Session
+from ._signature import Signature, find_gpu
+from ._team import Team
 from .emulator import Counters
 
 Dim3 = tuple[int, int, int]
 ChooseWorkgroups = Callable[[str, Dim3], Sequence[Dim3] | None]
+
+_TIMEOUT = 30.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,11 +33,33 @@ class EmulatedLaunch:
 
 @dataclasses.dataclass(frozen=True)
 class Emulation:
-    """One call on the emulator. The launches that ran are listed in the order that they did."""
+    """One call on the emulator. The launches that ran are listed in the order that they did.
+
+    The launches of a program with collectives are not listed: `ranks` sums them for each rank.
+    """
 
     outputs: tuple[Any, ...]
     preparations: list[EmulatedLaunch]
     launches: list[EmulatedLaunch]
+    ranks: list[Counters]
+
+
+class EmulationOptions(TypedDict, total=False):
+    # Runs only some workgroups: a list of (x, y, z) for every launch, or a function from a kernel's
+    # name and grid to such a list, or to None for all. Results and workspace then start as zeros
+    # that take no memory, so a call may be larger than the host's memory.
+    workgroups: Iterable[Sequence[int]] | ChooseWorkgroups | None
+    # Runs the launches in a random order that the plan's streams and events allow.
+    seed: int | None
+    checks: bool
+    # The instructions that one wave may execute.
+    step_limit: int | None
+    # The simulated seconds for which a rank waits for another.
+    timeout: float
+
+
+def _unpack(results: tuple[Any, ...]) -> Any:
+    return results[0] if len(results) == 1 else results
 
 
 def _within_grid(workgroups: Iterable[Sequence[int]]) -> ChooseWorkgroups:
@@ -41,11 +67,41 @@ def _within_grid(workgroups: Iterable[Sequence[int]]) -> ChooseWorkgroups:
     return lambda _, grid: [w for w in padded if all(map(operator.lt, w, grid))]
 
 
+class Group:
+    """This process's place among those of one machine that run collectives together.
+
+    Every rank must make its group at the same time. `exchange` is an all-gather: it takes this
+    rank's bytes and returns those of all ranks, in order. A kernel waits `timeout` seconds for
+    another rank. Programs that join a group must be called in the same order on every rank.
+    """
+
+    def __init__(
+        self,
+        rank: int,
+        ranks: int,
+        exchange: Callable[[bytes], Sequence[bytes]],
+        *,
+        device: str = "auto",
+        timeout: float = _TIMEOUT,
+    ) -> None:
+        if not 0 <= rank < ranks:
+            raise ValueError(f"there is no rank {rank} among {ranks}")
+        opened = runtime.open_device(device, "")
+        if isinstance(opened, runtime.EmulatorDevice):
+            opened.configure()
+        self.rank, self.ranks, self.device = rank, ranks, opened.name
+        self._native = runtime.Group(opened, rank, ranks, timeout, exchange)
+
+
 class Program:
     """An HSACO that rocq compiled, ready to be called.
 
     `device` is "emulator", "hip:N", or "auto" for a GPU of the program's chip if there is one and
     the emulator if not. Nothing is loaded on it before the first call.
+
+    A program with collectives runs all of its ranks, on the emulator or on GPUs N and up. Each
+    argument is then a list with a value for each rank, or has a leading axis of ranks, as the
+    results do. To be one rank among several processes, see `join`.
     """
 
     def __init__(self, hsaco: bytes, *, device: str = "auto", report: Any = None) -> None:
@@ -54,15 +110,20 @@ class Program:
         self.hsaco = bytes(hsaco)
         self._code = runtime.Code(self.hsaco)
         self._plan = json.loads(self._code.plan())
+        self._signature = Signature(self._code, self._plan)
         self._wanted_device = device
         self._report = report
         self._sessions: dict[str, Session] = {}
+        self._teams: dict[tuple[str, float], Team] = {}
+        self._is_member = False
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         return f"<rocq.Program {self._plan['name']!r} for {self._plan['target']}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_member:
+            raise TypeError("a program that has joined a group cannot be pickled")
         load = functools.partial(Program, device=self._wanted_device, report=self._report)
         return load, (self.hsaco,)
 
@@ -80,10 +141,22 @@ class Program:
         kernels = [{"kernel": launch["kernel"], **launch.get("report", {})} for launch in launches]
         return {"target": self.plan["target"], "kernels": kernels}
 
+    @property
+    def ranks(self) -> int:
+        """The devices that run the program together: 1 unless it has collectives."""
+        return self._code.ranks
+
     @functools.cached_property
     def device(self) -> str:
         """Where calls on host arrays run: "emulator" or "hip:N"."""
         return runtime.open_device(self._wanted_device, self._code.chip).name
+
+    def join(self, group: Group) -> "Program":
+        """This program as the group's rank: its calls take and give that rank's tensors alone."""
+        member = Program(self.hsaco, device=group.device, report=self._report)
+        member._is_member = True
+        member._sessions[group.device] = Session(group._native, self._code, self._plan)
+        return member
 
     def chrome_trace(self) -> str:
         """The modelled schedule, as JSON for Perfetto or chrome://tracing."""
@@ -99,70 +172,90 @@ class Program:
         Arguments are NumPy or DLPack arrays and QTensors. If one is on a GPU, so are the results,
         and the call is only issued to `stream`, a hipStream_t. `out` gives the results' memory.
         """
-        inputs = self._take(arguments, "argument", stream)
+        if self._runs_all_ranks:
+            if out is not None or stream:
+                raise ValueError("a call of all ranks takes neither `out` nor `stream`")
+            with self._lock:
+                team = self._team(self.device, _TIMEOUT)
+                batch = team.prepare([arguments], np.empty, anew=False)
+                team.run(batch)
+            return _unpack(team.give(batch))
+
+        inputs = self._signature.take(arguments, "argument", stream)
         given = None if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
-        outputs = None if given is None else self._take(given, "result", stream)
+        outputs = None if given is None else self._signature.take(given, "result", stream)
         gpu = self._find_gpu([*inputs, *(outputs or [])])
         with self._lock:
             session = self._session(gpu or self.device)
             if outputs is None:
                 on_gpu = functools.partial(session.allocate, stream=stream)
-                outputs = self._allocate_results(inputs, on_gpu if gpu else np.empty)
+                outputs = self._signature.allocate_results(inputs, on_gpu if gpu else np.empty)
             session.run(inputs, outputs, session.find_weights(arguments, inputs, stream), stream)
-        results = self._give(outputs) if given is None else given
-        return results[0] if len(results) == 1 else results
+        return _unpack(self._signature.give(outputs) if given is None else given)
 
-    def emulate(
+    def wait(self, stream: int = 0) -> None:
+        """Waits for the calls that were issued to a GPU's stream, and raises their failure."""
+        with self._lock:
+            for session in self._sessions.values():
+                session.program.wait(stream)
+
+    def emulate(self, *arguments: Any, **options: Unpack[EmulationOptions]) -> Emulation:
+        """Prepares the weights and runs one call on the emulator, counting what each launch does.
+
+        In a list of the ranks' values, None stands for a rank that never arrives.
+        """
+        return self.emulate_calls([arguments], **options)
+
+    def emulate_calls(
         self,
-        *arguments: Any,
+        calls: Sequence[Sequence[Any]],
+        *,
         workgroups: Iterable[Sequence[int]] | ChooseWorkgroups | None = None,
         seed: int | None = None,
         checks: bool = True,
         step_limit: int | None = None,
+        timeout: float = _TIMEOUT,
     ) -> Emulation:
-        """Prepares the weights and runs one call on the emulator, counting what each launch does.
+        """Like `emulate`, but issues several calls before any runs, so that ranks can drift apart.
 
-        With `seed`, the launches run in a random order that the plan's streams and events allow.
-
-        `workgroups` runs only some: a list of (x, y, z) for every launch, or a function from a
-        kernel's name and grid to such a list, or to None for all. Results and workspace then start
-        as zeros that take no memory, so a call may be larger than the host's memory.
+        The outputs are those of all calls, in order.
         """
-        inputs = self._take(arguments, "argument", 0)
-        if self._find_gpu(inputs):
-            raise ValueError("the emulator cannot read arrays that are on a GPU")
         if seed is not None and not 0 <= seed < 2**64:
             raise ValueError(f"the seed is {seed}, but must be from 0 to 2^64 - 1")
+        if step_limit is not None and not 0 < step_limit < 2**64:
+            raise ValueError(f"the step limit is {step_limit}, but must be from 1 to 2^64 - 1")
         choose = (
             workgroups if workgroups is None or callable(workgroups) else _within_grid(workgroups)
         )
-        outputs = self._allocate_results(inputs, _operands.lazy_zeros if choose else np.empty)
         log: list[tuple[str, Dim3, Counters]] = []
         with self._lock:
             # A part of a call neither finds nor leaves the workspace as a whole call does.
-            session = self._open("emulator") if choose else self._session("emulator")
-            device = session.device
-            assert isinstance(device, runtime.EmulatorDevice)
-            device.configure(
-                checks=checks, seed=seed, step_limit=step_limit, choose=choose, log=log
-            )
+            team = (self._open_team if choose else self._team)("emulator", timeout)
+            devices = [d for d in team.devices if isinstance(d, runtime.EmulatorDevice)]
             try:
-                weights = session.prepare(inputs, 0)
+                for rank, device in enumerate(devices):
+                    own = None if seed is None else (seed + rank) % 2**64
+                    device.configure(
+                        checks=checks, seed=own, step_limit=step_limit, choose=choose, log=log
+                    )
+                batch = team.prepare(calls, _operands.lazy_zeros if choose else np.empty, anew=True)
                 prepared = len(log)
-                session.run(inputs, outputs, weights, 0)
+                ranks = team.run(batch)
             finally:
-                device.configure()
+                for device in devices:
+                    device.configure()
         launches = [EmulatedLaunch(*entry) for entry in log]
-        return Emulation(
-            self._give(outputs, bool(choose)), launches[:prepared], launches[prepared:]
-        )
+        outputs = team.give(batch, partial=bool(choose))
+        return Emulation(outputs, launches[:prepared], launches[prepared:], ranks)
 
     def time(self, *arguments: Any, repeats: int = 100) -> float:
         """The microseconds that a call takes on a GPU, from a HIP graph of `repeats` calls."""
         if repeats < 1:
             raise ValueError(f"repeats is {repeats}, but must be at least 1")
-        inputs = self._take(arguments, "argument", 0)
-        outputs = self._allocate_results(inputs, np.empty)
+        if self._runs_all_ranks:
+            raise ValueError("a program with collectives is timed by each rank that has joined")
+        inputs = self._signature.take(arguments, "argument")
+        outputs = self._signature.allocate_results(inputs, np.empty)
         with self._lock:
             session = self._session(self._find_gpu(inputs) or self.device)
             if session.device.uses_host_memory:
@@ -174,55 +267,39 @@ class Program:
     def forget_weights(self) -> None:
         """Frees all prepared weights. Call this after changing a weight in a GPU's memory."""
         with self._lock:
-            for session in self._sessions.values():
+            in_teams = (session for team in self._teams.values() for session in team.sessions)
+            for session in [*self._sessions.values(), *in_teams]:
                 session.forget_weights()
 
-    def _open(self, device: str) -> Session:
-        session = Session(runtime.open_device(device, self._code.chip), self._code, self._plan)
-        if isinstance(session.device, runtime.EmulatorDevice):
-            session.device.configure()
-        return session
+    @property
+    def _runs_all_ranks(self) -> bool:
+        return self.ranks > 1 and not self._is_member
+
+    def _open(self, name: str) -> runtime.Device:
+        device = runtime.open_device(name, self._code.chip)
+        if isinstance(device, runtime.EmulatorDevice):
+            device.configure()
+        return device
 
     def _session(self, device: str) -> Session:
         if device not in self._sessions:
-            self._sessions[device] = self._open(device)
+            self._sessions[device] = Session(self._open(device), self._code, self._plan)
         return self._sessions[device]
 
+    def _open_team(self, first: str, timeout: float) -> Team:
+        names = [first] * self.ranks
+        if first != "emulator":
+            names = [f"hip:{int(first.removeprefix('hip:')) + rank}" for rank in range(self.ranks)]
+        return Team([self._open(name) for name in names], self._code, self._plan, timeout)
+
+    def _team(self, first: str, timeout: float) -> Team:
+        if (first, timeout) not in self._teams or self._teams[first, timeout].is_broken:
+            self._teams = {key: team for key, team in self._teams.items() if key[0] != first}
+            self._teams[first, timeout] = self._open_team(first, timeout)
+        return self._teams[first, timeout]
+
     def _find_gpu(self, operands: Sequence[Operand]) -> str | None:
-        parts = (part for operand in operands for part in operand.parts)
-        gpus = sorted({f"hip:{part.gpu}" for part in parts if isinstance(part, DeviceArray)})
-        if len(gpus) > 1:
-            raise ValueError(f"the arrays are on different GPUs: {', '.join(gpus)}")
-        if gpus and self._wanted_device != "auto" and self.device != gpus[0]:
-            raise ValueError(f"the arrays are on {gpus[0]}, but the program is on {self.device}")
-        return gpus[0] if gpus else None
-
-    def _take(self, values: Sequence[Any], role: str, stream: int) -> list[Operand]:
-        types = self._plan[f"{role}s"]
-        if len(values) != len(types):
-            raise TypeError(
-                f"{self._plan['name']} has {len(types)} {role}{'s' * (len(types) != 1)}, "
-                f"but was given {len(values)}"
-            )
-        return [
-            _operands.take(value, type, f"{role} {i}", stream, is_result=role == "result")
-            for i, (value, type) in enumerate(zip(values, types, strict=True))
-        ]
-
-    def _allocate_results(
-        self, inputs: Sequence[Operand], allocate: Callable[[Shape, np.dtype], Array]
-    ) -> list[Operand]:
-        layouts = self._code.infer_results([operand.shape for operand in inputs])
-        return [
-            Operand(
-                tuple(shape), list(map(allocate, map(tuple, parts), _operands.part_dtypes(type)))
-            )
-            for (shape, parts), type in zip(layouts, self._plan["results"], strict=True)
-        ]
-
-    def _give(self, outputs: Sequence[Operand], partial: bool = False) -> tuple[Any, ...]:
-        """A 2:4 tensor that is partly written is no valid QTensor, and comes as its parts."""
-        return tuple(
-            tuple(output.parts) if partial and type.get("sparse") else _operands.give(output, type)
-            for output, type in zip(outputs, self._plan["results"], strict=True)
-        )
+        gpu = find_gpu(operands)
+        if gpu and self._wanted_device != "auto" and self.device != gpu:
+            raise ValueError(f"the arrays are on {gpu}, but the program is on {self.device}")
+        return gpu

@@ -11,7 +11,6 @@ import pytest
 from plans import launch, plan, scratch
 
 import rocq
-from rocq.emulator import Finding
 
 X = np.arange(100, dtype=np.float32)
 W = np.arange(100, dtype=np.float32)[::-1].copy()
@@ -114,7 +113,7 @@ def test_zeroed_workspace_is_zeroed_again_after_a_failure():
     launches = [launch("accumulate", 0, 2), overrun, launch("twice", 2, 1), launch("clear", 2)]
     program = load(plan(launches, buffers=[scratch(zeroed=True)]))
     np.testing.assert_array_equal(program(X), 2 * X)
-    with pytest.raises(Finding, match="result 0"):
+    with pytest.raises(rocq.EmulatorError, match="result 0"):
         program(X[:7])
     np.testing.assert_array_equal(program(X), 2 * X)
 
@@ -122,7 +121,7 @@ def test_zeroed_workspace_is_zeroed_again_after_a_failure():
 def test_a_write_that_the_plan_does_not_declare_is_a_finding():
     description = plans.twice()
     description["launches"][0]["arguments"][1]["access"] = "read"
-    with pytest.raises(Finding, match="result 0"):
+    with pytest.raises(rocq.EmulatorError, match="result 0"):
         load(description)(X)
 
 

@@ -22,6 +22,8 @@ using Stream = void *;
 using Event = void *;
 using Kernel = void *;
 using Dim3 = std::array<uint32_t, 3>;
+/// What another process opens shared memory by.
+using SharedName = std::array<char, 64>;
 
 /// Bytes in a device's memory.
 struct Span {
@@ -64,6 +66,13 @@ public:
   virtual llvm::Expected<Handle> allocate(uint64_t bytes) = 0;
   virtual llvm::Expected<Handle> createStream() = 0;
   virtual llvm::Expected<Handle> createEvent() = 0;
+
+  /// Zeros that kernels on several devices can use at once.
+  virtual llvm::Expected<Handle> allocateShared(uint64_t bytes) = 0;
+  virtual llvm::Expected<SharedName> nameShared(const Handle &memory) = 0;
+  virtual llvm::Expected<Handle> openShared(const SharedName &name) = 0;
+  /// Lets kernels use the shared memory of a device in this process.
+  virtual llvm::Error reach(const Device &peer) = 0;
 
   /// Both copies follow the stream's earlier work, and end before they return.
   virtual llvm::Error upload(Span to, const void *from, Stream stream) = 0;

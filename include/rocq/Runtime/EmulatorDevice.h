@@ -54,6 +54,10 @@ public:
   llvm::Expected<Handle> allocate(uint64_t bytes) override;
   llvm::Expected<Handle> createStream() override;
   llvm::Expected<Handle> createEvent() override;
+  llvm::Expected<Handle> allocateShared(uint64_t bytes) override;
+  llvm::Expected<SharedName> nameShared(const Handle &memory) override;
+  llvm::Expected<Handle> openShared(const SharedName &name) override;
+  llvm::Error reach(const Device &peer) override;
   llvm::Error upload(Span to, const void *from, Stream stream) override;
   llvm::Error download(void *to, Span from, Stream stream) override;
   llvm::Error zero(Span span, Stream stream) override;
@@ -64,23 +68,35 @@ public:
   llvm::Error synchronize(Stream stream) override;
   void discard(Span span, Stream stream) override;
 
+  /// Runs all queued work of several devices side by side, with the options of
+  /// the first, and returns the counters of each. Launches that wait for one
+  /// another can run in no other way.
+  static llvm::Expected<std::vector<emulator::Counters>>
+  synchronizeTogether(llvm::ArrayRef<std::shared_ptr<EmulatorDevice>> devices);
+
 private:
+  class Call;
+  /// A launch, or else something quick that cannot fail, or nothing.
   struct Task {
-    std::function<llvm::Error()> run;
+    std::shared_ptr<Call> call;
+    std::function<void()> run;
     /// If there is one, the task cannot run until it is true.
     std::shared_ptr<bool> awaited;
-    uint64_t issued;
+    uint64_t issued = 0;
   };
   using Queue = std::deque<Task>;
 
   EmulatorDevice() = default;
-  void enqueue(Stream stream, std::function<llvm::Error()> run,
-               std::shared_ptr<bool> awaited = nullptr);
+  void enqueue(Stream stream, Task task);
   Queue &chooseQueue();
-  llvm::Error execute(const emulator::Launch &launch,
-                      const emulator::Memory &memory);
+  Task takeTask();
+  /// Returns false if none of the launch's workgroups is chosen.
+  llvm::Expected<bool> choose(const emulator::Launch &launch,
+                              emulator::Options &chosen) const;
+  llvm::Error execute(Call &call);
 
   Options options;
+  bool waitsForOtherProcesses = false;
   std::mt19937_64 random;
   /// None of them is empty.
   llvm::MapVector<Stream, Queue> queues;

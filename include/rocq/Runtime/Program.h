@@ -8,7 +8,7 @@
 #define ROCQ_RUNTIME_PROGRAM_H
 
 #include "rocq/CodeObject/Plan.h"
-#include "rocq/Runtime/Device.h"
+#include "rocq/Runtime/Group.h"
 
 namespace rocq::runtime {
 
@@ -62,6 +62,9 @@ class Program {
 public:
   static llvm::Expected<std::unique_ptr<Program>>
   load(std::shared_ptr<Device> device, const CodeObject &object);
+  /// Loads a program of several ranks as one of them.
+  static llvm::Expected<std::unique_ptr<Program>>
+  load(const std::shared_ptr<Group> &group, const CodeObject &object);
 
   const Plan &plan() const { return launchPlan; }
   Device &device() const { return *owner; }
@@ -102,9 +105,11 @@ private:
     bool captured = false;
   };
 
-  Program(std::shared_ptr<Device> device, Plan plan)
-      : owner(std::move(device)), launchPlan(std::move(plan)) {}
+  Program(std::shared_ptr<Device> device, std::shared_ptr<Group> group)
+      : owner(std::move(device)), group(std::move(group)) {}
 
+  llvm::Error initialize(const CodeObject &object);
+  llvm::Error checkGroup() const;
   llvm::Error loadCode(const CodeObject &object);
   llvm::Error loadConstants();
   llvm::Error createStreams();
@@ -122,6 +127,8 @@ private:
   void distrustWorkspace();
 
   std::shared_ptr<Device> owner;
+  /// Null unless the plan has several ranks.
+  std::shared_ptr<Group> group;
   Plan launchPlan;
 
   Handle module;

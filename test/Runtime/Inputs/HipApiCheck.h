@@ -39,6 +39,11 @@ struct Erase<hipDeviceProp_tR0600> {
   using Type = rocq::hip::DeviceProperties;
 };
 
+template <>
+struct Erase<hipIpcMemHandle_t> {
+  using Type = rocq::hip::IpcMemHandle;
+};
+
 template <typename T>
 struct Erase<T *> {
   using Type = Erased<T> *;
@@ -57,6 +62,10 @@ namespace rocq::hip {
 
 static_assert(success == hipSuccess);
 static_assert(errorNoDevice == hipErrorNoDevice);
+static_assert(errorPeerAccessAlreadyEnabled ==
+              hipErrorPeerAccessAlreadyEnabled);
+static_assert(deviceMallocUncached == hipDeviceMallocUncached);
+static_assert(ipcMemLazyEnablePeerAccess == hipIpcMemLazyEnablePeerAccess);
 static_assert(streamNonBlocking == hipStreamNonBlocking);
 static_assert(eventDefault == hipEventDefault);
 static_assert(eventDisableTiming == hipEventDisableTiming);
@@ -65,6 +74,7 @@ static_assert(memcpyDeviceToHost == hipMemcpyDeviceToHost);
 static_assert(streamCaptureStatusNone == hipStreamCaptureStatusNone);
 static_assert(streamCaptureModeThreadLocal == hipStreamCaptureModeThreadLocal);
 
+static_assert(sizeof(IpcMemHandle) == sizeof(hipIpcMemHandle_t));
 static_assert(sizeof(DeviceProperties) == sizeof(hipDeviceProp_tR0600));
 static_assert(alignof(DeviceProperties) == alignof(hipDeviceProp_tR0600));
 static_assert(offsetof(DeviceProperties, gcnArchName) ==

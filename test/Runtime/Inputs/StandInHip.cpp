@@ -62,6 +62,7 @@ struct Object {
   Handle handle;
   int gpu = 0;
   uint64_t bytes = 0;
+  bool isShared = false;
   std::optional<CodeObject> code;
   std::shared_ptr<Graph> graph;
 };
@@ -82,6 +83,8 @@ struct State {
   std::map<Kernel, const KernelInfo *> kernels;
   std::set<Stream> streams = {nullptr};
   std::shared_ptr<Graph> capture;
+  /// A GPU, and one whose memory it may use.
+  std::set<std::pair<int, int>> reaches;
 
   std::map<std::string, int> calls;
   /// By function and the number of its call, the status to return.
@@ -132,7 +135,8 @@ static int destroy(void *handle) {
   return state().objects.erase(handle) ? hip::success : InvalidHandle;
 }
 
-/// From `pointer` to the end of its allocation on the current GPU, or empty.
+/// From `pointer` to the end of its allocation, or empty if the current GPU
+/// cannot reach it.
 static Span findMemory(const void *pointer) {
   void *address = const_cast<void *>(pointer);
   auto after = state().objects.upper_bound(address);
@@ -140,7 +144,9 @@ static Span findMemory(const void *pointer) {
     return {};
   const auto &[start, object] = *std::prev(after);
   uint64_t offset = static_cast<char *>(address) - static_cast<char *>(start);
-  if (offset >= object.bytes || object.gpu != state().current)
+  if (offset >= object.bytes ||
+      (object.gpu != state().current &&
+       !state().reaches.contains({state().current, object.gpu})))
     return {};
   return {address, object.bytes - offset};
 }
@@ -285,6 +291,54 @@ int hipMalloc(void **pointer, size_t bytes) {
     if (status == hip::success)
       std::memset(*pointer, 0xFF, bytes);
     return status;
+  });
+}
+
+int hipExtMallocWithFlags(void **pointer, size_t bytes, unsigned flags) {
+  return serve(__func__, [&]() -> int {
+    if (flags != hip::deviceMallocUncached)
+      return InvalidValue;
+    int status = add(pointer, state().device->allocateShared(bytes),
+                     {.bytes = bytes, .isShared = true});
+    if (status == hip::success)
+      std::memset(*pointer, 0xFF, bytes);
+    return status;
+  });
+}
+
+/// A handle is the emulator's name for the memory, and ends with its size.
+constexpr size_t sizeOffset = sizeof(SharedName) - sizeof(uint64_t);
+
+int hipIpcGetMemHandle(hip::IpcMemHandle *handle, void *pointer) {
+  return serve(__func__, [&]() -> int {
+    Object *object = lookUp(pointer);
+    if (!object || !object->isShared)
+      return InvalidValue;
+    handle->reserved = cantFail(state().device->nameShared(object->handle));
+    std::memcpy(&handle->reserved[sizeOffset], &object->bytes,
+                sizeof(uint64_t));
+    return hip::success;
+  });
+}
+
+int hipIpcOpenMemHandle(void **pointer, hip::IpcMemHandle handle, unsigned) {
+  return serve(__func__, [&] {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, &handle.reserved[sizeOffset], sizeof(bytes));
+    return add(pointer, state().device->openShared(handle.reserved),
+               {.bytes = bytes});
+  });
+}
+
+int hipIpcCloseMemHandle(void *pointer) {
+  return serve(__func__, [&] { return destroy(pointer); });
+}
+
+int hipDeviceEnablePeerAccess(int peer, unsigned) {
+  return serve(__func__, [&] {
+    return state().reaches.emplace(state().current, peer).second
+               ? hip::success
+               : hip::errorPeerAccessAlreadyEnabled;
   });
 }
 
