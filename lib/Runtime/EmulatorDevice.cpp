@@ -65,17 +65,19 @@ static const LoadedKernel &kernelOf(const KernelLaunch &launch) {
 EmulatorDevice::Call::Call(const KernelLaunch &source)
     : packed{kernelOf(source).module, kernelOf(source).info->name, source.grid,
              source.block} {
-  auto isExplicit = [](const KernelArgument &a) { return !a.isHidden(); };
-  for (auto [i, argument] : enumerate(
-           make_filter_range(kernelOf(source).info->arguments, isExplicit))) {
+  packed.dynamicLdsBytes = source.dynamicLdsBytes;
+  ArrayRef<int32_t> scalars = source.scalars;
+  for (const KernelArgument &argument : kernelOf(source).info->arguments) {
+    if (argument.isHidden())
+      continue;
     packed.arguments.resize(std::max<size_t>(packed.arguments.size(),
                                              argument.offset + argument.size));
-    if (i >= source.pointers.size()) {
+    if (!argument.isPointer()) {
       support::endian::write32le(&packed.arguments[argument.offset],
-                                 source.scalars[i - source.pointers.size()]);
+                                 scalars.consume_front());
       continue;
     }
-    const KernelLaunch::Pointer &pointer = source.pointers[i];
+    const KernelLaunch::Pointer &pointer = source.pointers[pointers.size()];
     pointers.push_back({{pointer.span.data, pointer.name.str()},
                         pointer.span.bytes,
                         pointer.written,

@@ -226,8 +226,9 @@ public:
     lastLaunch = Clock::now();
     return call(hip.hipModuleLaunchKernel, launch.kernel, launch.grid[0],
                 launch.grid[1], launch.grid[2], launch.block[0],
-                launch.block[1], launch.block[2], /*sharedMemBytes=*/0U, stream,
-                const_cast<void **>(arguments.data()), /*extra=*/nullptr);
+                launch.block[1], launch.block[2], launch.dynamicLdsBytes,
+                stream, const_cast<void **>(arguments.data()),
+                /*extra=*/nullptr);
   }
 
   Error record(Event event, Stream stream) override {

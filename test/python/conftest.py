@@ -1,5 +1,7 @@
 """Puts the build's package and programs, and LLVM's, in reach of the tests and their children."""
 
+import ctypes
+import gc
 import os
 import re
 import sys
@@ -21,3 +23,19 @@ sys.path.insert(0, str(BUILD / "python"))
 @pytest.fixture(autouse=True, scope="session")
 def _cache_of_this_run(tmp_path_factory):
     os.environ["ROCQ_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+@pytest.fixture
+def hip(monkeypatch):
+    """A stand-in for HIP with two GPUs, a gfx1201 and a gfx942. Nothing may be left on them."""
+    stand_in = str(BUILD / "lib" / "librocq_stand_in_hip.so")
+    monkeypatch.setenv("ROCQ_HIP_LIBRARY", stand_in)
+    monkeypatch.setenv("ROCQ_STAND_IN_CHIPS", "gfx1201,gfx942")
+    monkeypatch.delenv("ROCQ_DEVICE", raising=False)
+    library = ctypes.CDLL(stand_in)
+    library.standInReset(b"gfx1201,gfx942")
+    yield library
+    gc.collect()
+    assert library.standInLiveObjects() == 0
+    current = ctypes.c_int()
+    library.hipGetDevice(ctypes.byref(current))
+    assert current.value == 0
+    assert library.hipGetLastError() == 0

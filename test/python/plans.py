@@ -13,12 +13,20 @@ _BODIES = {
     # Adds to what `y` holds.
     "accumulate": ("x, y", "%old = load float, ptr addrspace(1) %y.p\n%r = fadd float %old, %x.v"),
     "clear": ("y", "%r = fadd float 0.0, 0.0"),
+    # These two use the part of a peer's memory that lies a mebibyte in, clear of its header.
+    "send": ("x, y", "%r = fadd float %x.v, 0.0"),
+    "receive": ("x, y", "%r = fadd float %x.v, 0.0"),
 }
 
 
 def _kernel(name, pointers, body):
     names = pointers.split(", ")
-    lines = [f"%{p}.p = getelementptr float, ptr addrspace(1) %{p}, i32 %i" for p in names]
+    far = {"send": "y", "receive": "x"}.get(name)
+    lines = [f"%far = add i32 %i, {2**18}"]
+    lines += [
+        f"%{p}.p = getelementptr float, ptr addrspace(1) %{p}, i32 {'%far' if p == far else '%i'}"
+        for p in names
+    ]
     lines += [f"%{p}.v = load float, ptr addrspace(1) %{p}.p" for p in names[:-1]]
     parameters = "".join(f"ptr addrspace(1) %{p}, " for p in names)
     newline = "\n"

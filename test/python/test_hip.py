@@ -1,7 +1,6 @@
 """The HIP device, through a stand-in for libamdhip64 that runs on the emulator."""
 
 import ctypes
-import gc
 import importlib.util
 import os
 import subprocess
@@ -16,7 +15,6 @@ from rocq._rocq import runtime
 
 ROOT = Path(__file__).parents[2]
 LIBRARIES = Path(os.environ["ROCQ_BUILD_DIR"], "lib")
-STAND_IN = LIBRARIES / "librocq_stand_in_hip.so"
 OUT_OF_MEMORY, LAUNCH_FAILURE = 2, 719
 
 X = np.arange(100, dtype=np.float32)
@@ -27,22 +25,6 @@ Y = 2 * X + 4 * W
 @pytest.fixture(scope="module")
 def hsaco():
     return plans.hsaco(plans.diamond())
-
-
-@pytest.fixture
-def hip(monkeypatch):
-    """Two GPUs, of which the second suits the programs. Nothing may be left on them."""
-    monkeypatch.setenv("ROCQ_HIP_LIBRARY", str(STAND_IN))
-    monkeypatch.delenv("ROCQ_DEVICE", raising=False)
-    library = ctypes.CDLL(str(STAND_IN))
-    library.standInReset(b"gfx1201,gfx942")
-    yield library
-    gc.collect()
-    assert library.standInLiveObjects() == 0
-    current = ctypes.c_int()
-    library.hipGetDevice(ctypes.byref(current))
-    assert current.value == 0
-    assert library.hipGetLastError() == 0
 
 
 class GpuArray:
@@ -255,7 +237,6 @@ def test_the_c_api_runs_a_program(hsaco, tmp_path):
     ]
 
 
-@pytest.mark.flows
 def test_declarations_match_the_headers_of_hip():
     """Triton's AMD backend carries ROCm's headers unchanged."""
     triton = Path(importlib.util.find_spec("triton").origin).parent

@@ -44,6 +44,7 @@ struct KernelLaunch {
   Dim3 block = {1, 1, 1};
   llvm::ArrayRef<Pointer> pointers;
   llvm::ArrayRef<int32_t> scalars;
+  uint32_t dynamicLdsBytes = 0;
 };
 
 /// Work on one stream runs in order. It may not have begun until `synchronize`

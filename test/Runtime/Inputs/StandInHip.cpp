@@ -180,8 +180,8 @@ static int submit(Stream stream, const Work &work, bool isLaunch = false) {
   return hip::success;
 }
 
-static int launch(Kernel kernel, Dim3 grid, Dim3 block, Stream stream,
-                  void **values) {
+static int launch(Kernel kernel, Dim3 grid, Dim3 block, uint32_t ldsBytes,
+                  Stream stream, void **values) {
   if (!state().kernels.contains(kernel))
     return InvalidHandle;
   if (is_contained(grid, 0U) || is_contained(block, 0U))
@@ -198,8 +198,8 @@ static int launch(Kernel kernel, Dim3 grid, Dim3 block, Stream stream,
   return submit(
       stream,
       [=](Stream on) {
-        return state().device->launch({kernel, grid, block, pointers, scalars},
-                                      on);
+        return state().device->launch(
+            {kernel, grid, block, pointers, scalars, ldsBytes}, on);
       },
       /*isLaunch=*/true);
 }
@@ -402,10 +402,10 @@ int hipModuleLaunchKernel(void *kernel, unsigned gridX, unsigned gridY,
                           unsigned blockZ, unsigned ldsBytes, void *stream,
                           void **arguments, void **extra) {
   return serve(__func__, [&] {
-    return ldsBytes || extra
+    return extra
                ? InvalidValue
                : launch(kernel, {gridX, gridY, gridZ}, {blockX, blockY, blockZ},
-                        stream, arguments);
+                        ldsBytes, stream, arguments);
   });
 }
 

@@ -1,0 +1,139 @@
+"""Ranks and their shared memory, under kernels that do not wait for one another."""
+
+import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import plans
+import pytest
+
+import rocq
+
+X = np.arange(200, dtype=np.float32).reshape(2, 100)
+OWN, NEXT = 2, 3
+
+
+@functools.cache
+def compiled(kernel):
+    """A program of two ranks that has one launch."""
+    launch = plans.launch(
+        kernel, *{"send": (0, NEXT), "receive": (OWN, 1), "twice": (0, 1)}[kernel]
+    )
+    for pointer in launch["arguments"][:2]:
+        if pointer["buffer"] in (OWN, NEXT):
+            pointer["bytes"] = 2**21
+    peers = [{"kind": "peer", "index": distance} for distance in range(2)]
+    return plans.hsaco(plans.plan([launch], buffers=peers))
+
+
+def on_each_rank(body):
+    """Runs `body(rank, exchange)` twice. The ranks take turns, as the stand-in needs."""
+    turn, barrier, messages = threading.Lock(), threading.Barrier(2, timeout=60), [None, None]
+
+    def exchange(rank, message):
+        turn.release()
+        try:
+            messages[rank] = message
+            barrier.wait()
+            gathered = list(messages)
+            barrier.wait()
+            return gathered
+        finally:
+            turn.acquire()
+
+    def run(rank):
+        with turn:
+            try:
+                return body(rank, functools.partial(exchange, rank))
+            except (RuntimeError, ValueError) as error:
+                return str(error)
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(run, range(2)))
+
+
+@pytest.mark.parametrize("devices", [["emulator"] * 2, ["hip:0", "hip:1"]], ids=["emulator", "hip"])
+def test_programs_of_a_group_share_its_memory(hip, devices):
+    hip.standInReset(b"gfx942,gfx942")
+
+    def swap(rank, exchange):
+        group = rocq.Group(rank, 2, exchange, device=devices[rank])
+        rocq.Program(compiled("send")).join(group)(X[rank])
+        exchange(b"")
+        return rocq.Program(compiled("receive")).join(group)(X[rank])
+
+    np.testing.assert_array_equal(on_each_rank(swap), X[::-1])
+
+
+@pytest.mark.parametrize(
+    "function", ["hipExtMallocWithFlags", "hipIpcGetMemHandle", "hipIpcOpenMemHandle"]
+)
+def test_a_rank_that_cannot_join_fails_all(hip, function):
+    hip.standInFail(function.encode(), 1, 2)
+    errors = on_each_rank(lambda rank, exchange: rocq.Group(rank, 2, exchange, device="hip:1"))
+    assert sum(f"{function} failed: out of memory" in error for error in errors) == 1
+    assert sum("could not join the group" in error for error in errors) == 1
+
+
+def test_a_group_is_all_emulated_or_not_at_all(hip):
+    devices = ["emulator", "hip:1"]
+    errors = on_each_rank(lambda rank, send: rocq.Group(rank, 2, send, device=devices[rank]))
+    assert all("only one is on the emulator" in error for error in errors)
+
+
+def test_a_program_joins_only_a_group_of_its_size():
+    def join(rank, exchange):
+        group = rocq.Group(rank, 2, exchange, device="emulator")
+        return rocq.Program(plans.hsaco(plans.twice())).join(group)
+
+    assert on_each_rank(join) == ["example was compiled for 1 rank, but the group has 2"] * 2
+
+
+@pytest.mark.parametrize(
+    ("ranks", "exchange", "timeout", "error", "message"),
+    [
+        (3, lambda own: [own] * 3, 1, ValueError, "2, 4 or 8 ranks, not 3"),
+        (2, lambda own: [own] * 2, 0, ValueError, "timeout must be above 0"),
+        (2, lambda own: [own], 1, ValueError, "gave 1 messages for 2 ranks"),
+        (2, lambda own: [own] * 2, 1, ValueError, "message of rank 0 came in place 1"),
+        (2, lambda own: [own, b"?"], 1, ValueError, "rank 1 did not send what"),
+        (2, lambda own: None, 1, TypeError, "must return a list of bytes"),
+        (2, lambda own: 1 / 0, 1, ZeroDivisionError, "division"),
+    ],
+)
+def test_refuses_a_faulty_group(ranks, exchange, timeout, error, message):
+    with pytest.raises(error, match=message):
+        rocq.Group(0, ranks, exchange, device="emulator", timeout=timeout)
+
+
+def test_one_process_runs_every_rank():
+    program = rocq.Program(compiled("twice"), device="emulator")
+    assert program.ranks == 2
+    np.testing.assert_array_equal(program(X), 2 * X)
+    short, long = program([X[0, :3], X[1]])
+    assert (short.tolist(), long.tolist()) == ([0, 2, 4], (2 * X[1]).tolist())
+
+    emulation = program.emulate_calls([[X], [[X[0], None]]])
+    np.testing.assert_array_equal(emulation.outputs[0], 2 * X)
+    assert emulation.outputs[1][1] is None
+    assert [counters.workgroups for counters in emulation.ranks] == [4, 2]
+
+
+def test_one_process_runs_every_rank_on_gpus(hip):
+    hip.standInReset(b"gfx1201,gfx942,gfx942")
+    for kernel in ["send", "twice"]:
+        y = rocq.Program(compiled(kernel))(X)
+    np.testing.assert_array_equal(y, 2 * X)
+    assert hip.standInCalls(b"hipModuleLaunchKernel") == 4
+    with pytest.raises(RuntimeError, match="there is no hip:3"):
+        rocq.Program(compiled("twice"), device="hip:2")(X)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [(X[0], r"shape \[100\], but needs a leading axis of 2 ranks"), ([X[0]], "lists 1 values")],
+)
+def test_each_argument_needs_every_rank(x, message):
+    with pytest.raises(ValueError, match=message):
+        rocq.Program(compiled("twice"), device="emulator")(x)

@@ -1,0 +1,235 @@
+import io
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import plans
+import pytest
+import reference
+
+import rocq
+from rocq._run import main
+
+X = np.arange(100, dtype=np.float32)
+OLD = b"an earlier result"
+
+
+@pytest.fixture(scope="module")
+def programs():
+    quantized = "!rocq.tensor<?x64, mxfp4>"
+
+    def compile(given, op, result):
+        body = f"%y = rocq.{op} %x : {given} -> {result}\nreturn %y : {result}"
+        return rocq.compile(f"func.func @f(%x: {given}) -> {result} {{ {body} }}", "gfx950").hsaco
+
+    overrun = plans.twice()
+    overrun["launches"][0]["arguments"][1]["bytes"] = 8
+    missing = plans.twice()
+    missing["launches"][0]["kernel"] = "absent"
+    small = plans.diamond()
+    small["buffers"][5]["bytes"] = 8
+    peers = [{"kind": "peer", "index": distance} for distance in range(2)]
+    described = {
+        "twice": plans.twice(),
+        "diamond": plans.diamond(),
+        "ranks": plans.plan([plans.launch("twice", 0, 1)], buffers=peers),
+        "overrun": overrun,
+        "missing": missing,
+        "small": small,
+    }
+    return {name: plans.hsaco(plan) for name, plan in described.items()} | {
+        "quantize": compile("tensor<?x64xbf16>", "quantize", quantized),
+        "dequantize": compile(quantized, "dequantize", "tensor<?x64xbf16>"),
+    }
+
+
+@pytest.fixture(autouse=True)
+def folder(programs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROCQ_DEVICE", "emulator")
+    for name, hsaco in programs.items():
+        Path(f"{name}.hsaco").write_bytes(hsaco)
+    np.save("x.npy", X)
+    Path("y.npy").write_bytes(OLD)
+
+
+def run(program, *inputs, output="y.npy", flags=()):
+    return main([f"{program}.hsaco", "--input", *inputs, "--output", output, *flags])
+
+
+def test_is_a_program_that_names_its_device():
+    os.rename("x.npy", "dépôt à x.npy")
+    command = ["rocq-run", "diamond.hsaco", "--input", "dépôt à x.npy", "--input", "dépôt à x.npy"]
+    assert subprocess.check_output([*command, "--output", "é y.npy"]) == b"device: emulator\n"
+    np.testing.assert_array_equal(np.load("é y.npy"), 6 * X)
+
+
+def test_prints_the_counters_of_each_launch(capsys):
+    assert run("diamond", "x.npy", "x.npy", flags=["--stats", "--seed", "3"]) == 0
+    output = capsys.readouterr().out
+    assert output.count("preparation twice, grid 2x1x1") == 1
+    assert output.count("launch twice, grid 2x1x1") == 2
+    assert "result 0" in output.partition("launch add")[2]
+
+
+def test_runs_and_times_on_a_gpu(hip, capsys):
+    assert run("twice", "x.npy", flags=["--device", "hip:1", "--stats"]) == 0
+    assert capsys.readouterr().out == "device: hip:1\n10.0 microseconds a call\n"
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+
+
+def test_files_have_a_leading_axis_of_ranks(capsys):
+    np.save("x.npy", X.reshape(2, 50))
+    assert run("ranks", "x.npy", flags=["--stats"]) == 0
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X.reshape(2, 50))
+    assert "rank 1, all launches" in capsys.readouterr().out
+
+
+ROWS = np.random.default_rng(0).normal(size=(3, 64)).astype(ml_dtypes.bfloat16)
+PLAIN = ROWS.astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("array", "version"),
+    [
+        (PLAIN, (1, 0)),
+        (PLAIN, (2, 0)),
+        (PLAIN, (3, 0)),
+        (np.asfortranarray(PLAIN), None),
+        (PLAIN.astype(">f4"), None),
+        (np.asfortranarray(PLAIN.astype(">f8")), None),
+        (PLAIN.astype(np.float64) * (1 + 2**-12), None),
+        (ROWS, None),
+    ],
+    ids=["v1", "v2", "v3", "fortran", "big-endian", "all-at-once", "rounded", "bfloat16"],
+)
+def test_reads_arrays_as_they_are_saved(array, version):
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, array, version)
+    assert run("quantize", "x.npy", output="q.safetensors:q") == 0
+    assert run("dequantize", "q.safetensors:q") == 0
+    y = np.load("y.npy")
+    assert y.dtype == np.float32
+    np.testing.assert_array_equal(y, reference.round_trip(PLAIN, "mxfp4"))
+
+
+def test_rounds_f64_once():
+    # Just above a tie of bf16, and beyond one of E2M1 only if it rounds up.
+    x = np.full((1, 64), 2.5 + 2**-7 + 2**-40)
+    x[0, ::32] = 6
+    np.save("x.npy", x)
+    assert run("quantize", "x.npy", output="q.safetensors:q") == 0
+    assert rocq.load(Path("q.safetensors"))["q"].dequantize()[0, 1] == 3
+
+
+def test_takes_no_rows():
+    np.save("x.npy", PLAIN[:0])
+    assert run("quantize", "x.npy", output="q.safetensors:q") == 0
+    assert run("dequantize", "q.safetensors:q") == 0
+    assert np.load("y.npy").shape == (0, 64)
+
+
+def saved(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def claiming(shape):
+    file = io.BytesIO()
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    return file.getvalue()
+
+
+def assert_fails(capsys, message, *arguments, **options):
+    before = set(os.listdir())
+    assert run(*arguments, **options) == 1
+    assert message in capsys.readouterr().err
+    assert Path("y.npy").read_bytes() == OLD
+    assert set(os.listdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "x.npy: not a readable .npy file"),
+        (b"1,2,3\n4,5,6\n", "x.npy: not a readable .npy file: the magic string"),
+        (saved(X)[:-4], "x.npy: not a readable .npy file"),
+        (saved(X).replace(b"'shape'", b"(((((((("[:7]), "x.npy: not a readable .npy file"),
+        (claiming((2**50,)), "x.npy: not a readable .npy file"),
+        (claiming((-1,)), "x.npy: not a readable .npy file"),
+        (saved(np.array([{}])), "x.npy: not a readable .npy file: Object arrays"),
+        (saved(X + 1j), "x.npy: argument 0 must be float32, but is complex64"),
+        (saved(X.reshape(4, 25)), "argument 0 has shape [4, 25], but the program takes [?]"),
+    ],
+    ids=["empty", "csv", "cut", "header", "huge", "negative", "pickle", "complex", "shape"],
+)
+def test_names_a_faulty_array(capsys, contents, message):
+    Path("x.npy").write_bytes(contents)
+    assert_fails(capsys, message, "twice", "x.npy")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "output", "message"),
+    [
+        ("absent x.npy", "y.npy", "absent.hsaco: No such file"),
+        ("twice absent.npy", "y.npy", "absent.npy: No such file"),
+        ("twice x.npy x.npy", "y.npy", "has 1 argument, but --input names 2"),
+        ("twice x.npy", "absent/y.npy", "its folder does not exist"),
+        ("twice x.npy", ".", "this is a folder"),
+        ("twice x.npy", "/dev/full", "/dev/full: No space left on device"),
+        ("twice x.npy --device cuda", "y.npy", "unknown device 'cuda'"),
+        ("twice x.npy --step-limit 2", "y.npy", "twice"),
+        ("twice x.npy --step-limit 0", "y.npy", "the step limit is 0"),
+        ("ranks x.npy", "y.npy", "needs a leading axis of 2 ranks"),
+        ("overrun x.npy", "y.npy", "bounds"),
+        ("missing x.npy", "y.npy", "missing.hsaco: the plan is invalid"),
+        ("small x.npy x.npy", "y.npy", "uses 400 bytes of workspace 5, which has 8"),
+        ("dequantize x.npy", "y.npy", "comes from FILE.safetensors:NAME or FILE.gguf:NAME"),
+        ("dequantize w.safetensors", "y.npy", "as in w.safetensors:NAME"),
+        ("dequantize w.safetensors:v", "y.npy", "has no tensor 'v'"),
+        ("dequantize w.safetensors:w", "y.npy", "QTensor of mxfp4, but is a QTensor of fp8"),
+        ("quantize x.npy", "y.npy", "result 0 is quantized, so it goes to FILE.safetensors:NAME"),
+    ],
+)
+def test_a_failure_names_its_cause_and_keeps_the_earlier_file(capsys, arguments, output, message):
+    rocq.save("w.safetensors", {"w": rocq.quantize(PLAIN, "fp8")})
+    assert_fails(capsys, message, *arguments.split(), output=output)
+
+
+def test_a_disk_that_fills_keeps_the_earlier_file():
+    np.save("x.npy", np.zeros(4096, np.float32))
+    before = set(os.listdir())
+    result = subprocess.run(
+        ["rocq-run", "twice.hsaco", "--input", "x.npy", "--output", "y.npy"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stderr) == (1, "rocq-run: error: y.npy: File too large\n")
+    assert Path("y.npy").read_bytes() == OLD
+    assert set(os.listdir()) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_the_earlier_file(number):
+    endless = plans.twice()
+    endless["launches"][0]["grid"] = [2**25, 2**10, 1]
+    Path("endless.hsaco").write_bytes(plans.hsaco(endless))
+    before = set(os.listdir())
+    command = ["rocq-run", "endless.hsaco", "--input", "x.npy", "--output", "y.npy"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            child.send_signal(number)
+            assert child.communicate(timeout=60)[1] == b"rocq-run: interrupted\n"
+        finally:
+            child.kill()
+    assert child.returncode == 1
+    assert Path("y.npy").read_bytes() == OLD
+    assert set(os.listdir()) == before
