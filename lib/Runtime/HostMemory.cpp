@@ -70,12 +70,12 @@ Expected<Handle> rocq::runtime::allocateSharedOnHost(uint64_t bytes) {
 using Numbers = std::array<int32_t, sizeof(SharedName) / sizeof(int32_t)>;
 
 SharedName rocq::runtime::nameSharedOnHost(const Handle &memory) {
-  return bit_cast<SharedName>(
+  return llvm::bit_cast<SharedName>(
       Numbers{getpid(), std::get_deleter<Unmap>(memory)->file});
 }
 
 Expected<Handle> rocq::runtime::openSharedOnHost(const SharedName &name) {
-  auto numbers = bit_cast<Numbers>(name);
+  auto numbers = llvm::bit_cast<Numbers>(name);
   std::string path = formatv("/proc/{0}/fd/{1}", numbers[0], numbers[1]);
   // On another machine, the same numbers may stand for any file.
   std::array<char, 32> target = {};
