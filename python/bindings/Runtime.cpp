@@ -62,7 +62,7 @@ static void throwFailure(llvm::Error error) {
     return;
   py::object type = py::reinterpret_borrow<py::object>(PyExc_RuntimeError);
   if (error.isA<emulator::Finding>())
-    type = py::module_::import("rocq.emulator").attr("EmulatorError");
+    type = py::module_::import("rocq.emulator").attr("Finding");
   std::string message;
   llvm::handleAllErrors(std::move(error), [&](const llvm::ErrorInfoBase &info) {
     if (info.convertToErrorCode() == std::errc::invalid_argument)
@@ -130,14 +130,19 @@ static void configure(EmulatorDevice &device, bool checks,
                       std::optional<uint64_t> seed,
                       std::optional<uint64_t> stepLimit,
                       const std::optional<py::function> &choose,
-                      const std::optional<py::list> &log) {
+                      const std::optional<py::list> &log,
+                      const std::optional<py::function> &show) {
   EmulatorDevice::Options options{.seed = seed, .poison = !choose};
   options.emulator.checks = checks;
   options.emulator.countDistinct = log.has_value();
   options.emulator.seed = seed.value_or(0);
   options.emulator.stepLimit = stepLimit.value_or(options.emulator.stepLimit);
-  options.emulator.progress = [](uint64_t, uint64_t) {
+  options.emulator.progress = [show](uint64_t done, uint64_t total) {
     py::gil_scoped_acquire acquire;
+    if (show && llvm::errorToBool(callBack<py::object>(
+                                      [&] { return (*show)(done, total); }, "")
+                                      .takeError()))
+      return false;
     return PyErr_CheckSignals() == 0;
   };
   if (choose)
@@ -209,7 +214,8 @@ static void bindDevice(py::module_ &module) {
       module, "EmulatorDevice")
       .def("configure", configure, py::kw_only(), py::arg("checks") = true,
            py::arg("seed") = py::none(), py::arg("step_limit") = py::none(),
-           py::arg("choose") = py::none(), py::arg("log") = py::none());
+           py::arg("choose") = py::none(), py::arg("log") = py::none(),
+           py::arg("show") = py::none());
   module.def("open_device",
              [](const std::string &name, const std::string &chip) {
                return released([&] { return openDevice(name, chip); });

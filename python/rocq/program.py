@@ -16,7 +16,7 @@ from ._rocq import runtime
 from ._session import Session
 from ._signature import Signature, find_gpu
 from ._team import Team
-from .emulator import Counters
+from .emulator import Counters, _progress
 
 Dim3 = tuple[int, int, int]
 ChooseWorkgroups = Callable[[str, Dim3], Sequence[Dim3] | None]
@@ -228,7 +228,7 @@ class Program:
             workgroups if workgroups is None or callable(workgroups) else _within_grid(workgroups)
         )
         log: list[tuple[str, Dim3, Counters]] = []
-        with self._lock:
+        with self._lock, _progress() as show:
             # A part of a call neither finds nor leaves the workspace as a whole call does.
             team = (self._open_team if choose else self._team)("emulator", timeout)
             devices = [d for d in team.devices if isinstance(d, runtime.EmulatorDevice)]
@@ -236,7 +236,12 @@ class Program:
                 for rank, device in enumerate(devices):
                     own = None if seed is None else (seed + rank) % 2**64
                     device.configure(
-                        checks=checks, seed=own, step_limit=step_limit, choose=choose, log=log
+                        checks=checks,
+                        seed=own,
+                        step_limit=step_limit,
+                        choose=choose,
+                        log=log,
+                        show=show,
                     )
                 batch = team.prepare(calls, _operands.lazy_zeros if choose else np.empty, anew=True)
                 prepared = len(log)

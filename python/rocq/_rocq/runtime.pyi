@@ -32,6 +32,7 @@ class EmulatorDevice(Device):
         step_limit: int | None = None,
         choose: Callable[..., Any] | None = None,
         log: list[Any] | None = None,
+        show: Callable[[int, int], None] | None = None,
     ) -> None: ...
 
 class Group:
