@@ -2,9 +2,9 @@
 
 from . import emulator
 from .checkpoint import Checkpoint, CheckpointError, load, save
+from .compiler import CompileError, compile, emit
 from .cost import Estimate, estimate
 from .emulator import EmulatorError
-from .compiler import CompileError, compile, emit
 from .program import Emulation, Group, Program
 from .tensor import FORMATS, QTensor, compliance, quantize, sparsify
 
@@ -12,18 +12,18 @@ __all__ = [
     "FORMATS",
     "Checkpoint",
     "CheckpointError",
-    "EmulatorError",
-    "Estimate",
     "CompileError",
     "Emulation",
+    "EmulatorError",
+    "Estimate",
     "Group",
     "Program",
     "QTensor",
     "compile",
     "compliance",
+    "emit",
     "emulator",
     "estimate",
-    "emit",
     "load",
     "quantize",
     "save",

@@ -1,8 +1,9 @@
 """Runs AMDGPU code objects on the CPU, checks them and counts what they do."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -133,15 +134,21 @@ def _options(checks: bool, step_limit: int, resident_workgroups: int) -> _native
     return options
 
 
-def _run(
-    ranks: list[list[_native.Launch]], memory: Memory, options: _native.Options
-) -> list[Counters]:
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
     with tqdm(desc="emulating", unit=" workgroups", delay=1, leave=False, disable=None) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
+        yield show
+
+
+def _run(
+    ranks: list[list[_native.Launch]], memory: Memory, options: _native.Options
+) -> list[Counters]:
+    with _progress() as show:
         return _native.run(ranks, memory._native, options, show)
 
 
