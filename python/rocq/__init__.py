@@ -1,6 +1,7 @@
 """A compiler for quantized LLM kernels on AMD GPUs."""
 
 from . import emulator
+from ._linear import linear
 from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
 from .cost import Estimate, estimate
@@ -24,6 +25,7 @@ __all__ = [
     "emit",
     "emulator",
     "estimate",
+    "linear",
     "load",
     "quantize",
     "save",

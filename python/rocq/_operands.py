@@ -107,7 +107,7 @@ def _describe_format(format: str, sparse: bool) -> str:
     return f"a {'2:4 ' if sparse else ''}QTensor of {format}"
 
 
-def _import_from_gpu(value: Any, name: str, stream: int) -> DeviceArray:
+def import_from_gpu(value: Any, name: str, stream: int) -> DeviceArray:
     kind, gpu = value.__dlpack_device__()
     if kind != _DLPACK_ROCM:
         raise ValueError(f"{name} is neither on the host nor on an AMD GPU")
@@ -140,7 +140,7 @@ def _convert_exactly(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarra
 
 
 def _take_array(value: Any, dtype: np.dtype, name: str, stream: int, is_result: bool) -> Array:
-    array = as_numpy(value) if is_on_host(value) else _import_from_gpu(value, name, stream)
+    array = as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream)
     has_type = array.dtype == dtype or {array.dtype, dtype} == _BYTES
     if isinstance(array, np.ndarray) and not is_result:
         return np.asarray(array if has_type else _convert_exactly(array, dtype, name), order="C")

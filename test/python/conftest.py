@@ -23,6 +23,8 @@ sys.path.insert(0, str(BUILD / "python"))
 @pytest.fixture(autouse=True, scope="session")
 def _cache_of_this_run(tmp_path_factory):
     os.environ["ROCQ_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def hip(monkeypatch):
     """A stand-in for HIP with two GPUs, a gfx1201 and a gfx942. Nothing may be left on them."""

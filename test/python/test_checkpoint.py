@@ -101,6 +101,7 @@ def test_symmetric_gptq_v1_zeros_are_eight(folder, sym):
     weight = rocq.load(write(folder, tensors, GPTQ | {"group_size": 128, "sym": sym}))["fc.weight"]
     assert weight.format == ("int4_g128" if sym else "uint4_g128")
     assert_array_equal(weight.dequantize() @ np.ones(256), np.full(64, 256))
+    assert_array_equal(rocq.linear(np.ones(256, np.float16), weight), np.full(64, 256))
 
 
 def test_awq(folder, rng):
