@@ -36,7 +36,7 @@ std::string Plan::chromeTrace() const {
     return json::Object{{"args", json::Object{{"name", text}}}};
   };
   add("M", "process_name", 0, named(name + " on " + target + " (modelled)"));
-  for (uint32_t stream : make_first_range(groupByStream(*this)))
+  for (const auto &[stream, positions] : groupByStream(*this))
     add("M", "thread_name", stream, named("stream " + utostr(stream)));
 
   int64_t arrows = 0;

@@ -23,7 +23,7 @@ def compiled(kernel):
     for pointer in launch["arguments"][:2]:
         if pointer["buffer"] in (OWN, NEXT):
             pointer["bytes"] = 2**21
-    peers = [{"kind": "peer", "index": distance} for distance in range(2)]
+    peers = [{"kind": "peer", "distance": distance} for distance in range(2)]
     return plans.hsaco(plans.plan([launch], buffers=peers))
 
 

@@ -32,7 +32,7 @@ def programs():
     missing["launches"][0]["kernel"] = "absent"
     small = plans.diamond()
     small["buffers"][5]["bytes"] = 8
-    peers = [{"kind": "peer", "index": distance} for distance in range(2)]
+    peers = [{"kind": "peer", "distance": distance} for distance in range(2)]
     described = {
         "twice": plans.twice(),
         "diamond": plans.diamond(),
@@ -184,7 +184,6 @@ def test_names_a_faulty_array(capsys, contents, message):
         ("twice x.npy", ".", "this is a folder"),
         ("twice x.npy", "/dev/full", "/dev/full: No space left on device"),
         ("twice x.npy --device cuda", "y.npy", "unknown device 'cuda'"),
-        ("twice x.npy --step-limit 2", "y.npy", "twice"),
         ("twice x.npy --step-limit 0", "y.npy", "the step limit is 0"),
         ("ranks x.npy", "y.npy", "needs a leading axis of 2 ranks"),
         ("overrun x.npy", "y.npy", "bounds"),

@@ -231,7 +231,7 @@ def edited(path, value):
         ("version", 2, "version 2, but this rocq reads version 1"),
         ("launches", None, "expected array at plan.launches"),
         ("launches.0.kernel", "absent", "absent"),
-        ("launches.0.kernel", "add", "argument 2 of kernel add is not a pointer"),
+        ("launches.0.kernel", "add", "argument 2 of kernel add is not an i32"),
         ("launches.0.arguments", [], "kernel twice takes 3 arguments, but is given 0"),
         ("launches.0.block", [128, 1, 1], "not compiled for a block of 128x1x1"),
         ("launches.0.block", [0, 1, 1], "empty block"),

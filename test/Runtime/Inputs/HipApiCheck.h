@@ -9,6 +9,8 @@
 
 #include "Runtime/HipApi.h"
 
+// Leaves out the templates that overload some of the functions.
+#define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
 #include <type_traits>
 
