@@ -24,6 +24,14 @@ class _Exported:
         return _DLPACK_CPU, 0
 
 
+class _Writable:
+    """NumPy marks its view of a capsule as read-only, though only writable arrays export one."""
+
+    def __init__(self, view: np.ndarray) -> None:
+        self._view = view
+        self.__array_interface__ = view.__array_interface__ | {"data": (view.ctypes.data, False)}
+
+
 def is_on_host(array: Any) -> bool:
     return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] == _DLPACK_CPU
 
@@ -38,7 +46,7 @@ def as_numpy(array: Any) -> np.ndarray:
         array = array.detach()
     capsule = array.__dlpack__()
     is_bfloat16 = numerics.relabel_bfloat16(capsule)
-    view = np.from_dlpack(_Exported(capsule))
+    view = np.asarray(_Writable(np.from_dlpack(_Exported(capsule))))
     return view.view(BFLOAT16) if is_bfloat16 else view
 
 

@@ -146,9 +146,7 @@ def _take_array(value: Any, dtype: np.dtype, name: str, stream: int, is_result: 
         return np.asarray(array if has_type else _convert_exactly(array, dtype, name), order="C")
     if not has_type:
         raise TypeError(f"{name} must be {dtype}, but is {array.dtype}")
-    # NumPy marks its view of any DLPack array as read-only, though only writable ones export.
-    is_read_only = isinstance(value, np.ndarray) and not value.flags.writeable
-    if is_read_only or (isinstance(array, np.ndarray) and not array.flags.c_contiguous):
+    if isinstance(array, np.ndarray) and not (array.flags.c_contiguous and array.flags.writeable):
         raise ValueError(f"{name} must be contiguous and writable")
     return array
 

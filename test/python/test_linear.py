@@ -1,5 +1,6 @@
 """rocq.linear, and its cache of compiled programs."""
 
+import ctypes
 import gc
 import os
 import subprocess
@@ -14,6 +15,8 @@ from reference import BF16
 
 import rocq
 from rocq import _cache, _linear
+from rocq._operands import DeviceArray, DeviceQTensor, extent
+from rocq._rocq import runtime
 
 N, K = 40, 160
 
@@ -93,6 +96,44 @@ def test_a_weight_is_neither_kept_alive_nor_used_stale(rng):
     del w
     gc.collect()
     assert watcher() is None
+
+
+def test_on_a_gpu_the_kernels_go_to_the_callers_stream(hip, rng, request):
+    """A graph that is captured from that stream must hold the whole layer."""
+    request.addfinalizer(_linear._program.cache_clear)
+    gpu = runtime.open_device("hip:1", "")
+
+    def upload(array):
+        memory = gpu.allocate(array.nbytes)
+        gpu.upload(memory.extent[0], extent(array), 0)
+        return DeviceArray(array.shape, array.dtype, memory.extent[0], 1, memory)
+
+    def download(array):
+        host = np.empty(array.shape, array.dtype)
+        gpu.synchronize(stream.value)
+        gpu.download(extent(host), array.address, 0)
+        return host
+
+    stream, graph, executable = (ctypes.c_void_p() for _ in range(3))
+    hip.hipSetDevice(1)
+    hip.hipStreamCreateWithFlags(ctypes.byref(stream), 1)
+    weight, values = random_weight(rng, "mxfp4")
+    w = DeviceQTensor("mxfp4", (N, K), [upload(part) for part in weight.parts])
+    host = rng.standard_normal((2, 3, K)).astype(BF16)
+    x, y, expected = upload(host), upload(np.zeros((2, 3, N), "f4")), host.astype(float) @ values.T
+    assert_close(download(rocq.linear(x, w, dtype="f4", stream=stream.value)), expected)
+
+    assert hip.hipStreamBeginCapture(stream, 0) == 0
+    rocq.linear(x, w, dtype="f4", out=y, stream=stream.value)
+    assert hip.hipStreamEndCapture(stream, ctypes.byref(graph)) == 0
+    assert not download(y).any()
+    hip.hipGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_ulonglong(0))
+    assert hip.hipGraphLaunch(executable, stream) == 0
+    assert_close(download(y), expected)
+    hip.hipGraphExecDestroy(executable)
+    hip.hipGraphDestroy(graph)
+    hip.hipStreamDestroy(stream)
+    hip.hipSetDevice(0)
 
 
 X, W = np.ones((2, K), BF16), np.ones((N, K), BF16)
