@@ -183,5 +183,5 @@ def give(operand: Operand, type: TensorType) -> Any:
 
 def lazy_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """Zeros that take no memory until they are written, however many they are."""
-    memory = runtime.allocate_lazily(math.prod(shape) * dtype.itemsize)
+    memory: Any = runtime.allocate_lazily(math.prod(shape) * dtype.itemsize)
     return np.frombuffer(memory, dtype).reshape(shape)

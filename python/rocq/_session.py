@@ -130,7 +130,7 @@ class Session:
         results: Sequence[Operand],
         weights: Weights | None,
         stream: int,
-    ) -> Iterator[tuple[Any, ...]]:
+    ) -> Iterator[tuple[Any, Any, runtime.Weights | None]]:
         """Yields a call as the runtime takes it, and then brings results for the host back."""
         kept = weights.operands if weights else {}
         inputs = [
