@@ -1,5 +1,5 @@
 //===- MemoryInstructions.cpp - Buffer, global, flat, scratch and scalar
-//accesses -===//
+// accesses -===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

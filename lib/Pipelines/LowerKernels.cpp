@@ -40,9 +40,9 @@ static bool needsDeviceLibs(Operation *op) {
     return getElementTypeOrSelf(op->getResult(0)).isF64();
   return isa_and_present<MathDialect>(op->getDialect()) &&
          !isa<AbsFOp, AbsIOp, CeilOp, CopySignOp, CountLeadingZerosOp,
-              CountTrailingZerosOp, CtPopOp, FloorOp, FmaOp,
-              IsFiniteOp, IsInfOp, IsNaNOp, IsNormalOp,
-              RoundEvenOp, RoundOp, RsqrtOp, SqrtOp, TruncOp>(op);
+              CountTrailingZerosOp, CtPopOp, FloorOp, FmaOp, IsFiniteOp,
+              IsInfOp, IsNaNOp, IsNormalOp, RoundEvenOp, RoundOp, RsqrtOp,
+              SqrtOp, TruncOp>(op);
 }
 
 static LogicalResult callDeviceLibs(gpu::GPUModuleOp kernels,

@@ -236,6 +236,7 @@ Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {
   Value values = decodeUnscaled(run, run.length);
   if (!format.isScaled())
     return arith::AddFOp::create(k, total, values);
-  Value scale = broadcast(k, decodeScale(k, format.scale, run.scale).get(k), run.length);
+  Value scale =
+      broadcast(k, decodeScale(k, format.scale, run.scale).get(k), run.length);
   return math::FmaOp::create(k, values, scale, total);
 }

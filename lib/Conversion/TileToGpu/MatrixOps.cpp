@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -40,6 +41,18 @@ static Value castOperand(ImplicitLocOpBuilder &b, const MatrixInstruction &row,
   return dwords;
 }
 
+/// The assembly is empty: it only constrains the registers, and hides the value
+/// from the optimizer.
+static Value placeIn(ImplicitLocOpBuilder &b, const Twine &registers,
+                     Value value) {
+  return LLVM::InlineAsmOp::create(
+             b, value.getType(), value, "", ("=" + registers + ",0").str(),
+             /*has_side_effects=*/false,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
+      .getResult(0);
+}
+
 static bool fits(MmaOp op, const MatrixInstruction &row, MatrixType a,
                  MatrixType b, const Chip &chip) {
   int groups = chip.waveSize / fragmentRows, held = row.depth / groups;
@@ -51,6 +64,7 @@ static bool fits(MmaOp op, const MatrixInstruction &row, MatrixType a,
          sums.getNumElements() == fragmentRows / groups &&
          sums.getElementType().isInteger() == (a == MatrixType::I8) &&
          row.isSparse() == bool(op.getIndices()) &&
+         (chip.has(Feature::Mfma) || !op.getAccumulator()) &&
          (row.takesScales() || (!op.getAScale() && !op.getBScale()));
 }
 
@@ -94,9 +108,15 @@ static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter,
   } else if (takesSigns) {
     operands.push_back(getInteger(b, /*clamp*/ 0, 1));
   }
-  rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-      op, op.getType(), b.getStringAttr(row.getIntrinsic(*aType, *bType)),
-      operands);
+  Value result =
+      LLVM::CallIntrinsicOp::create(
+          b, op.getType(), b.getStringAttr(row.getIntrinsic(*aType, *bType)),
+          operands)
+          .getResult(0);
+  if (std::optional<uint32_t> slot = op.getAccumulator())
+    result = placeIn(
+        b, llvm::formatv("{{a[{0}:{1}]}", 4 * *slot, 4 * *slot + 3), result);
+  rewriter.replaceOp(op, result);
   return success();
 }
 
@@ -133,13 +153,10 @@ static LogicalResult lowerExtendPair(ExtendPairOp op, PatternRewriter &rewriter,
   return success();
 }
 
-/// The assembly is empty: it only hides the value from the optimizer.
 static LogicalResult lowerHold(HoldOp op, PatternRewriter &rewriter,
                                const Chip &) {
-  rewriter.replaceOpWithNewOp<LLVM::InlineAsmOp>(
-      op, op.getType(), op.getValue(), "", "=v,0", /*has_side_effects=*/false,
-      /*is_align_stack=*/false, LLVM::TailCallKind::None,
-      LLVM::AsmDialectAttr(), ArrayAttr());
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOp(op, placeIn(b, "v", op.getValue()));
   return success();
 }
 

@@ -228,7 +228,8 @@ static LogicalResult createArena(gpu::GPUFuncOp kernel, const Chip &chip) {
            << chip.ldsBytesPerWorkgroup << " bytes of LDS on " << chip.name
            << ", not " << llvm::toString(size, 10, /*Signed=*/true);
   OpBuilder builder(kernel);
-  auto type = LLVM::LLVMArrayType::get(builder.getI8Type(), size.getZExtValue());
+  auto type =
+      LLVM::LLVMArrayType::get(builder.getI8Type(), size.getZExtValue());
   LLVM::GlobalOp::create(builder, kernel.getLoc(), type, /*isConstant=*/false,
                          LLVM::Linkage::Internal, getArenaName(kernel),
                          Attribute(), /*alignment=*/16, ldsAddressSpace);

@@ -236,13 +236,16 @@ Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
   ScaleByte rhsScale = stream.getScaleByte(step, column % each, depth);
   ScaleByte lhsScale = activations.getScaleByte(step, row, depth);
   Value indices = stream.getIndices(step, column % each, depth);
+  IntegerAttr accumulator;
+  if (shape.usesAccumulatorFile)
+    accumulator = k.getI32IntegerAttr(row * columnFragments + column);
   for (Value rhs :
        state.weights[column * sliceSpans + depth / route.span % sliceSpans])
     for (Value lhs : lhsTerms)
       sums = tile::MmaOp::create(
           k, route.getMnemonic(), getName(route.rhs.type), getPart(rhs),
           getName(route.lhs.type), getPart(lhs), sums, indices, rhsScale.dword,
-          lhsScale.dword, rhsScale.byte, lhsScale.byte);
+          lhsScale.dword, rhsScale.byte, lhsScale.byte, accumulator);
   return sums;
 }
 

@@ -35,6 +35,24 @@ static int countInstructions(Operation *op) {
   return 1;
 }
 
+/// Orders each stretch of arithmetic by the length of its chains, so that an
+/// instruction does not stand right behind the one whose result it needs.
+static void separateChains(MutableArrayRef<Operation *> ops) {
+  while (!ops.empty()) {
+    MutableArrayRef<Operation *> stretch = ops.take_while(isPure);
+    DenseMap<Operation *, std::pair<int, int>> ranks;
+    for (auto [index, op] : enumerate(stretch)) {
+      int level = 0;
+      for (Value operand : op->getOperands())
+        level = std::max(level, ranks.lookup(operand.getDefiningOp()).first);
+      ranks[op] = {level + countInstructions(op), index};
+    }
+    sort(stretch,
+         [&](Operation *a, Operation *b) { return ranks.at(a) < ranks.at(b); });
+    ops = ops.drop_front(std::max<size_t>(stretch.size(), 1));
+  }
+}
+
 static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
   SmallVector<MmaOp> matrix;
   SmallVector<Operation *> others;
@@ -72,6 +90,7 @@ static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
     op->moveBefore(end);
   };
   llvm::erase_if(others, [&](Operation *op) { return needed.contains(op); });
+  separateChains(others);
   int remaining = 0, urgent = 0;
   for (Operation *op : others) {
     remaining += countInstructions(op);

@@ -20,6 +20,10 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
     `indices` of `a` from the low bits. A block-scaled one takes an E8M0 byte
     from each scale it is given, and uses 1 for the other.
 
+    With `accumulator = n`, the result is kept in CDNA's accumulator registers
+    4n to 4n + 3. An MFMA need not write where it reads its sums, and left to
+    itself LLVM moves them about when that file is full.
+
     ```mlir
     %d = rocq_tile.mma "v_mfma_scale_f32_16x16x128_f8f6f4" "fp4" %a, "fp6" %b, %c
         a_scale %sa b_scale %sb {b_scale_byte = 2 : i32}
@@ -33,7 +37,9 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>,
                         "0">:$a_scale_byte,
       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>,
-                        "0">:$b_scale_byte);
+                        "0">:$b_scale_byte,
+      OptionalAttr<ConfinedAttr<I32Attr,
+                   [IntMinValue<0>, IntMaxValue<63>]>>:$accumulator);
   let results = (outs Tile_Sums:$result);
   let assemblyFormat = [{
     $instruction $a_type $a `,` $b_type $b `,` $sums (`indices` $indices^)?
