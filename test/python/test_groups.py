@@ -1,6 +1,8 @@
 """Ranks and their shared memory, under kernels that do not wait for one another."""
 
+import ctypes
 import functools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,6 +66,37 @@ def test_programs_of_a_group_share_its_memory(hip, devices):
         return rocq.Program(compiled("receive")).join(group)(X[rank])
 
     np.testing.assert_array_equal(on_each_rank(swap), X[::-1])
+
+
+def test_the_c_api_joins_a_group():
+    api = ctypes.CDLL(f"{os.environ['ROCQ_BUILD_DIR']}/lib/librocq_runtime.so")
+    pointer, hsaco = ctypes.c_void_p, compiled("twice")
+    api.rocqGroupJoin.restype = api.rocqProgramLoadInGroup.restype = pointer
+    api.rocqProgramLoad.restype = pointer
+    api.rocqErrorMessage.restype = api.rocqProgramDevice.restype = ctypes.c_char_p
+    code = hsaco, ctypes.c_size_t(len(hsaco))
+
+    def join(rank, exchange):
+        @ctypes.CFUNCTYPE(ctypes.c_int, pointer, ctypes.c_size_t, pointer, pointer)
+        def gather(own, size, all, _):
+            ctypes.memmove(all, b"".join(exchange(ctypes.string_at(own, size))), 2 * size)
+            return 0
+
+        group, program, timeout = pointer(), pointer(), ctypes.c_double(1)
+        place = b"emulator", rank, 2, timeout
+        assert not api.rocqGroupJoin(*place, gather, None, ctypes.byref(group))
+        assert not api.rocqProgramLoadInGroup(*code, group, ctypes.byref(program))
+        api.rocqGroupDestroy(group)
+        device = api.rocqProgramDevice(program)
+        api.rocqProgramDestroy(program)
+        return device
+
+    assert on_each_rank(join) == [b"emulator"] * 2
+    error = pointer(api.rocqProgramLoad(*code, b"emulator", ctypes.byref(pointer())))
+    assert (
+        api.rocqErrorMessage(error) == b"example runs on 2 ranks, so it must be loaded in a group"
+    )
+    api.rocqErrorDestroy(error)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import gguf
 import ml_dtypes
 import numpy as np
 import plans
@@ -115,6 +116,38 @@ def test_reads_arrays_as_they_are_saved(array, version):
     y = np.load("y.npy")
     assert y.dtype == np.float32
     np.testing.assert_array_equal(y, reference.round_trip(PLAIN, "mxfp4"))
+
+
+def test_reads_a_tensor_of_a_gguf_file():
+    kind = gguf.GGMLQuantizationType.MXFP4
+    blocks = gguf.quantize(PLAIN, kind)
+    writer = gguf.GGUFWriter("model.gguf", "llama")
+    writer.add_tensor("blk.0.weight", blocks, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    assert run("dequantize", "model.gguf:blk.0.weight") == 0
+    np.testing.assert_array_equal(np.load("y.npy"), gguf.dequantize(blocks, kind))
+
+
+def test_ranks_multiply_their_own_quantized_weights_and_sum():
+    source = """
+    func.func @f(%x: tensor<?x64xbf16>, %w: !rocq.tensor<8x64, mxfp4> {rocq.weight})
+        -> !rocq.tensor<?x8, mxfp8_e4m3> {
+      %p = rocq.matmul %x, %w : tensor<?x64xbf16>, !rocq.tensor<8x64, mxfp4> -> tensor<?x8xbf16>
+      %y = rocq.all_reduce %p ranks = 2 codec = none : tensor<?x8xbf16>
+      %q = rocq.quantize %y : tensor<?x8xbf16> -> !rocq.tensor<?x8, mxfp8_e4m3>
+      return %q : !rocq.tensor<?x8, mxfp8_e4m3>
+    }"""
+    Path("sum.hsaco").write_bytes(rocq.compile(source, "gfx950").hsaco)
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-1, 2, (2, rows, 64)).astype(np.float32) for rows in (3, 8))
+    np.save("x.npy", x)
+    rocq.save("w.safetensors", {"w": rocq.quantize(w, "mxfp4")})
+    assert run("sum", "x.npy", "w.safetensors:w", output="y.safetensors:y") == 0
+    expected = reference.round_trip((x @ w.swapaxes(1, 2)).sum(0), "mxfp8_e4m3")
+    np.testing.assert_array_equal(rocq.load("y.safetensors")["y"].dequantize(), [expected] * 2)
 
 
 def test_rounds_f64_once():
