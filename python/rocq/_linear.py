@@ -138,7 +138,7 @@ def _program(layer: _Layer, target: str, device: str, stream: int) -> Program:
 
 
 def _describe(
-    x: _Operand, w: _Operand, bias: Array | None, activations: str | None, dtype: DTypeLike
+    x: _Operand, w: _Operand, bias: Array | None, activations: str | None, dtype: DTypeLike | None
 ) -> _Layer:
     if len(w.shape) != 2 or x.shape[-1:] != w.shape[1:]:
         raise ValueError(f"x must be [..., K] and w [N, K], but they are {x.shape} and {w.shape}")
@@ -181,7 +181,7 @@ def linear(
     bias: Any = None,
     *,
     activations: str | None = None,
-    dtype: DTypeLike = None,
+    dtype: DTypeLike | None = None,
     target: str | None = None,
     device: str = "auto",
     out: Any = None,
