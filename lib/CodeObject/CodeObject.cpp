@@ -153,7 +153,8 @@ Error CodeObject::Contents::readMetadata(StringRef blob) {
   Fields root(document.getRoot());
   // Such as amdgcn-amd-amdhsa--gfx942:sramecc+.
   StringRef target = root.string("amdhsa.target").split(':').first;
-  chip = target.substr(target.find("gfx"));
+  if (!target.empty())
+    chip = target.substr(target.find("gfx"));
   for (msgpack::DocNode node : root.list("amdhsa.kernels")) {
     Expected<KernelInfo> kernel = readKernel(Fields(node));
     if (!kernel)
@@ -270,6 +271,20 @@ Error CodeObject::Contents::readSegments(const ElfFile &elf) {
   return Error::success();
 }
 
+/// Hand-written assembly often leaves the target out of its metadata.
+static StringRef chipInHeader(uint32_t flags) {
+  switch (flags & ELF::EF_AMDGPU_MACH) {
+  case ELF::EF_AMDGPU_MACH_AMDGCN_GFX942:
+    return "gfx942";
+  case ELF::EF_AMDGPU_MACH_AMDGCN_GFX950:
+    return "gfx950";
+  case ELF::EF_AMDGPU_MACH_AMDGCN_GFX1201:
+    return "gfx1201";
+  default:
+    return "";
+  }
+}
+
 Error CodeObject::Contents::parse() {
   if (!file->getBuffer().starts_with(ELF::ElfMagic))
     return createStringError("not a code object: it is not an ELF file");
@@ -290,13 +305,14 @@ Error CodeObject::Contents::parse() {
         "the code object is not linked; link it with `ld.lld -shared`");
   if (header.e_phoff % 8 != 0 || header.e_shoff % 8 != 0)
     return damaged(createStringError("its headers are not aligned"));
+  chip = chipInHeader(header.e_flags);
   if (Error error = readSegments(*elf))
     return damaged(std::move(error));
   if (Error error = readSections(*elf))
     return damaged(std::move(error));
   if (chip.empty())
     return createStringError(
-        "the code object has no HSA metadata of version 4 or later");
+        "the code object names no chip that rocq knows");
   return Error::success();
 }
 

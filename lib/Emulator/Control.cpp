@@ -177,6 +177,16 @@ static bool bindHardwareRegister(const Decoding &decoding) {
   });
 }
 
+static bool bindFloatMode(const Decoding &decoding) {
+  bool setsDenormals = decoding.name() == "s_denorm_mode";
+  if (!setsDenormals && decoding.name() != "s_round_mode")
+    return false;
+  unsigned shift = setsDenormals ? 4 : 0, value = decoding.word & 0xF;
+  return decoding.bind([=](Wave &wave, const Instruction &) {
+    wave.mode = (wave.mode & ~(0xF << shift)) | value << shift;
+  });
+}
+
 static bool bindIndexMode(const Decoding &decoding) {
   if (decoding.name() == "s_set_gpr_idx_off")
     return decoding.bind(
@@ -247,7 +257,7 @@ bool bindControl(const Decoding &decoding) {
   }
   return bindBranch(decoding) || bindJump(decoding) || bindWait(decoding) ||
          bindBarrier(decoding) || bindClock(decoding) ||
-         bindHardwareRegister(decoding) || bindIndexMode(decoding);
+         bindHardwareRegister(decoding) || bindFloatMode(decoding) || bindIndexMode(decoding);
 }
 
 } // namespace rocq::emulator

@@ -115,6 +115,8 @@ struct Instruction {
   Queue queue = Queue::None;
   /// Whether `run` only computes registers from registers.
   bool isPure = false;
+  /// Whether it compares its second operand with its third.
+  bool compares = false;
   /// Whether its results may depend on what other workgroups do meanwhile.
   bool communicates = false;
   /// How a vector result reaches the next vector instruction on CDNA.

@@ -109,6 +109,13 @@ ScalarTable<T>::ScalarTable() {
     return ((a | a >> 1 | a >> 2 | a >> 3) & T(0x1111111111111111)) * 15;
   });
 
+  add("quadmask", IfNotZero, [](T a, T) {
+    T mask = 0;
+    for (unsigned quad = 0; quad < bits / 4; ++quad)
+      mask |= T((a >> 4 * quad & 15) != 0) << quad;
+    return mask;
+  });
+
   add("cmp_eq", IfNotZero, [](T a, T b) { return a == b; });
   add("cmp_lg", IfNotZero, [](T a, T b) { return a != b; });
   add("bitcmp0", IfNotZero,
@@ -237,6 +244,7 @@ bool bindScalar(const Decoding &decoding) {
     return bindExecUpdate(decoding, *found, isWide ? 2 : 1, savesExec);
 
   auto &operands = decoding.instruction.operands;
+  decoding.instruction.compares = key.starts_with("cmp_");
   if (key.starts_with("cmp_") || key.starts_with("bitcmp"))
     operands.insert(operands.begin(), Operand());
   readsResult ? decoding.operand(0).updated() : decoding.operand(0).written();

@@ -103,7 +103,37 @@ struct Trial {
   bool isWritten;
   OriginId origin;
 };
+
+/// What undefined bits might be.
+enum class Guess : uint8_t {
+  Zero,
+  /// -1, or NaN.
+  Ones,
+  /// Positive in every float format, and different in each register and lane.
+  Large,
+  /// The same as what they are compared with.
+  Equal
+};
 } // namespace
+
+static Row guessValues(const Wave &wave, const Instruction &instruction,
+                       unsigned reg, Guess guess) {
+  Row values;
+  values.fill(guess == Guess::Ones ? ~0u : 0);
+  for (unsigned lane = 0; guess == Guess::Large && lane < maxLanes; ++lane)
+    values[lane] = 0x77777777 - (reg + lane) % 7 * 0x01010101;
+  for (unsigned side = 1; guess == Guess::Equal && side <= 2; ++side) {
+    const Operand &own = instruction.operands[side];
+    const Operand &other = instruction.operands[3 - side];
+    if (reg < own.first || reg >= own.end())
+      continue;
+    Row spare;
+    const Row &target = wave.source(other, other.count == 1 ? 0 : reg - own.first, spare);
+    for (unsigned lane = 0; lane < maxLanes; ++lane)
+      values[lane] = target[lane] >> other.shift << own.shift;
+  }
+  return values;
+}
 
 void Taint::propagate(Wave &wave, const Instruction &instruction) {
   SmallVector<Trial, 16> trials;
@@ -128,15 +158,19 @@ void Taint::propagate(Wave &wave, const Instruction &instruction) {
     }
   }
 
-  // Zero; -1 or NaN; and a large positive number in every float format.
-  for (uint32_t pattern : {0u, ~0u, 0x77777777u}) {
+  for (Guess guess : {Guess::Zero, Guess::Ones, Guess::Large, Guess::Equal}) {
+    if (guess == Guess::Equal && !instruction.compares)
+      continue;
     for (Trial &trial : trials)
+      copy(ArrayRef(trial.before.data(), trial.words.size()), trial.words.begin());
+    for (Trial &trial : trials) {
+      Row values = guessValues(wave, instruction, trial.reg, guess);
       for (size_t i = 0; i < trial.words.size(); ++i)
-        trial.words[i] = (trial.before[i] & ~trial.undefined[i]) |
-                         (pattern & trial.undefined[i]);
+        trial.words[i] ^= (trial.words[i] ^ values[i]) & trial.undefined[i];
+    }
     instruction.run(wave, instruction);
     for (Trial &trial : trials) {
-      if (pattern == 0)
+      if (guess == Guess::Zero)
         copy(trial.words, trial.firstResult.begin());
       for (size_t i = 0; i < trial.words.size(); ++i)
         trial.differing[i] |= trial.words[i] ^ trial.firstResult[i];

@@ -28,6 +28,8 @@ struct Form {
   bool accumulates = false;
   bool writesExec = false;
   bool readsHighHalf = false;
+  /// Whether a 16-bit result clears the high half, as before there was `op_sel`.
+  bool isLegacy = false;
   uint8_t relativeOperands = 0;
 
 private:
@@ -80,12 +82,16 @@ Form::Form(StringRef mnemonic) {
     return;
   isPacked = mnemonic.consume_front("pk_");
   operation = mnemonic;
-  accumulates = rename("fmac_", "fma_") || rename("dot2c_", "dot2_") ||
+  if (operation.ends_with("16"))
+    isLegacy = rename("mad_legacy_", "mad_") || rename("fma_legacy_", "fma_") || rename("div_fixup_legacy_", "div_fixup_");
+  accumulates = rename("fmac_", "fma_") || rename("mac_", "mad_") || rename("dot2c_", "dot2_") ||
                 rename("dot4c_", "dot4_") || rename("dot8c_", "dot8_");
   writesExec = rename("cmpx_", "cmp_");
   readsHighHalf = rename("cvt_hi_", "cvt_");
   for (StringRef withConstant : {"fmaak_", "fmamk_"})
     rename(withConstant, "fma_");
+  for (StringRef withConstant : {"madak_", "madmk_"})
+    rename(withConstant, "mad_");
   for (StringRef move : {"accvgpr_read_", "accvgpr_write_", "accvgpr_mov_"})
     rename(move, "mov_");
   relativeOperands = rename("movreld_", "mov_")    ? 1
@@ -109,6 +115,7 @@ void Binder::placeOperands() {
   if (operation.result == Type::Mask && operands.size() == first + 2)
     operands.insert(operands.begin() + first,
                     form.isScalar ? Operand::registers(reg::scc) : Operand());
+  decoding.instruction.compares = operation.result == Type::Mask;
   unsigned next = first;
   step.target.operand = next++;
   form.accumulates ? operandOf(step.target).updated()
@@ -234,7 +241,7 @@ void Binder::describeResult() {
   } else {
     // On CDNA, only the instructions that have `op_sel` keep the other half.
     step.preserves =
-        bits == 16 && (!decoding.chip.isCdna() || syntax.encoding.empty());
+        bits == 16 && (!decoding.chip.isCdna() || (syntax.encoding.empty() && !form.isLegacy));
   }
   if (!step.preserves)
     target.select(0, 32);

@@ -77,6 +77,7 @@ test:
 .end_amdhsa_kernel
 .amdgpu_metadata
 amdhsa.version: [1, 2]
+amdhsa.target: amdgcn-amd-amdhsa--{chip}
 amdhsa.kernels:
   - {{.name: test, .symbol: test.kd, .kernarg_segment_size: 16, .kernarg_segment_align: 8,
      .group_segment_fixed_size: {lds}, .private_segment_fixed_size: 0, .sgpr_count: 32,
@@ -94,6 +95,7 @@ def assemble(body, chip, lds=0):
     source = WRAPPER.format(
         body=body.replace(";", "\n"),
         lds=lds,
+        chip=chip,
         vgprs=128,
         lanes=lanes(chip),
         wait="s_waitcnt lgkmcnt(0)" if is_cdna else "s_wait_kmcnt 0",
@@ -135,3 +137,11 @@ def wait_for_lds(chip, left=0):
 
 def barrier(chip):
     return "s_barrier" if chip in CDNA else "s_barrier_signal -1; s_barrier_wait -1"
+
+
+def pack(values, width):
+    """The registers that hold each lane's row of `values` as a string of `width`-bit fields."""
+    codes = np.ascontiguousarray(values).view(f"u{values.itemsize}").astype(np.uint64)
+    bits = (codes[..., None] >> np.arange(width, dtype=np.uint64) & 1).reshape(len(codes), -1)
+    bits = np.pad(bits, [(0, 0), (0, -bits.shape[1] % 32)]).astype(np.uint8)
+    return np.packbits(bits, axis=1, bitorder="little").view(np.uint32).T

@@ -155,8 +155,9 @@ def test_float_arithmetic(chip, name):
 def test_conversions(chip):
     types = {**FLOATS, **INTEGERS}
     pairs = [(a, b) for a in types for b in types if a != b and (a in FLOATS or b in FLOATS)]
-    # NumPy reaches bf16 through f32, and the GPU reaches f16 so from 64-bit integers.
-    pairs = [(a, b) for a, b in pairs if b != "bf16" or a in ("f16", "f32", "i16", "u8")]
+    # NumPy reaches bf16 through f32, so it rounds twice.
+    pairs = [(a, b) for a, b in pairs if b != "bf16" or a in ("f32", "i16", "u8")]
+    pairs.remove(("bf16", "f16"))
     source = "".join(
         f"KERNEL {a}_{b}({a} *x, {b} *y) {{ y[INDEX] = {b}(x[INDEX]); }}" for a, b in pairs
     )

@@ -1,0 +1,81 @@
+"""Matrix products from IREE, whose output is tested on real GPUs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from rocq.emulator import launch
+
+TYPES = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "i8": np.int8,
+    "f32": np.float32,
+    "i32": np.int32,
+}
+
+SOURCE = """
+func.func @product(%a: {a}, %b: {b}) -> {c} {{
+  %zeros = arith.constant dense<{zero}> : {c}
+  %c = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zeros : {c}) -> {c}
+  return %c : {c}
+}}
+"""
+
+
+def compile_product(folder, chip, source):
+    """Returns the code object, and its kernel's name, grid and block."""
+    command = [
+        Path(sys.executable).with_name("iree-compile"),
+        "-",
+        "--iree-hal-target-device=hip",
+        f"--iree-rocm-target={chip}",
+        f"--iree-hal-dump-executable-binaries-to={folder}",
+        "--mlir-print-ir-before=iree-hal-serialize-all-executables",
+        f"-o={folder / 'product.vmfb'}",
+    ]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    export = re.search(
+        r"hal\.executable\.export public @(\w+)(.*?)hal\.return ([^:]*):.*?workgroup_size = \[(.*?)]",
+        done.stderr,
+        re.DOTALL,
+    )
+    constants = dict(re.findall(r"(%\w+) = arith.constant (\d+)", export[2]))
+    grid = [int(constants[name]) for name in re.findall(r"%\w+", export[3])]
+    block = [int(size) for size in re.findall(r"\d+", export[4])]
+    return next(folder.glob("*.hsaco")).read_bytes(), export[1], grid, block
+
+
+@pytest.mark.parametrize(
+    ("chip", "element", "m", "n", "k"),
+    [
+        ("gfx942", "f16", 256, 256, 512),
+        ("gfx942", "f8E4M3FNUZ", 128, 256, 256),
+        ("gfx950", "bf16", 200, 136, 328),
+        ("gfx950", "f8E4M3FN", 256, 256, 512),
+        ("gfx1201", "f16", 200, 136, 328),
+        ("gfx1201", "i8", 256, 128, 256),
+    ],
+)
+def test_matmul(tmp_path, chip, element, m, n, k):
+    result, zero = ("i32", "0") if element == "i8" else ("f32", "0.0")
+    source = SOURCE.format(
+        a=f"tensor<{m}x{k}x{element}>",
+        b=f"tensor<{k}x{n}x{element}>",
+        c=f"tensor<{m}x{n}x{result}>",
+        zero=zero,
+    )
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-4, 5, shape).astype(TYPES[element]) for shape in [(m, k), (k, n)])
+    c = np.zeros((m, n), TYPES[result])
+    counters = launch(*compile_product(tmp_path, chip, source), [a, b, c])
+    np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+    assert counters.instructions["matrix"] > 0
