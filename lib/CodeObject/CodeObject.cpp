@@ -311,8 +311,7 @@ Error CodeObject::Contents::parse() {
   if (Error error = readSections(*elf))
     return damaged(std::move(error));
   if (chip.empty())
-    return createStringError(
-        "the code object names no chip that rocq knows");
+    return createStringError("the code object names no chip that rocq knows");
   return Error::success();
 }
 

@@ -1,4 +1,5 @@
 rocq_add_library(RocqEmulator
+  BlockMatrix.cpp
   Chip.cpp
   Control.cpp
   Conversion.cpp

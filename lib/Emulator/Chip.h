@@ -34,6 +34,8 @@ struct Chip {
   bool overflowIsKnown;
   /// Wait states that a matrix result needs beyond those of CDNA3.
   unsigned extraMatrixWait;
+  /// Whether f64 products take twice the cycles of CDNA3.
+  bool hasSlowF64Matrix;
 
   bool isCdna() const { return family == Family::Cdna; }
 };

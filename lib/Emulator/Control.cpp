@@ -257,7 +257,8 @@ bool bindControl(const Decoding &decoding) {
   }
   return bindBranch(decoding) || bindJump(decoding) || bindWait(decoding) ||
          bindBarrier(decoding) || bindClock(decoding) ||
-         bindHardwareRegister(decoding) || bindFloatMode(decoding) || bindIndexMode(decoding);
+         bindHardwareRegister(decoding) || bindFloatMode(decoding) ||
+         bindIndexMode(decoding);
 }
 
 } // namespace rocq::emulator

@@ -107,9 +107,9 @@ static bool bindMeaning(Instruction &instruction, const Chip &chip,
     std::optional<Syntax> second = Syntax::parse(secondText);
     return second && bindDual(decoding, *second);
   }
-  for (auto family :
-       {bindVector, bindScalar, bindControl, bindMatrix, bindCrossLane, bindLds,
-        bindVectorMemory, bindScalarMemory, bindConversion})
+  for (auto family : {bindVector, bindScalar, bindControl, bindBlockMatrix,
+                      bindMatrix, bindCrossLane, bindLds, bindVectorMemory,
+                      bindScalarMemory, bindConversion})
     if (family(decoding))
       return !syntax->hasModifiers();
   return false;

@@ -103,8 +103,6 @@ Error Dispatch::checkShape() const {
   uint64_t needed = 0;
   for (const KernelArgument &argument : info.arguments) {
     uint64_t end = uint64_t(argument.offset) + argument.size;
-    if (end > info.argumentBytes)
-      return refuse("an argument lies outside its argument segment");
     if (!argument.isHidden())
       needed = std::max(needed, end);
   }

@@ -85,8 +85,8 @@ void GlobalAccess::failOutOfBounds(uint64_t address, unsigned size,
             lane);
 }
 
-inline std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
-                                       unsigned lane) {
+std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
+                                unsigned lane) {
   if (!region || address - region->address >= region->size) {
     countLines();
     region = wave.group.dispatch.memory.find(address);
@@ -110,10 +110,6 @@ inline std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
   if (ordering && region->writable)
     ordering->access(wave, lane, data, size, kind != Store, kind != Load);
   return data;
-}
-
-std::byte *GlobalAccess::reach(uint64_t address, unsigned size, unsigned lane) {
-  return locate(address, size, lane);
 }
 
 void GlobalAccess::noteChange() {

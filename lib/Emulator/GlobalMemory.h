@@ -23,7 +23,7 @@ public:
   ~GlobalAccess();
 
   /// The host's copy of these bytes, or null after a finding.
-  std::byte *reach(uint64_t address, unsigned size, unsigned lane);
+  std::byte *locate(uint64_t address, unsigned size, unsigned lane);
 
   /// Each lane moves as many of its bytes as `sizes` says.
   using Sizes = std::array<uint8_t, maxLanes>;
@@ -33,8 +33,6 @@ public:
   void update(const Atomic &atomic, Transfer &transfer, const Sizes &sizes);
 
 private:
-  /// `reach`, for inlining.
-  std::byte *locate(uint64_t address, unsigned size, unsigned lane);
   void failOutOfBounds(uint64_t address, unsigned size, unsigned lane);
   bool requireDefined(const Transfer &transfer, unsigned lane, unsigned size);
   void noteChange();

@@ -214,6 +214,7 @@ bool bindVector(const Decoding &decoding);
 bool bindCrossLane(const Decoding &decoding);
 bool bindConversion(const Decoding &decoding);
 bool bindMatrix(const Decoding &decoding);
+bool bindBlockMatrix(const Decoding &decoding);
 bool bindLds(const Decoding &decoding);
 bool bindScalarMemory(const Decoding &decoding);
 bool bindVectorMemory(const Decoding &decoding);

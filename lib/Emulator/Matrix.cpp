@@ -31,6 +31,8 @@ struct Input {
   /// Unset for integers and f32.
   std::optional<Minifloat> format;
   bool isSigned = true;
+  /// XF32 keeps ten bits of an f32's mantissa.
+  bool isTruncated = false;
   /// For each k, where its T values start among the decoded registers.
   std::array<uint16_t, maxDepth> offsets;
 
@@ -68,6 +70,7 @@ struct MatrixInstruction {
   /// For each row of the result, where it starts among its elements' rows.
   std::array<uint16_t, maxTile> resultOffsets;
 
+  bool isF32() const { return a.bits == 32 && !a.isTruncated; }
   unsigned elements() const { return depth / groups; }
   void operator()(Wave &wave, const Instruction &instruction) const;
 
@@ -92,11 +95,15 @@ ROCQ_SIMD static void decodeIntegers(uint32_t *row, unsigned lanes,
 
 void Input::decode(const Wave &wave, const Operand &operand, unsigned count,
                    Row *values) const {
+  const Row *registers = &wave.row(operand.first);
+  if (format)
+    return decodeFields(registers, *format, count, wave.lanes, values);
   for (unsigned e = 0; e < count; ++e) {
-    extractField(&wave.row(operand.first), e, bits, wave.lanes, values[e]);
-    if (format)
-      decodeLanes(*format, wave.lanes, values[e]);
-    else if (bits < 32)
+    extractField(registers, e, bits, wave.lanes, values[e]);
+    if (isTruncated)
+      for (uint32_t &value : values[e])
+        value &= ~lowBits(13);
+    if (bits < 32)
       decodeIntegers(values[e].data(), wave.lanes, isSigned ? 32 - bits : 0);
   }
 }
@@ -266,8 +273,8 @@ void MatrixInstruction::operator()(Wave &wave,
 static std::optional<Input> inputNamed(StringRef name, const Chip &chip) {
   if (std::optional<Minifloat> format = Minifloat::named(name, chip))
     return Input{format->bits(), format};
-  if (name == "f32")
-    return Input{32};
+  if (name == "f32" || name == "xf32")
+    return Input{.bits = 32, .isTruncated = name == "xf32"};
   if (name == "i8" || name == "iu8" || name == "iu4")
     return Input{name == "iu4" ? 4u : 8u};
   return std::nullopt;
@@ -328,8 +335,8 @@ static unsigned cyclesOf(const MatrixInstruction &matrix, bool isCdna,
   unsigned bits = std::max(matrix.a.bits, matrix.b.bits);
   if (!isCdna)
     return bits == 16 ? 16 : 8;
-  return bits == 32 || (mixesFormats && bits == 8) ? 2 * matrix.tile
-                                                   : matrix.tile;
+  return matrix.isF32() || (mixesFormats && bits == 8) ? 2 * matrix.tile
+                                                       : matrix.tile;
 }
 
 bool bindMatrix(const Decoding &decoding) {
@@ -386,7 +393,7 @@ bool bindMatrix(const Decoding &decoding) {
   }
   decoding.instruction.matrixCycles =
       cyclesOf(matrix, isCdna, rest == "f8f6f4");
-  decoding.instruction.isWideMatrix = matrix.a.bits == 32;
+  decoding.instruction.isWideMatrix = matrix.isF32();
   return decoding.bindPure(matrix);
 }
 

@@ -392,7 +392,7 @@ bool bindScalarMemory(const Decoding &decoding) {
       size = bytesToRead(wave, address, size);
       const std::byte *data =
           GlobalAccess(wave, GlobalAccess::Load, Scope::Workgroup)
-              .reach(address, size, 0);
+              .locate(address, size, 0);
       if (!data)
         return;
       std::memcpy(words.data(), data, size);

@@ -45,22 +45,45 @@ void extractField(const Row *registers, unsigned index, unsigned width,
               field.data());
 }
 
-ROCQ_SIMD static void decodeSimd(Minifloat format, unsigned lanes,
-                                 uint32_t *row) {
+ROCQ_SIMD static void decodeSimd(const Row *registers, Minifloat format,
+                                 unsigned count, unsigned lanes, Row *values) {
   auto decodeAll = [&](Minifloat known) __attribute__((always_inline)) {
-#pragma clang loop vectorize_width(16) interleave(disable) unroll(disable)
-    for (size_t i = 0; i < (lanes & -32u); ++i)
-      row[i] = asBits(known.decode(row[i]));
+    unsigned width = known.bits();
+    uint32_t mask = lowBits(width);
+#pragma clang loop unroll(disable)
+    for (unsigned index = 0, bit = 0; index < count; ++index, bit += width) {
+      const uint32_t *low = registers[bit / 32].data();
+      const uint32_t *high = registers[(bit + width - 1) / 32].data();
+      uint32_t *row = values[index].data();
+      unsigned shift = bit % 32;
+#pragma clang loop vectorize(assume_safety) vectorize_width(16)                \
+    interleave(disable) unroll(disable)
+      for (size_t i = 0; i < (lanes & -32u); ++i) {
+        uint32_t straddling = 32 % width ? high[i] << 1 << (31 - shift) : 0;
+        row[i] = asBits(known.decode((low[i] >> shift | straddling) & mask));
+      }
+    }
   };
   // Constant parameters make the commonest formats faster.
-  format == half     ? decodeAll(half)
-  : format == bfloat ? decodeAll(bfloat)
-  : format == fp4    ? decodeAll(fp4)
-                     : decodeAll(format);
+  if (format == half)
+    decodeAll(half);
+  else if (format == bfloat)
+    decodeAll(bfloat);
+  else if (format == fp8)
+    decodeAll(fp8);
+  else if (format == fp4)
+    decodeAll(fp4);
+  else
+    decodeAll(format);
+}
+
+void decodeFields(const Row *registers, Minifloat format, unsigned count,
+                  unsigned lanes, Row *values) {
+  decodeSimd(registers, format, count, lanes, values);
 }
 
 void decodeLanes(Minifloat format, unsigned lanes, Row &row) {
-  decodeSimd(format, lanes, row.data());
+  decodeSimd(&row, format, 1, lanes, &row);
 }
 
 ROCQ_SIMD static void encodeSimd(Minifloat format, bool saturate,
@@ -74,9 +97,12 @@ ROCQ_SIMD static void encodeSimd(Minifloat format, bool saturate,
           value, saturate & (known.bits() < 16 || !std::isinf(value)));
     }
   };
-  format == half     ? encodeAll(half)
-  : format == bfloat ? encodeAll(bfloat)
-                     : encodeAll(format);
+  if (format == half)
+    encodeAll(half);
+  else if (format == bfloat)
+    encodeAll(bfloat);
+  else
+    encodeAll(format);
 }
 
 void encodeLanes(Minifloat format, bool saturate, unsigned lanes, Row &row) {

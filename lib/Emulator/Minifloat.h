@@ -122,6 +122,9 @@ inline float roundToOdd(double value) {
 /// consecutive registers.
 void extractField(const Row *registers, unsigned index, unsigned width,
                   unsigned lanes, Row &field);
+/// The first `count` fields of such strings, as f32 bits.
+void decodeFields(const Row *registers, Minifloat format, unsigned count,
+                  unsigned lanes, Row *values);
 /// Replace codes by f32 bits, and f32 bits by codes.
 void decodeLanes(Minifloat format, unsigned lanes, Row &row);
 void encodeLanes(Minifloat format, bool saturate, unsigned lanes, Row &row);

@@ -732,14 +732,17 @@ Table namedOperations() {
   t.add("fma_f16",
         [](float a, float b, float c) { return roundToOdd(double(a) * b + c); },
         {F16, F16, F16, F16});
-  t.addRare("mad_f16", [](float a, float b, float c) {
-    return half.decode(half.encode(a * b, /*saturate=*/false)) + c;
-  }, {F16, F16, F16, F16});
+  t.addRare("mad_f16",
+            [](float a, float b, float c) {
+              return half.decode(half.encode(a * b, /*saturate=*/false)) + c;
+            },
+            {F16, F16, F16, F16});
   t.addRare("fma_legacy_f32", [](float a, float b, float c) {
     return a == 0 || b == 0 ? c : std::fma(a, b, c);
   });
   t.addRare("lerp_u8", [](u32 a, u32 b, u32 roundsUp) {
-    return (a & b) + ((a ^ b) >> 1 & 0x7F7F7F7F) + ((a ^ b) & roundsUp & 0x01010101);
+    return (a & b) + ((a ^ b) >> 1 & 0x7F7F7F7F) +
+           ((a ^ b) & roundsUp & 0x01010101);
   });
   t.addRare("fract_f16",
             [](float a) { return std::min(a - std::floor(a), 1 - 0x1p-11f); },

@@ -128,12 +128,26 @@ static unsigned valuWaitStates(const Instruction &writer,
   return std::max<unsigned>(operand.valuWait, isLate);
 }
 
+/// From the same table: vector memory instructions read scalar registers early.
+static unsigned scalarWaitStates(const Instruction &writer,
+                                 const Instruction &user,
+                                 const Operand &operand) {
+  if (user.unit != Unit::Load && user.unit != Unit::OtherMemory)
+    return 0;
+  if (operand.first == reg::m0)
+    return writer.unit == Unit::Salu && &operand == &user.operands.back() &&
+           !user.operands[0].isWritten && user.unit == Unit::Load;
+  return writer.unit == Unit::Valu ? 5 : 0;
+}
+
 /// The wait states between `writer` and the use of its result as `operand`,
 /// from the table "VOP3P-Matrix Opcodes Required NOPs" of the CDNA manuals.
 static unsigned cdnaWaitStates(const Instruction &writer,
                                const Instruction &user, const Operand &operand,
                                const Chip &chip) {
   bool isMatrix = user.unit == Unit::Matrix;
+  if (!operand.isVector())
+    return scalarWaitStates(writer, user, operand);
   if (writer.unit == Unit::Valu)
     return valuWaitStates(writer, user, operand);
   if (!operand.isRead && user.unit != Unit::Valu)
@@ -149,7 +163,7 @@ static unsigned cdnaWaitStates(const Instruction &writer,
     return 0;
   if (writer.isWideMatrix)
     return user.isWideMatrix ? passes : 0;
-  return passes + 1 + (passes > 2 ? chip.extraMatrixWait : 0);
+  return passes + 1 + chip.extraMatrixWait;
 }
 
 /// RDNA interlocks everything but a matrix result that the next matrix
@@ -187,9 +201,9 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
   // An indexed instruction is a temporary copy of the program's.
   const Instruction *writer = &wave.program.instructions[instruction.index];
   for (const Operand &operand : instruction.operands)
-    if (operand.isWritten && operand.isVector())
+    if (operand.isWritten)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
-        writes[reg] = {isVector ? writer : nullptr, time};
+        writes[reg] = {isVector || reg == reg::m0 ? writer : nullptr, time};
 }
 
 } // namespace rocq::emulator

@@ -70,7 +70,7 @@ private:
 
   /// In wait states; on RDNA, in vector instructions.
   uint64_t time = 0;
-  /// The vector or matrix instruction that last wrote each register.
+  /// The instruction that last wrote each register, if its timing can matter.
   std::array<Write, reg::end> writes;
 };
 

@@ -128,7 +128,8 @@ static Row guessValues(const Wave &wave, const Instruction &instruction,
     if (reg < own.first || reg >= own.end())
       continue;
     Row spare;
-    const Row &target = wave.source(other, other.count == 1 ? 0 : reg - own.first, spare);
+    const Row &target =
+        wave.source(other, other.count == 1 ? 0 : reg - own.first, spare);
     for (unsigned lane = 0; lane < maxLanes; ++lane)
       values[lane] = target[lane] >> other.shift << own.shift;
   }
@@ -162,7 +163,8 @@ void Taint::propagate(Wave &wave, const Instruction &instruction) {
     if (guess == Guess::Equal && !instruction.compares)
       continue;
     for (Trial &trial : trials)
-      copy(ArrayRef(trial.before.data(), trial.words.size()), trial.words.begin());
+      copy(ArrayRef(trial.before.data(), trial.words.size()),
+           trial.words.begin());
     for (Trial &trial : trials) {
       Row values = guessValues(wave, instruction, trial.reg, guess);
       for (size_t i = 0; i < trial.words.size(); ++i)

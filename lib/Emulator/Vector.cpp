@@ -28,7 +28,8 @@ struct Form {
   bool accumulates = false;
   bool writesExec = false;
   bool readsHighHalf = false;
-  /// Whether a 16-bit result clears the high half, as before there was `op_sel`.
+  /// Whether a 16-bit result clears the high half, as before there was
+  /// `op_sel`.
   bool isLegacy = false;
   uint8_t relativeOperands = 0;
 
@@ -83,9 +84,11 @@ Form::Form(StringRef mnemonic) {
   isPacked = mnemonic.consume_front("pk_");
   operation = mnemonic;
   if (operation.ends_with("16"))
-    isLegacy = rename("mad_legacy_", "mad_") || rename("fma_legacy_", "fma_") || rename("div_fixup_legacy_", "div_fixup_");
-  accumulates = rename("fmac_", "fma_") || rename("mac_", "mad_") || rename("dot2c_", "dot2_") ||
-                rename("dot4c_", "dot4_") || rename("dot8c_", "dot8_");
+    isLegacy = rename("mad_legacy_", "mad_") || rename("fma_legacy_", "fma_") ||
+               rename("div_fixup_legacy_", "div_fixup_");
+  accumulates = rename("fmac_", "fma_") || rename("mac_", "mad_") ||
+                rename("dot2c_", "dot2_") || rename("dot4c_", "dot4_") ||
+                rename("dot8c_", "dot8_");
   writesExec = rename("cmpx_", "cmp_");
   readsHighHalf = rename("cvt_hi_", "cvt_");
   for (StringRef withConstant : {"fmaak_", "fmamk_"})
@@ -241,7 +244,8 @@ void Binder::describeResult() {
   } else {
     // On CDNA, only the instructions that have `op_sel` keep the other half.
     step.preserves =
-        bits == 16 && (!decoding.chip.isCdna() || (syntax.encoding.empty() && !form.isLegacy));
+        bits == 16 && (!decoding.chip.isCdna() ||
+                       (syntax.encoding.empty() && !form.isLegacy));
   }
   if (!step.preserves)
     target.select(0, 32);

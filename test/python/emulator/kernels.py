@@ -77,7 +77,6 @@ test:
 .end_amdhsa_kernel
 .amdgpu_metadata
 amdhsa.version: [1, 2]
-amdhsa.target: amdgcn-amd-amdhsa--{chip}
 amdhsa.kernels:
   - {{.name: test, .symbol: test.kd, .kernarg_segment_size: 16, .kernarg_segment_align: 8,
      .group_segment_fixed_size: {lds}, .private_segment_fixed_size: 0, .sgpr_count: 32,
@@ -95,7 +94,6 @@ def assemble(body, chip, lds=0):
     source = WRAPPER.format(
         body=body.replace(";", "\n"),
         lds=lds,
-        chip=chip,
         vgprs=128,
         lanes=lanes(chip),
         wait="s_waitcnt lgkmcnt(0)" if is_cdna else "s_wait_kmcnt 0",

@@ -261,6 +261,7 @@ WIDE_MFMA = "v_mfma_f32_32x32x8_f16 v[20:35], v[10:11], v[10:11], 0"
 MIXED_MFMA = "v_mfma_f32_16x16x128_f8f6f4 v[20:23], v[10:17], v[10:13], 0 blgp:4"
 READ = "v_mov_b32 v60, v20"
 WRITE = "v_mov_b32 v10, 0"
+STORE = "global_store_dword v1, v21, s[6:7]"
 
 
 @pytest.mark.parametrize(
@@ -272,13 +273,15 @@ WRITE = "v_mov_b32 v10, 0"
         ("gfx950", WIDE_MFMA, READ, 12),
         ("gfx950", MIXED_MFMA, READ, 12),
         ("gfx950", MFMA, "v_mov_b32 v23, 0", 8),
-        ("gfx950", MFMA, "global_store_dword v1, v21, s[6:7]", 8),
+        ("gfx950", MFMA, STORE, 8),
         ("gfx950", MFMA, "v_mfma_f32_16x16x16_f16 v[24:27], v[20:21], v[10:11], 0", 8),
         ("gfx950", MFMA, "v_mfma_f32_16x16x16_f16 v[30:33], v[10:11], v[10:11], v[22:25]", 6),
         ("gfx950", WRITE, MFMA, 2),
         ("gfx950", WRITE, "v_mov_b32_dpp v60, v10 row_mirror", 2),
         ("gfx950", WRITE, "v_permlane32_swap_b32 v10, v11", 2),
         ("gfx942", WRITE, "v_readlane_b32 s8, v10, 0", 1),
+        ("gfx942", "v_mov_b32 v3, s6; s_nop 0; v_readfirstlane_b32 s6, v3", STORE, 5),
+        ("gfx942", "s_mov_b32 m0, 0", "global_load_lds_dword v1, s[4:5]", 1),
         ("gfx942", "v_exp_f32 v20, v10", READ, 1),
         ("gfx942", "v_dot2_f32_f16 v20, v10, v10, 0", READ, 3),
         (
@@ -290,7 +293,7 @@ WRITE = "v_mov_b32 v10, 0"
     ],
 )
 def test_hazard(chip, first, second, needed):
-    run_on_registers(first + nops(needed) + second, chip, [0])
+    run_on_registers(first + nops(needed) + second, chip, [0], lds=256)
     with pytest.raises(Finding, match=f"hazard: .* {needed - 1} wait states .* needs {needed}"):
         run_on_registers(first + nops(needed - 1) + second, chip, [0])
 

@@ -38,20 +38,15 @@ def compile_product(folder, chip, source):
         "--iree-hal-target-device=hip",
         f"--iree-rocm-target={chip}",
         f"--iree-hal-dump-executable-binaries-to={folder}",
-        "--mlir-print-ir-before=iree-hal-serialize-all-executables",
+        "--mlir-print-ir-before=iree-hal-link-all-executables",
         f"-o={folder / 'product.vmfb'}",
     ]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    export = re.search(
-        r"hal\.executable\.export public @(\w+)(.*?)hal\.return ([^:]*):.*?workgroup_size = \[(.*?)]",
-        done.stderr,
-        re.DOTALL,
-    )
-    constants = dict(re.findall(r"(%\w+) = arith.constant (\d+)", export[2]))
-    grid = [int(constants[name]) for name in re.findall(r"%\w+", export[3])]
-    block = [int(size) for size in re.findall(r"\d+", export[4])]
-    return next(folder.glob("*.hsaco")).read_bytes(), export[1], grid, block
+    name, block = re.search(r"export public @(\w+).*workgroup_size = \[(.*?)]", done.stderr).groups()
+    grid = re.search(r"workgroups\(\[(.*?)]", done.stderr)[1]
+    sizes = [list(map(int, re.findall(r"\bc?(\d+)", text))) for text in (grid, block)]
+    return next(folder.glob("*.hsaco")).read_bytes(), name, *sizes
 
 
 @pytest.mark.parametrize(

@@ -195,3 +195,23 @@ def test_uninitialized_rows_stay_in_their_rows():
     assert (result.view(np.float32) == 16).all()
     with pytest.raises(Finding, match="uninitialized"):
         run_on_registers(body.format("v21"), "gfx942", inputs, lds=512)
+
+
+@pytest.mark.parametrize(("tile", "blocks"), [(32, 2), (16, 4), (4, 16)])
+def test_blocks(tile, blocks):
+    """Each lane holds one value of A and of B, and each block is their outer product."""
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, blocks, tile)).astype(np.float32)
+    count = tile * tile * blocks // 64
+    body = f"v_mfma_f32_{tile}x{tile}x1_{blocks}b_f32 v[60:{59 + count}], v10, v11, 1.0"
+    inputs = [a.ravel().view(np.uint32), b.ravel().view(np.uint32)]
+    result = run_on_registers(body, "gfx942", inputs, count).view(np.float32)
+    r, lane = np.indices(result.shape)
+    g, j = np.divmod(lane, tile)
+    block, i = {32: (r // 16, r // 4 % 4 * 8 + 4 * g), 16: (r // 4, 4 * g), 4: (g, 0)}[tile]
+    np.testing.assert_array_equal(result, a[block, i + r % 4] * b[block, j] + 1)
+
+
+def test_xf32_drops_low_bits():
+    inputs = np.float32([1 + 2**-10 + 2**-11] * 2 + [1] * 2).view(np.uint32)
+    body = "v_mfma_f32_16x16x8_xf32 v[60:63], v[10:11], v[12:13], 0"
+    assert (run_on_registers(body, "gfx942", inputs).view(np.float32) == 8 + 2**-7).all()

@@ -1,5 +1,7 @@
 """Kernels from Triton, whose output is tested on real GPUs, must be right and have no finding."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from triton.compiler import ASTSource
 from rocq.emulator import launch
 
 TYPES = {
+    "fp64": np.float64,
     "fp32": np.float32,
     "fp16": np.float16,
     "bf16": ml_dtypes.bfloat16,
@@ -52,33 +55,35 @@ def tile(base, ROWS: tl.constexpr, COLUMNS: tl.constexpr, row_step, column_step)
 
 
 @triton.jit
-def matmul(a, b, c, K: tl.constexpr, BK: tl.constexpr, B_IS_K_MAJOR: tl.constexpr):
-    row = tl.program_id(0) * 64
-    total = tl.zeros((64, 64), c.dtype.element_ty)
+def matmul(a, b, c, M: tl.constexpr, K: tl.constexpr, BK: tl.constexpr, B_IS_K_MAJOR: tl.constexpr):
+    row = tl.program_id(0) * M
+    total = tl.zeros((M, 64), c.dtype.element_ty)
     for k in range(0, K, BK):
-        x = tl.load(tile(a + row * K + k, 64, BK, K, 1))
+        x = tl.load(tile(a + row * K + k, M, BK, K, 1))
         if B_IS_K_MAJOR:
             y = tl.load(tile(b + k * 64, BK, 64, 64, 1))
         else:
             y = tl.load(tile(b + k, BK, 64, 1, K))
         total = tl.dot(x, y, total, input_precision="ieee", out_dtype=c.dtype.element_ty)
-    tl.store(tile(c + row * 64, 64, 64, 64, 1), total)
+    tl.store(tile(c + row * 64, M, 64, 64, 1), total)
 
 
 def check_matmul(chip, a_type, b_type, bk, size, k_major=False, **options):
-    rng, k = np.random.default_rng(0), 4 * bk
-    a = rng.integers(-4, 5, (128, k)).astype(TYPES[a_type])
+    rng, m, k = np.random.default_rng(0), 4 if size == 4 else 64, 4 * bk
+    a = rng.integers(-4, 5, (2 * m, k)).astype(TYPES[a_type])
     b = rng.integers(-4, 5, (k, 64)).astype(TYPES[b_type])
-    c = np.zeros((128, 64), np.int32 if a_type == "i8" else np.float32)
+    c = np.zeros((2 * m, 64), {"i8": np.int32, "fp64": np.float64}.get(a_type, np.float32))
     args = [a, b if k_major else b.T.copy(), c]
-    constants = {"K": k, "BK": bk, "B_IS_K_MAJOR": k_major}
-    counters = run(matmul, chip, 2, args, constants, matrix_instr_nonkdim=size, **options)
+    constants = {"M": m, "K": k, "BK": bk, "B_IS_K_MAJOR": k_major}
+    counters = run(matmul, chip, 2, args, constants, matrix_instr_nonkdim=size * (size > 4), **options)
     np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
     return counters.opcodes
 
 
 # docs/emulator.md lists these instructions as confirmed.
 MATMULS = [
+    ("gfx942", "fp64", "fp64", 16, "v_mfma_f64_16x16x4_f64"),
+    ("gfx942", "fp16", "fp16", 64, "v_mfma_f32_4x4x4_16b_f16"),
     ("gfx942", "fp32", "fp32", 16, "v_mfma_f32_16x16x4_f32"),
     ("gfx942", "fp32", "fp32", 16, "v_mfma_f32_32x32x2_f32"),
     ("gfx942", "fp16", "fp16", 32, "v_mfma_f32_16x16x16_f16"),
@@ -108,7 +113,7 @@ MATMULS = [
 
 @pytest.mark.parametrize(("chip", "a", "b", "bk", "opcode"), MATMULS)
 def test_matmul(chip, a, b, bk, opcode):
-    size = 0 if chip == "gfx1201" else 32 if "32x32" in opcode else 16
+    size = 0 if chip == "gfx1201" else int(re.search(r"(\d+)x", opcode)[1])
     assert opcode in check_matmul(chip, a, b, bk, size)
 
 
