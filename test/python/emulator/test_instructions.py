@@ -130,11 +130,15 @@ def test_scaled_conversions(narrow, wide):
         sources = f"{span(10, count // 2)}, {span(10 + count // 2, count // 2)}"
         given = np.concatenate([x[:, ::2], x[:, 1::2]], axis=1)
     scales = pack(scale.astype(np.float32), 32)
-    body = f"v_mov_b32 v60, 0; v_cvt_scalef32_{narrowing} {span(60, small)}, {sources}, v{10 + large}"
+    body = (
+        f"v_mov_b32 v60, 0; v_cvt_scalef32_{narrowing} {span(60, small)}, {sources}, v{10 + large}"
+    )
     result = run_on_registers(body, "gfx950", [*pack(given, wide_width), *scales], small)
     np.testing.assert_array_equal(result, pack(codes, width))
 
-    body = f"v_cvt_scalef32_{form}_{wide}_{narrow} {span(60, large)}, {span(10, small)}, v{10 + small}"
+    body = (
+        f"v_cvt_scalef32_{form}_{wide}_{narrow} {span(60, large)}, {span(10, small)}, v{10 + small}"
+    )
     result = run_on_registers(body, "gfx950", [*result, *scales], large)
     expected = (codes.astype(np.float64) * scale).astype(WIDE[wide])
     np.testing.assert_array_equal(result, pack(expected, wide_width))
@@ -151,8 +155,16 @@ WAIT = "; s_waitcnt lgkmcnt(0)"
         ("gfx942", "v_mov_b32_dpp v60, v0 row_shr:3", np.where(LANE % 16 < 3, OLD, LANE - 3)),
         ("gfx942", "v_mov_b32_dpp v60, v0 row_shl:3 bound_ctrl:1", (LANE % 16 < 13) * (LANE + 3)),
         ("gfx942", "v_mov_b32_dpp v60, v0 row_ror:1", LANE & 48 | (LANE - 1) % 16),
-        ("gfx942", "v_mov_b32_dpp v60, v0 row_mirror bank_mask:1", np.where(LANE % 16 < 4, LANE ^ 15, OLD)),
-        ("gfx942", "v_mov_b32_dpp v60, v0 row_bcast:15 row_mask:0xa", np.repeat([OLD, 15, OLD, 47], 16)),
+        (
+            "gfx942",
+            "v_mov_b32_dpp v60, v0 row_mirror bank_mask:1",
+            np.where(LANE % 16 < 4, LANE ^ 15, OLD),
+        ),
+        (
+            "gfx942",
+            "v_mov_b32_dpp v60, v0 row_bcast:15 row_mask:0xa",
+            np.repeat([OLD, 15, OLD, 47], 16),
+        ),
         ("gfx942", "v_mov_b32_dpp v60, v0 row_bcast:31 row_mask:0xc", np.repeat([OLD, 31], 32)),
         ("gfx942", "v_mov_b32_dpp v60, v0 wave_ror:1", (LANE - 1) % 64),
         ("gfx942", "ds_swizzle_b32 v60, v0 offset:swizzle(SWAP,16)" + WAIT, LANE ^ 16),
@@ -164,7 +176,11 @@ WAIT = "; s_waitcnt lgkmcnt(0)"
         ("gfx1201", "v_mov_b32_dpp v60, v0 dpp8:[7,6,5,4,3,2,1,0]", LANE ^ 7),
         ("gfx1201", "v_mov_b32_dpp v60, v0 row_xmask:9", LANE ^ 9),
         ("gfx1201", "v_mov_b32_dpp v60, v0 row_share:2", LANE & 16 | 2),
-        ("gfx1201", "s_mov_b32 s8, 0x76543210; v_permlanex16_b32 v60, v0, s8, 0xfedcba98", LANE ^ 16),
+        (
+            "gfx1201",
+            "s_mov_b32 s8, 0x76543210; v_permlanex16_b32 v60, v0, s8, 0xfedcba98",
+            LANE ^ 16,
+        ),
     ],
 )
 def test_cross_lane(chip, body, expected):
@@ -196,9 +212,13 @@ def test_buffer_checks_each_dword_against_its_range(chip):
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_range_check_that_depends_on_the_scalar_offset_is_open(chip):
-    access = f"s_mov_b32 s12, 4; buffer_load_dword v60, v1, s[8:11], s12 offen; {wait_for_loads(chip)}"
+    access = (
+        f"s_mov_b32 s12, 4; buffer_load_dword v60, v1, s[8:11], s12 offen; {wait_for_loads(chip)}"
+    )
     size = 4 * lanes(chip)
-    assert (run_on_registers(descriptor(chip, "s[4:5]", size + 4) + access, chip, [7, 7]) == 7).all()
+    assert (
+        run_on_registers(descriptor(chip, "s[4:5]", size + 4) + access, chip, [7, 7]) == 7
+    ).all()
     with pytest.raises(Finding, match=r"open behaviour: .* scalar offset"):
         run_on_registers(descriptor(chip, "s[4:5]", size) + access, chip, [7, 7])
 

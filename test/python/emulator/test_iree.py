@@ -43,7 +43,9 @@ def compile_product(folder, chip, source):
     ]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    name, block = re.search(r"export public @(\w+).*workgroup_size = \[(.*?)]", done.stderr).groups()
+    name, block = re.search(
+        r"export public @(\w+).*workgroup_size = \[(.*?)]", done.stderr
+    ).groups()
     grid = re.search(r"workgroups\(\[(.*?)]", done.stderr)[1]
     sizes = [list(map(int, re.findall(r"\bc?(\d+)", text))) for text in (grid, block)]
     return next(folder.glob("*.hsaco")).read_bytes(), name, *sizes

@@ -160,7 +160,10 @@ def test_mixed_formats(shape, a, b):
     product = Product("gfx950", f"v_mfma_scale_f32_{shape}_f8f6f4", formats)
     scales = product.rng.integers(125, 130, (2, product.tile, product.depth // 32))
     x, y = [product.a, product.b] * np.repeat(2.0 ** (scales - 127), 32, axis=2)
-    registers = [scales[0][product.x, product.g][:, 0] << 8, scales[1][product.x, product.g][:, 0] << 16]
+    registers = [
+        scales[0][product.x, product.g][:, 0] << 8,
+        scales[1][product.x, product.g][:, 0] << 16,
+    ]
     product.check(f"op_sel:[1,0,0] op_sel_hi:[0,1,0] {modifiers}", registers, exact=x @ y.T)
 
 

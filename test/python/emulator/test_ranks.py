@@ -64,7 +64,9 @@ def test_release_and_acquire_order_a_message(chip):
 @pytest.mark.parametrize("missing", [RELEASE, ACQUIRE, BARRIER, SYSTEM_SCOPE])
 def test_missing_ordering_is_found_in_every_interleaving(chip, missing):
     for seed in range(10):
-        with pytest.raises(Finding, match=r"race between ranks: .*\n  in rank \d, kernel 'pass_on'"):
+        with pytest.raises(
+            Finding, match=r"race between ranks: .*\n  in rank \d, kernel 'pass_on'"
+        ):
             pass_on(chip, ALL - missing, seed)
 
 

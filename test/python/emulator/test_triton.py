@@ -75,7 +75,9 @@ def check_matmul(chip, a_type, b_type, bk, size, k_major=False, **options):
     c = np.zeros((2 * m, 64), {"i8": np.int32, "fp64": np.float64}.get(a_type, np.float32))
     args = [a, b if k_major else b.T.copy(), c]
     constants = {"M": m, "K": k, "BK": bk, "B_IS_K_MAJOR": k_major}
-    counters = run(matmul, chip, 2, args, constants, matrix_instr_nonkdim=size * (size > 4), **options)
+    counters = run(
+        matmul, chip, 2, args, constants, matrix_instr_nonkdim=size * (size > 4), **options
+    )
     np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
     return counters.opcodes
 
