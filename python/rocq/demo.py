@@ -142,6 +142,8 @@ def _run(layer: _Layer, target: str) -> bool:
         f"Compiled for {program.plan['target']}: an HSACO of {len(program.hsaco):,} bytes",
         _describe_kernels(program),
     )
+    for remark in program.report["remarks"]:
+        print(f"  remark: {remark}")
 
     y = program(x, w).astype(np.float64)
     exact = rocq.quantize(x, _ACTIVATIONS).dequantize(np.float64) @ w.dequantize(np.float64).T

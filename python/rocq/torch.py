@@ -153,29 +153,41 @@ class Linear(torch.nn.Module):
         )
 
 
-def _weight_of(module: torch.nn.Module) -> torch.Tensor | None:
-    """[N, K], if the module is a linear layer. A subclass may do more than multiply."""
+def _shape_of(module: torch.nn.Module) -> tuple[int, int] | None:
+    """N and K, if the module is a linear layer. A subclass may do more than multiply."""
     if type(module) is torch.nn.Linear:
-        return module.weight
-    is_conv1d = f"{type(module).__module__}.{type(module).__name__}" == (
-        "transformers.pytorch_utils.Conv1D"
-    )
-    return module.weight.T if is_conv1d else None
+        return module.out_features, module.in_features
+    if (type(module).__module__, type(module).__name__) == ("transformers.pytorch_utils", "Conv1D"):
+        return module.nf, module.nx
+    return None
 
 
 def _choose_weight(
-    name: str, weight: torch.Tensor, weights: str | Mapping[str, Any]
+    name: str, module: torch.nn.Module, weights: str | Mapping[str, Any]
 ) -> QTensor | None:
-    if weight.is_meta:
+    if any(tensor.is_meta for tensor in module.parameters()):
         raise ValueError(f"'{name}' is on the meta device; put the model on the CPU or a GPU")
-    if isinstance(weights, str):
-        return quantize(weight.detach().cpu(), weights)
-    stored = weights.get(f"{name}.weight")
-    if not isinstance(stored, QTensor):
-        return None
-    if stored.shape != tuple(weight.shape):
-        raise ValueError(f"'{name}.weight' is {stored.shape}, but the layer {tuple(weight.shape)}")
-    return stored
+    if not isinstance(weights, str):
+        stored = weights.get(f"{name}.weight")
+        if not isinstance(stored, QTensor):
+            return None
+        if stored.shape != _shape_of(module):
+            raise ValueError(
+                f"'{name}.weight' is {stored.shape}, but the layer {_shape_of(module)}"
+            )
+        return stored
+    weight = getattr(module, "weight", None)
+    if weight is None or not weight.is_floating_point() or weight.element_size() == 1:
+        raise ValueError(f"'{name}' is quantized already; give its checkpoint in place of a format")
+    return quantize((weight if type(module) is torch.nn.Linear else weight.T).cpu(), weights)
+
+
+def _replacement(module: torch.nn.Module, weight: QTensor, **options: str | None) -> Linear:
+    layer = Linear(weight, module.bias, **options).train(module.training)
+    own = list(module.parameters())
+    floats = (p.dtype for p in own if p.is_floating_point() and p.element_size() > 1)
+    layer._like = torch.empty(0, dtype=next(floats, None))
+    return layer.to(own[0].device)
 
 
 def swap_linears(
@@ -196,15 +208,12 @@ def swap_linears(
     made: dict[torch.nn.Module, Linear] = {}
     swaps = {}
     for name, module in model.named_modules(remove_duplicate=False):
-        weight = _weight_of(module)
-        if not name or weight is None or any(fnmatch.fnmatchcase(name, p) for p in patterns):
+        if not name or not _shape_of(module) or any(fnmatch.fnmatchcase(name, p) for p in patterns):
             continue
         if module not in made:
-            if (quantized := _choose_weight(name, weight, weights)) is None:
+            if (weight := _choose_weight(name, module, weights)) is None:
                 continue
-            layer = Linear(quantized, module.bias, activations=activations, target=target)
-            layer._like = torch.empty(0, dtype=weight.dtype)
-            made[module] = layer.train(module.training).to(weight.device)
+            made[module] = _replacement(module, weight, activations=activations, target=target)
         swaps[name] = made[module]
     if not swaps:
         lacking = "" if isinstance(weights, str) else " whose weight is quantized in the checkpoint"

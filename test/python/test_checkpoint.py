@@ -203,6 +203,32 @@ def test_compliance_by_layer(folder):
     ]
 
 
+@pytest.mark.parametrize(("spoiled", "family"), [(0, "v_smfmac_"), (1, "v_mfma_")])
+def test_the_measured_compliance_decides_the_instruction(folder, spoiled, family):
+    weight = np.tile(np.float16([1, 0, 0, 2]), (1024, 256))
+    weight[:spoiled, 1] = 3
+    rocq.save(folder / "w.safetensors", {"w": weight})
+    x, w, y = "tensor<8192x1024xf16>", "tensor<1024x1024xf16>", "tensor<8192x1024xf32>"
+    source = f"""func.func @f(%x: {x}, %w: {rocq.load(folder).argument("w")}) -> {y} {{
+      %y = rocq.matmul %x, %w : {x}, {w} -> {y}
+      return %y : {y}
+    }}"""
+    assert f'instruction = "{family}' in rocq.compiler.emit(source, "rocq", "gfx942")
+
+
+def test_rocq_run_reads_a_makers_checkpoint(folder, rng):
+    tensors, expected = gptq_tensors(rng, np.arange(64) // 32)
+    write(folder, tensors, GPTQ)
+    source = """func.func @f(%w: !rocq.tensor<16x64, uint4_g32>) -> tensor<16x64xf32> {
+      %y = rocq.dequantize %w : !rocq.tensor<16x64, uint4_g32> -> tensor<16x64xf32>
+      return %y : tensor<16x64xf32>
+    }"""
+    (folder / "f.hsaco").write_bytes(rocq.compile(source, "gfx942").hsaco)
+    command = ["rocq-run", "f.hsaco", "--input", "model.safetensors:fc.weight", "--output", "y.npy"]
+    subprocess.run(command, cwd=folder, check=True)
+    assert_array_equal(np.load(folder / "y.npy"), expected)
+
+
 def test_a_layer_may_straddle_shards(folder, rng):
     tensors, expected = deepseek_tensors(rng)
     shard_of = {f"fc.{name}": f"part-{i}.safetensors" for i, name in enumerate(tensors)}

@@ -52,6 +52,26 @@ def calibrate(module):
         module.weight_zero_point.data = zero.reshape(module.weight_zero_point.shape)
 
 
+def write_compressed(folder, schemes):
+    """Gives the model as the package decodes it. A second scheme is for the down projection."""
+    from compressed_tensors import ModelCompressor
+    from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+
+    model = tiny_llama()
+    targets = [["Linear"], ["re:.*down_proj"]]
+    groups = dict(zip(schemes, targets, strict=False))
+    apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=["lm_head"]))
+    for module in model.modules():
+        if hasattr(module, "weight_scale"):
+            calibrate(module)
+    compressor = ModelCompressor.from_pretrained_model(model)
+    compressor.compress_model(model)
+    model.save_pretrained(folder, max_shard_size="40KB")
+    compressor.update_config(folder)
+    compressor.decompress_model(model)
+    return model
+
+
 @pytest.mark.parametrize(
     ("schemes", "formats"),
     [
@@ -71,22 +91,7 @@ def calibrate(module):
     ids=str,
 )
 def test_compressed_tensors(tmp_path, schemes, formats):
-    from compressed_tensors import ModelCompressor
-    from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
-
-    model = tiny_llama()
-    targets = [["Linear"], ["re:.*down_proj"]]
-    groups = dict(zip(schemes, targets, strict=False))
-    apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=["lm_head"]))
-    for module in model.modules():
-        if hasattr(module, "weight_scale"):
-            calibrate(module)
-    compressor = ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(tmp_path, max_shard_size="40KB")
-    compressor.update_config(tmp_path)
-    compressor.decompress_model(model)
-
+    model = write_compressed(tmp_path, schemes)
     checkpoint = rocq.load(tmp_path)
     assert isinstance(checkpoint["lm_head.weight"], np.ndarray)
     for index, name in enumerate(LAYERS):
@@ -95,6 +100,19 @@ def test_compressed_tensors(tmp_path, schemes, formats):
         expected = model.get_submodule(name).weight.detach().float().numpy()
         # The package decodes FP4 in bf16, which rounds a product with NVFP4's factor.
         assert_allclose(weight.dequantize(), expected, rtol=2**-7 * (weight.format == "nvfp4"))
+
+
+def test_a_model_that_transformers_loaded_runs_on_its_checkpoints_weights(tmp_path):
+    import torch
+    import transformers
+
+    import rocq.torch
+
+    write_compressed(tmp_path, ["W4A16_ASYM"])
+    ours, theirs = (transformers.AutoModelForCausalLM.from_pretrained(tmp_path) for _ in range(2))
+    assert len(rocq.torch.swap_linears(ours, rocq.load(tmp_path), "f16")) == 7
+    prompt = torch.arange(5)[None]
+    torch.testing.assert_close(ours(prompt).logits, theirs(prompt).logits, atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize(

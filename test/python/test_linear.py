@@ -1,10 +1,12 @@
 """rocq.linear, and its cache of compiled programs."""
 
 import ctypes
+import functools
 import gc
 import os
 import subprocess
 import sys
+import threading
 import weakref
 
 import numpy as np
@@ -16,7 +18,7 @@ from reference import BF16
 import rocq
 from rocq import _cache, _linear
 from rocq._operands import DeviceArray, DeviceQTensor, extent
-from rocq._rocq import runtime
+from rocq._rocq import numerics, runtime
 
 N, K = 40, 160
 
@@ -45,6 +47,8 @@ def random_weight(rng, format, sparse=False):
         ("mxfp4", False, "mxfp6_e2m3", BF16, None),
         ("fp8", True, "fp8", np.float16, "gfx942"),
         ("uint4_g32", False, None, BF16, "gfx1201"),
+        ("<int8, scale = f16, block = 1x32>", False, None, BF16, "gfx1201"),
+        ("<int4, scale = bf16, block = 1x?>", False, "fp8", BF16, "gfx950"),
         ("bf16", False, "bf16", np.float32, "mi300x"),
     ],
 )
@@ -164,6 +168,38 @@ SOURCE = """func.func @f(%x: tensor<1x32xf32>) -> !rocq.tensor<1x32, mxfp4> {
   %q = rocq.quantize %x : tensor<1x32xf32> -> !rocq.tensor<1x32, mxfp4>
   return %q : !rocq.tensor<1x32, mxfp4>
 }"""
+
+
+ROW = np.ones(2**18, np.float32)
+ROW_TYPE = numerics.HostType(numerics.Format("mxfp4"), ROW.shape, False)
+
+
+@pytest.mark.parametrize(
+    ("work", "releases"),
+    [
+        (lambda: rocq.compiler.emit(SOURCE, "rocq", "gfx950"), True),
+        (lambda: numerics.quantize(ROW_TYPE, ROW, "even"), True),
+        (lambda: sum(range(10_000)), False),
+    ],
+    ids=["compile", "quantize", "plain Python"],
+)
+def test_other_threads_run_during_work(request, work, releases):
+    """With no switching by time, this thread can only resume where the other gives up the GIL."""
+    request.addfinalizer(functools.partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(1000)
+    remaining = list(range(500))
+
+    def repeat():
+        while remaining:
+            remaining.pop()
+            work()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    was_interrupted = bool(remaining)
+    remaining.clear()
+    thread.join()
+    assert was_interrupted == releases
 
 
 @pytest.fixture
