@@ -15,12 +15,12 @@ using namespace rocq;
 
 CostTerms rocq::getFittedWeights() {
   // What `bench/calibrate.py` prints.
-  return {.launches = 3.36,
-          .compute = 1.02,
-          .feed = 0.7,
-          .read = 0.39,
-          .write = 2.0,
-          .latency = 0.47};
+  return {.launches = 3.429,
+          .compute = 0.992,
+          .feed = 1.152,
+          .read = 0.490,
+          .write = 1.909,
+          .latency = 0.201};
 }
 
 static constexpr double l1BytesPerCycle = 64;

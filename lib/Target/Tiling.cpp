@@ -86,9 +86,9 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   };
   int lhsRegisters = getRegisters(route.lhs.type);
   int phaseRegisters = chip.has(Feature::Mfma) && !partialDepth ? 32 : 16;
-  phaseFragments =
-      std::clamp<int>(bit_floor(unsigned(phaseRegisters / lhsRegisters)), 1,
-                      std::min(rowFragments, 4));
+  phaseFragments = std::clamp(phaseRegisters / lhsRegisters, 1, 7);
+  while (rowFragments % phaseFragments != 0)
+    --phaseFragments;
 
   loadsStraightToLds = chip.has(Feature::WideLdsLoads);
   ldsSlots = loadsStraightToLds ? tiling.stages : 2;
@@ -103,7 +103,7 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   int64_t fragmentBytes =
       tiling.wavesDown * fragmentRows * tiling.columns * products * 4;
   ldsBytes = std::max(ldsSlots * slotBytes, fragmentBytes);
-  epilogueFragments = std::min<int>(
+  epilogueFragments = std::gcd<int, int>(
       bit_floor(uint64_t(ldsBytes / fragmentBytes)), rowFragments);
 
   int widened = route.rhs.isNative()
@@ -146,14 +146,22 @@ static std::optional<Violation> findViolation(const Chip &chip,
                                               const Tiling &tiling,
                                               const Problem &problem) {
   constexpr int64_t largestExtent = 4096;
-  for (int64_t extent : {tiling.rows, tiling.columns, tiling.depth,
-                         tiling.wavesDown, tiling.wavesAcross})
+  if (tiling.rows < 1 || tiling.rows > largestExtent)
+    return {
+        {"has {0} rows, but may have 1 to {1}", tiling.rows, largestExtent}};
+  for (int64_t extent :
+       {tiling.columns, tiling.depth, tiling.wavesDown, tiling.wavesAcross})
     if (extent < 1 || extent > largestExtent || !isPowerOf2_64(extent))
-      return {
-          {"has an extent of {0}, but each must be a power of two up to {1}",
-           extent, largestExtent}};
-  if (int64_t least = tiling.wavesDown * fragmentRows; tiling.rows < least)
-    return {{"has {0} rows, but its waves need {1}", tiling.rows, least}};
+      return {{"has an extent of {0}, but all except rows must be powers of "
+               "two up to {1}",
+               extent, largestExtent}};
+  // A wave's scales must be a whole part of one panel, or whole panels.
+  int64_t rowUnit = tiling.wavesDown * fragmentRows;
+  if (route.lhs.scaling == Scaling::Instruction && !isPowerOf2_64(tiling.rows))
+    rowUnit *= 4;
+  if (tiling.rows % rowUnit != 0)
+    return {{"has {0} rows, but its waves need a multiple of {1}", tiling.rows,
+             rowUnit}};
   if (int64_t least = tiling.wavesAcross * fragmentRows; tiling.columns < least)
     return {{"has {0} columns, but its waves need {1}", tiling.columns, least}};
   if (tiling.columns < problem.resultBlock)
@@ -258,7 +266,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
     }
   };
   for (auto [down, across] : waveGrids)
-    for (int64_t rows = down * fragmentRows; rows <= mostRows; rows *= 2)
+    for (int64_t rows = down * fragmentRows; rows <= mostRows;
+         rows += std::min<int64_t>(rows, 2 * down * fragmentRows))
       for (int64_t columns = across * fragmentRows; columns <= mostColumns;
            columns *= 2)
         for (int64_t depth = route.getLeastDepth();

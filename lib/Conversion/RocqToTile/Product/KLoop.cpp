@@ -65,6 +65,7 @@ private:
   void emitStep(const Step &step);
 
   Int getDepthAhead(const Step &step, int distance) const;
+  bool continuesUnit(int stepIndex, int64_t unitDepth) const;
   void planLoads(const Step &step, SmallVectorImpl<Task> &tasks);
   void awaitNextStep(const Step &step);
   Fragments readActivations(int stepIndex, int phase);
@@ -147,6 +148,16 @@ Int KLoop::getDepthAhead(const Step &step, int distance) const {
                                                     : depth;
 }
 
+/// Whether the step lies in the same unit as the one before it, in every trip
+/// and split.
+bool KLoop::continuesUnit(int stepIndex, int64_t unitDepth) const {
+  auto fillsUnits = [&](int64_t count) {
+    return count * tiling.depth % unitDepth == 0;
+  };
+  return !fillsUnits(stepIndex) && fillsUnits(shape.unrolledSteps) &&
+         (tiling.splits == 1 || fillsUnits(steps));
+}
+
 /// Lists the step's traffic with memory, which is spread over its phases.
 void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
   int copies = activations.getCopies();
@@ -180,10 +191,14 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
       });
   // With no step to spare, the fetches must go first to arrive in time.
   auto place = lookahead == 1 ? tasks.begin() : tasks.end();
-  for (const Fetch &fetch : fetches)
-    place = std::next(tasks.insert(place, [=, this, &fetch] {
-      arriving->push_back(fetch.emit(k, depth));
+  for (auto [index, fetch] : enumerate(fetches)) {
+    Value held;
+    if (continuesUnit(step.index + lookahead, fetch.unitDepth))
+      held = state.fetched.end()[-2][index];
+    place = std::next(tasks.insert(place, [=, this] {
+      arriving->push_back(held ? held : fetch.emit(k, depth));
     }));
+  }
 }
 
 void KLoop::awaitNextStep(const Step &step) {

@@ -56,9 +56,16 @@ static void setRegisterBudget(KernelBuilder &k, const ProductKernel &kernel) {
   k.setLlvmAttribute(
       "amdgpu-waves-per-eu",
       Twine(llvm::divideCeil(kernel.tiling.getWaves(), Chip::simdsPerUnit)));
-  if (kernel.shape.usesAccumulatorFile)
-    k.setLlvmAttribute("amdgpu-agpr-alloc",
-                       Twine(kernel.shape.accumulatorRegisters));
+  int accumulators =
+      kernel.shape.usesAccumulatorFile ? kernel.shape.accumulatorRegisters : 0;
+  if (accumulators)
+    k.setLlvmAttribute("amdgpu-agpr-alloc", Twine(accumulators));
+  // LLVM 22 cannot disassemble an FP4 or FP6 operand in the last four
+  // registers. The attribute counts pairs.
+  if (kernel.route.instruction->takesScales())
+    k.setLlvmAttribute(
+        "amdgpu-num-vgpr",
+        Twine((Chip::addressableRegisters - 4 + accumulators) / 2));
 }
 
 static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,

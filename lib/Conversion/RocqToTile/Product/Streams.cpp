@@ -254,7 +254,7 @@ ActivationStream::ActivationStream(KernelBuilder &k,
       Int byte = start + k.lane() * copyBytes + index * waveBytes;
       Int row = byte / pitch, column = byte % pitch ^ apply(swizzle, row);
       Int offset = row * packed.getRowBytes() + planeOffset + column;
-      if (bytes < tiling.getWaves() * waveBytes)
+      if (bytes < count * tiling.getWaves() * waveBytes)
         offset = k.mask(offset, byte < bytes);
       copies.push_back({bits, offset, column * 8 / bits, start + ldsOffset,
                         index * waveBytes});
