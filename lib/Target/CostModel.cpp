@@ -154,12 +154,32 @@ Estimate rocq::estimateProduct(const Target &target, const Route &route,
   return estimate;
 }
 
+/// The tiles that an XCD runs at once cover `band` rows of tiles. This is the
+/// band for which their operands take the least of its L2.
+static int64_t chooseBand(const Target &target, const Route &route,
+                          const Problem &problem, const Tiling &tiling) {
+  double together = 1.0 * target.device.computeUnits / target.device.xcds;
+  double rowBytes = tiling.rows * getPackedBytes(route.lhs, /*isSparse=*/false);
+  double columnBytes = tiling.columns * problem.products *
+                       getPackedBytes(route.rhs, route.isSparse());
+  auto getBytes = [&](int64_t band) {
+    return band * rowBytes + together / band * columnBytes;
+  };
+  int64_t band = 1;
+  while (band * tiling.rows < problem.rows &&
+         getBytes(2 * band) < getBytes(band))
+    band *= 2;
+  return band > 1 ? band : 0;
+}
+
 SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
                                            const Route &route,
                                            const Problem &problem) {
   SmallVector<Estimate, 0> ranking;
-  for (const Tiling &tiling : enumerateTilings(target.chip, route, problem))
+  for (Tiling tiling : enumerateTilings(target.chip, route, problem)) {
+    tiling.band = chooseBand(target, route, problem, tiling);
     ranking.push_back(estimateProduct(target, route, problem, tiling));
+  }
   sort(ranking, [](const Estimate &a, const Estimate &b) {
     return std::tie(a.microseconds, a.tiling) <
            std::tie(b.microseconds, b.tiling);

@@ -36,7 +36,7 @@ struct Tiling {
   /// One more than the steps by which loads run ahead of their use.
   int64_t stages = 2;
   int64_t splits = 1;
-  /// Rows of tiles that the workgroup order walks together; 0 for the default.
+  /// Rows of tiles that the workgroup order walks together; 0 is as 1.
   int64_t band = 0;
 
   auto operator<=>(const Tiling &) const = default;

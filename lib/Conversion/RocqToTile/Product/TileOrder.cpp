@@ -13,7 +13,6 @@ using namespace rocq;
 
 /// An entry of the list is four dwords: expert, row, first row and end row.
 static constexpr int entryBytes = 16;
-static constexpr int64_t defaultBand = 4;
 
 TileOrder::TileOrder(ProgramBuilder &program, const ProductKernel &kernel)
     : kernel(kernel) {
@@ -103,7 +102,7 @@ std::pair<Int, Int> TileOrder::getTileIndices(KernelBuilder &k) const {
   Int tiles = down * across, xcd = id % xcds;
   id = xcd * (tiles / xcds) + min(xcd, tiles % xcds) + id / xcds;
 
-  int64_t band = kernel.tiling.band ? kernel.tiling.band : defaultBand;
+  int64_t band = std::max<int64_t>(kernel.tiling.band, 1);
   Int first = id / (band * across) * band, within = id % (band * across);
   Int height = (down % band).is(0) ? band : min(down - first, band);
   return {first + within % height, within / height};

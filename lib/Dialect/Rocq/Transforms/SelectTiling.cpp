@@ -50,9 +50,10 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
       ->tiling;
 }
 
-/// What decides a kernel's registers.
-static Tiling withoutSplit(Tiling tiling) {
+/// What decides a kernel's registers: neither the split nor the order does.
+static Tiling getWorkgroupPart(Tiling tiling) {
   tiling.splits = 1;
+  tiling.band = 0;
   return tiling;
 }
 
@@ -67,7 +68,7 @@ public:
             getOperation()->removeAttr(spilledTilingsAttrName)))
       for (Attribute attribute : tilings)
         if (auto tiling = dyn_cast<TilingAttr>(attribute))
-          spilled.push_back(withoutSplit(getTiling(tiling)));
+          spilled.push_back(getWorkgroupPart(getTiling(tiling)));
     getOperation().walk([&](ProductOpInterface product) {
       SmallVector<ProductOpInterface> siblings = getSiblings(product);
       if (siblings.front() == product && failed(select(siblings)))
@@ -98,7 +99,7 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
   keepIfAny(
       [&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
   keepIfAny([&](const Estimate &e) {
-    return !is_contained(spilled, withoutSplit(e.tiling));
+    return !is_contained(spilled, getWorkgroupPart(e.tiling));
   });
 
   ArrayRef<int64_t> sides = preferredTiles.empty()
