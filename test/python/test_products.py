@@ -29,7 +29,7 @@ def run_rows(target, lhs, rhs, rows, n, k, sparse=False):
         yield call
 
 
-@pytest.mark.parametrize(("lhs", "rhs"), itertools.product(MX, MX))
+@pytest.mark.parametrize(("lhs", "rhs"), list(itertools.product(MX, MX)))
 @pytest.mark.parametrize("shape", [(1, 4, 96), (130, 200, 2880)], ids=products.spell)
 def test_mx_pairs_run_on_the_scaled_instruction(lhs, rhs, shape):
     call = products.check("gfx950", lhs, rhs, *shape)
