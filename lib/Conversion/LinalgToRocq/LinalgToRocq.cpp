@@ -43,7 +43,8 @@ static std::optional<Term> matchProduct(linalg::LinalgOp op) {
       addition.getLhs() == sum ? addition.getRhs() : addition.getLhs();
   if (auto widening = product.getDefiningOp<arith::ExtFOp>())
     product = widening.getIn();
-  if (!product.getDefiningOp<arith::MulFOp>())
+  if (!product.getDefiningOp<arith::MulFOp>() ||
+      getElementTypeOrSelf(product).getIntOrFloatBitWidth() < 16)
     return std::nullopt;
   return Term(op, product);
 }
@@ -143,7 +144,10 @@ static llvm::Expected<Value> buildProduct(linalg::LinalgOp op,
   auto type = cast<RankedTensorType>(output->get().getType());
   AffineMap written = op.getMatchingIndexingMap(output);
   Type element = type.getElementType();
-  if (!written.isProjectedPermutation() ||
+  SmallVector<unsigned> parallel;
+  op.getParallelDims(parallel);
+  auto isWritten = [&](unsigned loop) { return written.isFunctionOfDim(loop); };
+  if (!written.isProjectedPermutation() || !llvm::all_of(parallel, isWritten) ||
       type.getRank() != op.getNumParallelLoops() || type.getRank() < 1 ||
       type.getRank() > 3 || type.getEncoding() ||
       !isa<Float32Type, Float16Type, BFloat16Type>(element))
@@ -152,7 +156,7 @@ static llvm::Expected<Value> buildProduct(linalg::LinalgOp op,
   unsigned column = written.getDimPosition(type.getRank() - 1);
   double depth = 1;
   for (auto [loop, size] : llvm::enumerate(op.getStaticLoopRanges()))
-    if (!written.isFunctionOfDim(loop) || loop == column) {
+    if (!isWritten(loop) || loop == column) {
       if (size < 1 || (loop != column && (depth *= size) > maxDepth))
         return llvm::createStringError(
             "N and K must be static, and K at most %lld", (long long)maxDepth);

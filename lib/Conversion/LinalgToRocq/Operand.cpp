@@ -29,8 +29,16 @@ struct Formula {
 };
 } // namespace
 
+/// Rounding to such a type makes codes; it is no step of dequantizing them.
+static bool isNarrowFloat(const Term &term) {
+  auto type = dyn_cast<FloatType>(term.getType());
+  return type && type.getWidth() < 16;
+}
+
 static Number findNarrowest(Number number) {
   const Term &term = number.term;
+  if (isNarrowFloat(term))
+    return number;
   if (term.is<arith::UIToFPOp, arith::ExtUIOp>())
     return findNarrowest({term[0], true});
   if (term.is<arith::ExtFOp, arith::SIToFPOp>() ||
@@ -61,7 +69,7 @@ static std::optional<Formula> matchUnscaled(const Term &term) {
   Number code = findNarrowest({term});
   std::optional<Number> zeroPoint;
   // Narrower integers could wrap.
-  if (code.term.is<arith::SubFOp>() ||
+  if ((code.term.is<arith::SubFOp>() && !isNarrowFloat(code.term)) ||
       (code.term.is<arith::SubIOp>() && !code.isUnsigned &&
        code.term.getType().isInteger() &&
        code.term.getType().getIntOrFloatBitWidth() >= 16)) {
@@ -74,14 +82,12 @@ static std::optional<Formula> matchUnscaled(const Term &term) {
 }
 
 static std::optional<Formula> matchFormula(Term term) {
-  while (term.is<arith::ExtFOp>() ||
-         (term.is<arith::TruncFOp>() &&
-          term.getType().getIntOrFloatBitWidth() >= 16))
+  while (term.is<arith::ExtFOp, arith::TruncFOp>() && !isNarrowFloat(term))
     term = term[0];
   // With any other scale, this op would first cut it to a power of two.
   bool scalesBlock = term.is<arith::ScalingExtFOp>() &&
                      isa<Float8E8M0FNUType>(term[1].getType());
-  if (!scalesBlock && !term.is<arith::MulFOp>())
+  if (isNarrowFloat(term) || !(scalesBlock || term.is<arith::MulFOp>()))
     return matchUnscaled(term);
   for (unsigned side : {0, 1}) {
     std::optional<Formula> formula = matchUnscaled(term[side]);

@@ -120,7 +120,7 @@ static double measurePruningError(const HostTensor &dense) {
   return total == 0 ? 0 : std::sqrt(lost / total);
 }
 
-static std::optional<WeightFacts> findFacts(Value weight) {
+static std::optional<WeightFacts> findFacts(Value weight, bool mayPrune) {
   if (auto argument = dyn_cast<BlockArgument>(weight)) {
     auto function =
         dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
@@ -143,7 +143,7 @@ static std::optional<WeightFacts> findFacts(Value weight) {
   if (!constant)
     return std::nullopt;
   return WeightFacts{measureCompliance(*constant),
-                     measurePruningError(*constant), true};
+                     mayPrune ? measurePruningError(*constant) : 0, true};
 }
 
 /// The product at each M that is modelled.
@@ -230,7 +230,7 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
         return;
       auto [facts, isNew] = factsByWeight.try_emplace(weight);
       if (isNew)
-        facts->second = findFacts(weight);
+        facts->second = findFacts(weight, allowPruning);
       if (!facts->second || !decide(*target, product, *facts->second))
         return;
       Value &sparse = sparseByWeight[weight];

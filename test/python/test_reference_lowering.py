@@ -1,0 +1,135 @@
+"""--convert-rocq-to-linalg under mlir-runner, against NumPy and against the emulator."""
+
+import mlir_runner
+import numpy as np
+import pytest
+import reference
+
+import rocq
+
+FORMATS = [*reference.PRESETS, "<int3, scale = bf16, block = 16x16>"]
+
+
+def awkward_values(shape):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(shape) * 2.0 ** rng.integers(-20, 12, (*shape[:-1], 1))
+    x[0, 0] = 0
+    x[0, 1] = 1e-40
+    x[0, 2] = rng.integers(-12, 13, shape[-1]) / 2
+    x[1, 3, 5], x[1, 4, 40] = np.nan, -np.inf
+    return x.astype(np.float32)
+
+
+def assert_same(actual, expected):
+    for a, b in zip(actual, expected, strict=True):
+        np.testing.assert_array_equal(a.astype(np.float64), b.astype(np.float64), strict=True)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_conversions_give_the_bytes_of_numpy(format):
+    x = awkward_values((2, 18, 131))
+    plain = "tensor<2x?x131xf32>"
+    dense, sparse = (f"!rocq.tensor<2x?x131, {format}{suffix}>" for suffix in ("", ", 2:4"))
+    parts = reference.encode(x, format)
+    pruned = reference.sparsify(parts, x.shape, format)
+    values = reference.decode(pruned, x.shape, format, sparse=True).astype(np.float32)
+    results = mlir_runner.run(
+        f"""func.func @f(%x: {plain}) -> ({dense}, {sparse}, {plain}) {{
+          %q = rocq.quantize %x : {plain} -> {dense}
+          %s = rocq.sparsify %q : {dense} -> {sparse}
+          %y = rocq.dequantize %s : {sparse} -> {plain}
+          return %q, %s, %y : {dense}, {sparse}, {plain}
+        }}""",
+        x,
+    )
+    assert_same(results, [*parts, *pruned, values])
+
+
+@pytest.mark.parametrize("rule", ["floor", "ceil", "rceil"])
+def test_scale_rules(rule):
+    x = awkward_values((2, 5, 64)).astype(reference.BF16)
+    source = f"""func.func @f(%x: tensor<2x5x64xbf16>) -> !rocq.tensor<2x5x64, mxfp4> {{
+      %q = rocq.quantize %x rule = {rule} : tensor<2x5x64xbf16> -> !rocq.tensor<2x5x64, mxfp4>
+      return %q : !rocq.tensor<2x5x64, mxfp4>
+    }}"""
+    assert_same(mlir_runner.run(source, x), reference.encode(x, "mxfp4", rule))
+
+
+def test_a_mask_chooses_what_is_kept():
+    rng = np.random.default_rng(1)
+    parts = reference.random_parts(rng, (3, 38), "uint4_g32")
+    mask = rng.permuted(np.tile([1, 1, 0, 0], (3, 10, 1)), axis=-1).reshape(3, 40)[:, :38]
+    mask = (mask * rng.integers(0, 3, mask.shape)).astype(np.uint8)
+    dense, sparse = "!rocq.tensor<3x38, uint4_g32>", "!rocq.tensor<3x38, uint4_g32, 2:4>"
+    source = f"""func.func @f(%q: {dense}, %mask: tensor<3x38xi8>) -> {sparse} {{
+      %s = rocq.sparsify %q mask(%mask : tensor<3x38xi8>) : {dense} -> {sparse}
+      return %s : {sparse}
+    }}"""
+    expected = reference.sparsify(parts, (3, 38), "uint4_g32", mask)
+    assert_same(mlir_runner.run(source, *parts, mask), expected)
+
+
+def layer(activations, weights, dtype, rows="?"):
+    x, y = f"tensor<{rows}x200x{dtype}>", f"tensor<{rows}x20xf32>"
+    q = f"!rocq.tensor<{rows}x200, {activations}>" if activations else x
+    return f"""func.func @layer(%x: {x}, %w: {weights} {{rocq.weight}}, %residual: {y}) -> {y} {{
+      {f"%q = rocq.quantize %x : {x} -> {q}" if activations else ""}
+      %p = rocq.matmul {"%q" if activations else "%x"}, %w : {q}, {weights} -> {y}
+      %y = arith.addf %p, %residual : {y}
+      return %y : {y}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "activations", "weights", "sparse"),
+    [
+        ("gfx950", "bf16", "mxfp6_e2m3", "mxfp4", False),
+        ("gfx942", "bf16", "fp8", "fp8", True),
+        ("gfx942", "f16", None, "uint4_g64", False),
+        ("gfx1201", "bf16", None, "nvfp4", False),
+    ],
+)
+def test_a_layer_agrees_with_the_emulator(target, dtype, activations, weights, sparse):
+    rng = np.random.default_rng(2)
+    x = rng.standard_normal((7, 200)).astype(mlir_runner.DTYPES[dtype])
+    residual = rng.standard_normal((7, 20)).astype(np.float32)
+    parts = reference.random_parts(rng, (20, 200), weights, sparse)
+    w = rocq.QTensor.from_parts(weights, (20, 200), parts, sparse)
+    source = layer(activations, w.type, dtype)
+
+    (expected,) = mlir_runner.run(source, x, *parts, residual)
+    actual = rocq.compile(source, target, device="emulator")(x, w, residual)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+def test_no_rows():
+    parts = reference.random_parts(np.random.default_rng(3), (20, 200), "fp8")
+    source = layer("fp8", "!rocq.tensor<20x200, fp8>", "f32")
+    x, residual = np.zeros((0, 200), np.float32), np.zeros((0, 20), np.float32)
+    assert mlir_runner.run(source, x, *parts, residual)[0].shape == (0, 20)
+
+
+def test_batched_and_grouped_products():
+    rng = np.random.default_rng(4)
+    x = rng.standard_normal((4, 3, 40)).astype(reference.BF16)
+    parts = reference.random_parts(rng, (4, 5, 40), "mxfp4")
+    w, exact = reference.decode(parts, (4, 5, 40), "mxfp4"), x.astype(np.float64)
+    batched, grouped = mlir_runner.run(
+        """!w = !rocq.tensor<4x5x40, mxfp4>
+        func.func @f(%x: tensor<4x3x40xbf16>, %w: !w, %counts: tensor<4xi32>)
+            -> (tensor<4x3x5xf32>, tensor<12x5xf32>) {
+          %y = rocq.matmul %x, %w : tensor<4x3x40xbf16>, !w -> tensor<4x3x5xf32>
+          %rows = tensor.collapse_shape %x [[0, 1], [2]]
+            : tensor<4x3x40xbf16> into tensor<12x40xbf16>
+          %z = rocq.grouped_matmul %rows, %w, %counts
+            : tensor<12x40xbf16>, !w, tensor<4xi32> -> tensor<12x5xf32>
+          return %y, %z : tensor<4x3x5xf32>, tensor<12x5xf32>
+        }""",
+        x,
+        *parts,
+        np.array([2, -7, 0, 8], np.int32),
+    )
+    np.testing.assert_allclose(batched, exact @ w.transpose(0, 2, 1), rtol=1e-6)
+    rows = exact.reshape(12, 40)
+    expected = np.concatenate([rows[:2] @ w[0].T, rows[2:10] @ w[3].T, np.zeros((2, 5))])
+    np.testing.assert_allclose(grouped, expected, rtol=1e-6)
