@@ -29,5 +29,6 @@ endforeach()
 
 add_custom_target(rocq-python ALL DEPENDS _rocq)
 
-configure_file("${PROJECT_SOURCE_DIR}/tools/rocq-run/rocq-run.in"
-  "${PROJECT_BINARY_DIR}/bin/rocq-run" @ONLY)
+foreach(program IN ITEMS iree run)
+  configure_file(program.in "${PROJECT_BINARY_DIR}/bin/rocq-${program}" @ONLY)
+endforeach()

@@ -96,6 +96,10 @@ def _checked(result: dict[str, Any]) -> dict[str, Any]:
     return result
 
 
+def _empty_module(target: str) -> str:
+    return f"module attributes {{rocq.target = {json.dumps(target, ensure_ascii=False)}}} {{}}"
+
+
 def _run_passes(source: str, pipeline: str) -> tuple[str, list[Diagnostic]]:
     """A module after some of rocq's passes, in generic form, and their remarks."""
     result = _checked(_compiler.run_passes(source, pipeline))

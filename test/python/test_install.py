@@ -1,0 +1,90 @@
+"""The wheel, the CMake package, and sharing a process with other copies of LLVM."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.flows
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ["ROCQ_BUILD_DIR"])
+LINEAR = """func.func @linear(%x: tensor<4x64xbf16>, %w: !rocq.tensor<16x64, mxfp4>)
+    -> tensor<4x16xf32> {
+  %y = rocq.matmul %x, %w : tensor<4x64xbf16>, !rocq.tensor<16x64, mxfp4> -> tensor<4x16xf32>
+  return %y : tensor<4x16xf32>
+}"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_wheel_stands_alone(tmp_path):
+    pip = [sys.executable, "-m", "pip"]
+    prebuilt = f"--config-settings=cmake.source-dir={ROOT / 'test' / 'Inputs' / 'prebuilt'}"
+    run(*pip, "wheel", ROOT, "--no-deps", "--no-build-isolation", prebuilt, "-w", tmp_path)
+    (wheel,) = tmp_path.glob("rocq_mlir-*.whl")
+    home = tmp_path / "fresh"
+    venv.create(home)
+    python = home / "bin" / "python"
+    run(*pip, "--python", python, "install", "--no-deps", "--ignore-installed", wheel)
+
+    # NumPy and the other dependencies come from here, not from the network.
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    alone = {"cwd": tmp_path, "env": {"PATH": str(home / "bin"), "HOME": str(tmp_path)}}
+    assert "v_mfma_scale" in run("python", "-m", "rocq.demo", **alone)
+    run("rocq-compile", "--target", "gfx950", "-o", "a.hsaco", input=LINEAR, **alone)
+    assert (tmp_path / "a.hsaco").read_bytes().startswith(b"\x7fELF")
+    assert "linalg.generic" in run("rocq-opt", "--convert-rocq-to-linalg", input=LINEAR, **alone)
+    for program in ("rocq-iree", "rocq-lsp-server", "rocq-run"):
+        assert "--help" in run(program, "--help", **alone)
+
+    package = packages / "rocq"
+    assert (package / "py.typed").exists()
+    assert (package / "_rocq" / "compiler.pyi").exists()
+    for binary in (*package.glob("_rocq.*.so"), *(package / "bin").iterdir()):
+        loaded = dict(re.findall(r"(\S+)\.so\S* => (\S+)", run("ldd", binary)))
+        system = {name for name, path in loaded.items() if not path.startswith(str(package))}
+        assert {"libLLVM", "libMLIR"} <= loaded.keys()
+        assert system <= {"libc", "libgcc_s", "libm", "libstdc++", "libz"}
+
+
+def test_a_project_adds_a_pass_to_the_cmake_package(tmp_path):
+    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    example = ROOT / "examples" / "custom-pass"
+    run("cmake", "-S", example, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+    quantized = run(build / "custom-opt", "--quantize-activations", input=LINEAR)
+    assert "rocq.quantize %arg0 : tensor<4x64xbf16> -> !rocq.tensor<4x64, mxfp6_e2m3>" in quantized
+    installed = prefix / "bin" / "rocq-compile"
+    assert "v_mfma_scale" in run(installed, "--target=gfx950", "--emit=asm", input=quantized)
+
+
+USE_ALL = f"""
+import iree.compiler.ir as ir
+from triton.backends.compiler import GPUTarget
+
+assert rocq.compile({LINEAR!r}, "gfx950").hsaco.startswith(b"\\x7fELF")
+assert ir.Module.parse("%0 = flow.tensor.empty : tensor<4xf32>", ir.Context()).operation.verify()
+assert "s_endpgm" in triton.compile("kernel.ttir", GPUTarget("hip", "gfx950", 64)).asm["amdgcn"]
+assert torch.ones(3).sum() == 3
+"""
+
+
+@pytest.mark.parametrize(
+    "modules", ["rocq, triton, iree.compiler.ir, torch", "torch, iree.compiler.ir, triton, rocq"]
+)
+def test_rocq_shares_a_process_in_either_order(modules, tmp_path):
+    (tmp_path / "kernel.ttir").write_text("module { tt.func public @nothing() { tt.return } }")
+    environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path)}
+    run(sys.executable, "-c", f"import {modules}{USE_ALL}", cwd=tmp_path, env=environment)

@@ -1,0 +1,116 @@
+"""rocq-iree, then the stock iree-compile, then what that compiled on the emulator."""
+
+import subprocess
+
+import numpy as np
+import pytest
+import reference
+from linalg_products import ADD_PRODUCT, PRODUCTS, assert_close, maps
+
+pytestmark = pytest.mark.flows
+
+# IREE's own ops around an MXFP4 product of dynamic M, and a ReLU after it.
+LAYER = f"""util.func public @layer(%x: tensor<?x8x32xbf16>, %data: tensor<48x8x16xi8>,
+    %bytes: tensor<48x8xi8>) -> tensor<?x48xf32> {{
+  %w = iree_tensor_ext.bitcast %data : tensor<48x8x16xi8> -> tensor<48x8x32xf4E2M1FN>
+  %scales = iree_tensor_ext.bitcast %bytes : tensor<48x8xi8> -> tensor<48x8xf8E8M0FNU>
+  %first = arith.constant 0 : index
+  %zero = arith.constant 0.0 : f32
+  %m = tensor.dim %x, %first : tensor<?x8x32xbf16>
+  %empty = tensor.empty(%m) : tensor<?x48xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x48xf32>) -> tensor<?x48xf32>
+  %y = linalg.generic {maps("mnGK", "m, g, k", "n, g, k", "n, g", "m, n")}
+      ins(%x, %w, %scales : tensor<?x8x32xbf16>, tensor<48x8x32xf4E2M1FN>, tensor<48x8xf8E8M0FNU>)
+      outs(%zeros : tensor<?x48xf32>) {{
+  ^bb0(%c: bf16, %d: f4E2M1FN, %scale: f8E8M0FNU, %sum: f32):
+    %a = arith.extf %c : bf16 to f32
+    %b = arith.scaling_extf %d, %scale : f4E2M1FN, f8E8M0FNU to f32
+    {ADD_PRODUCT}
+  }} -> tensor<?x48xf32>
+  %relu = arith.maximumf %y, %zeros : tensor<?x48xf32>
+  util.return %relu : tensor<?x48xf32>
+}}"""
+
+
+def rocq_iree(source, output, target="gfx950"):
+    command = ["rocq-iree", "-", "--target", target, "-o", output]
+    return subprocess.run(command, input=source, text=True, capture_output=True)
+
+
+def test_a_layer_is_shared_between_rocq_and_iree(tmp_path):
+    import iree_host
+
+    done = rocq_iree(LAYER, tmp_path / "layer.mlirbc")
+    assert "rocq multiplies tensor<?x256xbf16> by !rocq.tensor<48x256, mxfp4>" in done.stderr
+    module = iree_host.Module((tmp_path / "layer.mlirbc").read_bytes(), "gfx950")
+
+    rng = np.random.default_rng(0)
+    data, scales = parts = reference.random_parts(rng, (48, 256), "mxfp4")
+    for rows in (3, 70):
+        x = rng.standard_normal((rows, 256)).astype(reference.BF16)
+        y, ran = module.run(x.reshape(rows, 8, 32), data, scales)
+        exact = x.astype(np.float64) @ reference.decode(parts, (48, 256), "mxfp4").T
+        np.testing.assert_allclose(y, np.maximum(exact, 0), atol=1e-5 * exact.max())
+        assert "layer_dispatch" in ran[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "chip"),
+    [
+        ("grouped int4", "gfx942"),
+        ("float zero points", "gfx950"),
+        ("vector", "gfx1201"),
+        ("quant per tensor", "gfx950"),
+    ],
+)
+def test_products_become_dispatches(name, chip):
+    import iree_host
+
+    import rocq.iree
+
+    product = PRODUCTS[name](np.random.default_rng(0))
+    rewritten = rocq.iree.rewrite(product.source, chip)
+    (program,) = rewritten.programs
+    module = iree_host.Module(str(rewritten.module).encode(), chip)
+    assert program.hsaco in module.vmfb()
+    y, ran = module.run(*product.arguments)
+    assert_close(y, product)
+    planned = [launch["kernel"] for launch in program.plan["launches"]]
+    assert [kernel for kernel in ran if kernel in planned] == planned
+
+
+def test_a_product_that_rocq_leaves_is_explained(tmp_path):
+    source = LAYER.replace("bf16", "f32").replace(
+        "arith.extf %c : f32 to f32", "arith.negf %c : f32"
+    )
+    done = rocq_iree(source, tmp_path / "out.mlir")
+    assert done.returncode == 0
+    assert ":10:8): the contraction is not imported: the left operand" in done.stderr
+    assert "arith.scaling_extf" in (tmp_path / "out.mlir").read_text()
+    assert "rocq" not in (tmp_path / "out.mlir").read_text()
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "message"),
+    [(LAYER[:300], "gfx950", ":4:"), (LAYER, "gfx90a", "gfx90a"), ("", "gfx90a", "gfx90a")],
+)
+def test_a_failure_writes_nothing(source, target, message, tmp_path):
+    done = rocq_iree(source, tmp_path / "out.mlir", target)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_products_of_equal_types_share_an_executable():
+    import iree_host
+
+    import rocq.iree
+
+    rng = np.random.default_rng(0)
+    names = ["grouped int4", "vector", "grouped int4", "plain batch"]
+    functions = (PRODUCTS[name](rng).source.replace("@f", f"@f{n}") for n, name in enumerate(names))
+    rewritten = rocq.iree.rewrite("\n".join(functions), "gfx942")
+    assert "linalg.batch_matmul" in str(rewritten.module)
+    vmfb = iree_host.compile(str(rewritten.module).encode(), "gfx942")
+    assert [vmfb.count(program.hsaco) for program in rewritten.programs] == [1, 1]
