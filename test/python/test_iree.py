@@ -10,25 +10,25 @@ from linalg_products import ADD_PRODUCT, PRODUCTS, assert_close, maps
 pytestmark = pytest.mark.flows
 
 # IREE's own ops around an MXFP4 product of dynamic M, and a ReLU after it.
-LAYER = f"""util.func public @layer(%x: tensor<?x8x32xbf16>, %data: tensor<48x8x16xi8>,
-    %bytes: tensor<48x8xi8>) -> tensor<?x48xf32> {{
-  %w = iree_tensor_ext.bitcast %data : tensor<48x8x16xi8> -> tensor<48x8x32xf4E2M1FN>
-  %scales = iree_tensor_ext.bitcast %bytes : tensor<48x8xi8> -> tensor<48x8xf8E8M0FNU>
+LAYER = f"""util.func public @layer(%x: tensor<?x8x32xbf16>, %data: tensor<256x8x16xi8>,
+    %bytes: tensor<256x8xi8>) -> tensor<?x256xf32> {{
+  %w = iree_tensor_ext.bitcast %data : tensor<256x8x16xi8> -> tensor<256x8x32xf4E2M1FN>
+  %scales = iree_tensor_ext.bitcast %bytes : tensor<256x8xi8> -> tensor<256x8xf8E8M0FNU>
   %first = arith.constant 0 : index
   %zero = arith.constant 0.0 : f32
   %m = tensor.dim %x, %first : tensor<?x8x32xbf16>
-  %empty = tensor.empty(%m) : tensor<?x48xf32>
-  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x48xf32>) -> tensor<?x48xf32>
+  %empty = tensor.empty(%m) : tensor<?x256xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<?x256xf32>) -> tensor<?x256xf32>
   %y = linalg.generic {maps("mnGK", "m, g, k", "n, g, k", "n, g", "m, n")}
-      ins(%x, %w, %scales : tensor<?x8x32xbf16>, tensor<48x8x32xf4E2M1FN>, tensor<48x8xf8E8M0FNU>)
-      outs(%zeros : tensor<?x48xf32>) {{
+      ins(%x, %w, %scales : tensor<?x8x32xbf16>, tensor<256x8x32xf4E2M1FN>, tensor<256x8xf8E8M0FNU>)
+      outs(%zeros : tensor<?x256xf32>) {{
   ^bb0(%c: bf16, %d: f4E2M1FN, %scale: f8E8M0FNU, %sum: f32):
     %a = arith.extf %c : bf16 to f32
     %b = arith.scaling_extf %d, %scale : f4E2M1FN, f8E8M0FNU to f32
     {ADD_PRODUCT}
-  }} -> tensor<?x48xf32>
-  %relu = arith.maximumf %y, %zeros : tensor<?x48xf32>
-  util.return %relu : tensor<?x48xf32>
+  }} -> tensor<?x256xf32>
+  %relu = arith.maximumf %y, %zeros : tensor<?x256xf32>
+  util.return %relu : tensor<?x256xf32>
 }}"""
 
 
@@ -41,17 +41,20 @@ def test_a_layer_is_shared_between_rocq_and_iree(tmp_path):
     import iree_host
 
     done = rocq_iree(LAYER, tmp_path / "layer.mlirbc")
-    assert "rocq multiplies tensor<?x256xbf16> by !rocq.tensor<48x256, mxfp4>" in done.stderr
+    assert "rocq multiplies tensor<?x256xbf16> by !rocq.tensor<256x256, mxfp4>" in done.stderr
     module = iree_host.Module((tmp_path / "layer.mlirbc").read_bytes(), "gfx950")
 
     rng = np.random.default_rng(0)
-    data, scales = parts = reference.random_parts(rng, (48, 256), "mxfp4")
-    for rows in (3, 70):
+    data, scales = parts = reference.random_parts(rng, (256, 256), "mxfp4")
+    variants = set()
+    for rows in (3, 300):
         x = rng.standard_normal((rows, 256)).astype(reference.BF16)
         y, ran = module.run(x.reshape(rows, 8, 32), data, scales)
-        exact = x.astype(np.float64) @ reference.decode(parts, (48, 256), "mxfp4").T
+        exact = x.astype(np.float64) @ reference.decode(parts, (256, 256), "mxfp4").T
         np.testing.assert_allclose(y, np.maximum(exact, 0), atol=1e-5 * exact.max())
         assert "layer_dispatch" in ran[-1]
+        variants.add(tuple(ran))
+    assert len(variants) == 2
 
 
 @pytest.mark.parametrize(
