@@ -86,11 +86,6 @@ def _three(extent: Extent, what: str, fill: int) -> tuple[int, int, int]:
     return x, y, z
 
 
-@functools.lru_cache(maxsize=8)
-def _load(hsaco: bytes) -> _native.Module:
-    return _native.Module(hsaco)
-
-
 def _encode(value: Argument, name: str, is_pointer: bool, size: int, memory: Memory) -> bytes:
     if is_pointer:
         if isinstance(value, np.ndarray):
@@ -107,10 +102,12 @@ def _encode(value: Argument, name: str, is_pointer: bool, size: int, memory: Mem
     raise LaunchError(f"{name} is {wanted}, not {type(value).__name__}")
 
 
-def _prepare(call: Launch, memory: Memory, prefix: str = "") -> _native.Launch:
+def _prepare(
+    call: Launch, memory: Memory, load: Callable[[bytes], _native.Module], prefix: str = ""
+) -> _native.Launch:
     if not isinstance(call.hsaco, bytes | bytearray | memoryview):
         raise LaunchError(f"give the code object as bytes, not {type(call.hsaco).__name__}")
-    module = _load(bytes(call.hsaco))
+    module = load(bytes(call.hsaco))
     parameters = module.parameters(call.kernel)
     if len(call.args) != len(parameters):
         raise LaunchError(
@@ -180,7 +177,7 @@ def launch(
         options.workgroups = sorted({_three(each, "a workgroup", 0) for each in workgroups})
         if not options.workgroups:
             raise LaunchError("`workgroups` is empty; leave it out to run them all")
-    prepared = _prepare(Launch(hsaco, kernel, grid, block, args, lds_bytes), memory)
+    prepared = _prepare(Launch(hsaco, kernel, grid, block, args, lds_bytes), memory, _native.Module)
     return _run([[prepared]], memory, options)[0]
 
 
@@ -201,8 +198,9 @@ def launch_ranks(
     memory = memory or Memory()
     options = _options(checks, step_limit, resident_workgroups)
     options.seed = _count(seed, "seed", 64)
-    prepared = [
-        [_prepare(Launch(*call), memory, f"rank {rank} ") for call in calls]
-        for rank, calls in enumerate(ranks)
-    ]
+    prepared = []
+    for rank, calls in enumerate(ranks):
+        # Each device has its own copy of a code object's variables.
+        load = functools.cache(_native.Module)
+        prepared.append([_prepare(Launch(*call), memory, load, f"rank {rank} ") for call in calls])
     return _run(prepared, memory, options)

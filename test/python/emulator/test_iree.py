@@ -24,9 +24,17 @@ TYPES = {
 SOURCE = """
 func.func @product(%a: {a}, %b: {b}) -> {c} {{
   %zeros = arith.constant dense<{zero}> : {c}
-  %c = linalg.matmul ins(%a, %b : {a}, {b}) outs(%zeros : {c}) -> {c}
+  %c = linalg.matmul {attributes} ins(%a, %b : {a}, {b}) outs(%zeros : {c}) -> {c}
   return %c : {c}
 }}
+"""
+# For eight rows, IREE spreads each over two rows of a sparse instruction.
+SKINNY = """{{compilation_info = #iree_codegen.compilation_info<
+  lowering_config = #iree_gpu.lowering_config<{{
+    mma_kind = #iree_gpu.virtual_mma_layout<{}>, promote_operands = [0, 1],
+    reduction = [0, 0, 2], subgroup = [1, 2, 0], workgroup = [8, 64, 0]}}>,
+  translation_info = #iree_codegen.translation_info<
+    pipeline = #iree_gpu.pipeline<TileAndFuse> workgroup_size = [128, 1, 1] subgroup_size = 64>>}}
 """
 
 
@@ -51,6 +59,23 @@ def compile_product(folder, chip, source):
     return next(folder.glob("*.hsaco")).read_bytes(), name, *sizes
 
 
+def check_product(folder, chip, element, m, n, k, attributes=""):
+    result, zero = ("i32", "0") if element == "i8" else ("f32", "0.0")
+    source = SOURCE.format(
+        a=f"tensor<{m}x{k}x{element}>",
+        b=f"tensor<{k}x{n}x{element}>",
+        c=f"tensor<{m}x{n}x{result}>",
+        zero=zero,
+        attributes=attributes,
+    )
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-4, 5, shape).astype(TYPES[element]) for shape in [(m, k), (k, n)])
+    c = np.zeros((m, n), TYPES[result])
+    counters = launch(*compile_product(folder, chip, source), [a, b, c])
+    np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+    return counters
+
+
 @pytest.mark.parametrize(
     ("chip", "element", "m", "n", "k"),
     [
@@ -63,16 +88,17 @@ def compile_product(folder, chip, source):
     ],
 )
 def test_matmul(tmp_path, chip, element, m, n, k):
-    result, zero = ("i32", "0") if element == "i8" else ("f32", "0.0")
-    source = SOURCE.format(
-        a=f"tensor<{m}x{k}x{element}>",
-        b=f"tensor<{k}x{n}x{element}>",
-        c=f"tensor<{m}x{n}x{result}>",
-        zero=zero,
-    )
-    rng = np.random.default_rng(0)
-    a, b = (rng.integers(-4, 5, shape).astype(TYPES[element]) for shape in [(m, k), (k, n)])
-    c = np.zeros((m, n), TYPES[result])
-    counters = launch(*compile_product(tmp_path, chip, source), [a, b, c])
-    np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
-    assert counters.instructions["matrix"] > 0
+    assert check_product(tmp_path, chip, element, m, n, k).instructions["matrix"] > 0
+
+
+@pytest.mark.parametrize(
+    ("chip", "element", "kind", "opcode"),
+    [
+        ("gfx942", "f16", "F32_8x16x64x2_F16", "v_smfmac_f32_16x16x32_f16"),
+        ("gfx942", "f8E4M3FNUZ", "F32_8x16x128x2_F8E4M3FNUZ", "v_smfmac_f32_16x16x64_fp8_fp8"),
+        ("gfx950", "bf16", "F32_8x16x64x2_BF16", "v_smfmac_f32_16x16x32_bf16"),
+    ],
+)
+def test_sparse_instructions(tmp_path, chip, element, kind, opcode):
+    counters = check_product(tmp_path, chip, element, 8, 128, 512, SKINNY.format(f"VDMFMA_{kind}"))
+    assert opcode in counters.opcodes

@@ -1,6 +1,7 @@
 """Counters, large launches, and launches that are refused."""
 
 import _thread
+import io
 import json
 import mmap
 import threading
@@ -14,6 +15,8 @@ from rocq.emulator import Counters, EmulatorError, Finding, LaunchError, Memory,
 
 SOURCE = """
 KERNEL gather(const int *x, int *y, int step) { y[INDEX] = x[THREAD * step]; }
+DEVICE int calls = 5;
+KERNEL count(int *y) { *y = ++calls; }
 KERNEL far(u8 *x) { x[(u64(GROUP) << 20) + THREAD] += GROUP % 251; }
 KERNEL __attribute__((amdgpu_flat_work_group_size(1, 64))) forever(int *y) {
   for (;;) asm volatile("");
@@ -99,6 +102,13 @@ def test_chosen_workgroups_over_a_tensor_past_4_gib(hsaco):
     assert (counters.workgroups, counters.regions["argument 0"].read.distinct_bytes) == (2, 128)
 
 
+def test_each_launch_starts_with_fresh_variables(hsaco):
+    y = np.zeros(1, np.int32)
+    for _ in range(2):
+        launch(hsaco, "count", 1, 1, [y])
+        assert y == 6
+
+
 def test_an_empty_launch_does_nothing(hsaco):
     empty = np.zeros(0, np.int32)
     assert launch(hsaco, "gather", 0, 64, [empty, empty, np.int32(1)]).workgroups == 0
@@ -110,6 +120,20 @@ def test_ctrl_c_stops_a_launch(hsaco):
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         launch(hsaco, "forever", 100, 64, [Y], step_limit=2**63)
+
+
+def test_a_long_launch_shows_progress_on_a_terminal(hsaco, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            if "0/100" in text:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("sys.stderr", Terminal())
+    with pytest.raises(KeyboardInterrupt):
+        launch(hsaco, "forever", 100, 64, [Y], step_limit=2 * 10**9)
 
 
 ONE = np.int32(1)

@@ -1,5 +1,6 @@
 """Kernels from Triton, whose output is tested on real GPUs, must be right and have no finding."""
 
+import math
 import re
 
 import ml_dtypes
@@ -10,6 +11,7 @@ import triton.language as tl
 from emulator.kernels import CDNA, CHIPS, lanes
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.language.extra import libdevice
 
 from rocq.emulator import launch
 
@@ -146,20 +148,21 @@ def scaled_matmul(
     tl.store(tile(c, 64, 64, 64, 1), total)
 
 
-def check_scaled_matmul(chip, a_format, b_format, size, packs_k=True, **options):
+def scaled_operand(rng, name, rows, k, transposes=False):
     """Each block has a scale of its own, so a wrong order along K cannot cancel out."""
-    rng = np.random.default_rng(0)
     types = {"e2m1": ml_dtypes.float4_e2m1fn, "e4m3": TYPES["fp8e4nv"], "e5m2": TYPES["fp8e5"]}
+    values = (rng.standard_normal((rows, k)) * 2).astype(types["e2m1"]).astype(types[name])
+    scales = rng.integers(125, 130, (rows, k // 32), np.uint8)
+    codes = values.view(np.uint8).T if transposes else values.view(np.uint8)
+    data = codes[:, ::2] | codes[:, 1::2] << 4 if name == "e2m1" else codes
+    factors = np.repeat(2.0 ** (scales - 127.0), 32, axis=1)
+    return np.ascontiguousarray(data), scales, values.astype(np.float64) * factors
 
-    def operand(name, transposes):
-        values = (rng.standard_normal((64, 1024)) * 2).astype(types["e2m1"]).astype(types[name])
-        scales = rng.integers(125, 130, (64, 32), np.uint8)
-        codes = values.view(np.uint8).T if transposes else values.view(np.uint8)
-        data = codes[:, ::2] | codes[:, 1::2] << 4 if name == "e2m1" else codes
-        factors = np.repeat(2.0 ** (scales - 127.0), 32, axis=1)
-        return np.ascontiguousarray(data), scales, values.astype(np.float64) * factors
 
-    (a, a_scales, x), (b, b_scales, y) = operand(a_format, False), operand(b_format, not packs_k)
+def check_scaled_matmul(chip, a_format, b_format, size, packs_k=True, **options):
+    rng = np.random.default_rng(0)
+    a, a_scales, x = scaled_operand(rng, a_format, 64, 1024)
+    b, b_scales, y = scaled_operand(rng, b_format, 64, 1024, transposes=not packs_k)
     c = np.zeros((64, 64), np.float32)
     args, constants = [a, b, a_scales, b_scales, c], {"A": a_format, "B": b_format}
     constants["PACKS_K"] = packs_k
@@ -182,6 +185,24 @@ def test_transposing_read_of_fp4():
 @pytest.mark.parametrize("chip", ["gfx942", "gfx1201"])
 def test_scaled_matmul_by_widening(chip):
     check_scaled_matmul(chip, "e4m3", "e2m1", 16 * (chip in CDNA), num_stages=1)
+
+
+@triton.jit
+def weight_only_matmul(a, b, scales, c, B: tl.constexpr, FOLD: tl.constexpr):
+    x, y = tl.load(tile(a, 32, 128, 128, 1)), tl.load(tile(b, 128 // FOLD, 32, 1, 128 // FOLD))
+    product = tl.dot_scaled(x, None, "bf16", y, tl.load(tile(scales, 32, 4, 4, 1)), B)
+    tl.store(tile(c, 32, 32, 32, 1), product)
+
+
+@pytest.mark.parametrize(("name", "element"), [("e2m1", "fp4"), ("e4m3", "fp8")])
+def test_scaled_widening_conversions(name, element):
+    rng, c = np.random.default_rng(0), np.zeros((32, 32), np.float32)
+    a = rng.integers(-4, 5, (32, 128)).astype(TYPES["bf16"])
+    b, scales, y = scaled_operand(rng, name, 32, 128)
+    constants = {"B": name, "FOLD": 128 // b.shape[1]}
+    counters = run(weight_only_matmul, "gfx950", 1, [a, b, scales, c], constants)
+    np.testing.assert_array_equal(c, a.astype(np.float64) @ y.T)
+    assert f"v_cvt_scalef32_pk_bf16_{element}" in counters.opcodes
 
 
 @triton.jit
@@ -248,3 +269,55 @@ def test_fp8_conversions(chip, narrow, wide):
     run(round_trip, chip, 64, [x, codes, y], {})
     np.testing.assert_array_equal(codes.view(np.uint8), x.astype(codes.dtype).view(np.uint8))
     np.testing.assert_array_equal(y, codes.astype(y.dtype))
+
+
+@triton.jit
+def attention(q, k, v, out, n):
+    first = tl.program_id(0) * 64
+    queries = tl.load(tile(q + first * 64, 64, 64, 64, 1))
+    largest = tl.full((64,), -float("inf"), tl.float32)
+    weight, total = tl.zeros((64,), tl.float32), tl.zeros((64, 64), tl.float32)
+    for start in range(0, first + 64, 32):
+        keys = start + tl.arange(0, 32)
+        scores = tl.dot(queries, tl.load(tile(k + start * 64, 64, 32, 1, 64), keys[None] < n, 0))
+        is_visible = (keys[None] <= first + tl.arange(0, 64)[:, None]) & (keys[None] < n)
+        scores = tl.where(is_visible, scores, -float("inf"))
+        new_largest = tl.maximum(largest, tl.max(scores, 1))
+        shares, decay = tl.exp2(scores - new_largest[:, None]), tl.exp2(largest - new_largest)
+        values = tl.load(tile(v + start * 64, 32, 64, 64, 1), keys[:, None] < n, 0)
+        total = tl.dot(shares.to(tl.float16), values, total * decay[:, None])
+        largest, weight = new_largest, weight * decay + tl.sum(shares, 1)
+    tl.store(tile(out + first * 64, 64, 64, 64, 1), total / weight[:, None])
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_attention(chip):
+    """One product feeds the next, which ties the layout of results to that of inputs."""
+    rng = np.random.default_rng(0)
+    q, k, v = ((rng.standard_normal((n, 64)) / 2).astype(np.float16) for n in (128, 101, 101))
+    out = np.zeros((128, 64), np.float32)
+    run(attention, chip, 2, [q, k, v, out, np.int32(101)], {}, async_copy=chip == "gfx950")
+    shares = np.tril(2 ** (q.astype(np.float64) @ k.T))
+    np.testing.assert_allclose(out, shares / shares.sum(1, keepdims=True) @ v, atol=1e-3)
+
+
+@triton.jit
+def library_functions(x, y):
+    at = tl.arange(0, 256)
+    a = tl.load(x + at)
+    tl.store(y + at, tl.erf(a))
+    tl.store(y + 256 + at, libdevice.tanh(a))
+    tl.store(y + 512 + at, tl.sin(a))
+    tl.store(y + 768 + at, libdevice.pow(tl.abs(a), a))
+    tl.store(y + 1024 + at, libdevice.log1p(a * a))
+
+
+@pytest.mark.parametrize(("chip", "name"), [("gfx942", "fp64"), ("gfx1201", "fp32")])
+def test_device_libraries(chip, name):
+    x = np.linspace(-9, 9, 256).astype(TYPES[name])
+    y = np.zeros((5, 256), x.dtype)
+    run(library_functions, chip, 1, [x, y], {})
+    a = x.astype(np.float64)
+    expected = [list(map(math.erf, a)), np.tanh(a), np.sin(a), abs(a) ** a, np.log1p(a * a)]
+    # OpenCL allows erf and pow 16 units in the last place.
+    np.testing.assert_allclose(y, expected, 16 * np.finfo(x.dtype).eps)
