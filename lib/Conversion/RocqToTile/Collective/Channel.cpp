@@ -59,19 +59,28 @@ static Int readClock(KernelBuilder &k) {
                     .getResult(0));
 }
 
-/// Repeats `attempt`, with a short sleep between, for as long as its first
-/// value holds. Returns its other values.
-static Values spin(KernelBuilder &k, TypeRange types,
+/// Repeats `attempt`, with a short sleep between, while its first value holds
+/// and `ticks` have not passed. Returns its other values, which have `types`.
+static Values spin(KernelBuilder &k, Int ticks, SmallVector<Type> types,
                    function_ref<Values()> attempt) {
-  auto loop = scf::WhileOp::create(k, types, ValueRange(), nullptr, nullptr);
+  // The loop carries the deadline, which its first trip sets.
+  types.push_back(k.getI64Type());
+  auto loop =
+      scf::WhileOp::create(k, types, ValueRange(k.i64(0)), nullptr, nullptr);
   OpBuilder::InsertionGuard guard(k);
   k.setInsertionPointToEnd(loop.getBeforeBody());
+  // The clock comes first, so that a late look cannot miss a timely flag.
+  Int now = readClock(k), earlier = k.wrap(loop.getBeforeArguments().front());
+  Int deadline = select(earlier == 0, now + ticks, earlier);
   Values values = attempt();
-  scf::ConditionOp::create(k, values.front(), ArrayRef(values).drop_front());
+  values.push_back(k.i64(deadline));
+  Value goesOn = k.i1(k.wrap(values.front()) & (now < deadline));
+  scf::ConditionOp::create(k, goesOn, ArrayRef(values).drop_front());
+
   k.setInsertionPointToEnd(loop.getAfterBody());
   ROCDL::SSleepOp::create(k, 1);
-  scf::YieldOp::create(k);
-  return loop.getResults();
+  scf::YieldOp::create(k, ValueRange(loop.getAfterArguments().back()));
+  return loop.getResults().drop_back();
 }
 
 //===----------------------------------------------------------------------===//
@@ -162,14 +171,10 @@ Int Channel::meet() const {
   Value awaited = addressChannel(own, flags + k.thread() * flagBytes);
   Value alarm = addBytes(
       k, own, offsetof(peer::Memory, header) + offsetof(peer::Header, alarm));
-  Int deadline = readClock(k) + timeoutTicks;
-  Values found = spin(k, {k.getI64Type(), k.getI1Type()}, [&] {
-    // The clock comes first, so that a late look cannot miss a timely flag.
-    Int hasTime = readClock(k) < deadline;
+  Values found = spin(k, timeoutTicks, {k.getI64Type(), k.getI1Type()}, [&] {
     Int seen = loadShared(k, awaited), isCalm = loadShared(k, alarm) == 0;
     Int isPending = (narrow(seen) & peer::roundMask) != round;
-    return Values{k.i1(isPending & isCalm & hasTime), k.i64(seen),
-                  k.i1(isCalm)};
+    return Values{k.i1(isPending & isCalm), k.i64(seen), k.i1(isCalm)};
   });
   LLVM::FenceOp::create(k, AtomicOrdering::acquire, systemScope);
 
