@@ -176,6 +176,20 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
           factor};
 }
 
+/// Whether a value of type `source`, over its scale, can round past the largest
+/// element.
+static bool mayBeClamped(Format format, Type source) {
+  if (format.hasZeroPoints)
+    return true;
+  if (format.scale == ScaleType::F16)
+    return !source.isF16();
+  // These never saturate. What `magnitudeLimit` lets past the largest element
+  // still rounds to it, unless the steps are as fine as those of int8.
+  if (format.scale == ScaleType::F32 || format.scale == ScaleType::BF16)
+    return format.element == Element::Int8;
+  return true;
+}
+
 QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
   int length = cast<VectorType>(run.getType()).getNumElements();
   if (!format.isScaled()) {
@@ -185,6 +199,7 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
             reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
   }
 
+  bool isInRange = !mayBeClamped(format, getElementTypeOrSelf(run));
   Value exponent;
   if (format.scale == ScaleType::E8M0) {
     exponent = k.i32(min(block.scale, 254));
@@ -197,11 +212,6 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
       scaled = roundEven(scaled) + Real::fromSigned(block.zeroPoint);
     run = scaled.get(k);
   }
-  // Such a scale never saturates, and what `magnitudeLimit` lets past the
-  // largest element still rounds to it.
-  bool isInRange =
-      getInfo(format.element).isFloat() &&
-      (format.scale == ScaleType::F32 || format.scale == ScaleType::BF16);
   Type dwords =
       k.getDwordsType(llvm::divideCeilSigned(length * format.getBits(), 32));
   Int codes = k.wrap(tile::EncodeOp::create(k, dwords, format.element, run,

@@ -13,6 +13,7 @@
 #include "Dialect/Tile/Utils/Real.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <cmath>
@@ -20,6 +21,9 @@
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::tile;
+
+/// From this value on, an f32 counts in ones.
+constexpr float counter = 0x1.8p23f;
 
 namespace {
 
@@ -42,6 +46,10 @@ private:
   }
   Value getPoison(Type type) { return LLVM::PoisonOp::create(*this, type); }
   Value pad(Value vector, int64_t length);
+  Int permute(Int high, Int low, Int selector) {
+    return Int(*this, PermuteOp::create(*this, getI32Type(), high.get(*this),
+                                        low.get(*this), selector.get(*this)));
+  }
 
   /// The instructions' names for the element, and for the 8-bit float with the
   /// same mantissa.
@@ -66,10 +74,14 @@ private:
   Value encodeFp6(Value values, Value scale);
   Int encodeThroughBytes(Real x);
   Int encodeFloat(Real x);
+  Int encodeE2M1(Real x);
   Int encodeInteger(Real x);
+  Int packCounts(Int counts);
 
   Value decodeScaled(Int dwords);
   Value decodeBytes(Int dwords);
+  Real decodeE2M1(Int dwords);
+  Real decodeE4M3(Int dwords);
   Real decodeFloat(Int codes);
   Real decodeInteger(Int codes);
 
@@ -181,14 +193,60 @@ Int Codec::encodeFloat(Real x) {
   return packFields(magnitude | sign, info.bits);
 }
 
+/// Packs fields that are given as the bits of `counter + field`. Each is added
+/// whole, and what the counters add up to is taken off once.
+Int Codec::packCounts(Int counts) {
+  auto base = llvm::bit_cast<uint32_t>(counter);
+  SmallVector<Int> dwords(llvm::divideCeilSigned(count * info.bits, 32));
+  SmallVector<uint32_t> excesses(dwords.size());
+  for (int64_t index = 0; index < count; ++index) {
+    int64_t dword = index * info.bits / 32, shift = index * info.bits % 32;
+    Value shifted = (counts[index] << shift).get(*this);
+    dwords[dword] = Int(
+        *this, createOrFold<arith::AddIOp>(shifted, dwords[dword].get(*this)));
+    excesses[dword] += base << shift;
+    if (shift + info.bits > 32)
+      dwords[dword + 1] = (counts[index] & 0xFF) >> (32 - shift);
+  }
+  for (auto [dword, excess] : llvm::zip(dwords, excesses))
+    dword = dword - excess;
+  return gather(*this, dwords);
+}
+
+/// The code of a magnitude is the lowest of three lines, rounded.
+Int Codec::encodeE2M1(Real x) {
+  Value magnitude = abs(x).get(*this);
+  auto line = [&](float slope, float start) {
+    auto splat = [&](Real y) { return broadcast(*this, y.get(*this), count); };
+    return Real(*this, math::FmaOp::create(*this, magnitude, splat(slope),
+                                           splat(counter + start)))
+        .getBits();
+  };
+  Int magnitudes = packCounts(min(min(line(2, 0), line(1, 2)), line(0.5, 4)));
+
+  Int bits = x.getBits();
+  SmallVector<Int> tops(count / 8);
+  for (int64_t index = count - 1; index >= 0; --index) {
+    Int &top = tops[index / 8];
+    top = Int(*this,
+              LLVM::FshlOp::create(*this, top.get(*this),
+                                   bits[index].get(*this), Int(4).get(*this)));
+  }
+  return magnitudes | (gather(*this, tops) & 0x88888888);
+}
+
 Int Codec::encodeInteger(Real x) {
   if (element == Element::MxInt8)
     x = x * 64.f;
-  // At this size an f32 counts in ones, and its low bits are two's complement.
-  Int codes = (x + 0x1.8p23f).getBits();
+  if (element == Element::UInt4)
+    return packCounts((x + counter).getBits());
   if (element == Element::Ternary)
-    codes = codes + 1;
-  return packFields(codes & ((1 << info.bits) - 1), info.bits);
+    return packCounts((x + counter).getBits() + 1);
+  // With the sign bit flipped, no field is negative.
+  int sign = 1 << (info.bits - 1);
+  Int flipped = packCounts((x + (counter + float(sign))).getBits());
+  return flipped ^ packFields(gather(*this, SmallVector<Int>(count, Int(sign))),
+                              info.bits);
 }
 
 Value Codec::encode(EncodeOp op) {
@@ -209,9 +267,10 @@ Value Codec::encode(EncodeOp op) {
   }
   if (!info.isFloat())
     return encodeInteger(x).get(*this);
+  if (element == Element::E2M1)
+    return encodeE2M1(x).get(*this);
   // OCP has a NaN where FNUZ has its largest value.
-  bool fitsByte =
-      info.mantissaBits > 1 && (element != Element::E4M3FNUZ || isNativeByte());
+  bool fitsByte = element != Element::E4M3FNUZ || isNativeByte();
   return (fitsByte ? encodeThroughBytes(x) : encodeFloat(x)).get(*this);
 }
 
@@ -243,13 +302,46 @@ Value Codec::decodeBytes(Int dwords) {
   return concatenate(*this, pairs);
 }
 
+/// As an f16, each value has only a high byte, which a table gives.
+Real Codec::decodeE2M1(Int dwords) {
+  auto lookUp = [&](Int nibbles) {
+    return permute(0x46444240, 0x3E3C3800, nibbles & 0x07070707) |
+           (nibbles << 4 & 0x80808080);
+  };
+  SmallVector<Int> pairs;
+  for (int64_t dword = 0; dword < count / 8; ++dword) {
+    Int even = lookUp(dwords[dword]), odd = lookUp(dwords[dword] >> 4);
+    for (int64_t byte = 0; byte < 4; ++byte)
+      pairs.push_back(permute(odd, even, 0x040C000C + byte * 0x01000100));
+  }
+  return Real(
+      *this, reinterpret(*this, gather(*this, pairs).get(*this), getF16Type()));
+}
+
+/// As `decodeFloat`, for four codes at once. Only in a NaN does a carry reach
+/// the top bit of the f16's exponent.
+Real Codec::decodeE4M3(Int dwords) {
+  SmallVector<Int> pairs;
+  for (int64_t dword = 0; dword < count / 4; ++dword) {
+    Int codes = dwords[dword], magnitudes = codes & 0x7F7F7F7F;
+    Int high = (codes & 0x80808080) | (codes >> 1 & 0x3F3F3F3F) |
+               ((magnitudes + 0x01010101) >> 1 & 0x40404040);
+    Int low = codes << 7 & 0x80808080;
+    pairs.append(
+        {permute(high, low, 0x05010400), permute(high, low, 0x07030602)});
+  }
+  Value halves =
+      reinterpret(*this, gather(*this, pairs).get(*this), getF16Type());
+  Value factor = convertFloat(*this, Real(256).get(*this), getF16Type());
+  return Real(*this, arith::MulFOp::create(*this, halves,
+                                           broadcast(*this, factor, count)));
+}
+
 /// A code is the top of an f16 with another bias, subnormals included.
 Real Codec::decodeFloat(Int codes) {
   int signBit = info.bits - 1;
   Int magnitude = codes & ((1 << signBit) - 1);
   Int half = magnitude << (10 - info.mantissaBits) | codes >> signBit << 15;
-  if (element == Element::E4M3)
-    half = select(magnitude == 0x7F, Int(0x7E00), half);
   if (element == Element::E4M3FNUZ)
     half = select(codes == 0x80, Int(0x7E00), half);
   Real x(*this, reinterpret(*this, resize(half, 16).get(*this), getF16Type()));
@@ -271,6 +363,10 @@ Value Codec::decode(Int dwords) {
     return decodeScaled(dwords);
   if (isNativeByte())
     return decodeBytes(dwords);
+  if (element == Element::E2M1)
+    return decodeE2M1(dwords).get(*this);
+  if (element == Element::E4M3)
+    return decodeE4M3(dwords).get(*this);
   Int codes = unpackFields(dwords, info.bits, count);
   return (info.isFloat() ? decodeFloat(codes) : decodeInteger(codes))
       .get(*this);

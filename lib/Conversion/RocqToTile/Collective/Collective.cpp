@@ -122,9 +122,16 @@ QuantizedRun Algorithm::encode(Value block) const {
 }
 
 Value Algorithm::decode(const QuantizedRun &block) const {
+  Type element = getElementTypeOrSelf(job.input);
   if (!wire.isScaled())
-    return reinterpret(k, block.data, getElementTypeOrSelf(job.input));
-  return quantizer.decode(block, blockValues);
+    return reinterpret(k, block.data, element);
+  Value values = quantizer.decode(block, blockValues);
+  if (element.isF16() || k.getTarget().chip.has(Feature::PackedBf16Conversion))
+    return values;
+  // A decoded NaN has no low bits that could carry, so it needs no care.
+  Int bits = Real(k, values).getBits();
+  Int rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  return reinterpret(k, resize(rounded, 16).get(k), element);
 }
 
 // These load all their blocks before they use one, to wait for memory once.
