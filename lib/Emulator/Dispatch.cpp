@@ -10,7 +10,6 @@
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemAlloc.h"
 
 #include <atomic>
 
@@ -40,23 +39,28 @@ static uint64_t setBits(uint64_t *words, uint64_t first, uint64_t last) {
   return added;
 }
 
+Footprint::Footprint(const Region &region)
+    : origin(alignDown(region.address, cacheLineBytes)),
+      span(region.address + region.size - origin),
+      chunks(divideCeil(span, chunkBytes)) {}
+
 void Footprint::touch(uint64_t address, uint64_t size, Traffic &traffic) {
-  uint64_t origin = alignDown(region.address, cacheLineBytes);
-  std::call_once(allocated, [&] {
-    // Pages of a large block take no memory until they are touched.
-    auto allocate = [](uint64_t bits) {
-      return static_cast<uint64_t *>(safe_calloc(bits / 64 + 1, 8));
-    };
-    uint64_t span = region.address + region.size - origin;
-    bytes.reset(allocate(span));
-    lines.reset(allocate(span / cacheLineBytes));
-  });
-  uint64_t first = address - origin, last = first + size - 1;
-  uint64_t added = setBits(bytes.get(), first, last);
-  traffic.distinctBytes += added;
-  if (added)
-    traffic.distinctLines +=
-        setBits(lines.get(), first / cacheLineBytes, last / cacheLineBytes);
+  for (uint64_t at = address - origin, end = at + size; at < end;) {
+    Chunk &chunk = chunks[at / chunkBytes];
+    std::call_once(chunk.allocated, [&] {
+      chunk.bytes.resize(std::min(span, chunkBytes) / 64 + 1);
+      chunk.lines.resize(chunk.bytes.size() / cacheLineBytes + 1);
+    });
+    uint64_t first = at % chunkBytes;
+    uint64_t count = std::min(end - at, chunkBytes - first);
+    uint64_t last = first + count - 1;
+    if (uint64_t added = setBits(chunk.bytes.data(), first, last)) {
+      traffic.distinctBytes += added;
+      traffic.distinctLines += setBits(
+          chunk.lines.data(), first / cacheLineBytes, last / cacheLineBytes);
+    }
+    at += count;
+  }
 }
 
 static std::string toString(Dim3 size) {

@@ -30,17 +30,22 @@ constexpr unsigned cacheLineBytes = 128;
 /// The bytes of a region that a launch has touched. Threads share it.
 class Footprint {
 public:
-  explicit Footprint(const Region &region) : region(region) {}
+  explicit Footprint(const Region &region);
 
   /// Adds what is new in the range to the distinct counts of `traffic`.
   void touch(uint64_t address, uint64_t size, Traffic &traffic);
 
 private:
-  using Bits = std::unique_ptr<uint64_t, decltype(&std::free)>;
+  /// A region may be far larger than the host's memory, so the bits for each
+  /// part of it are allocated when that part is first touched.
+  struct Chunk {
+    std::once_flag allocated;
+    std::vector<uint64_t> bytes, lines;
+  };
+  static constexpr uint64_t chunkBytes = 1 << 20;
 
-  const Region &region;
-  std::once_flag allocated;
-  Bits bytes{nullptr, std::free}, lines{nullptr, std::free};
+  const uint64_t origin, span;
+  std::vector<Chunk> chunks;
 };
 
 /// What the workgroups that run side by side have in common.

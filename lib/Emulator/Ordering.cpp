@@ -171,12 +171,12 @@ bool Ordering::conflicts(const Wave &wave, History::Mark mark, unsigned bytes) {
     return false;
   const History::Event &other = history.events[mark.event];
   const Clock &known = waves[wave.index].view.known;
-  auto [rank, launch, workgroup, _] = other.wave;
+  auto [rank, launch, workgroup, number] = other.wave;
   if (rank == self.rank || (other.isSystemAtomic && scope == Scope::System))
     return false;
   if (known[{rank}] < launch &&
       known[{rank, launch, workgroup}] <= other.barriers &&
-      known[other.wave] <= other.releases)
+      known[{rank, launch, workgroup, number}] <= other.releases)
     return true;
   lastOrdered = mark.event;
   return false;

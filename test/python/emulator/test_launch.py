@@ -4,6 +4,7 @@ import _thread
 import io
 import json
 import mmap
+import tempfile
 import threading
 from pathlib import Path
 
@@ -100,6 +101,14 @@ def test_chosen_workgroups_over_a_tensor_past_4_gib(hsaco):
     counters = launch(hsaco, "far", len(x), 64, [x], workgroups=[3, (5000, 0, 0)])
     assert list(x[[2, 3, 5000 - 4096, 5000], 63]) == [0, 3, 0, 5000 % 251]
     assert (counters.workgroups, counters.regions["argument 0"].read.distinct_bytes) == (2, 128)
+
+
+def test_a_tensor_larger_than_the_hosts_memory(hsaco):
+    with tempfile.TemporaryFile() as sparse:
+        x = np.memmap(sparse, np.uint8, "w+", shape=(300_000, 1 << 20))
+    counters = launch(hsaco, "far", len(x), 64, [x], workgroups=[299_999])
+    assert x[-1, 0] == 299_999 % 251
+    assert counters.regions["argument 0"].written.distinct_lines == 1
 
 
 def test_each_launch_starts_with_fresh_variables(hsaco):
