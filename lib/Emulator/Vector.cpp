@@ -320,10 +320,31 @@ static bool bindSteps(const Decoding &decoding, SmallVector<Step, 2> steps) {
       });
 }
 
+/// The manuals do not say what `neg_lo` and `neg_hi` do to an integer, yet LLVM
+/// folds the negation of a float into packed integer instructions.
+static bool negatesIntegers(const Step &step) {
+  Type type = step.operation.result;
+  return (type == Type::I16 || type == Type::U16) &&
+         any_of(step.sources, [](const Step::Source &s) { return s.flip; });
+}
+
+static void leaveOpen(Wave &wave, const Instruction &instruction) {
+  for (unsigned lane : LanesOf(wave.exec()))
+    wave.taint.add(instruction.operands[0].first, lane, ~0u,
+                   wave.openQuestion("what negation does to an integer", lane));
+}
+
 bool bindVector(const Decoding &decoding) {
   SmallVector<Step, 2> steps;
-  return Binder(decoding, decoding.syntax, 0).addSteps(steps) &&
-         bindSteps(decoding, std::move(steps));
+  if (!Binder(decoding, decoding.syntax, 0).addSteps(steps))
+    return false;
+  bool isOpen = steps.size() == 2 && any_of(steps, negatesIntegers);
+  bindSteps(decoding, std::move(steps));
+  return !isOpen || decoding.bind([run = decoding.instruction.run](
+                                      Wave &wave, const Instruction &self) {
+    run(wave, self);
+    leaveOpen(wave, self);
+  });
 }
 
 bool bindDual(const Decoding &decoding, Syntax &second) {

@@ -109,6 +109,12 @@ def test_open_conversions_are_reported_if_they_matter(chip, body, settled, unset
         evaluate(chip, body, unsettled)
 
 
+def test_negation_of_packed_integers_is_open():
+    assert evaluate("gfx942", "v_pk_max_i16 v60, v10, v11", 1, 2)[0] == 2
+    with pytest.raises(Finding, match=r"open behaviour: .* negation"):
+        evaluate("gfx942", "v_pk_max_i16 v60, v10, v11 neg_hi:[1,0]", 1, 2)
+
+
 @pytest.mark.parametrize("wide", WIDE)
 @pytest.mark.parametrize("narrow", NARROW)
 def test_scaled_conversions(narrow, wide):
