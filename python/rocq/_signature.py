@@ -8,6 +8,7 @@ import numpy as np
 from . import _operands
 from ._operands import Array, DeviceArray, Operand, Shape
 from ._rocq import runtime
+from .tensor import sparsify
 
 Allocate = Callable[[Shape, np.dtype], Array]
 
@@ -16,6 +17,8 @@ class Signature:
     def __init__(self, code: runtime.Code, plan: dict[str, Any]) -> None:
         self._code = code
         self._plan = plan
+        reports = (each.get("report", {}) for each in [*plan["preparations"], *plan["launches"]])
+        self._masks = sorted({index for report in reports for index in report.get("masks", ())})
 
     def check_count(self, values: Sequence[Any], role: str) -> None:
         count = len(self._plan[f"{role}s"])
@@ -28,10 +31,23 @@ class Signature:
     def take(self, values: Sequence[Any], role: str, stream: int = 0) -> list[Operand]:
         """Checks the types of the values for each "argument" or "result"."""
         self.check_count(values, role)
-        return [
+        operands = [
             _operands.take(value, type, f"{role} {i}", stream, is_result=role == "result")
             for i, (value, type) in enumerate(zip(values, self._plan[f"{role}s"], strict=True))
         ]
+        if role == "argument":
+            self._check_masks(operands)
+        return operands
+
+    def _check_masks(self, arguments: Sequence[Operand]) -> None:
+        """A kernel cannot refuse a mask that breaks 2:4. One on a GPU is taken on trust."""
+        for index in self._masks:
+            (mask,) = arguments[index].parts
+            if isinstance(mask, np.ndarray):
+                try:
+                    sparsify(np.zeros(mask.shape, np.float16), mask)
+                except ValueError as error:
+                    raise ValueError(f"argument {index}: {error}") from None
 
     def allocate_results(self, inputs: Sequence[Operand], allocate: Allocate) -> list[Operand]:
         layouts = self._code.infer_results([operand.shape for operand in inputs])

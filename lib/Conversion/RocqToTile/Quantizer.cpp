@@ -151,6 +151,9 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     int emax = getMaxExponent(format.element);
     Int exponent = (amax + getScaleCarry(rule, format.element)) >> 23;
     scale = max(min(exponent, 254), emax) - emax;
+    // A subnormal must not round up to the next scale.
+    if (emax == 0)
+      scale = select(amax < (1 << 23), Int(0), scale);
   } else if (format.scale == ScaleType::E4M3) {
     Real exact =
         clamp(Real::fromBits(amax) / (Real(k, factor) * largest), 0x1p-9f, 448);

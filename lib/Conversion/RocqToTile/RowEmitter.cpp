@@ -159,6 +159,14 @@ static Quantizer getQuantizer(KernelBuilder &k, QuantizeOp op) {
   return Quantizer(k, op.getType().getFormat(), op.getRule());
 }
 
+/// Halves are compared as packed integers only as they come from memory: LLVM
+/// folds a negation into modifiers that those instructions do not define.
+static Values measure(KernelBuilder &k, QuantizeOp op, Value run) {
+  if (op.getInput().getParentBlock() == op->getBlock())
+    run = Real(k, run).get(k);
+  return getQuantizer(k, op).measure(run);
+}
+
 bool RowEmitter::needsRowTotal(Operation *op) {
   auto quantize = dyn_cast<QuantizeOp>(op);
   if (!quantize)
@@ -179,7 +187,7 @@ static Value convertLike(KernelBuilder &k, Value number, Type element) {
 
 Values RowEmitter::getRowShare(Operation *op) {
   if (auto quantize = dyn_cast<QuantizeOp>(op))
-    return getQuantizer(k, quantize).measure(getQuantizeInput(quantize));
+    return measure(k, quantize, getQuantizeInput(quantize));
   Reduction reduction = getRowReduction(k, op);
   Values terms = computeBody(
       cast<linalg::LinalgOp>(op),
@@ -267,7 +275,7 @@ QuantizedRun RowEmitter::quantize(QuantizeOp op) {
     range = rowTotals.at(op);
   else
     range = quantizer.getUnion().acrossLanes(
-        k, quantizer.measure(run),
+        k, measure(k, op, run),
         std::min(format.blockColumns / place.length, place.lanesPerRow));
   Value factor = format.hasFactor ? loadFactor(k, op) : Value();
   return quantizer.encode(run, quantizer.chooseScale(range, factor));
