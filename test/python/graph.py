@@ -1,0 +1,345 @@
+"""Builds a program op by op, runs it on the emulator, and checks it against NumPy.
+
+    g = Graph()
+    x = g.input(np.ones((3, 64)), "bf16", dynamic=[0])
+    g.check("gfx950", g.quantize(g.apply("mulf", x, x), "mxfp4"))
+
+Each plain value has a lower and an upper bound. They are equal, and the check is to the bit, unless
+a sum or an approximated function lies before it. Where such a value is quantized or multiplied, the
+program returns it too, and what follows is checked against the value that came back.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+import reference
+from sources import DTYPES, function, quantized, tensor
+
+import rocq
+
+EXACT = {
+    "addf": np.add,
+    "subf": np.subtract,
+    "mulf": np.multiply,
+    "divf": np.divide,
+    "maximumf": np.maximum,
+    "minimumf": np.minimum,
+    "negf": np.negative,
+}
+APPROXIMATE = {"exp": np.exp, "rsqrt": lambda x: x**-0.5}
+REDUCTIONS = {"addf": (np.sum, 0.0), "maximumf": (np.max, -1000.0)}
+
+
+class Dynamic(int):
+    """A size that types spell as `?`."""
+
+    def __str__(self):
+        return "?"
+
+
+@dataclasses.dataclass(eq=False)
+class Node:
+    name: str
+    shape: tuple
+    # An element type, or a format.
+    kind: str
+    # Takes the operands' values: bounds stacked along a new first axis, or quantized parts.
+    compute: Callable
+    operands: tuple = ()
+    is_quantized: bool = False
+    sparse: bool = False
+    exact: bool = True
+
+    @property
+    def type(self):
+        if self.is_quantized:
+            return quantized(self.shape, self.kind, self.sparse)
+        return tensor(self.shape, self.kind)
+
+    def decode(self, value):
+        if self.is_quantized:
+            return reference.decode(value, self.shape, self.kind, self.sparse)
+        return value[0]
+
+
+def _rounded(bounds, element):
+    return np.asarray(bounds).astype(np.float32).astype(DTYPES[element]).astype(np.float64)
+
+
+def _exactly(values):
+    return np.stack([values, values]).astype(np.float64)
+
+
+def _is_unknown(bounds):
+    """Bounds that are both infinite allow anything, NaN too."""
+    return (bounds[0] == -np.inf) & (bounds[1] == np.inf)
+
+
+def _around(lower, upper, error, unknown):
+    error = np.where(np.isfinite(error), error, 0)
+    return np.stack(
+        [np.where(unknown, -np.inf, lower - error), np.where(unknown, np.inf, upper + error)]
+    )
+
+
+def _apply(operation, operands, tolerance):
+    corners = np.stack([operation(*corner) for corner in itertools.product(*operands)])
+    unknown = np.isnan(corners).any(0) & ~np.isnan(corners).all(0)
+    unknown |= np.any([_is_unknown(operand) for operand in operands], axis=0)
+    if operation is np.divide:
+        lower, upper = operands[1]
+        unknown |= (lower <= 0) & (upper >= 0) & ((lower != upper) | (operands[0][0] != 0))
+    error = tolerance * (np.abs(corners).max(0) + 2.0**-100)
+    return _around(corners.min(0), corners.max(0), error, unknown)
+
+
+class Graph:
+    def __init__(self):
+        self.nodes, self.body, self.arguments, self.observed = [], [], {}, []
+        self._numbers = itertools.count()
+
+    def _emit(self, text):
+        name = f"v{next(self._numbers)}"
+        self.body.append(f"%{name} = {text}")
+        return name
+
+    def _add(self, text, shape, kind, compute, *operands, exact=True, **properties):
+        exact = exact and all(node.exact or node in self.observed for node in operands)
+        node = Node(self._emit(text), shape, kind, compute, operands, exact=exact, **properties)
+        self.nodes.append(node)
+        return node
+
+    def _argument(self, argument, kind, value, dynamic, weight, **properties):
+        shape = tuple(Dynamic(n) if axis in dynamic else n for axis, n in enumerate(argument.shape))
+        node = Node(f"v{next(self._numbers)}", shape, kind, lambda: value, **properties)
+        self.nodes.append(node)
+        self.arguments[node] = (argument, " {rocq.weight}" * weight)
+        return node
+
+    def _observe(self, node):
+        if not node.exact and node not in self.observed:
+            self.observed.append(node)
+
+    def _size(self, size):
+        for node in self.nodes:
+            for axis, other in enumerate(node.shape):
+                if other is size and not node.is_quantized:
+                    index = self._emit(f"arith.constant {axis} : index")
+                    return "%" + self._emit(f"tensor.dim %{node.name}, %{index} : {node.type}")
+        raise AssertionError("no plain tensor has this size")
+
+    def _sizes(self, shape):
+        return ", ".join(self._size(n) if isinstance(n, Dynamic) else str(n) for n in shape)
+
+    def _empty(self, shape, element):
+        sizes = self._sizes(n for n in shape if isinstance(n, Dynamic))
+        name = self._emit(f"tensor.empty({sizes}) : {tensor(shape, element)}")
+        return f"outs(%{name} : {tensor(shape, element)})"
+
+    def _move(self, text, x, shape, move):
+        return self._add(text, shape, x.kind, lambda bounds: np.stack([*map(move, bounds)]), x)
+
+    def input(self, array, element, dynamic=(), weight=False):
+        with np.errstate(all="ignore"):
+            array = np.asarray(array).astype(DTYPES[element])
+            return self._argument(array, element, _exactly(array), dynamic, weight)
+
+    def quantized_input(self, parts, shape, format, sparse=False, dynamic=(), weight=False):
+        q = rocq.QTensor.from_parts(format, shape, parts, sparse)
+        return self._argument(q, format, parts, dynamic, weight, is_quantized=True, sparse=sparse)
+
+    def fill(self, number, shape, element):
+        scalar = self._emit(f"arith.constant {number:e} : {element}")
+        value = _rounded(np.full((2, *shape), float(f"{number:e}")), element)
+        text = f"linalg.fill ins(%{scalar} : {element}) {self._empty(shape, element)}"
+        return self._add(f"{text} -> {tensor(shape, element)}", shape, element, lambda: value)
+
+    def apply(self, op, x, *others):
+        """An op of `EXACT` or `APPROXIMATE`. A number stands for a tensor of it."""
+        operands = [
+            x,
+            *(o if isinstance(o, Node) else self.fill(o, x.shape, x.kind) for o in others),
+        ]
+        exact, names = op in EXACT, ", ".join(f"%{node.name}" for node in operands)
+        tolerance = 0 if exact else 2.0**-20 if x.kind == "f32" else 2.0**-7
+        return self._add(
+            f"{'arith' if exact else 'math'}.{op} {names} : {x.type}",
+            x.shape,
+            x.kind,
+            lambda *bounds: _rounded(_apply((EXACT | APPROXIMATE)[op], bounds, tolerance), x.kind),
+            *operands,
+            exact=exact,
+        )
+
+    def convert(self, x, element):
+        if x.kind == element:
+            return x
+        if "f32" not in (x.kind, element):
+            x = self.convert(x, "f32")
+        op = "extf" if element == "f32" else "truncf"
+        text = f"arith.{op} %{x.name} : {x.type} to {tensor(x.shape, element)}"
+        return self._add(text, x.shape, element, lambda bounds: _rounded(bounds, element), x)
+
+    def broadcast(self, x, shape, axes):
+        """Adds `axes` of `shape`."""
+        outs = self._empty(shape, x.kind)
+        text = f"linalg.broadcast ins(%{x.name} : {x.type}) {outs} dimensions = {list(axes)}"
+        return self._move(
+            text, x, shape, lambda a: np.broadcast_to(np.expand_dims(a, (*axes,)), shape)
+        )
+
+    def transpose(self, x, order):
+        shape = tuple(x.shape[axis] for axis in order)
+        outs = self._empty(shape, x.kind)
+        text = f"linalg.transpose ins(%{x.name} : {x.type}) {outs} permutation = {list(order)}"
+        return self._move(text, x, shape, lambda a: a.transpose(order))
+
+    def columns(self, x, first, count, step=1):
+        shape, leading = (*x.shape[:-1], count), len(x.shape) - 1
+        ranges = f"{[0] * leading + [first]} [{self._sizes(shape)}] {[1] * leading + [step]}"
+        text = f"tensor.extract_slice %{x.name}{ranges} : {x.type} to {tensor(shape, x.kind)}"
+        return self._move(text, x, shape, lambda a: a[..., first::step][..., :count])
+
+    def split_columns(self, x, width):
+        shape, last = (*x.shape[:-1], x.shape[-1] // width, width), len(x.shape) - 1
+        groups = [*([axis] for axis in range(last)), [last, last + 1]]
+        text = (
+            f"tensor.expand_shape %{x.name} {groups} output_shape [{self._sizes(shape)}]"
+            f" : {x.type} into {tensor(shape, x.kind)}"
+        )
+        return self._move(text, x, shape, lambda a: a.reshape(shape))
+
+    def join_columns(self, x):
+        shape, last = (*x.shape[:-2], x.shape[-2] * x.shape[-1]), len(x.shape) - 2
+        groups = [*([axis] for axis in range(last)), [last, last + 1]]
+        text = f"tensor.collapse_shape %{x.name} {groups} : {x.type} into {tensor(shape, x.kind)}"
+        return self._move(text, x, shape, lambda a: a.reshape(shape))
+
+    def reduce(self, op, x, axis=-1):
+        axis %= len(x.shape)
+        (reduce, initial), shape = REDUCTIONS[op], x.shape[:axis] + x.shape[axis + 1 :]
+        start = self.fill(initial, shape, x.kind)
+
+        def compute(bounds):
+            lower, upper = reduce(bounds, axis + 1, initial=initial)
+            error = (op == "addf") * 2.0**-19 * np.abs(bounds).max(0).sum(axis)
+            unknown = _is_unknown(bounds).any(axis) | (np.isnan(lower) != np.isnan(upper))
+            unknown |= np.isfinite(error) & (error > 2.0**108)
+            return _rounded(_around(lower, upper, error, unknown), x.kind)
+
+        text = (
+            f"linalg.reduce {{ arith.{op} }} ins(%{x.name} : {x.type})"
+            f" outs(%{start.name} : {start.type}) dimensions = [{axis}]"
+        )
+        return self._add(text, shape, x.kind, compute, x, exact=op != "addf")
+
+    def quantize(self, x, format, rule="even"):
+        self._observe(x)
+        return self._add(
+            f"rocq.quantize %{x.name} rule = {rule} : {x.type} -> {quantized(x.shape, format)}",
+            x.shape,
+            format,
+            lambda bounds: reference.encode(bounds[0], format, rule),
+            x,
+            is_quantized=True,
+        )
+
+    def dequantize(self, q, element):
+        def compute(parts):
+            if not reference.parse(q.kind).factor:
+                return _rounded(_exactly(q.decode(parts)), element)
+            unscaled = q.decode((*parts[:2], np.ones(1), *parts[3:]))
+            return _rounded(_exactly(unscaled * parts[2][0]), element)
+
+        text = f"rocq.dequantize %{q.name} : {q.type} -> {tensor(q.shape, element)}"
+        return self._add(text, q.shape, element, compute, q)
+
+    def sparsify(self, q):
+        return self._add(
+            f"rocq.sparsify %{q.name} : {q.type} -> {quantized(q.shape, q.kind, sparse=True)}",
+            q.shape,
+            q.kind,
+            lambda parts: reference.sparsify(parts, q.shape, q.kind),
+            q,
+            is_quantized=True,
+            sparse=True,
+        )
+
+    def matmul(self, x, w, element, exact=False, attributes=""):
+        """`exact` promises that no partial sum needs rounding."""
+        self._observe(x)
+        self._observe(w)
+        format = reference.parse(w.kind)
+        rounds_weights = x.kind == format.scale == "f16" and format.element not in reference.FLOATS
+
+        def compute(lhs, rhs):
+            a, b = x.decode(lhs), w.decode(rhs).swapaxes(-1, -2)
+            b = _rounded(b, "f16") if rounds_weights else b
+            # BLAS may skip zeros, and so lose a NaN.
+            product = np.einsum("...mk,...kn->...mn", a, b)
+            magnitude = np.einsum("...mk,...kn->...mn", np.abs(a), np.abs(b))
+            error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
+            # What a 2:4 weight does not keep meets no NaN.
+            unknown = (magnitude > 2.0**120) | (np.isnan(magnitude) & w.sparse)
+            return _rounded(_around(product, product, error, unknown), element)
+
+        shape = (*x.shape[:-1], w.shape[-2])
+        types = f"{x.type}, {w.type} -> {tensor(shape, element)}"
+        text = f"rocq.matmul %{x.name}, %{w.name} {attributes} : {types}"
+        return self._add(text, shape, element, compute, x, w, exact=exact)
+
+    def rms_norm(self, x, gain):
+        last = len(x.shape) - 1
+        wide = self.convert(x, "f32")
+        mean = self.apply("divf", self.reduce("addf", self.apply("mulf", wide, wide)), x.shape[-1])
+        scale = self.broadcast(self.apply("rsqrt", self.apply("addf", mean, 1e-5)), x.shape, [last])
+        normal = self.convert(self.apply("mulf", wide, scale), x.kind)
+        return self.apply("mulf", normal, self.broadcast(gain, x.shape, range(last)))
+
+    def silu(self, x):
+        return self.apply(
+            "divf", x, self.apply("addf", self.apply("exp", self.apply("negf", x)), 1)
+        )
+
+    def _results(self, outputs):
+        return list(dict.fromkeys([*outputs, *self.observed]))
+
+    def source(self, *outputs):
+        arguments = {node.name: node.type + mark for node, (_, mark) in self.arguments.items()}
+        return function(arguments, self.body, {n.name: n.type for n in self._results(outputs)})
+
+    def check(self, chip, *outputs, seed=None):
+        """Returns the `Emulation`."""
+        program = rocq.compile(self.source(*outputs), chip)
+        emulation = program.emulate(*(array for array, _ in self.arguments.values()), seed=seed)
+        results = dict(zip(self._results(outputs), emulation.outputs, strict=True))
+        values = {}
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                values[node] = node.compute(*(values[operand] for operand in node.operands))
+                if node in results:
+                    values[node] = _compare(node, results[node], values[node])
+        return emulation
+
+
+def _compare(node, actual, expected):
+    """Returns the value that came back."""
+    if node.is_quantized:
+        # An unscaled format keeps the payloads of NaNs, and the sign of a zero may be open.
+        parts = actual.parts
+        np.testing.assert_array_equal(node.decode(parts), node.decode(expected), f"%{node.name}")
+        return parts
+    actual = actual.astype(np.float64)
+    assert actual.shape == node.shape
+    lower, upper = expected
+    fits = (lower <= actual) & (actual <= upper) | np.isnan(actual) & np.isnan(lower)
+    wrong = np.argwhere(np.atleast_1d(~fits & ~_is_unknown(expected)))
+    if len(wrong):
+        at = tuple(wrong[0].tolist())[: actual.ndim]
+        raise AssertionError(
+            f"{len(wrong)} of {actual.size} elements of %{node.name} are wrong; "
+            f"{at} is {actual[at]}, and not from {lower[at]} to {upper[at]}"
+        )
+    return _exactly(actual)
