@@ -18,6 +18,7 @@ BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.
 PAGES = [
     "checkpoints.md",
     "emulator.md",
+    "fusion.md",
     pytest.param("pytorch.md", marks=pytest.mark.flows),
     pytest.param("tutorial.md", marks=pytest.mark.flows),
     "runtime.md",
