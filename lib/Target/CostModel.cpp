@@ -64,9 +64,11 @@ static double getStepCycles(const Chip &chip, const Route &route,
   double weightLoads =
       columns *
       (std::ceil(laneDepth * getPackedBytes(route.rhs, route.isSparse()) / 16));
-  constexpr double bookkeeping = 12;
-  double others = vector + ldsReads + weightLoads + bookkeeping +
-                  copies * (shape.loadsStraightToLds ? 1 : 2);
+  double waits = rows / shape.phaseFragments * tiling.depth / shape.sliceDepth;
+  constexpr double bookkeeping = 16;
+  // Through registers, a copy is a load, a wait and a write.
+  double others = vector + ldsReads + weightLoads + waits + bookkeeping +
+                  copies * (shape.loadsStraightToLds ? 1 : 3);
 
   double matrix = instructions * route.getCycles();
   // WMMA runs on the vector unit. An MFMA has a unit of its own, beside which

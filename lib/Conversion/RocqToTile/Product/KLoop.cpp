@@ -154,6 +154,11 @@ bool KLoop::continuesUnit(int stepIndex, int64_t unitDepth) const {
   auto fillsUnits = [&](int64_t count) {
     return count * tiling.depth % unitDepth == 0;
   };
+  // A value that lasts a whole trip is copied at the branch, which leaves an
+  // MFMA unit idle for longer than a second load does.
+  if (shape.usesAccumulatorFile &&
+      shape.unrolledSteps * tiling.depth == unitDepth)
+    return false;
   return !fillsUnits(stepIndex) && fillsUnits(shape.unrolledSteps) &&
          (tiling.splits == 1 || fillsUnits(steps));
 }
