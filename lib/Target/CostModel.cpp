@@ -15,12 +15,12 @@ using namespace rocq;
 
 CostTerms rocq::getFittedWeights() {
   // What `bench/calibrate.py` prints.
-  return {.launches = 3.429,
-          .compute = 0.992,
-          .feed = 1.152,
-          .read = 0.490,
-          .write = 1.909,
-          .latency = 0.201};
+  return {.launches = 3.438,
+          .compute = 0.983,
+          .feed = 1.164,
+          .read = 0.494,
+          .write = 1.908,
+          .latency = 0.181};
 }
 
 static constexpr double l1BytesPerCycle = 64;
@@ -182,9 +182,15 @@ SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
     tiling.band = chooseBand(target, route, problem, tiling);
     ranking.push_back(estimateProduct(target, route, problem, tiling));
   }
-  sort(ranking, [](const Estimate &a, const Estimate &b) {
-    return std::tie(a.microseconds, a.tiling) <
-           std::tie(b.microseconds, b.tiling);
-  });
+  // Decoding needs every unit's loads in flight. It leaves some idle only for
+  // a gain that is larger than the model's error.
+  constexpr double modelError = 0.15;
+  auto rank = [&](const Estimate &estimate) {
+    bool idles = problem.rows <= 2 * fragmentRows && estimate.fill < 1;
+    return std::pair(estimate.microseconds * (1 + idles * modelError),
+                     estimate.tiling);
+  };
+  sort(ranking,
+       [&](const Estimate &a, const Estimate &b) { return rank(a) < rank(b); });
   return ranking;
 }

@@ -117,6 +117,9 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   int addresses = copies + 2 * columnFragments + tiling.depth / route.span +
                   (route.lhs.scaling == Scaling::PartialSum ? rowFragments : 4);
   int temporaries = route.isNative() ? 8 : 16;
+  // Runs of six registers leave holes between the others.
+  if (!isPowerOf2_32(lhsRegisters))
+    temporaries += 2 * phaseFragments * lhsRegisters;
   vectorRegisters =
       tiling.stages * countLoadedRegisters(route, tiling, products) +
       stagedSteps * copies * loadBytes / 4 +
@@ -234,7 +237,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
   constexpr int64_t mostUnrolledInstructions = 512;
   // Weights skip LDS, so waves that share them would each load them: most of
   // these put the waves side by side.
-  static constexpr std::pair<int, int> waveGrids[] = {{1, 4}, {1, 8}, {2, 2}};
+  static constexpr std::pair<int, int> waveGrids[] = {
+      {1, 4}, {1, 8}, {2, 2}, {1, 2}, {1, 1}};
   static constexpr int splitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16};
   auto cover = [](int64_t extent, int64_t least) {
     return std::max<int64_t>(PowerOf2Ceil(extent), least);
@@ -265,7 +269,9 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
       }
     }
   };
-  for (auto [down, across] : waveGrids)
+  // Fewer than four waves only serve to spread a decode over more units.
+  for (auto [down, across] :
+       ArrayRef(waveGrids).drop_back(mostRows > 2 * fragmentRows ? 2 : 0))
     for (int64_t rows = down * fragmentRows; rows <= mostRows;
          rows += std::min<int64_t>(rows, 2 * down * fragmentRows))
       for (int64_t columns = across * fragmentRows; columns <= mostColumns;

@@ -367,9 +367,8 @@ void KLoop::emitStep(const Step &step) {
 
 /// Runs the loads of the steps that would come before the first.
 void KLoop::emitPrologue() {
-  Value zeros = getZeros(route.sumsIntegers() && !route.getPartialDepth());
   state.sums.assign(tiling.getRowFragments() * columnFragments,
-                    tile::HoldOp::create(k, zeros));
+                    getZeros(route.sumsIntegers() && !route.getPartialDepth()));
   state.staged.resize(shape.stagedSteps);
   int earliest = std::max(lookahead, shape.stagedSteps + 1);
   for (int index = -earliest; index < 0; ++index) {
@@ -397,6 +396,14 @@ void KLoop::emitSteadyLoop(int64_t trips) {
     for (auto [place, value] : zip_equal(state.getValues(), values))
       *place = value;
   };
+  state.sums.assign(state.sums.size(),
+                    tile::HoldOp::create(k, state.sums.front()));
+  // LLVM would carry these as they are in memory, and wait for them all at the
+  // top of the loop to extend them.
+  for (Values &step : state.fetched)
+    for (auto [value, fetch] : zip_equal(step, fetches))
+      if (fetch.bytes < 4)
+        value = tile::HoldOp::create(k, value);
   int64_t stride = shape.unrolledSteps * tiling.depth;
   restore(k.loop(firstDepth, firstDepth + trips * stride, stride, save(),
                  [&](Int counter, ValueRange carried) {
