@@ -235,6 +235,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
                                            const Problem &problem) {
   // The loop is unrolled by its stages. Past this it only slows compilation.
   constexpr int64_t mostUnrolledInstructions = 512;
+  // A tiling that is estimated closer to the limit nearly always spills.
+  constexpr int mostEstimatedRegisters = Chip::addressableRegisters - 8;
   // Weights skip LDS, so waves that share them would each load them: most of
   // these put the waves side by side.
   static constexpr std::pair<int, int> waveGrids[] = {
@@ -260,7 +262,9 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
          instructions * tiling.stages <= mostUnrolledInstructions;
          tiling.stages += chip.has(Feature::WideLdsLoads) ? 1 : 2) {
       tiling.splits = 1;
-      if (findViolation(chip, route, tiling, problem))
+      if (findViolation(chip, route, tiling, problem) ||
+          LoopShape(chip, route, tiling, problem.products).vectorRegisters >
+              mostEstimatedRegisters)
         return;
       for (int splits : splitChoices) {
         tiling.splits = splits;
