@@ -6,6 +6,8 @@ target_link_libraries(rocq_stand_in_hip PRIVATE RocqRuntime)
 target_compile_options(rocq_stand_in_hip PRIVATE -O0)
 target_link_options(rocq_stand_in_hip PRIVATE LINKER:--exclude-libs,ALL)
 
+add_subdirectory(Fuzz)
+
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit
   COMMAND "${Python_EXECUTABLE}" -c "from lit.main import main; main()" -sv
