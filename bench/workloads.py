@@ -26,7 +26,7 @@ def _values(tensor: Any) -> np.ndarray:
 def _repeat(tensor: Any, rows: int) -> Any:
     if rows == tensor.shape[0]:
         return tensor
-    which = np.arange(rows) % PERIOD
+    which = np.arange(rows) % tensor.shape[0]
     if isinstance(tensor, np.ndarray):
         return tensor[which]
     parts = [part[which] if part.ndim == 2 else part for part in tensor.parts]
@@ -94,6 +94,14 @@ class Product:
           %y = rocq.matmul %a, %b : {a}, {b} -> {y}
           return %y : {y}
         }}"""
+
+    def zeros(self) -> list[Any]:
+        """The arguments of `source`, all zeros."""
+        plain = PLAIN.get(self.rhs, np.dtype(np.float32))
+        b: Any = np.zeros((1, self.k), plain)
+        b = b if self.rhs in PLAIN else rocq.quantize(b, self.rhs)
+        b = rocq.sparsify(b) if self.sparse else b
+        return [np.zeros((self.m, self.k), PLAIN[self.element]), _repeat(b, self.n)]
 
     def operands(self) -> Operands:
         random = np.random.default_rng(0)

@@ -6,13 +6,20 @@ target_link_libraries(rocq_stand_in_hip PRIVATE RocqRuntime)
 target_compile_options(rocq_stand_in_hip PRIVATE -O0)
 target_link_options(rocq_stand_in_hip PRIVATE LINKER:--exclude-libs,ALL)
 
+add_executable(rocq_call_from_c Runtime/Inputs/call.c)
+target_include_directories(rocq_call_from_c PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_compile_options(rocq_call_from_c PRIVATE -std=c99 -pedantic -Wall -Werror)
+target_link_libraries(rocq_call_from_c PRIVATE rocq_runtime)
+set_target_properties(rocq_call_from_c PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
 add_subdirectory(Fuzz)
 
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit
   COMMAND "${Python_EXECUTABLE}" -c "from lit.main import main; main()" -sv
           "${CMAKE_CURRENT_BINARY_DIR}"
-  DEPENDS ${tools} rocq-python rocq_stand_in_hip
+  DEPENDS ${tools} rocq-python rocq_stand_in_hip rocq_call_from_c
   USES_TERMINAL VERBATIM)
 
 # conftest.py takes the programs and the package from ROCQ_BUILD_DIR.

@@ -22,6 +22,7 @@ PAGES = [
     pytest.param("pytorch.md", marks=pytest.mark.flows),
     pytest.param("tutorial.md", marks=pytest.mark.flows),
     "runtime.md",
+    "sparsity.md",
 ]
 
 

@@ -14,7 +14,6 @@ import rocq
 from rocq._rocq import runtime
 
 ROOT = Path(__file__).parents[2]
-LIBRARIES = Path(os.environ["ROCQ_BUILD_DIR"], "lib")
 OUT_OF_MEMORY, LAUNCH_FAILURE = 2, 719
 
 X = np.arange(100, dtype=np.float32)
@@ -225,10 +224,8 @@ def test_each_failure_is_named_and_leaves_a_working_program(hip, hsaco, function
 
 def test_the_c_api_runs_a_program(hsaco, tmp_path):
     (tmp_path / "diamond.hsaco").write_bytes(hsaco)
-    command = ["cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-I", ROOT / "include"]
-    command += [ROOT / "test/Runtime/Inputs/call.c", "-L", LIBRARIES, f"-Wl,-rpath,{LIBRARIES}"]
-    subprocess.run([*command, "-lrocq_runtime", "-o", "call"], cwd=tmp_path, check=True)
-    output = subprocess.check_output(["./call", "diamond.hsaco"], cwd=tmp_path, text=True)
+    program = Path(os.environ["ROCQ_BUILD_DIR"], "test", "rocq_call_from_c")
+    output = subprocess.check_output([program, "diamond.hsaco"], cwd=tmp_path, text=True)
     assert output.splitlines() == [
         "error: the weights of example must be prepared first",
         "error: result 0 has 8 bytes of data, but needs 12",
