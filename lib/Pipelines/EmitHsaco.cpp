@@ -52,18 +52,29 @@ static llvm::Expected<DictionaryAttr> describe(gpu::GPUModuleOp kernels,
   if (!object)
     return object.takeError();
   // No code object leaves here that the runtime would refuse.
-  if (llvm::Error error =
-          hasPlan ? Plan::read(*object).takeError() : llvm::Error::success())
-    return error;
+  llvm::Expected<Plan> plan = hasPlan ? Plan::read(*object) : Plan();
+  if (!plan)
+    return plan.takeError();
+  llvm::StringMap<double> times;
+  for (const Plan::Launch &launch :
+       llvm::concat<Plan::Launch>(plan->preparations, plan->launches))
+    times.try_emplace(launch.kernel, launch.microseconds);
 
   Builder builder(kernels);
   SymbolTable symbols(kernels);
   SmallVector<Attribute> entries;
-  for (const KernelInfo &kernel : object->kernels())
-    entries.push_back(describeKernel(
-        builder.getContext(), kernel, target.chip,
+  for (const KernelInfo &kernel : object->kernels()) {
+    NamedAttrList choices(
         symbols.lookup(kernel.name)
-            ->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName)));
+            ->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName));
+    constexpr StringLiteral timeName = "modelled_microseconds";
+    if (double time = times.lookup(kernel.name);
+        time > 0 && !choices.get(timeName))
+      choices.set(timeName, builder.getF64FloatAttr(time));
+    entries.push_back(
+        describeKernel(builder.getContext(), kernel, target.chip,
+                       choices.getDictionary(builder.getContext())));
+  }
   return builder.getDictionaryAttr(
       {{"chip", builder.getStringAttr(target.chip.name)},
        {"device", builder.getStringAttr(target.device.name)},

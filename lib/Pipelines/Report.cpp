@@ -32,8 +32,7 @@ DictionaryAttr rocq::describeKernel(MLIRContext *context,
 
   Builder builder(context);
   NamedAttrList entries;
-  if (choices)
-    entries.append(choices.getValue());
+  entries.append(choices.getValue());
   entries.set("name", builder.getStringAttr(kernel.name));
   entries.set("occupancy_limit", builder.getStringAttr(occupancy.limit));
   for (auto [name, value] : figures)
@@ -86,7 +85,7 @@ static void printKernel(raw_ostream &out, json::Object kernel) {
                      take("threads"), take("occupancy_limit"))}};
 
   auto printLine = [&](StringRef key, StringRef text) {
-    out << llvm::formatv("  {0,-13} {1}\n", key, text);
+    out << llvm::formatv("  {0,-21} {1}\n", key, text);
   };
   for (StringRef key : getSortedKeys(kernel)) {
     const json::Array *list = kernel.getArray(key);

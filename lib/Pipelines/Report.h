@@ -15,7 +15,7 @@
 
 namespace rocq {
 
-/// The entries of `choices`, a kernel's `rocq.report` or null, with what its
+/// The entries of `choices`, a kernel's `rocq.report`, with what its
 /// machine code uses.
 mlir::DictionaryAttr describeKernel(mlir::MLIRContext *context,
                                     const KernelInfo &kernel, const Chip &chip,

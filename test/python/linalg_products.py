@@ -25,9 +25,9 @@ def maps(loops, *results):
     return f"{{indexing_maps = [{', '.join(each)}], iterator_types = [{kinds}]}}"
 
 
-def zeros(type, sizes=""):
+def zeros(type):
     return f"""%zero = arith.constant 0.0 : f32
-      %empty = tensor.empty({sizes}) : {type}
+      %empty = tensor.empty() : {type}
       %zeros = linalg.fill ins(%zero : f32) outs(%empty : {type}) -> {type}"""
 
 

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 import reference
-from linalg_products import ADD_PRODUCT, PRODUCTS, assert_close, maps
+from linalg_products import ADD_PRODUCT, PRODUCTS, assert_close, maps, scaled_in_the_body
 
 pytestmark = pytest.mark.flows
 
@@ -117,3 +117,34 @@ def test_products_of_equal_types_share_an_executable():
     assert "linalg.batch_matmul" in str(rewritten.module)
     vmfb = iree_host.compile(str(rewritten.module).encode(), "gfx942")
     assert [vmfb.count(program.hsaco) for program in rewritten.programs] == [1, 1]
+
+
+def test_both_operands_in_mxfp4_with_dynamic_rows():
+    import iree_host
+
+    import rocq.iree
+
+    product = scaled_in_the_body(np.random.default_rng(0), "mxfp4", "f4E2M1FN")
+    # IREE takes no FP4 from its caller, so the bytes are cast inside.
+    source = f"""{product.source.replace("func.func @f", "func.func private @f")}
+      func.func @main(%x: tensor<?x4x16xi8>, %xs: tensor<?x4xi8>, %w: tensor<24x4x16xi8>,
+          %ws: tensor<24x4xi8>) -> tensor<?x24xf32> {{
+        %first = arith.constant 0 : index
+        %m = tensor.dim %x, %first : tensor<?x4x16xi8>
+        %a = flow.tensor.bitcast %x : tensor<?x4x16xi8>{{%m}} -> tensor<?x4x32xf4E2M1FN>{{%m}}
+        %b = flow.tensor.bitcast %xs : tensor<?x4xi8>{{%m}} -> tensor<?x4xf8E8M0FNU>{{%m}}
+        %c = flow.tensor.bitcast %w : tensor<24x4x16xi8> -> tensor<24x4x32xf4E2M1FN>
+        %d = flow.tensor.bitcast %ws : tensor<24x4xi8> -> tensor<24x4xf8E8M0FNU>
+        %y = call @f(%a, %b, %c, %d) : (tensor<?x4x32xf4E2M1FN>, tensor<?x4xf8E8M0FNU>,
+          tensor<24x4x32xf4E2M1FN>, tensor<24x4xf8E8M0FNU>) -> tensor<?x24xf32>
+        return %y : tensor<?x24xf32>
+      }}""".replace("<5x", "<?x").replace(
+        "%empty = tensor.empty()",
+        """%first = arith.constant 0 : index
+        %m = tensor.dim %xs, %first : tensor<?x4xf8E8M0FNU>
+        %empty = tensor.empty(%m)""",
+    )
+    rewritten = rocq.iree.rewrite(source, "gfx950")
+    assert "!rocq.tensor<?x128, mxfp4> by !rocq.tensor<24x128, mxfp4>" in rewritten.remarks[0]
+    module = iree_host.Module(str(rewritten.module).encode(), "gfx950")
+    assert_close(module.run(*product.arguments)[0], product)

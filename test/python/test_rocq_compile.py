@@ -186,7 +186,7 @@ def test_the_report_says_what_was_chosen(tmp_path):
     (product,) = (kernel for kernel in report["kernels"] if "instruction" in kernel)
     assert product["instruction"] in rocq.emit(LINEAR, "asm", "gfx950")
     assert product["occupancy_limit"] in ("registers", "LDS", "wave slots")
-    assert product["modelled_microseconds"] > 0
+    assert all(kernel["modelled_microseconds"] > 0 for kernel in report["kernels"])
     assert product["runners_up"]
     notes = subprocess.check_output(["llvm-readelf", "--notes", tmp_path / "a.hsaco"], text=True)
     assert f".vgpr_count: {product['vgprs']} " in " ".join(notes.split())

@@ -156,7 +156,7 @@ class _Rewriter:
                 self.result.module.body.append(op)
                 self.symbols.insert(op)
         name, program = self.callees[source]
-        parts = []
+        parts: list[ir.Value] = []
         for operand in product.operands:
             is_plain = isinstance(operand.type, ir.RankedTensorType)
             parts += [operand] if is_plain else operand.owner.operands
