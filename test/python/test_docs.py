@@ -17,6 +17,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.M | re.S)
 PAGES = [
     "checkpoints.md",
+    "collectives.md",
     "emulator.md",
     "fusion.md",
     pytest.param("pytorch.md", marks=pytest.mark.flows),

@@ -242,7 +242,13 @@ Value Quantizer::decode(const QuantizedRun &run, int count) const {
     values = values * decodeScale(k, format.scale, run.scale);
   if (format.hasFactor)
     values = values * Real(k, run.factor);
-  return values.get(k);
+  // LLVM 22 would merge the product and a rounding to f16 into one instruction
+  // that adds +0, which loses the sign of zero.
+  Value result = values.get(k);
+  return LLVM::CallIntrinsicOp::create(k, result.getType(),
+                                       k.getStringAttr("llvm.arithmetic.fence"),
+                                       ValueRange(result))
+      .getResult(0);
 }
 
 Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {
