@@ -111,8 +111,8 @@ def main() -> int:
     for ranks in options.ranks:
         try:
             program = rocq.compile(source(hidden, inner, ranks, options.codec), options.target)
-        except rocq.CompileError as error:
-            parser.error(str(error))
+        except rocq.CompileError as refusal:
+            parser.error(str(refusal))
         shards = (
             [rocq.quantize(shard, "mxfp4") for shard in np.split(weight, ranks, axis)]
             for weight, axis in [(gate, 0), (up, 0), (down, 1)]

@@ -318,3 +318,45 @@ def test_the_tensor_parallel_example_matches_one_device():
     example = Path(__file__).parents[2] / "examples" / "tensor_parallel_mlp.py"
     output = subprocess.check_output([sys.executable, example], text=True)
     assert re.findall(r"(\d) ranks, int6.*ranks agree", output) == ["2", "4", "8"]
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_collective_writes_the_packed_operand_of_a_product(chip):
+    x, q, w = "tensor<?x160xbf16>", "!rocq.tensor<?x160, mxfp4>", "!rocq.tensor<64x160, mxfp4>"
+    program = rocq.compile(
+        f"""func.func @f(%x: {x}, %w: {w} {{rocq.weight}}) -> tensor<?x64xf32> {{
+          %sum = rocq.all_reduce %x ranks = 2 codec = int8 shots = 2 : {x}
+          %q = rocq.quantize %sum : {x} -> {q}
+          %y = rocq.matmul %q, %w : {q}, {w} -> tensor<?x64xf32>
+          return %y : tensor<?x64xf32>
+        }}""",
+        chip,
+        device="emulator",
+    )
+    assert not any("quantize" in launch["kernel"] for launch in program.plan["launches"])
+    values = operands(2, (37, 160))
+    weight = rocq.quantize(operands(1, (64, 160), "f32")[0], "mxfp4")
+    lhs = reference.round_trip(expected.all_reduce(values, "int8"), "mxfp4")
+    y = program(values, [weight] * 2)
+    np.testing.assert_allclose(y, lhs @ weight.dequantize().T, rtol=1e-5, atol=1e-2)
+
+
+@pytest.mark.parametrize("shape", [(0, 64), (64,), (5, 64), (2, 3, 32)])
+def test_two_collectives_meet_in_one_op(shape):
+    x = f"tensor<{'x'.join(map(str, shape))}xf16>"
+    program = rocq.compile(
+        f"""func.func @f(%a: {x}, %b: {x} {{rocq.weight}}) -> ({x}, {x}) {{
+          %square = arith.mulf %a, %a : {x}
+          %first = rocq.all_reduce %square ranks = 2 : {x}
+          %second = rocq.all_reduce %b ranks = 2 codec = fp8 : {x}
+          %sum = arith.addf %first, %second : {x}
+          %y = arith.subf %sum, %square : {x}
+          return %y, %second : {x}, {x}
+        }}""",
+        "gfx950",
+        device="emulator",
+    )
+    a, b = operands(2, shape, "f16"), operands(2, shape, "f16", seed=1)
+    y, second = program(a, b)
+    assert_same(second, expected.all_reduce(b, "fp8"))
+    assert_same(y, expected.all_reduce(a * a) + second - a * a)
