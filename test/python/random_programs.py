@@ -13,6 +13,8 @@ import reference
 from graph import EXACT, REDUCTIONS, Dynamic, Graph
 from sources import CHIPS
 
+import rocq
+
 FLOATS = ("f32", "f16", "bf16")
 FORMATS = tuple(reference.PRESETS)
 ROWS = (1, 1, 2, 3, 7, 16, 17, 33, 64, 130)
@@ -25,7 +27,8 @@ MAX_ELEMENTS = 40_000
 class Generator:
     """Each step picks a recent value, and adds the ops of one kind to it."""
 
-    def __init__(self, seed, products=True):
+    def __init__(self, seed, pinned=True):
+        self.pinned = pinned
         self.choices, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.chip = self.choices.choice(CHIPS)
         self.has_special_values = self.chance(0.25)
@@ -39,7 +42,7 @@ class Generator:
         self.values = [self.plain_input(shape, pick(FLOATS))]
 
         steps = [self.arithmetic, self.function, self.convert, self.normalize, self.move]
-        steps += [self.quantize] * 2 + [self.product] * (3 * products)
+        steps += [self.quantize] * 2 + [self.product] * 3
         for _ in range(self.choices.randint(1, 6)):
             x = pick(self.values[-2:])
             step = pick(steps)
@@ -117,6 +120,14 @@ class Generator:
         parts = reference.random_parts(self.numbers, shape, format, sparse)
         return self.graph.quantized_input(parts, shape, format, sparse, weight=is_marked)
 
+    def tiling(self):
+        pick = self.choices.choice
+        waves = [pick((1, 2)), pick((1, 2, 4))]
+        block = [*(16 * count * pick((1, 2, 4)) for count in waves), pick((64, 128, 128, 256))]
+        rest = f"stages = {pick((2, 3, 4))}, split_k = {pick((1, 1, 2, 3))}, band = {pick((0, 2))}"
+        pin = f"{{tiling = #rocq.tiling<block = {block}, waves = {waves}, {rest}>}}"
+        return pin if self.chance(0.4) and self.pinned else ""
+
     def product(self, x):
         columns = self.choices.choice(COLUMNS)
         if len(x.shape) < 2 or isinstance(x.shape[-1], Dynamic) or x.sparse:
@@ -131,17 +142,23 @@ class Generator:
         is_batched = len(x.shape) == 3 and not isinstance(x.shape[0], Dynamic) and self.chance(0.5)
         shape = (*x.shape[:is_batched], columns, x.shape[-1])
         kind = shape, self.choices.choice(FORMATS), self.chance(0.2)
-        element = self.choices.choice(FLOATS)
-        y = self.graph.matmul(x, self.weight(*kind), element)
+        element, tiling = self.choices.choice(FLOATS), self.tiling()
+        y = self.graph.matmul(x, self.weight(*kind), element, attributes=tiling)
         if self.chance(0.25):
-            up = self.graph.matmul(x, self.weight(*kind), element)
+            up = self.graph.matmul(x, self.weight(*kind), element, attributes=tiling)
             return self.graph.apply("mulf", self.graph.silu(y), up)
         return y
 
 
-def check(seed, products=True):
-    generator = Generator(seed, products)
-    generator.graph.check(generator.chip, *generator.outputs, seed=seed)
+def check(seed, pinned=True):
+    generator = Generator(seed, pinned)
+    try:
+        generator.graph.check(generator.chip, *generator.outputs, seed=seed)
+    except rocq.CompileError as error:
+        # A random tiling may be refused, with one that would do.
+        if not any("would fit" in each.text for each in error.diagnostics) or not pinned:
+            raise
+        check(seed, pinned=False)
 
 
 def main():
@@ -149,17 +166,16 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--show", action="store_true")
-    parser.add_argument("--no-products", dest="products", action="store_false")
     options = parser.parse_args()
 
     failures = 0
     for seed in range(options.first, options.first + options.count):
         if options.show:
-            generator = Generator(seed, options.products)
+            generator = Generator(seed)
             print(f"// {generator.chip}\n{generator.graph.source(*generator.outputs)}")
             continue
         try:
-            check(seed, options.products)
+            check(seed)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {' '.join(str(error).split())[:300]}", flush=True)

@@ -249,6 +249,14 @@ def test_takes_a_tensor_apart_and_puts_it_together(format):
     assert_same_bytes(whole, parts)
 
 
+@pytest.mark.parametrize("format", MX[:5])
+def test_gfx950_scales_as_it_converts(format):
+    x = varied((2, 64)).astype(BF16)
+    program = rocq.compile(quantize_source(x.shape, "bf16", format), "gfx950")
+    (launch,) = program.emulate(x).launches
+    assert any(name.startswith("v_cvt_scalef32_") for name in launch.counters.opcodes)
+
+
 def test_mxfp4_takes_few_instructions():
     assert benchmark.instructions_per_value("gfx950", "mxfp4") <= 2.5
 

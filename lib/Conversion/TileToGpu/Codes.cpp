@@ -72,6 +72,7 @@ private:
 
   Value encodeFp4(Value values, Value scale);
   Value encodeFp6(Value values, Value scale);
+  Value encodeFp8(Real x, Int exponent);
   Int encodeThroughBytes(Real x);
   Int encodeFloat(Real x);
   Int encodeE2M1(Real x);
@@ -145,6 +146,27 @@ Value Codec::encodeFp6(Value values, Value scale) {
   }
   return slice(*this, concatenate(*this, pieces), 0,
                llvm::divideCeilSigned(count * 6, 32));
+}
+
+/// Unlike the narrower ones, this conversion does not saturate.
+Value Codec::encodeFp8(Real x, Int exponent) {
+  constexpr int64_t largestFloat = 0x7F7FFFFF;
+  Int mostAtZero = Real(std::ldexp(info.largest, -127)).getBits();
+  Real most = Real::fromBits(min(mostAtZero + (exponent << 23), largestFloat));
+  Value values = clamp(x, most * -1, most).get(*this);
+  Value scale = Real::fromBits(exponent << 23).get(*this);
+  auto halves = VectorType::get(2, getI16Type());
+  SmallVector<Value> dwords;
+  for (int64_t first = 0; first < count; first += 4) {
+    Value dword = getPoison(halves);
+    for (int64_t half : {0, 1})
+      dword = call("cvt.scalef32.pk." + getByteName() + ".f32", halves,
+                   {dword, extract(values, first + 2 * half),
+                    extract(values, first + 2 * half + 1), scale,
+                    Int::getBool(half).get(*this)});
+    dwords.push_back(reinterpret(*this, dword, getI32Type()));
+  }
+  return concatenate(*this, dwords);
 }
 
 /// Scaled so that their subnormals line up, an element and the chip's 8-bit
@@ -258,6 +280,9 @@ Value Codec::encode(EncodeOp op) {
   }
 
   Real x(*this, op.getValues());
+  if (op.getExponent() && isNativeByte() &&
+      chip.has(Feature::ScaledConversions))
+    return encodeFp8(x, exponent);
   // The reciprocal of the largest scale, 2^-127, is subnormal.
   if (op.getExponent())
     x = x * Real::fromBits(max((254 - exponent) << 23, 1 << 22));
