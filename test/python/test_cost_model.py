@@ -80,3 +80,18 @@ def test_calibration_finds_the_weights_that_made_the_times():
         rows.append(row._replace(microseconds=time))
     assert calibrate.fit(rows) == pytest.approx(weights)
     assert max(error for error, _ in calibrate.cross_validate(rows)) < 1e-6
+
+
+def test_a_tiling_that_spills_gives_way_to_the_next():
+    formats = {"lhs": "bf16", "rhs": "uint4_g32"}
+    first = rocq.estimate(4096, 4096, 4096, **formats, target="gfx942").tiling
+    pinned, chosen = (
+        product_kernel(
+            products.source((4096, 4096), (4096, 4096), **formats, result="bf16", attributes=pin),
+            "gfx942",
+        )
+        for pin in (f"tiling = {first}", "")
+    )
+    assert pinned["vgpr_spills"] > 0
+    assert chosen["vgpr_spills"] == 0
+    assert chosen["tiling"] != first

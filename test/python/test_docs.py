@@ -16,8 +16,10 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.M | re.S)
 PAGES = [
+    "../README.md",
     "checkpoints.md",
     "collectives.md",
+    "cost-model.md",
     "emulator.md",
     "fusion.md",
     pytest.param("pytorch.md", marks=pytest.mark.flows),

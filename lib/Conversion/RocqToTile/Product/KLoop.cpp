@@ -257,7 +257,8 @@ Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
   ScaleByte lhsScale = activations.getScaleByte(step, row, depth);
   Value indices = stream.getIndices(step, column % each, depth);
   IntegerAttr accumulator;
-  if (shape.usesAccumulatorFile)
+  // A sparse instruction always writes where it reads.
+  if (shape.usesAccumulatorFile && !route.isSparse())
     accumulator = k.getI32IntegerAttr(row * columnFragments + column);
   for (Value rhs :
        state.weights[column * sliceSpans + depth / route.span % sliceSpans])

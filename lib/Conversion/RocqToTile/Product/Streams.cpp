@@ -13,6 +13,8 @@ using namespace mlir;
 using namespace rocq;
 
 static constexpr int copyBytes = 16;
+/// What the offset of an LDS instruction can reach.
+static constexpr int64_t pageBytes = 1 << 16;
 
 Value Fetch::emit(KernelBuilder &k, Int depth) const {
   Value loaded = k.load(getAccessType(k, bytes), window, offset,
@@ -226,6 +228,15 @@ static Int apply(const Layout &layout, Int index) {
   return value;
 }
 
+/// Held, or LLVM would compute one address for each read past the first page.
+static SmallVector<Int, 3> repeatInPages(KernelBuilder &k, Int address,
+                                         int64_t ldsBytes) {
+  SmallVector<Int, 3> addresses{address};
+  for (int64_t page = pageBytes; page < ldsBytes; page += pageBytes)
+    addresses.push_back(k.wrap(tile::HoldOp::create(k, k.i32(address + page))));
+  return addresses;
+}
+
 ActivationStream::ActivationStream(KernelBuilder &k,
                                    const ProductKernel &kernel,
                                    const TilePlace &tile,
@@ -244,9 +255,13 @@ ActivationStream::ActivationStream(KernelBuilder &k,
     int64_t pitch = tiling.depth * bits / 8, bytes = tiling.rows * pitch;
     int runBytes = operand.run * bits / 8;
     Layout swizzle = findSwizzle(k.getTarget().chip, pitch, runBytes);
-    planes.push_back(
-        {bits, pitch, ldsOffset, (tile.waveRow + laneRow) * pitch,
-         k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow)});
+    Plane &plane = planes.emplace_back(Plane{bits, pitch, ldsOffset});
+    Int laneColumn =
+        k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow);
+    for (int64_t run = 0; run < pitch; run += kernel.route.groups * runBytes)
+      plane.addresses.push_back(repeatInPages(
+          k, (tile.waveRow + laneRow) * pitch + (laneColumn ^ run),
+          kernel.shape.ldsBytes));
 
     int64_t count = llvm::divideCeil(bytes, tiling.getWaves() * waveBytes);
     Int start = k.wave() * (count * waveBytes);
@@ -323,14 +338,16 @@ SmallVector<Value, 2> ActivationStream::read(int slot, int fragment,
                                              int depth) const {
   const Route &route = kernel.route;
   SmallVector<Value, 2> pieces;
-  for (const Plane &plane : planes)
-    for (int run = 0; run < route.span; run += route.groups * route.lhs.run)
+  int runDepth = route.groups * route.lhs.run;
+  for (const Plane &plane : planes) {
+    int64_t offset = slot * kernel.shape.slotBytes + plane.ldsOffset +
+                     fragment * fragmentRows * plane.pitch;
+    for (int run = depth; run < depth + route.span; run += runDepth)
       pieces.push_back(
           k.ldsRead(k.getDwordsType(route.lhs.run * plane.bits / 32),
-                    plane.rowOffset +
-                        (plane.columnOffset ^ (depth + run) * plane.bits / 8) +
-                        (slot * kernel.shape.slotBytes + plane.ldsOffset +
-                         fragment * fragmentRows * plane.pitch)));
+                    plane.addresses[run / runDepth][offset / pageBytes] +
+                        offset % pageBytes));
+  }
   return pieces;
 }
 

@@ -115,8 +115,9 @@ private:
   struct Plane {
     int bits;
     int64_t pitch, ldsOffset;
-    /// Of the lane's row in the wave's first fragment, and in that row.
-    Int rowOffset, columnOffset;
+    /// For each run of a step and each page of LDS: where the lane reads the
+    /// wave's first fragment, if the plane starts at that page.
+    llvm::SmallVector<llvm::SmallVector<Int, 3>> addresses;
   };
   struct Copy {
     int bits;
