@@ -132,6 +132,8 @@ def test_dynamic_rows_pick_a_variant(chip, lhs, rhs):
         ("gfx950", "mxfp4", "mxfp4", "block = [32, 64, 256], waves = [1, 4], stages = 2"),
         ("gfx950", "mxfp4", "mxfp4", "block = [16, 16, 128], waves = [1, 1], stages = 8"),
         ("gfx942", "fp8", "fp8", "block = [256, 256, 64], waves = [1, 4], stages = 2, band = 3"),
+        ("gfx950", "mxfp4", "mxfp4", "block = [192, 64, 128], waves = [1, 4], stages = 3"),
+        ("gfx942", "f16", "uint4_g128", "block = [224, 64, 64], waves = [2, 2], stages = 2"),
         ("gfx942", "f16", "uint4_g128", "block = [64, 128, 64], waves = [2, 4], stages = 3"),
         ("gfx1201", "f16", "q2_0", "block = [64, 128, 32], waves = [1, 4], stages = 2"),
         ("gfx1201", "int8", "q2_0", "block = [32, 64, 64], waves = [1, 2], stages = 4"),

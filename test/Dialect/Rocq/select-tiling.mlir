@@ -48,9 +48,9 @@ module attributes {rocq.target = "mi300a"} {
 
 // CHECK-NOT: rocq.spilled_tilings
 // CHECK-LABEL: @passes_over_what_spilled
-// CHECK: #rocq.tiling<block = [16, 64, 32], waves = [1, 4], stages = 4>
+// CHECK: #rocq.tiling<block = [16, 16, 32], waves = [1, 1], stages = 4>
 module attributes {rocq.target = "gfx942",
-    rocq.spilled_tilings = [#rocq.tiling<block = [16, 64, 32], waves = [1, 4], stages = 2>]} {
+    rocq.spilled_tilings = [#rocq.tiling<block = [16, 16, 32], waves = [1, 1], stages = 2>]} {
   func.func @passes_over_what_spilled(%x: tensor<16x32xf16>) -> tensor<16x16xf32> {
     %y = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
     return %y : tensor<16x16xf32>
