@@ -1,5 +1,11 @@
 # Finds LLVM, MLIR and lld, and sets what every target shares.
 
+# The emulator's lanes are written with Clang's vector builtins.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "rocq is built with Clang, but ${CMAKE_CXX_COMPILER} is "
+    "${CMAKE_CXX_COMPILER_ID}. Set CC and CXX, and configure a new folder.")
+endif()
+
 find_package(MLIR CONFIG QUIET HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT MLIR_FOUND)
   message(FATAL_ERROR "MLIR 22 was not found. Set MLIR_DIR to the folder that "
@@ -37,11 +43,9 @@ if(ROCQ_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     "${ROCQ_CCACHE}")
 endif()
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
-  include(CheckLinkerFlag)
-  check_linker_flag(CXX -fuse-ld=lld ROCQ_HAS_LLD)
-  if(ROCQ_HAS_LLD)
-    add_link_options(-fuse-ld=lld)
-  endif()
+add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld ROCQ_HAS_LLD)
+if(ROCQ_HAS_LLD)
+  add_link_options(-fuse-ld=lld)
 endif()
