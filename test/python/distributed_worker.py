@@ -118,9 +118,9 @@ class Graph:
 
 
 def killed():
-    node = Communicator(device="emulator", timeout=2)
+    node = Communicator(device="emulator", timeout=4)
     program = node.join(rocq.compile(expected.source(2, 64), node.target))
-    on_gpu = Communicator(device="hip:0", timeout=2)
+    on_gpu = Communicator(device="hip:0", timeout=4)
     graph = Graph(on_gpu)
     x = torch.ones(64, dtype=torch.bfloat16)
     # torchrun stops the others when one dies, and this one is to find out by itself.
@@ -134,11 +134,11 @@ def killed():
     if node.rank == 1:
         time.sleep(0.3)
         os.kill(os.getpid(), signal.SIGKILL)
-    for message in "rank 1 did not arrive within 2 seconds", "make a new group":
+    for message in "rank 1 did not arrive within 4 seconds", "make a new group":
         with pytest.raises(RuntimeError, match=message):
             program(x)
         assert np.isnan(graph.replay(4)).all()
-    with pytest.raises(RuntimeError, match="rank 1 did not arrive within 2 seconds"):
+    with pytest.raises(RuntimeError, match="rank 1 did not arrive within 4 seconds"):
         on_gpu.wait()
 
 
