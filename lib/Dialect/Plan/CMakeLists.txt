@@ -6,4 +6,4 @@ rocq_add_library(RocqPlanTransforms MLIR
   Transforms/Schedule.cpp
   Transforms/ScheduleStreams.cpp
   Transforms/VerifySchedule.cpp
-  LINK RocqCodeObject RocqDialect RocqPlan RocqTarget)
+  LINK RocqCodeObject RocqPlan RocqTarget RocqTransforms)

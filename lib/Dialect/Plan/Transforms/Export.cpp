@@ -6,6 +6,7 @@
 
 #include "rocq/Dialect/Plan/Transforms/Export.h"
 #include "Dialect/Plan/Transforms/Schedule.h"
+#include "Dialect/Rocq/Transforms/Shapes.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 
@@ -73,36 +74,6 @@ llvm::json::Value rocq::plan::toJson(Attribute attribute) {
       .Default([](Attribute other) { return debugString(other); });
 }
 
-static SmallVector<AffineExpr>
-getPartShape(QuantizedType type, StoragePart part, ArrayRef<AffineExpr> whole) {
-  AffineExpr one = getAffineConstantExpr(1, type.getContext());
-  auto countBlocks = [&](AffineExpr size, int32_t block) {
-    return block == Format::whole ? one : size.ceilDiv(block);
-  };
-  Format format = type.getFormat();
-  SmallVector<AffineExpr> shape(whole);
-  AffineExpr &columns = shape.back();
-  switch (part) {
-  case StoragePart::Data:
-    if (type.isSparse())
-      columns = columns.ceilDiv(4) * 2;
-    columns = (columns * format.getBits()).ceilDiv(8);
-    break;
-  case StoragePart::Scales:
-  case StoragePart::ZeroPoints:
-    columns = countBlocks(columns, format.blockColumns);
-    if (shape.size() > 1)
-      shape.end()[-2] = countBlocks(shape.end()[-2], format.blockRows);
-    break;
-  case StoragePart::Factor:
-    return {one};
-  case StoragePart::Indices:
-    columns = columns.ceilDiv(8);
-    break;
-  }
-  return shape;
-}
-
 static std::string getBytes(DenseElementsAttr elements) {
   ArrayRef<char> raw = elements.getRawData();
   std::string bytes;
@@ -165,7 +136,7 @@ LogicalResult Exporter::addTensors(ArrayAttr attributes,
       llvm::replace(name, ' ', '_');
       tensor.parts.push_back(
           {name, debugString(quantized.getStorageType(part).getElementType()),
-           toSizes(getPartShape(quantized, part, shape))});
+           toSizes(getPartShape(quantized, Shape(shape), part))});
     }
   }
   return success();
