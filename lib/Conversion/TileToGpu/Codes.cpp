@@ -153,7 +153,12 @@ Value Codec::encodeFp8(Real x, Int exponent) {
   constexpr int64_t largestFloat = 0x7F7FFFFF;
   Int mostAtZero = Real(std::ldexp(info.largest, -127)).getBits();
   Real most = Real::fromBits(min(mostAtZero + (exponent << 23), largestFloat));
-  Value values = clamp(x, most * -1, most).get(*this);
+  Value least = (most * -1).get(*this);
+  // LLVM makes one instruction of a clamp only between constants.
+  auto getClamped = [&](int64_t index) {
+    return call("fmed3", getF32Type(),
+                {extract(x.get(*this), index), least, most.get(*this)});
+  };
   Value scale = Real::fromBits(exponent << 23).get(*this);
   auto halves = VectorType::get(2, getI16Type());
   SmallVector<Value> dwords;
@@ -161,8 +166,8 @@ Value Codec::encodeFp8(Real x, Int exponent) {
     Value dword = getPoison(halves);
     for (int64_t half : {0, 1})
       dword = call("cvt.scalef32.pk." + getByteName() + ".f32", halves,
-                   {dword, extract(values, first + 2 * half),
-                    extract(values, first + 2 * half + 1), scale,
+                   {dword, getClamped(first + 2 * half),
+                    getClamped(first + 2 * half + 1), scale,
                     Int::getBool(half).get(*this)});
     dwords.push_back(reinterpret(*this, dword, getI32Type()));
   }
