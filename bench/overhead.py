@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import resource
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Sequence
 
@@ -87,11 +88,13 @@ def chain(layers: int) -> str:
 
 
 def print_compile_times(names: Sequence[str]) -> None:
-    """The best of three warm compiles. rocq goes first, so that the peak memory is its own."""
+    """CPU time of the better of two compiles. rocq goes first, so the peak memory is its own."""
     names = [name for name in names if name in triton_peers.CASES]
 
     def seconds(compile: Callable[..., object], *arguments: object) -> float:
-        return min(timeit.repeat(lambda: compile(*arguments), number=1, repeat=3))
+        return min(
+            timeit.repeat(lambda: compile(*arguments), timer=time.process_time, number=1, repeat=2)
+        )
 
     ours = [seconds(rocq.compile, PRODUCTS[name].source(), PRODUCTS[name].chip) for name in names]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10

@@ -1,0 +1,91 @@
+"""What docs/performance.md and docs/sparsity.md count. The kernels here run on zeros."""
+
+import functools
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import counts
+import pytest
+import sparse
+from workloads import PRODUCTS, Product
+
+from rocq._rocq import target
+
+ROOT = Path(__file__).parents[2]
+OVERHEADS = {
+    "mxfp4": 12.5,
+    "mxfp6": 18,
+    "mxfp8": 26.8,
+    "fp8-gfx950": 27.8,
+    "fp8-gfx942": 28.8,
+    "uint4-gfx942": 118,
+    "uint4-gfx1201": 417,
+    "q2-gfx1201": 417,
+    "decode-gfx942": 1248,
+    "decode-gfx1201": 3056,
+}
+DECODE = [name for name, product in PRODUCTS.items() if product.m == 16]
+PREFILL = [name for name in PRODUCTS if name not in DECODE]
+
+
+@functools.cache
+def measured(name):
+    return counts.measure_rocq(PRODUCTS[name], None, whole=name in DECODE)
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_the_hot_loop_is_tight(name):
+    kernel = measured(name)
+    code = kernel.code
+    # A share of a split K can be short enough to unroll whole.
+    assert code.in_loop or name in DECODE
+    assert code.overhead <= OVERHEADS[name]
+    assert (code.spills, code.accumulator_copies, kernel.counters.lds_read_conflicts) == (0, 0, 0)
+    assert all("_16x16x" in opcode for opcode in code.matrix_opcodes)
+    if name in PREFILL and kernel.product.chip == "gfx950":
+        assert code.full_drains == 0
+    if name in PREFILL and kernel.report["waves_per_simd"] == 1:
+        assert code.longest_gap <= 4
+    if name in PREFILL:
+        stores = [op for op in kernel.counters.opcodes if re.match("(buffer|global)_store", op)]
+        assert stores and all(op.endswith(("dwordx4", "b128")) for op in stores)
+    if name in DECODE:
+        assert_streams_its_weights(kernel)
+
+
+def assert_streams_its_weights(kernel):
+    """Each byte once, in whole cache lines, on every unit."""
+    regions = kernel.counters.regions.items()
+    reads = [each.read for name, each in regions if name.startswith(("prepared", "argument 1"))]
+    codes = max(reads, key=lambda read: read.bytes)
+    assert codes.bytes == codes.distinct_bytes >= kernel.product.n * kernel.product.k // 2
+    assert codes.lines * 128 == codes.bytes
+    device = next(each for each in target.devices() if each["chip"] == kernel.product.chip)
+    assert kernel.workgroups >= device["compute_units"]
+
+
+@pytest.mark.parametrize("chip", sparse.CHIPS)
+@pytest.mark.parametrize("m", [8192, 16])
+def test_sparsity_halves_the_cycles_and_saves_bytes(chip, m):
+    dense, pruned = sparse.compare(Product(chip, "fp8", "fp8", m=m), verify=False)
+    assert 0.48 < sparse.matrix_cycles(pruned) / sparse.matrix_cycles(dense) <= 0.5
+    assert 0.5 < sparse.weight_bytes(pruned) / sparse.weight_bytes(dense) <= 0.63
+    assert pruned.code.spills == 0
+
+
+def test_the_ternary_example_takes_both_routes(monkeypatch, capsys):
+    example = runpy.run_path(str(ROOT / "examples" / "ternary_8b.py"))
+    example["LAYERS"].clear()
+    example["LAYERS"]["small"] = 128, 512
+    monkeypatch.setattr(sys, "argv", ["example", "--tokens", "64"])
+    example["main"]()
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[4] for row in rows] == ["v_wmma_f32_16x16x16_f16", "v_wmma_i32_16x16x16_iu8"] * 2
+    assert all(row[5] == "0" and float(row[8].rstrip(" |")) < 1e-3 for row in rows)
+
+
+def test_the_support_table_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_support.py"))
+    assert generator["PAGE"].read_text() == generator["generate"](), "run ./dev docs"
