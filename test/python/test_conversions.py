@@ -216,6 +216,24 @@ def test_refuses_a_mask_that_breaks_the_pattern():
         run("gfx942", sparsify_source((3, 16), "fp8", "i8"), q, mask)
 
 
+def test_refuses_indices_that_are_out_of_order():
+    shape = (3, 12)
+    parts = {"data": tensor((3, 12), "i8"), "indices": tensor((3, 2), "i8")}
+    t, s = tensor(shape, "f16"), quantized(shape, "f16", sparse=True)
+    body = [
+        f"%s = rocq.assemble %data, %indices : {', '.join(parts.values())} -> {s}",
+        f"%y = rocq.dequantize %s : {s} -> {t}",
+    ]
+    program = rocq.compile(function(parts, body, {"y": t}), "gfx942")
+    data = np.ones((3, 6), np.float16).view(np.uint8)
+    # The last nibble of each row is spare.
+    indices = np.array([[0x44, 0x04]] * 3, np.uint8)
+    np.testing.assert_array_equal(program(data, indices), [[1, 1, 0, 0] * 3] * 3)
+    indices[2, 0] = 0x14
+    with pytest.raises(ValueError, match=r"argument 1: the 2:4 indices of row 2, group 1"):
+        program(data, indices)
+
+
 @every_chip
 def test_what_complies_loses_nothing(chip):
     shape = (4, 88)

@@ -266,6 +266,26 @@ LogicalResult FunctionLowering::run() {
   return success();
 }
 
+/// A kernel cannot refuse 2:4 indices that are out of order, so the caller
+/// checks those that are arguments. Dynamic columns are given as 0.
+static void reportIndices(func::FuncOp function, plan::ProgramOp program) {
+  Builder builder(function);
+  SmallVector<Attribute> arguments;
+  for (auto assemble : function.getOps<AssembleOp>())
+    if (auto indices = dyn_cast<BlockArgument>(assemble.getParts().back());
+        indices && assemble.getType().isSparse())
+      arguments.push_back(builder.getI64ArrayAttr(
+          {indices.getArgNumber(),
+           std::max<int64_t>(getShapeOf(assemble.getType()).back(), 0)}));
+  auto launches = program.getOps<plan::LaunchOp>();
+  if (arguments.empty() || launches.empty())
+    return;
+  plan::LaunchOp first = *launches.begin();
+  NamedAttrList report(first.getReportAttr());
+  report.set("indices", builder.getArrayAttr(arguments));
+  first.setReportAttr(report.getDictionary(builder.getContext()));
+}
+
 static LogicalResult convert(func::FuncOp function, const Target &target) {
   if (failed(verifySignature(function)))
     return failure();
@@ -291,6 +311,7 @@ static LogicalResult convert(func::FuncOp function, const Target &target) {
   ProgramBuilder program(target, *shapes, plan, kernels);
   if (failed(FunctionLowering(function, program).run()))
     return failure();
+  reportIndices(function, plan);
   function.erase();
   return success();
 }
