@@ -22,3 +22,8 @@ if(ROCQ_PYTHON)
   endif()
 endif()
 include(RocqInstall)
+
+# `./dev lint` loads this into clang-tidy.
+add_library(RocqTidyScope MODULE EXCLUDE_FROM_ALL utils/TidyScope.cpp)
+target_include_directories(RocqTidyScope SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_compile_options(RocqTidyScope PRIVATE -O0)

@@ -76,7 +76,7 @@ Storage ProgramBuilder::getStorage(Value tensor) {
 }
 
 void ProgramBuilder::setStorage(Value tensor, Storage storage) {
-  storages[getKey(tensor)] = std::move(storage);
+  storages[getKey(tensor)] = storage;
 }
 
 bool ProgramBuilder::isPrepared(Value tensor) const {
