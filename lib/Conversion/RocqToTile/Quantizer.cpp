@@ -238,17 +238,15 @@ Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
 
 Value Quantizer::decode(const QuantizedRun &run, int count) const {
   Real values(k, decodeUnscaled(run, count));
-  if (format.isScaled())
-    values = values * decodeScale(k, format.scale, run.scale);
+  if (!format.isScaled())
+    return values.get(k);
+  values = values * decodeScale(k, format.scale, run.scale);
   if (format.hasFactor)
     values = values * Real(k, run.factor);
   // LLVM 22 would merge the product and a rounding to f16 into one instruction
-  // that adds +0, which loses the sign of zero.
-  Value result = values.get(k);
-  return LLVM::CallIntrinsicOp::create(k, result.getType(),
-                                       k.getStringAttr("llvm.arithmetic.fence"),
-                                       ValueRange(result))
-      .getResult(0);
+  // that adds +0, which loses the sign of zero. Its own arithmetic fence aborts
+  // on a value that is the same in all lanes.
+  return tile::HoldOp::create(k, values.get(k));
 }
 
 Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {
