@@ -50,7 +50,7 @@ def launch(function, chip, programs, arguments, **constants):
     [
         ("gfx950", "mxfp4", "even", "v_cvt_scalef32_pk_fp4_f32"),
         ("gfx950", "mxfp6_e2m3", "floor", "v_cvt_scalef32_2xpk16_fp6_f32"),
-        ("gfx950", "mxfp8_e4m3", "rceil", "v_cvt_pk_fp8_f32"),
+        ("gfx950", "mxfp8_e4m3", "rceil", "v_cvt_scalef32_pk_fp8_f32"),
         ("gfx950", "int4_g128", "even", None),
         ("gfx950", "uint4_g32", "even", None),
         ("gfx942", "mxfp6_e3m2", "ceil", None),
