@@ -10,6 +10,7 @@ set(ROCQ_MLIR_FLAGS "-O1" CACHE STRING
     "Extra flags for the code that uses MLIR; -O0 builds fastest")
 
 include(RocqToolchain)
+include(RocqSanitizers)
 include(AddRocq)
 
 add_subdirectory(include/rocq)

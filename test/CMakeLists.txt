@@ -13,6 +13,8 @@ target_link_libraries(rocq_call_from_c PRIVATE rocq_runtime)
 set_target_properties(rocq_call_from_c PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
+add_subdirectory(Fuzz)
+
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit
   COMMAND "${Python_EXECUTABLE}" -c "from lit.main import main; main()" -sv

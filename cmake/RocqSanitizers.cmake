@@ -1,0 +1,18 @@
+# Instruments every target. docs/testing.md says how such a build is run.
+
+set(ROCQ_SANITIZE "" CACHE STRING
+    "address (ASan, UBSan and the fuzzers) or thread (TSan); both turn assertions on")
+if(NOT ROCQ_SANITIZE)
+  return()
+elseif(ROCQ_SANITIZE STREQUAL "address")
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # What libFuzzer steers by. Its tracing of comparisons would slow the tests.
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table)
+elseif(ROCQ_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  message(FATAL_ERROR "ROCQ_SANITIZE is ${ROCQ_SANITIZE}, and not address or thread.")
+endif()
+
+add_compile_options(${sanitizers} -O1 -gline-tables-only -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+add_link_options(${sanitizers})

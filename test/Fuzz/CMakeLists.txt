@@ -1,0 +1,22 @@
+# rocq_add_fuzzer(<subject> [MLIR] <source> LINK <libraries>): rocq-fuzz-<subject>.
+# A build with no ASan only knows how to compile the source, which clang-tidy needs.
+function(rocq_add_fuzzer subject)
+  cmake_parse_arguments(ARG "MLIR" "" "LINK" ${ARGN})
+  set(target rocq-fuzz-${subject})
+  if(ROCQ_SANITIZE STREQUAL "address")
+    add_executable(${target} ${ARG_UNPARSED_ARGUMENTS})
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT EXCLUDE_FROM_ALL ${ARG_UNPARSED_ARGUMENTS})
+  endif()
+  target_link_libraries(${target} PRIVATE ${ARG_LINK})
+  if(ARG_MLIR)
+    rocq_configure_target(${target} MLIR)
+  else()
+    rocq_configure_target(${target})
+  endif()
+endfunction()
+
+rocq_add_fuzzer(codeobject FuzzCodeObject.cpp LINK RocqRuntime)
+
+rocq_add_fuzzer(plan FuzzPlan.cpp LINK RocqRuntime)
