@@ -91,6 +91,7 @@ private:
   static bool isKnown(ArrayRef<Size> sizes, const Symbols &known);
   Error verifyTensor(const Plan::Tensor &tensor, const std::string &name) const;
   Error verifyBuffer(const Plan::Buffer &buffer, size_t position);
+  Error verifyCheck(const Plan::Check &check, size_t position) const;
   Error verifyAccess(const Plan::Access &access, bool prepares,
                      const std::string &name) const;
   Error verifyLaunch(const Plan::Launch &launch, size_t position,
@@ -100,6 +101,9 @@ private:
   unsigned ranks;
   Symbols ofArguments, ofWeights;
   std::set<std::tuple<Kind, uint32_t, uint32_t>> namedParts;
+  /// The sizes of the buffers, where they are constant.
+  std::vector<std::optional<int64_t>> capacities;
+  std::set<uint32_t> readByPreparations;
 };
 
 } // namespace
@@ -125,15 +129,20 @@ bool Verifier::isKnown(ArrayRef<Size> sizes, const Symbols &known) {
 Error Verifier::verifyTensor(const Plan::Tensor &tensor,
                              const std::string &name) const {
   const Symbols &known = tensor.weight ? ofWeights : ofArguments;
+  auto unknownSymbol = [&] {
+    return invalid("the shape of {0} uses a symbol that no {1} defines", name,
+                   tensor.weight ? "weight" : "argument");
+  };
   if (tensor.parts.empty())
     return invalid("{0} has no parts", name);
+  if (!isKnown(tensor.shape, known))
+    return unknownSymbol();
   for (const Plan::Part &part : tensor.parts) {
     if (part.elementBytes() == 0)
       return invalid("{0} has the unknown element type '{1}'", name,
                      part.dtype);
-    if (!isKnown(tensor.shape, known) || !isKnown(part.shape, known))
-      return invalid("the shape of {0} uses a symbol that no {1} defines", name,
-                     tensor.weight ? "weight" : "argument");
+    if (!isKnown(part.shape, known))
+      return unknownSymbol();
   }
   return Error::success();
 }
@@ -158,6 +167,24 @@ Error Verifier::verifyBuffer(const Plan::Buffer &buffer, size_t position) {
   if (!isKnown(buffer.bytes, isPrepared ? ofWeights : ofArguments))
     return invalid("the size of buffer {0} uses a symbol that no {1} defines",
                    position, isPrepared ? "weight" : "argument");
+  capacities.push_back(plan.bytesOf(buffer).asConstant());
+  return Error::success();
+}
+
+Error Verifier::verifyCheck(const Plan::Check &check, size_t position) const {
+  if (check.buffer >= plan.buffers.size() ||
+      plan.buffers[check.buffer].kind != Kind::Argument)
+    return invalid("check {0} is of buffer {1}, which is no argument", position,
+                   check.buffer);
+  const Plan::Buffer &buffer = plan.buffers[check.buffer];
+  const Plan::Tensor &tensor = plan.arguments[buffer.index];
+  if (tensor.parts[buffer.part].elementBytes() != 1)
+    return invalid("check {0} is of {1}, which does not hold bytes", position,
+                   plan.nameOf(check.buffer));
+  bool isPrepared = readByPreparations.contains(check.buffer);
+  if (!isKnown(check.columns, isPrepared ? ofWeights : ofArguments))
+    return invalid("check {0} uses a symbol that no {1} defines", position,
+                   isPrepared ? "weight" : "argument");
   return Error::success();
 }
 
@@ -174,6 +201,11 @@ Error Verifier::verifyAccess(const Plan::Access &access, bool prepares,
   if (prepares && (isPerCall || (buffer.kind == Kind::Argument &&
                                  !plan.arguments[buffer.index].weight)))
     return invalid("{0} may not read {1}", name, plan.nameOf(access.buffer));
+  std::optional<int64_t> bytes = access.bytes.asConstant();
+  std::optional<int64_t> capacity = capacities[access.buffer];
+  if (bytes && capacity && *bytes > *capacity)
+    return invalid("{0} uses {1} bytes of {2}, which has {3}", name, *bytes,
+                   plan.nameOf(access.buffer), *capacity);
   return Error::success();
 }
 
@@ -209,7 +241,7 @@ Error Verifier::verifyLaunch(const Plan::Launch &launch, size_t position,
 }
 
 Error Verifier::verify() {
-  constexpr double maxStagger = 1000;
+  constexpr double maxStagger = Plan::maxStaggerMicroseconds;
   if (plan.staggerMicroseconds < 0 || plan.staggerMicroseconds > maxStagger)
     return invalid("the stagger is {0} microseconds, outside 0 to {1}",
                    plan.staggerMicroseconds, maxStagger);
@@ -225,8 +257,14 @@ Error Verifier::verify() {
   for (auto [i, launch] : enumerate(plan.preparations))
     if (Error error = verifyLaunch(launch, i, /*prepares=*/true))
       return error;
+  for (const Plan::Launch &launch : plan.preparations)
+    for (const Plan::Access &access : launch.pointers)
+      readByPreparations.insert(access.buffer);
   for (auto [i, launch] : enumerate(plan.launches))
     if (Error error = verifyLaunch(launch, i, /*prepares=*/false))
+      return error;
+  for (auto [i, check] : enumerate(plan.checks))
+    if (Error error = verifyCheck(check, i))
       return error;
   return Error::success();
 }

@@ -9,12 +9,16 @@
 #include "llvm/Support/Base64.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <cmath>
+
 using namespace llvm;
 using rocq::Plan;
+using rocq::Size;
 using Kind = Plan::Buffer::Kind;
 
 static constexpr std::array<StringLiteral, 6> kindNames = {
     "argument", "result", "constant", "workspace", "prepared", "peer"};
+static constexpr std::array<StringLiteral, 2> checkNames = {"mask", "indices"};
 
 //===----------------------------------------------------------------------===//
 // Writing
@@ -60,6 +64,12 @@ static json::Value toJSON(const Plan::Buffer &buffer) {
   return object;
 }
 
+static json::Value toJSON(const Plan::Check &check) {
+  return json::Object{{"kind", checkNames[static_cast<size_t>(check.kind)]},
+                      {"buffer", check.buffer},
+                      {"columns", check.columns}};
+}
+
 static json::Value toJSON(const Plan::Launch &launch) {
   json::Array arguments;
   for (const Plan::Access &access : launch.pointers)
@@ -101,6 +111,8 @@ std::string Plan::str() const {
                       {"preparations", preparations},
                       {"launches", launches},
                       {"stagger_microseconds", staggerMicroseconds}};
+  if (!checks.empty())
+    object["checks"] = checks;
   return formatv("{0}", json::Value(std::move(object)));
 }
 
@@ -137,6 +149,19 @@ static bool mapIndex(json::ObjectMapper &mapper, StringLiteral key,
   bool mapped = mapper.map(key, index);
   value = index;
   return mapped;
+}
+
+template <typename Enum>
+static bool mapKind(json::ObjectMapper &mapper, ArrayRef<StringLiteral> names,
+                    Enum &kind, json::Path path) {
+  std::string name;
+  if (!mapper.map("kind", name))
+    return false;
+  const auto *found = find(names, name);
+  if (found == names.end())
+    return reject(path.field("kind"), "unknown kind");
+  kind = static_cast<Enum>(found - names.begin());
+  return true;
 }
 
 template <typename Read, typename T>
@@ -196,14 +221,8 @@ static bool fromJSON(const json::Value &json, Plan::Tensor &tensor,
 static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
                      json::Path path) {
   json::ObjectMapper mapper(json, path);
-  std::string kind;
-  if (!mapper || !mapper.map("kind", kind))
+  if (!mapper || !mapKind(mapper, kindNames, buffer.kind, path))
     return false;
-  const auto *found = find(kindNames, kind);
-  if (found == kindNames.end())
-    return reject(path.field("kind"), "unknown kind of buffer");
-  buffer.kind = static_cast<Kind>(found - kindNames.begin());
-
   if (buffer.kind == Kind::Argument || buffer.kind == Kind::Result)
     return mapIndex(mapper, "index", buffer.index) &&
            mapIndex(mapper, "part", buffer.part);
@@ -220,6 +239,14 @@ static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
     return reject(path.field("data"), "expected Base64");
   buffer.data.assign(data.begin(), data.end());
   return true;
+}
+
+static bool fromJSON(const json::Value &json, Plan::Check &check,
+                     json::Path path) {
+  json::ObjectMapper mapper(json, path);
+  return mapper && mapKind(mapper, checkNames, check.kind, path) &&
+         mapIndex(mapper, "buffer", check.buffer) &&
+         mapper.map("columns", check.columns);
 }
 
 static bool fromJSON(const json::Value &json, Plan::Range &range,
@@ -262,6 +289,64 @@ static bool fromJSON(const json::Value &json, Plan::Launch &launch,
 } // namespace rocq
 // NOLINTEND(misc-use-internal-linkage)
 
+/// A plan may also give its checks by argument, in the reports of its launches:
+/// `masks` lists arguments, and `indices` pairs of an argument and its columns,
+/// with 0 for dynamic ones. This makes checks of those.
+static bool adoptReportedChecks(Plan &plan) {
+  DenseMap<uint32_t, uint32_t> bufferOf;
+  for (auto [i, buffer] : enumerate(plan.buffers))
+    if (buffer.kind == Kind::Argument && buffer.part == 0)
+      bufferOf[buffer.index] = i;
+  auto adopt = [&](Plan::Check::Kind kind, uint32_t argument, Size columns) {
+    if (!bufferOf.contains(argument) || argument >= plan.arguments.size() ||
+        plan.arguments[argument].shape.empty())
+      return false;
+    using enum Size::Operator;
+    Size rowBytes = plan.arguments[argument].shape.back();
+    if (kind == Plan::Check::Kind::Mask)
+      columns = rowBytes;
+    else if (columns == 0) // The last nibble of a row may be spare.
+      columns = {Max, {{Add, {{Mul, {rowBytes, 8}}, -4}}, 0}};
+    plan.checks.push_back({kind, bufferOf[argument], columns});
+    return true;
+  };
+
+  json::Path::Root root;
+  for (Plan::Launch &launch :
+       concat<Plan::Launch>(plan.preparations, plan.launches)) {
+    std::vector<Index> masks;
+    std::vector<std::vector<Index>> indices;
+    auto take = [&](StringRef key, auto &list) {
+      const json::Value *value = launch.report.get(key);
+      return !value ||
+             (fromJSON(*value, list, root) && launch.report.erase(key));
+    };
+    if (!take("masks", masks) || !take("indices", indices))
+      return false;
+    for (Index argument : masks)
+      if (!adopt(Plan::Check::Kind::Mask, argument, 0))
+        return false;
+    for (ArrayRef<Index> pair : indices)
+      if (pair.size() != 2 ||
+          !adopt(Plan::Check::Kind::Indices, pair[0], pair[1].value))
+        return false;
+  }
+  return true;
+}
+
+/// llvm::json reads 1e999 as an infinity, which it cannot write as JSON, and
+/// takes the double 2^63 for an integer, which overflows.
+static bool hasSoundNumbers(const json::Value &json) {
+  if (const json::Array *array = json.getAsArray())
+    return all_of(*array, hasSoundNumbers);
+  if (const json::Object *object = json.getAsObject())
+    return all_of(*object, [](const auto &entry) {
+      return hasSoundNumbers(entry.second);
+    });
+  double number = json.getAsNumber().value_or(0);
+  return std::isfinite(number) && (number != 0x1p63 || json.getAsUINT64());
+}
+
 /// llvm::json parses recursively, and has no limit of its own.
 static bool nestsTooDeeply(StringRef text) {
   int64_t depth = 0;
@@ -293,6 +378,8 @@ Expected<Plan> Plan::parse(StringRef text) {
   Expected<json::Value> json = json::parse(text);
   if (!json)
     return malformed(json.takeError());
+  if (!hasSoundNumbers(*json))
+    return malformed(createStringError("a number is too large"));
 
   json::Path::Root root("plan");
   json::ObjectMapper mapper(*json, root);
@@ -307,10 +394,14 @@ Expected<Plan> Plan::parse(StringRef text) {
       !mapper.map("arguments", plan.arguments) ||
       !mapper.map("results", plan.results) ||
       !mapper.map("buffers", plan.buffers) ||
+      !mapper.mapOptional("checks", plan.checks) ||
       !mapper.map("preparations", plan.preparations) ||
       !mapper.map("launches", plan.launches) ||
       !mapper.mapOptional("stagger_microseconds", plan.staggerMicroseconds))
     return malformed(root.getError());
+  if (!adoptReportedChecks(plan))
+    return malformed(createStringError(
+        "the masks or indices of a report do not name arguments"));
   if (Error error = plan.verify())
     return std::move(error);
   return plan;

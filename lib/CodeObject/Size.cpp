@@ -36,6 +36,11 @@ bool Size::allSymbols(function_ref<bool(unsigned)> predicate) const {
   });
 }
 
+std::optional<int64_t> Size::asConstant() const {
+  return allSymbols([](unsigned) { return false; }) ? evaluate({})
+                                                    : std::nullopt;
+}
+
 static std::optional<int64_t> apply(Size::Operator op, int64_t a, int64_t b) {
   using enum Size::Operator;
   if (op == Add)

@@ -34,6 +34,23 @@ llvm::Error rocq::verifyIndices(ArrayRef<uint8_t> indices, int64_t columns) {
   return llvm::Error::success();
 }
 
+llvm::Error rocq::verifyMask(ArrayRef<uint8_t> mask, int64_t columns) {
+  for (int64_t row = 0; columns && row < std::ssize(mask) / columns; ++row) {
+    for (int64_t first = 0; first < columns; first += 4) {
+      int64_t size = std::min<int64_t>(4, columns - first);
+      int64_t marks =
+          size - llvm::count(mask.slice(row * columns + first, size), 0);
+      if (marks > 2)
+        return llvm::createStringError(
+            "the mask keeps " + Twine(marks) + " elements of row " +
+            Twine(row) + ", group " + Twine(first / 4) + " (columns " +
+            Twine(first) + " to " + Twine(first + size - 1) +
+            "); 2:4 allows two");
+    }
+  }
+  return llvm::Error::success();
+}
+
 namespace {
 
 /// Four columns of a dense row, padded with zeros past its end.
@@ -129,26 +146,16 @@ HostTensor rocq::sparsify(const HostTensorRef &tensor) {
 llvm::Expected<HostTensor> rocq::sparsify(const HostTensorRef &tensor,
                                           ArrayRef<uint8_t> mask) {
   assert(std::ssize(mask) == tensor.type.getElements());
-  std::string fault;
-  HostTensor result = compress(tensor, [&](Group &group) {
+  if (llvm::Error error = verifyMask(mask, tensor.type.columns))
+    return std::move(error);
+  return compress(tensor, [&](Group &group) {
     int64_t first = group.row * tensor.type.columns + 4 * group.index;
-    int marks = 0;
     for (int i = 0; i < 4; ++i) {
       bool isMarked = i < group.size && mask[first + i];
       group.ranks[i] = isMarked;
       group.codes[i] = isMarked ? group.codes[i] : group.zero;
-      marks += isMarked;
     }
-    if (marks > 2 && fault.empty())
-      fault = ("the mask keeps " + Twine(marks) + " elements of row " +
-               Twine(group.row) + ", group " + Twine(group.index) +
-               " (columns " + Twine(4 * group.index) + " to " +
-               Twine(4 * group.index + group.size - 1) + "); 2:4 allows two")
-                  .str();
   });
-  if (!fault.empty())
-    return llvm::createStringError(fault);
-  return result;
 }
 
 double rocq::measureCompliance(const HostTensorRef &tensor) {

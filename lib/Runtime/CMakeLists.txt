@@ -6,7 +6,7 @@ rocq_add_library(RocqRuntime
   HostMemory.cpp
   Program.cpp
   Signature.cpp
-  LINK RocqCodeObject RocqEmulator ${CMAKE_DL_LIBS})
+  LINK RocqCodeObject RocqEmulator RocqNumerics ${CMAKE_DL_LIBS})
 
 # librocq_runtime.so, which exports the C API and nothing else.
 add_library(rocq_runtime SHARED CApi.cpp)

@@ -141,7 +141,10 @@ Expected<Kernel> EmulatorDevice::findKernel(const Handle &module,
 }
 
 Expected<Handle> EmulatorDevice::allocate(uint64_t bytes) {
-  Expected<Handle> memory = allocateLazily(bytes);
+  // Poison touches every page, and the system kills a process that has too
+  // many.
+  Expected<Handle> memory =
+      options.poison ? allocateOnHost(bytes) : allocateLazily(bytes);
   if (!memory)
     return memory;
   return Handle(memory->get(),

@@ -62,10 +62,14 @@ static Span spanOf(void *memory, size_t offset, size_t bytes) {
   return {static_cast<char *>(memory) + offset, bytes};
 }
 
-Error Group::allocate(const std::shared_ptr<Device> &device, unsigned rank,
-                      unsigned ranks, double timeoutSeconds) {
+static Error checkRankCount(unsigned ranks) {
   if (!peer::isRankCount(ranks))
     return fail("a group has 2, 4 or 8 ranks, not {0}", ranks);
+  return Error::success();
+}
+
+Error Group::allocate(const std::shared_ptr<Device> &device, unsigned rank,
+                      unsigned ranks, double timeoutSeconds) {
   if (rank >= ranks)
     return fail("there is no rank {0} among {1}", rank, ranks);
   constexpr int day = 24 * 60 * 60;
@@ -96,6 +100,9 @@ Error Group::allocate(const std::shared_ptr<Device> &device, unsigned rank,
 Expected<std::shared_ptr<Group>>
 Group::join(const std::shared_ptr<Device> &device, unsigned rank,
             unsigned ranks, double timeoutSeconds, Exchange exchange) {
+  // An exchange makes room for as many messages as this claims.
+  if (Error error = checkRankCount(ranks))
+    return std::move(error);
   std::shared_ptr<Group> group(new Group);
   Message own{.rank = rank, .isEmulated = device->usesHostMemory()};
   Error offered = group->allocate(device, rank, ranks, timeoutSeconds);
@@ -119,6 +126,8 @@ Group::join(const std::shared_ptr<Device> &device, unsigned rank,
 Expected<std::vector<std::shared_ptr<Group>>>
 Group::create(ArrayRef<std::shared_ptr<Device>> devices,
               double timeoutSeconds) {
+  if (Error error = checkRankCount(devices.size()))
+    return std::move(error);
   std::vector<std::shared_ptr<Group>> groups;
   for (auto [rank, device] : enumerate(devices)) {
     groups.emplace_back(new Group);

@@ -32,14 +32,22 @@ struct Unmap {
 
 } // namespace
 
-Expected<Handle> rocq::runtime::allocateLazily(uint64_t bytes) {
+static Expected<Handle> mapZeros(uint64_t bytes, int flags) {
   size_t length = std::max<uint64_t>(bytes, 1);
   void *data = mmap(nullptr, length, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                    MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (data == MAP_FAILED)
     return createStringError("out of memory: cannot allocate " + Twine(bytes) +
                              " bytes on the host");
   return Handle(data, Unmap{length});
+}
+
+Expected<Handle> rocq::runtime::allocateOnHost(uint64_t bytes) {
+  return mapZeros(bytes, 0);
+}
+
+Expected<Handle> rocq::runtime::allocateLazily(uint64_t bytes) {
+  return mapZeros(bytes, MAP_NORESERVE);
 }
 
 /// Closes `file`, and reports the failure of the last system call.

@@ -11,6 +11,9 @@
 
 namespace rocq::runtime {
 
+/// Zeros, unless the machine could never hold them.
+llvm::Expected<Handle> allocateOnHost(uint64_t bytes);
+
 /// Zeros that other processes of this user can map while this one lives. They
 /// have no name in the file system, so a killed process leaves nothing behind.
 llvm::Expected<Handle> allocateSharedOnHost(uint64_t bytes);

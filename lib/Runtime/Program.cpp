@@ -209,6 +209,37 @@ Expected<Program::Steps> Program::resolve(ArrayRef<Plan::Launch> launches,
   return resolved;
 }
 
+Error Program::adoptSymbols(const Symbols &bound) {
+  if (symbols != bound) {
+    if (Error error = resolve(launchPlan.launches, bound).moveInto(steps))
+      return error;
+    symbols = bound;
+  }
+  return Error::success();
+}
+
+Error Program::checkShapes(ArrayRef<Tensor> arguments) {
+  Expected<Symbols> bound = Symbols::bind(launchPlan, arguments);
+  return bound ? adoptSymbols(*bound) : bound.takeError();
+}
+
+Error Program::runChecks(const Steps &resolved, const Symbols &bound,
+                         ArrayRef<Tensor> arguments, Stream stream) {
+  if (!owner->usesHostMemory())
+    return Error::success();
+  for (const Plan::Check &check : launchPlan.checks) {
+    if (resolved.usedBytes[check.buffer] == 0 ||
+        !errorToBool(checkContents(launchPlan, check, bound, arguments)))
+      continue;
+    // The argument may be a result of a call that is still queued.
+    if (Error error = wait(stream))
+      return error;
+    if (Error error = checkContents(launchPlan, check, bound, arguments))
+      return error;
+  }
+  return Error::success();
+}
+
 Error Program::checkWeights(ArrayRef<Tensor> arguments,
                             const Weights *weights) const {
   if (!weights) {
@@ -315,6 +346,8 @@ Expected<Weights> Program::prepare(ArrayRef<Tensor> arguments, Stream stream) {
   Expected<Steps> resolved = resolve(launchPlan.preparations, weights.symbols);
   if (!resolved)
     return resolved.takeError();
+  if (Error error = runChecks(*resolved, weights.symbols, arguments, stream))
+    return std::move(error);
   Expected<bool> capturing = owner->isCapturing(stream);
   if (!capturing)
     return capturing.takeError();
@@ -397,11 +430,10 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
     return error;
   if (Error error = checkWeights(arguments, weights))
     return error;
-  if (symbols != *bound) {
-    if (Error error = resolve(launchPlan.launches, *bound).moveInto(steps))
-      return error;
-    symbols = *bound;
-  }
+  if (Error error = adoptSymbols(*bound))
+    return error;
+  if (Error error = runChecks(steps, *bound, arguments, stream))
+    return error;
   if (Error error = reserveWorkspace(stream))
     return error;
 

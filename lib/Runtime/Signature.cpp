@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Signature.h"
+#include "rocq/Numerics/Quantize.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -23,10 +24,8 @@ static std::string describe(ArrayRef<int64_t> shape) {
 static Error wrongShape(StringRef role, size_t index, const Plan::Tensor &type,
                         ArrayRef<int64_t> shape) {
   Shape expected;
-  for (const Size &size : type.shape) {
-    bool isConstant = size.allSymbols([](unsigned) { return false; });
-    expected.push_back(isConstant ? size.evaluate({}).value_or(-1) : -1);
-  }
+  for (const Size &size : type.shape)
+    expected.push_back(size.asConstant().value_or(-1));
   return fail("{0} {1} has shape {2}, but the program takes {3}", role, index,
               describe(shape), describe(expected));
 }
@@ -125,6 +124,27 @@ Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
       if (Error error =
               checkParts("argument", index, type, argument, symbols, device))
         return error;
+  return Error::success();
+}
+
+Error rocq::runtime::checkContents(const Plan &plan, const Plan::Check &check,
+                                   const Symbols &symbols,
+                                   ArrayRef<Tensor> arguments) {
+  const Plan::Buffer &buffer = plan.buffers[check.buffer];
+  Span span = arguments[buffer.index].parts[buffer.part];
+  if (span.bytes == 0)
+    return Error::success();
+  Expected<int64_t> columns = symbols.count(check.columns);
+  if (!columns)
+    return columns.takeError();
+  bool isMask = check.kind == Plan::Check::Kind::Mask;
+  uint64_t rowBytes = divideCeil(*columns, isMask ? 1 : 8);
+  if (rowBytes == 0 || span.bytes % rowBytes != 0)
+    return fail("the plan is invalid: {0} holds no whole rows of {1} columns",
+                plan.nameOf(check.buffer), *columns);
+  ArrayRef bytes(static_cast<const uint8_t *>(span.data), span.bytes);
+  if (Error error = (isMask ? verifyMask : verifyIndices)(bytes, *columns))
+    return fail("argument {0}: {1}", buffer.index, toString(std::move(error)));
   return Error::success();
 }
 

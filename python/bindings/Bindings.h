@@ -8,6 +8,7 @@
 #define ROCQ_PYTHON_BINDINGS_H
 
 #include "llvm/Support/Error.h"
+#include "llvm/Support/JSON.h"
 
 #include <pybind11/pybind11.h>
 
@@ -22,11 +23,17 @@ void bindTarget(pybind11::module_ module);
 /// Adds to the runtime's submodule.
 void bindDlpack(pybind11::module_ module);
 
-/// Throws a failure as `Exception`.
+template <typename Work>
+auto withoutGil(Work work) {
+  pybind11::gil_scoped_release release;
+  return work();
+}
+
+/// Throws a failure as `Exception`. Its message may quote any bytes.
 template <typename Exception = pybind11::value_error>
 void check(llvm::Error error) {
   if (error)
-    throw Exception(llvm::toString(std::move(error)));
+    throw Exception(llvm::json::fixUTF8(llvm::toString(std::move(error))));
 }
 
 template <typename Exception = pybind11::value_error, typename T>

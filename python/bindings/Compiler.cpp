@@ -11,22 +11,15 @@
 namespace py = pybind11;
 using namespace py::literals;
 
-/// A diagnostic quotes the source, which may be any bytes.
-static py::object decode(const std::string &text) {
-  return py::bytes(text).attr("decode")("utf-8", "replace");
-}
-
 static py::dict run(llvm::function_ref<rocq::CompileResult()> work) {
-  rocq::CompileResult result;
-  {
-    py::gil_scoped_release release;
-    result = work();
-  }
+  rocq::CompileResult result = rocq::python::withoutGil(work);
+  // A diagnostic quotes the source, which may be any bytes.
+  using llvm::json::fixUTF8;
   py::list diagnostics;
   for (const rocq::CompileDiagnostic &each : result.diagnostics)
-    diagnostics.append(py::make_tuple(each.severity, decode(each.message),
-                                      decode(each.file), each.line, each.column,
-                                      decode(each.text)));
+    diagnostics.append(py::make_tuple(each.severity, fixUTF8(each.message),
+                                      fixUTF8(each.file), each.line,
+                                      each.column, fixUTF8(each.text)));
   return py::dict(
       "succeeded"_a = result.succeeded, "diagnostics"_a = diagnostics,
       "output"_a = py::bytes(result.output),
@@ -57,6 +50,7 @@ static py::dict runPasses(const std::string &source,
 }
 
 void rocq::python::bindCompiler(py::module_ module) {
+  module.attr("MAX_SOURCE_BYTES") = maxSourceBytes;
   module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
              "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
              "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a);

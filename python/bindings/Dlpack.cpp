@@ -1,4 +1,4 @@
-//===- Dlpack.cpp - Arrays in a GPU's memory ------------------------------===//
+//===- Dlpack.cpp - Arrays of other libraries -----------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -36,12 +36,27 @@ struct Export {
 /// Whoever takes a tensor over renames its capsule.
 static constexpr const char *capsuleName = "dltensor";
 
+static ManagedTensor &tensorOf(const py::capsule &capsule) {
+  if (!PyCapsule_IsValid(capsule.ptr(), capsuleName))
+    throw py::value_error("expected an unused DLPack capsule");
+  return *capsule.get_pointer<ManagedTensor>();
+}
+
+/// NumPy's DLPack import knows no bfloat16. This relabels such a capsule as
+/// uint16, and says whether it did.
+static bool relabelBFloat16(const py::capsule &capsule) {
+  constexpr uint8_t unsignedCode = 1, bfloatCode = 4;
+  ManagedTensor &tensor = tensorOf(capsule);
+  if (tensor.typeCode != bfloatCode || tensor.bits != 16)
+    return false;
+  tensor.typeCode = unsignedCode;
+  return true;
+}
+
 /// Returns the address, the type's code and bits, the shape, and the strides if
 /// there are any. The capsule keeps the memory alive.
 static py::tuple describe(const py::capsule &capsule) {
-  if (!PyCapsule_IsValid(capsule.ptr(), capsuleName))
-    throw py::value_error("expected an unused DLPack capsule");
-  const auto &tensor = *capsule.get_pointer<ManagedTensor>();
+  const ManagedTensor &tensor = tensorOf(capsule);
   auto list = [&](const int64_t *values) {
     return std::vector<int64_t>(values, values + (values ? tensor.rank : 0));
   };
@@ -84,4 +99,5 @@ static py::capsule makeCapsule(py::object owner, uintptr_t address,
 void rocq::python::bindDlpack(py::module_ module) {
   module.def("describe_capsule", describe);
   module.def("make_capsule", makeCapsule);
+  module.def("relabel_bfloat16", relabelBFloat16);
 }

@@ -40,12 +40,6 @@ static Parts adopt(HostTensor tensor) {
           adopt(std::move(tensor.indices))};
 }
 
-template <typename Work>
-static auto withoutGil(Work work) {
-  py::gil_scoped_release release;
-  return work();
-}
-
 static HostTensorRef view(const HostType &type, const Parts &parts) {
   const auto &[data, scales, zeroPoints, factor, indices] = parts;
   HostTensorRef tensor{type,   view(data),   view(scales), view(zeroPoints),
@@ -57,26 +51,6 @@ static HostTensorRef view(const HostType &type, const Parts &parts) {
 static void checkElements(const HostType &type, const py::array &array) {
   if (type.isSparse || array.size() != type.getElements())
     throw py::value_error("expected a dense type, and a value per element");
-}
-
-/// NumPy's DLPack import knows no bfloat16. This relabels such a capsule as
-/// uint16, and says whether it did.
-static bool relabelBFloat16(const py::capsule &capsule) {
-  // The start of DLPack's DLTensor.
-  struct Head {
-    void *data;
-    int32_t deviceType, deviceId, rank;
-    uint8_t typeCode, bits;
-  };
-  constexpr uint8_t unsignedCode = 1;
-  constexpr uint8_t bfloatCode = 4;
-  if (llvm::StringRef(capsule.name()) != "dltensor")
-    return false;
-  auto *head = capsule.get_pointer<Head>();
-  if (head->typeCode != bfloatCode || head->bits != 16)
-    return false;
-  head->typeCode = unsignedCode;
-  return true;
 }
 
 void rocq::python::bindNumerics(py::module_ module) {
@@ -153,6 +127,4 @@ void rocq::python::bindNumerics(py::module_ module) {
     HostTensorRef tensor = view(type, parts);
     return withoutGil([&] { return measureCompliance(tensor); });
   });
-
-  module.def("relabel_bfloat16", &relabelBFloat16);
 }

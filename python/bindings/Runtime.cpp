@@ -68,7 +68,7 @@ static void throwFailure(llvm::Error error) {
     if (info.convertToErrorCode() == std::errc::invalid_argument)
       type = py::reinterpret_borrow<py::object>(PyExc_ValueError);
     if (message.empty())
-      message = info.message();
+      message = llvm::json::fixUTF8(info.message());
   });
   // A callback may have left the real cause, such as KeyboardInterrupt.
   if (!PyErr_Occurred())
@@ -79,10 +79,7 @@ static void throwFailure(llvm::Error error) {
 /// Calls `function` without the GIL, and throws its failure.
 template <typename Function>
 static auto released(Function function) {
-  auto result = [&] {
-    py::gil_scoped_release release;
-    return function();
-  }();
+  auto result = withoutGil(function);
   if constexpr (std::is_same_v<decltype(result), llvm::Error>) {
     throwFailure(std::move(result));
   } else {
@@ -124,6 +121,18 @@ inferResults(const Code &code, const std::vector<Dims> &shapes) {
       results.back().second.push_back(evaluate(part.shape));
   }
   return results;
+}
+
+/// Skips the arguments that are given without parts.
+static void runChecks(const Code &code, const Operands &operands) {
+  std::vector<Tensor> arguments = toTensors(operands);
+  Symbols symbols = unwrap(Symbols::bind(code.plan, arguments));
+  for (const Plan::Check &each : code.plan.checks) {
+    const Plan::Buffer &buffer = code.plan.buffers[each.buffer];
+    if (buffer.part < arguments[buffer.index].parts.size())
+      released(
+          [&] { return checkContents(code.plan, each, symbols, arguments); });
+  }
 }
 
 static void configure(EmulatorDevice &device, bool checks,
@@ -178,9 +187,9 @@ static void bindDevice(py::module_ &module) {
     return Allocation{released([&] { return allocateLazily(bytes); }), bytes};
   });
   module.def("digest", [](Extent extent) {
-    py::gil_scoped_release release;
-    return llvm::xxh3_64bits(
-        {static_cast<const uint8_t *>(toPointer(extent.first)), extent.second});
+    llvm::ArrayRef bytes(static_cast<const uint8_t *>(toPointer(extent.first)),
+                         extent.second);
+    return withoutGil([&] { return llvm::xxh3_64bits(bytes); });
   });
 
   py::class_<Device, std::shared_ptr<Device>>(module, "Device")
@@ -271,7 +280,8 @@ void rocq::python::bindRuntime(py::module_ module) {
       .def("chrome_trace",
            [](const Code &self) { return self.plan.chromeTrace(); })
       .def("graphviz", [](const Code &self) { return self.plan.graphviz(); })
-      .def("infer_results", inferResults);
+      .def("infer_results", inferResults)
+      .def("run_checks", runChecks);
 
   py::class_<Weights> weights(module, "Weights");
   py::class_<Program>(module, "Program")
@@ -282,6 +292,10 @@ void rocq::python::bindRuntime(py::module_ module) {
       .def(py::init([](const std::shared_ptr<Group> &group, const Code &code) {
         return released([&] { return Program::load(group, code.object); });
       }))
+      .def("check_shapes",
+           [](Program &self, const Operands &arguments) {
+             check(self.checkShapes(toTensors(arguments)));
+           })
       .def("prepare",
            [](Program &self, const Operands &arguments, uintptr_t stream) {
              return released([&] {

@@ -5,7 +5,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ._rocq import numerics
+from ._rocq import runtime
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _DLPACK_CPU = 1
@@ -45,7 +45,7 @@ def as_numpy(array: Any) -> np.ndarray:
     if getattr(array, "requires_grad", False):
         array = array.detach()
     capsule = array.__dlpack__()
-    is_bfloat16 = numerics.relabel_bfloat16(capsule)
+    is_bfloat16 = runtime.relabel_bfloat16(capsule)
     view = np.asarray(_Writable(np.from_dlpack(_Exported(capsule))))
     return view.view(BFLOAT16) if is_bfloat16 else view
 

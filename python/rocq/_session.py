@@ -83,6 +83,7 @@ class Session:
         return placed
 
     def prepare(self, arguments: Sequence[Operand], stream: int) -> Weights:
+        self.program.check_shapes([(argument.shape, []) for argument in arguments])
         placed = {i: self._place(arguments[i], None, stream, True) for i in self._weight_positions}
         native = [placed.get(i, argument).native() for i, argument in enumerate(arguments)]
         # Only copies are kept: the caller's own arrays must be free to die.

@@ -20,3 +20,5 @@ endfunction()
 rocq_add_fuzzer(codeobject FuzzCodeObject.cpp LINK RocqRuntime)
 
 rocq_add_fuzzer(plan FuzzPlan.cpp LINK RocqRuntime)
+target_compile_definitions(rocq-fuzz-plan PRIVATE
+  "ROCQ_KERNELS=\"${PROJECT_SOURCE_DIR}/test/python/data/reported-checks.hsaco\"")

@@ -23,6 +23,7 @@ struct Plan {
   static constexpr llvm::StringLiteral sectionName = ".rocq.plan";
   static constexpr int64_t version = 1;
   static constexpr unsigned maxStreams = 64;
+  static constexpr double maxStaggerMicroseconds = 1000;
   /// Limits on the JSON text.
   static constexpr size_t maxBytes = size_t(256) << 20;
   static constexpr unsigned maxNesting = 128;
@@ -73,6 +74,17 @@ struct Plan {
     std::string data;
   };
 
+  /// What the kernels take for granted of an argument's contents.
+  struct Check {
+    /// A 2:4 mask with a byte for each column, or 2:4 indices.
+    enum class Kind : uint8_t { Mask, Indices };
+
+    Kind kind = Kind::Mask;
+    uint32_t buffer = 0;
+    /// The elements in each row of the 2:4 tensor.
+    Size columns;
+  };
+
   /// A pointer that a kernel takes, and how it may use it.
   struct Access {
     uint32_t buffer = 0;
@@ -115,6 +127,7 @@ struct Plan {
   std::vector<Tensor> arguments;
   std::vector<Tensor> results;
   std::vector<Buffer> buffers;
+  std::vector<Check> checks;
   /// Run in order, once for each set of weights.
   std::vector<Launch> preparations;
   std::vector<Launch> launches;

@@ -34,6 +34,8 @@ public:
   std::optional<unsigned> asSymbol() const;
   bool allSymbols(llvm::function_ref<bool(unsigned)> predicate) const;
 
+  /// The value, if the expression has no symbols and is defined.
+  std::optional<int64_t> asConstant() const;
   /// Empty on an overflow, or a divisor that is not positive.
   std::optional<int64_t> evaluate(llvm::ArrayRef<int64_t> symbols) const;
 

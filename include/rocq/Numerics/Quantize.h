@@ -74,6 +74,9 @@ llvm::Error verifyParts(const HostTensorRef &tensor);
 /// columns. The error names the row and the group.
 llvm::Error verifyIndices(llvm::ArrayRef<uint8_t> indices, int64_t columns);
 
+/// Likewise, that at most two bytes of every group of a mask are not zero.
+llvm::Error verifyMask(llvm::ArrayRef<uint8_t> mask, int64_t columns);
+
 /// `type` is dense.
 HostTensor quantize(llvm::ArrayRef<float> values, const HostType &type,
                     ScaleRule rule = ScaleRule::Even);

@@ -44,6 +44,12 @@ private:
   llvm::SmallVector<int64_t, 8> values;
 };
 
+/// Holds an argument in the host's memory to one of the plan's checks.
+/// `Program` does this itself only on a device that uses such memory.
+llvm::Error checkContents(const Plan &plan, const Plan::Check &check,
+                          const Symbols &symbols,
+                          llvm::ArrayRef<Tensor> arguments);
+
 /// What a program derived from one set of weights.
 class Weights {
   friend class Program;
@@ -68,6 +74,10 @@ public:
 
   const Plan &plan() const { return launchPlan; }
   Device &device() const { return *owner; }
+
+  /// Works out the launches for arguments of these shapes. `run` does so too:
+  /// this is for refusing a call before its weights are prepared.
+  llvm::Error checkShapes(llvm::ArrayRef<Tensor> arguments);
 
   /// Runs the preparations on the arguments that are weights, and waits for
   /// them. The other arguments are ignored.
@@ -116,6 +126,9 @@ private:
 
   llvm::Expected<Steps> resolve(llvm::ArrayRef<Plan::Launch> launches,
                                 const Symbols &symbols) const;
+  llvm::Error adoptSymbols(const Symbols &bound);
+  llvm::Error runChecks(const Steps &resolved, const Symbols &bound,
+                        llvm::ArrayRef<Tensor> arguments, Stream stream);
   llvm::Error checkWeights(llvm::ArrayRef<Tensor> arguments,
                            const Weights *weights) const;
   llvm::Error reserveWorkspace(Stream stream);

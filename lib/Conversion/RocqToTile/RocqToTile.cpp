@@ -123,6 +123,9 @@ public:
 
 private:
   void bindSignature();
+  template <typename CheckOp>
+  void addCheck(Value tensor, StoragePart part);
+  void addChecks();
   void markIfPrepared(Operation *op);
   void bindView(Operation *op);
   void allocate(Value result);
@@ -151,6 +154,12 @@ static Part getViewed(Part part) {
   return {source, getParts(source.getType())[result.getResultNumber()]};
 }
 
+static Part findOrigin(Part part) {
+  while (part.first.getDefiningOp() && isView(part.first.getDefiningOp()))
+    part = getViewed(part);
+  return part;
+}
+
 void FunctionLowering::bindSignature() {
   OpBuilder &builder = program.getBuilder();
   for (BlockArgument argument : function.getArguments()) {
@@ -169,15 +178,36 @@ void FunctionLowering::bindSignature() {
     for (auto [number, part] : llvm::enumerate(getParts(result.getType()))) {
       Value buffer =
           plan::ResultOp::create(builder, end->getLoc(), index, number);
-      Part origin{result, part};
-      while (origin.first.getDefiningOp() &&
-             isView(origin.first.getDefiningOp()))
-        origin = getViewed(origin);
+      Part origin = findOrigin({result, part});
       if (!origin.first.getDefiningOp<FusedOp>() ||
           !resultBuffers.try_emplace(origin, buffer).second)
         copies.push_back({{result, part}, buffer});
     }
   }
+}
+
+template <typename CheckOp>
+void FunctionLowering::addCheck(Value tensor, StoragePart part) {
+  auto [origin, originPart] = findOrigin({tensor, part});
+  if (isa<BlockArgument>(origin))
+    CheckOp::create(
+        program.getBuilder(), tensor.getLoc(),
+        program.getStorage(origin)[originPart],
+        plan::SizeAttr::get(program.getShapes().getShape(tensor).back()));
+}
+
+/// A kernel cannot refuse what breaks 2:4, so the runtime checks arguments.
+void FunctionLowering::addChecks() {
+  SmallVector<Value> tensors(function.getArguments());
+  for (auto assemble : function.getOps<AssembleOp>())
+    tensors.push_back(assemble);
+  for (Value tensor : tensors)
+    if (llvm::is_contained(getParts(tensor.getType()), StoragePart::Indices))
+      addCheck<plan::CheckIndicesOp>(tensor, StoragePart::Indices);
+  function.walk([&](SparsifyOp sparsify) {
+    if (Value mask = sparsify.getMask())
+      addCheck<plan::CheckMaskOp>(mask, StoragePart::Data);
+  });
 }
 
 void FunctionLowering::markIfPrepared(Operation *op) {
@@ -251,6 +281,7 @@ LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
 
 LogicalResult FunctionLowering::run() {
   bindSignature();
+  addChecks();
   for (Operation &op : function.front()) {
     markIfPrepared(&op);
     if (isView(&op))
@@ -264,26 +295,6 @@ LogicalResult FunctionLowering::run() {
                program.getBytes(tensor, part));
   }
   return success();
-}
-
-/// A kernel cannot refuse 2:4 indices that are out of order, so the caller
-/// checks those that are arguments. Dynamic columns are given as 0.
-static void reportIndices(func::FuncOp function, plan::ProgramOp program) {
-  Builder builder(function);
-  SmallVector<Attribute> arguments;
-  for (auto assemble : function.getOps<AssembleOp>())
-    if (auto indices = dyn_cast<BlockArgument>(assemble.getParts().back());
-        indices && assemble.getType().isSparse())
-      arguments.push_back(builder.getI64ArrayAttr(
-          {indices.getArgNumber(),
-           std::max<int64_t>(getShapeOf(assemble.getType()).back(), 0)}));
-  auto launches = program.getOps<plan::LaunchOp>();
-  if (arguments.empty() || launches.empty())
-    return;
-  plan::LaunchOp first = *launches.begin();
-  NamedAttrList report(first.getReportAttr());
-  report.set("indices", builder.getArrayAttr(arguments));
-  first.setReportAttr(report.getDictionary(builder.getContext()));
 }
 
 static LogicalResult convert(func::FuncOp function, const Target &target) {
@@ -311,7 +322,6 @@ static LogicalResult convert(func::FuncOp function, const Target &target) {
   ProgramBuilder program(target, *shapes, plan, kernels);
   if (failed(FunctionLowering(function, program).run()))
     return failure();
-  reportIndices(function, plan);
   function.erase();
   return success();
 }

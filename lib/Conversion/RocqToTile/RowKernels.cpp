@@ -164,18 +164,6 @@ static Value getFactorSource(FusedOp group, Value tensor) {
                                                       : tensor;
 }
 
-/// A kernel cannot refuse a mask that breaks 2:4, so the caller checks those
-/// that are arguments.
-static void reportMasks(KernelBuilder &k, FusedOp group) {
-  SmallVector<int64_t> arguments;
-  for (auto sparsify : group.getOps<SparsifyOp>())
-    if (auto mask =
-            dyn_cast_if_present<BlockArgument>(Value(sparsify.getMask())))
-      arguments.push_back(mask.getArgNumber());
-  if (!arguments.empty())
-    k.report("masks", k.getI64ArrayAttr(arguments));
-}
-
 void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
   for (auto quantize : group.getOps<QuantizeOp>())
     findScales(program, quantize);
@@ -192,7 +180,6 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
                                    : tiling.columns.ceilDiv(tiling.getStep());
   KernelBuilder k(program, group.getLoc(), getKernelName(group),
                   tiling.threads);
-  reportMasks(k, group);
 
   RunPlace place{tiling.length, tiling.lanesPerRow};
   Int lane = k.thread() % tiling.lanesPerRow;

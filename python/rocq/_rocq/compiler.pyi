@@ -1,5 +1,7 @@
 from typing import Any
 
+MAX_SOURCE_BYTES: int
+
 def compile(
     source: str | bytes, name: bytes, target: str, emit: str, **options: Any
 ) -> dict[str, Any]: ...

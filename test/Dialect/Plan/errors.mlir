@@ -104,3 +104,21 @@ rocq_plan.program @rejects_other_ops target "mi300x" arguments [] results [] {
   // expected-error @+1 {{is neither a buffer nor a launch}}
   %c = arith.constant 0 : i32
 }
+
+// -----
+
+rocq_plan.program @rejects_checking_a_workspace target "mi300x" arguments [] results [] {
+  %t = rocq_plan.workspace bytes [8]
+  // expected-error @+1 {{can check only an argument}}
+  rocq_plan.check_mask %t columns [8]
+}
+
+// -----
+
+rocq_plan.program @rejects_unbound_columns target "mi300x"
+    arguments [#rocq_plan.tensor<tensor<?xi8>, [s0]>]
+    results [] {
+  %x = rocq_plan.argument 0 part 0
+  // expected-error @+1 {{uses s1, which is no dimension of an argument}}
+  rocq_plan.check_indices %x columns [s1]
+}

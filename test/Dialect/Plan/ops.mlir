@@ -9,6 +9,10 @@ rocq_plan.program @every_op target "mi300x"
   %x = rocq_plan.argument 0 part 0
   // CHECK: %[[SCALES:.*]] = rocq_plan.argument 1 part 1
   %scales = rocq_plan.argument 1 part 1
+  // CHECK: rocq_plan.check_mask %[[SCALES]] columns [2]
+  rocq_plan.check_mask %scales columns [2]
+  // CHECK: rocq_plan.check_indices %[[SCALES]] columns [16]
+  rocq_plan.check_indices %scales columns [16]
   %y = rocq_plan.result 0 part 0
   // CHECK: rocq_plan.constant dense<[1, 2]> : tensor<2xi16>
   %table = rocq_plan.constant dense<[1, 2]> : tensor<2xi16>

@@ -147,6 +147,8 @@ static SmallVector<AffineExpr> getSizesOf(Operation *op) {
       sizes.push_back(when.getSize().getValue());
   } else if (auto bytes = op->getAttrOfType<SizeAttr>("bytes")) {
     sizes.push_back(bytes.getValue());
+  } else if (auto columns = op->getAttrOfType<SizeAttr>("columns")) {
+    sizes.push_back(columns.getValue());
   }
   return sizes;
 }
@@ -232,6 +234,9 @@ LogicalResult ProgramOp::verifyRegions() {
   for (Operation &op : *getBody()) {
     if (op.getDialect() != (*this)->getDialect() || isa<ProgramOp>(op))
       return op.emitOpError("is neither a buffer nor a launch");
+    if (isa<CheckMaskOp, CheckIndicesOp>(op) &&
+        !op.getOperand(0).getDefiningOp<ArgumentOp>())
+      return op.emitOpError("can check only an argument");
     auto launch = dyn_cast<LaunchOp>(op);
     bool once = isa<PreparedOp>(op) || (launch && launch.getPrepare());
     if (failed(once ? verifySymbols(&op, ofWeights, "a weight")
@@ -244,12 +249,13 @@ LogicalResult ProgramOp::verifyRegions() {
       if (failed(verifyPart(part, getOutputs().size(), results)))
         return failure();
   }
-  for (LaunchOp launch : getOps<LaunchOp>()) {
-    for (Value operand : launch->getOperands())
+  for (Operation &op : *getBody()) {
+    for (Value operand : op.getOperands())
       if (operand.getParentBlock() != getBody() ||
-          !operand.getDefiningOp()->isBeforeInBlock(launch))
-        return launch.emitOpError("uses a value that is not defined above it");
-    if (failed(verifyAccesses(*this, launch)))
+          !operand.getDefiningOp()->isBeforeInBlock(&op))
+        return op.emitOpError("uses a value that is not defined above it");
+    auto launch = dyn_cast<LaunchOp>(op);
+    if (launch && failed(verifyAccesses(*this, launch)))
       return failure();
   }
   return success();

@@ -18,7 +18,8 @@ using namespace rocq::plan;
 using Kind = Plan::Buffer::Kind;
 
 static_assert(plan::maxSymbols == Size::maxSymbols &&
-              plan::maxStreams == Plan::maxStreams);
+              plan::maxStreams == Plan::maxStreams &&
+              plan::maxStagger == Plan::maxStaggerMicroseconds);
 
 static Size toSize(AffineExpr expr) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
@@ -97,6 +98,8 @@ private:
   LogicalResult addPart(PartOp op, Kind kind, ArrayRef<Plan::Tensor> tensors);
   void addWorkspace(WorkspaceOp op);
   void add(Value value, Plan::Buffer buffer);
+  template <typename CheckOp>
+  void addChecks(Plan::Check::Kind kind);
   Plan::Launch convert(LaunchOp op);
 
   ProgramOp program;
@@ -202,6 +205,13 @@ LogicalResult Exporter::addBuffer(Operation *op) {
   return success();
 }
 
+template <typename CheckOp>
+void Exporter::addChecks(Plan::Check::Kind kind) {
+  for (CheckOp op : program.getOps<CheckOp>())
+    plan.checks.push_back({kind, accesses.at(op.getBuffer()).buffer,
+                           toSize(op.getColumns().getValue())});
+}
+
 Plan::Launch Exporter::convert(LaunchOp op) {
   Plan::Launch launch;
   launch.kernel = llvm::json::fixUTF8(op.getKernel());
@@ -239,6 +249,8 @@ FailureOr<Plan> Exporter::run() {
     if (sizes.size() > 1)
       plan.buffers[buffer].bytes = {Size::Operator::Max,
                                     toSizes(sizes.getArrayRef())};
+  addChecks<CheckMaskOp>(Plan::Check::Kind::Mask);
+  addChecks<CheckIndicesOp>(Plan::Check::Kind::Indices);
 
   for (LaunchOp op : program.getOps<LaunchOp>()) {
     launchPositions[op.getDone()] = plan.launches.size();

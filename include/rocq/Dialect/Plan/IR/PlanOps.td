@@ -228,6 +228,31 @@ def Plan_PeerOp : Plan_BufferOp<"peer"> {
   let assemblyFormat = "$distance attr-dict";
 }
 
+class Plan_CheckOp<string mnemonic> : Plan_Op<mnemonic> {
+  let arguments = (ins Plan_BufferType:$buffer, Plan_SizeAttr:$columns);
+  let assemblyFormat = "$buffer `columns` $columns attr-dict";
+}
+
+def Plan_CheckMaskOp : Plan_CheckOp<"check_mask"> {
+  let summary = "An argument that marks at most two of every four columns";
+  let description = [{
+    The buffer holds rows of `columns` bytes, of which those that are not zero
+    are marks. A kernel cannot refuse its input, so the runtime looks before it
+    launches one, if the argument is in the host's memory.
+
+    ```mlir
+    rocq_plan.check_mask %mask columns [64]
+    ```
+  }];
+}
+
+def Plan_CheckIndicesOp : Plan_CheckOp<"check_indices"> {
+  let summary = "An argument that holds ascending 2:4 indices";
+  let description = [{
+    Like `rocq_plan.check_mask`, for the indices of rows of `columns` elements.
+  }];
+}
+
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments]> {
   let summary = "One launch of a kernel";
   let description = [{
