@@ -216,6 +216,21 @@ def test_refuses_a_mask_that_breaks_the_pattern():
         run("gfx942", sparsify_source((3, 16), "fp8", "i8"), q, mask)
 
 
+def test_refuses_such_a_mask_when_it_is_reshaped_and_bound_for_a_gpu(hip):
+    w, flat, s = tensor((2, 6), "f16"), tensor((12,), "i8"), quantized((2, 6), "f16", sparse=True)
+    body = [
+        f"%m = tensor.expand_shape %flat [[0, 1]] output_shape [2, 6] : {flat} into tensor<2x6xi8>",
+        f"%s = rocq.sparsify %w mask(%m : tensor<2x6xi8>) : {w} -> {s}",
+    ]
+    program = rocq.compile(function({"w": w, "flat": flat}, body, {"s": s}), "gfx942")
+    assert program.device == "hip:1"
+    ones, mask = np.ones((2, 6), np.float16), np.int8([0, 0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0])
+    np.testing.assert_array_equal(program(ones, mask).dequantize().ravel(), mask)
+    mask[8] = 1
+    with pytest.raises(ValueError, match=r"argument 1: the mask keeps 3 .* row 1, group 0"):
+        program(ones, mask)
+
+
 def test_refuses_indices_that_are_out_of_order():
     shape = (3, 12)
     parts = {"data": tensor((3, 12), "i8"), "indices": tensor((3, 2), "i8")}

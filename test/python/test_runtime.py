@@ -182,6 +182,7 @@ def test_reads_and_writes_dlpack_arrays_in_place(twice):
     [
         ((X,), None, TypeError, "example has 2 arguments, but was given 1"),
         ((X / np.float64(3), W), None, TypeError, "argument 0 must be float32, but is float64"),
+        ((np.full(100, 2**60 + 1), W), None, TypeError, "must be float32, but is int64"),
         (("text", W), None, TypeError, "argument 0 must be float32"),
         ((X, rocq.quantize(W, "mxfp4")), None, TypeError, "must be f32, but is a QTensor of mxfp4"),
         ((X.reshape(4, 25), W), None, ValueError, r"shape \[4, 25\], but the program takes \[\?\]"),
@@ -249,6 +250,12 @@ def edited(path, value):
         ("buffers.1.part", 1, "which the signature does not have"),
         ("buffers.4", {"kind": "constant", "data": "?"}, "expected Base64"),
         ("arguments.0.dtype", "f13", "unknown element type 'f13'"),
+        ("checks", [{"kind": "prime", "buffer": 0, "columns": 4}], r"kind at plan.checks\[0\]"),
+        ("checks", [{"kind": "mask", "buffer": 4, "columns": 4}], "4, which is no argument"),
+        ("checks", [{"kind": "mask", "buffer": 0, "columns": 4}], "does not hold bytes"),
+        ("launches.0.report", {"masks": [2]}, "do not name arguments"),
+        ("launches.0.report", {"indices": [0]}, "do not name arguments"),
+        ("launches.0.grid.0", 2.0**63, "a number is too large"),
     ],
 )
 def test_refuses_a_faulty_plan(path, value, message):
@@ -273,10 +280,26 @@ def test_refuses_sizes_before_any_launch(path, value, message):
     assert not out.any()
 
 
+def test_refuses_a_call_before_it_prepares_the_weights():
+    launched = []
+    with pytest.raises(ValueError, match="which has 399"):
+        load(edited("buffers.5.bytes", 399)).emulate(
+            X, W, workgroups=lambda kernel, _: launched.append(kernel)
+        )
+    assert not launched
+
+
+def test_refuses_workspace_that_the_machine_cannot_hold():
+    description = plan([launch("clear", 2)], buffers=[scratch(bytes=2**46)])
+    description["launches"][0]["arguments"][0]["bytes"] = 2**46
+    with pytest.raises(RuntimeError, match=f"cannot allocate {2**46} bytes"):
+        load(description)(X)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{", "malformed"), ("[" * 10**6, "nests more than 128 deep")],
-    ids=range(2),
+    [("{", "malformed"), ("[" * 10**6, "nests more than 128 deep"), ("[1e999]", "too large")],
+    ids=range(3),
 )
 def test_refuses_what_is_not_json(text, message):
     with pytest.raises(ValueError, match=message):
