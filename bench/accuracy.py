@@ -19,6 +19,7 @@ import transformers
 from tqdm import tqdm
 
 import rocq
+from rocq._files import replacing
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The Constitution of the United States, from Debian's package miscfiles.
@@ -181,7 +182,8 @@ def plot(results: dict[str, Result], title: str, path: Path) -> None:
     )
     outputs.set(title="Outputs", xlabel="linear layer", ylabel="SNR, dB")
     figure.legend(loc="outside lower center", ncols=len(results))
-    figure.savefig(path, dpi=90)
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=90)
 
 
 def load_model(name: str) -> tuple[Any, Any]:

@@ -1,24 +1,101 @@
-"""Files that are written whole or not at all."""
+"""Files that are read within a limit, and written whole or not at all."""
 
 import contextlib
+import errno
 import os
+import shutil
+import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+_CHUNK_BYTES = 1 << 22
+_STANDARD_OUTPUT = 1
+
+
+def fill(content: bytearray, file: BinaryIO, size: int) -> bytearray:
+    """Reads on until `content` has `size` bytes. Memory goes only to bytes that do arrive."""
+    while len(content) < size and (chunk := file.read(min(size - len(content), _CHUNK_BYTES))):
+        content += chunk
+    return content
+
+
+def read_within(path: Path, limit: int) -> bytes:
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size <= limit:
+            content = fill(bytearray(), file, limit)
+            if not file.read(1):
+                return bytes(content)
+    raise OSError(errno.EFBIG, f"the file is larger than the limit of {limit >> 20} MiB", str(path))
+
+
+def is_standard_output(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT))
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """The user knows nothing of drafts."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+class _Draft:
+    def __init__(self, target: Path, folders: contextlib.ExitStack) -> None:
+        self.target = target
+        self.mode = None
+        with contextlib.suppress(FileNotFoundError):
+            self.mode = target.stat().st_mode
+        if self.mode and stat.S_ISDIR(self.mode):
+            raise OSError(errno.EISDIR, "this is a folder")
+        # A pipe or a device cannot be replaced, and gets a copy.
+        is_stream = self.mode and (not stat.S_ISREG(self.mode) or is_standard_output(target))
+        self.replaced = None if is_stream else target.resolve()
+        home = self.replaced.parent if self.replaced else None
+        if home and not home.is_dir():
+            raise OSError(errno.ENOENT, "its folder does not exist")
+        folder = folders.enter_context(tempfile.TemporaryDirectory(prefix=".rocq-", dir=home))
+        self.path = Path(folder, target.name)
+        self.path.touch()
+        self.mode = self.mode or self.path.stat().st_mode
+
+    def flush(self) -> None:
+        with self.path.open("rb") as written:
+            if self.replaced:
+                os.fsync(written.fileno())
+                os.chmod(written.fileno(), self.mode or 0)
+                return
+            is_shared = is_standard_output(self.target)
+            with open(os.dup(_STANDARD_OUTPUT) if is_shared else self.target, "wb") as stream:
+                shutil.copyfileobj(written, stream)
+
+
+@contextlib.contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Gives paths to write to, which take the places of `paths` if the block succeeds."""
+    with contextlib.ExitStack() as folders:
+        drafts = []
+        for path in paths:
+            with _blaming(path):
+                drafts.append(_Draft(path, folders))
+        yield [draft.path for draft in drafts]
+        # All that can run out of room comes before the first file is replaced.
+        for draft in drafts:
+            with _blaming(draft.target):
+                draft.flush()
+        for draft in drafts:
+            if draft.replaced:
+                with _blaming(draft.target):
+                    draft.path.replace(draft.replaced)
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `path` if the block succeeds."""
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
-    with tempfile.TemporaryDirectory(prefix=".rocq-", dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        draft.touch()
-        mode = (path if path.exists() else draft).stat().st_mode
+    with replacing_all([path]) as [draft]:
         yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.chmod(mode)
-        draft.replace(path)

@@ -1,37 +1,47 @@
 """The program rocq-iree."""
 
 import argparse
+import codecs
 import importlib.util
+import io
 import sys
 from pathlib import Path
 
+from ._cli import Command
 from ._files import replacing
 
 
+def _run(options: argparse.Namespace) -> None:
+    if importlib.util.find_spec("iree") is None:
+        raise RuntimeError("IREE is missing; pip install iree-base-compiler")
+    from .iree import rewrite
+
+    source = sys.stdin.buffer.read() if options.input == "-" else Path(options.input).read_bytes()
+    result = rewrite(source.removeprefix(codecs.BOM_UTF8), options.target)
+    output = Path("/dev/stdout" if options.output == "-" else options.output)
+    # IREE aborts if a file that it writes to raises an error.
+    content = io.BytesIO()
+    if output.suffix == ".mlirbc":
+        result.module.operation.write_bytecode(content)
+    else:
+        result.module.operation.print(file=content, binary=True)
+    with replacing(output) as draft:
+        draft.write_bytes(content.getbuffer())
+    for remark in result.remarks or ["the module has no quantized product"]:
+        print(f"rocq-iree: {remark}", file=sys.stderr)
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(
+    parser = Command(
         prog="rocq-iree",
         description="Replaces the quantized products of an IREE module by rocq's kernels.",
     )
     parser.add_argument("input", help="MLIR text or bytecode, or - for standard input")
     parser.add_argument("--target", required=True, help="a chip or a device, such as gfx950")
-    parser.add_argument("-o", dest="output", required=True, help="text, or bytecode for .mlirbc")
-    arguments = parser.parse_args()
-    if importlib.util.find_spec("iree") is None:
-        parser.exit(1, "rocq-iree: error: IREE is missing; pip install iree-base-compiler\n")
-    from .iree import rewrite
-
-    try:
-        is_piped = arguments.input == "-"
-        source = sys.stdin.buffer.read() if is_piped else Path(arguments.input).read_bytes()
-        result = rewrite(source.removeprefix(b"\xef\xbb\xbf"), arguments.target)
-        with replacing(Path(arguments.output)) as draft, draft.open("wb") as file:
-            if draft.suffix == ".mlirbc":
-                result.module.operation.write_bytecode(file)
-            else:
-                result.module.operation.print(file=file, binary=True)
-    except (OSError, ValueError) as error:
-        parser.exit(1, f"rocq-iree: error: {error}\n")
-    for remark in result.remarks or ["the module has no quantized product"]:
-        print(f"rocq-iree: {remark}", file=sys.stderr)
-    return 0
+    parser.add_argument(
+        "-o",
+        dest="output",
+        required=True,
+        help="text, bytecode for .mlirbc, or - for standard output",
+    )
+    return parser.run(_run, None)

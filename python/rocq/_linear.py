@@ -12,11 +12,10 @@ from . import _operands
 from ._arrays import as_numpy, is_on_host
 from ._cache import compile_once
 from ._operands import Array, DeviceArray, DeviceQTensor, Shape
-from ._rocq import numerics, runtime
-from .program import Program
+from ._rocq import numerics
+from .program import Program, default_target
 from .tensor import QTensor, element_name
 
-_EMULATED_TARGET = "gfx950"
 _Operand = Array | QTensor | DeviceQTensor
 
 
@@ -126,9 +125,7 @@ def _reshape(array: Any, shape: Shape) -> Any:
     return array.reshape(shape)
 
 
-@functools.cache
-def _chip_of(device: str) -> str:
-    return runtime.open_device(device, "").chip or _EMULATED_TARGET
+_chip_of = functools.cache(default_target)
 
 
 @functools.cache

@@ -130,8 +130,10 @@ def _convert_exactly(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarra
     if np.can_cast(array.dtype, np.float64):
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)
-            # Through the wide type, so that a sign is compared and not wrapped back.
-            if np.array_equal(converted.astype(float), array.astype(float), equal_nan=True):
+            # The wide type shows a sign that wrapped, and the way back an i64 that was rounded.
+            if np.array_equal(converted.astype(float), array.astype(float), equal_nan=True) and (
+                array.dtype.kind not in "iu" or np.array_equal(converted.astype(array.dtype), array)
+            ):
                 return converted
     raise TypeError(
         f"{name} must be {dtype}, but is {array.dtype} with values that {dtype} does not have; "

@@ -2,34 +2,32 @@
 
 import argparse
 import contextlib
+import os
 import re
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from . import _operands
-from ._arrays import BFLOAT16
-from ._files import replacing
+from . import _npy, _operands
+from ._cli import Command, describe
+from ._files import is_standard_output, read_within, replacing_all
 from ._operands import TensorType
-from .checkpoint import load, save
+from .checkpoint import CheckpointError, load
+from .checkpoint._saved import write_tensors
 from .program import Emulation, Program
 
 _NAMED_TENSOR = re.compile(r"(?P<path>.*?\.(?:safetensors|gguf)):(?P<name>.*)", re.I | re.S)
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_MAX_HSACO_BYTES = 1 << 30
+
+# The number of the result that goes under each name of a file. A .npy has only the name None.
+_Contents = dict[str | None, int]
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(1, f"{self.format_usage()}{self.prog}: error: {message}\n")
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(
+def _command() -> Command:
+    parser = Command(
         prog="rocq-run",
         description="Calls a program that rocq-compile made, on a GPU or on the emulator.",
         allow_abbrev=False,
@@ -60,7 +58,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     emulator.add_argument(
         "--step-limit", type=int, metavar="N", help="the instructions that one wave may execute"
     )
-    return parser.parse_args(argv)
+    return parser
 
 
 @contextlib.contextmanager
@@ -70,114 +68,75 @@ def _about(file: object) -> Iterator[None]:
         yield
     except KeyError as error:
         raise ValueError(error.args[0]) from error
+    except CheckpointError:
+        raise
     except (OSError, ValueError, TypeError, MemoryError) as error:
-        cause = getattr(error, "strerror", None) or str(error) or "out of memory"
-        named = str(file).rsplit(":", 1)[0] in cause
-        raise ValueError(cause if named else f"{file}: {cause}") from error
-
-
-def _is_float(dtype: np.dtype) -> bool:
-    try:
-        return dtype.kind != "c" and bool(ml_dtypes.finfo(dtype.newbyteorder("=")))
-    except ValueError:
-        return False
-
-
-def _round(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Rounds once, to nearest even."""
-    with np.errstate(all="ignore"):
-        if array.itemsize > 4 and dtype.itemsize < 4:
-            # The cast goes through f32. Rounding to odd there keeps it from rounding twice.
-            single = array.astype(np.float32)
-            towards = np.where(array > single, np.float32(np.inf), np.float32(-np.inf))
-            is_even = single.view(np.uint32) % 2 == 0
-            array = np.where((array != single) & is_even, np.nextafter(single, towards), single)
-        return array.astype(dtype, copy=False)
-
-
-def _read_npy(path: str) -> np.ndarray:
-    with open(path, "rb") as file:
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except OSError:
+        if getattr(error, "filename", None):
             raise
-        except Exception as error:  # NumPy lets through whatever parsing the header raises.
-            raise ValueError(f"not a readable .npy file: {error}") from error
+        raise ValueError(f"{file}: {describe(error)}") from error
+
+
+def _split(source: str) -> tuple[Path, str | None]:
+    named = _NAMED_TENSOR.fullmatch(source)
+    return (Path(named["path"]), named["name"]) if named else (Path(source), None)
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return path.name.lower().endswith((".safetensors", ".gguf"))
 
 
 def _read_input(source: str, type: TensorType, name: str) -> Any:
-    if named := _NAMED_TENSOR.fullmatch(source):
-        value = load(Path(named["path"]))[named["name"]]
-    elif _NAMED_TENSOR.fullmatch(f"{source}:"):
-        raise ValueError(f"name a tensor of the file, as in {Path(source).name}:NAME")
+    path, tensor = _split(source)
+    if tensor is not None:
+        value = load(path)[tensor]
+    elif _is_checkpoint(path):
+        raise ValueError(f"name a tensor of the file, as in {path.name}:NAME")
     elif "format" in type:
         raise ValueError(
             f"{name} is quantized ({type['format']}), "
             "so it comes from FILE.safetensors:NAME or FILE.gguf:NAME"
         )
     else:
-        value = _read_npy(source)
+        with path.open("rb") as file:
+            value = _npy.read(file)
     if isinstance(value, np.ndarray) and "dtype" in type:
-        dtype = _operands.DTYPES[type["dtype"]]
-        # np.save forgets the type of a bfloat16 array.
-        if dtype == BFLOAT16 and value.dtype == np.dtype("V2"):
-            value = value.view(BFLOAT16)
-        if _is_float(value.dtype) and _is_float(dtype):
-            value = _round(value, dtype)
-        elif _is_float(value.dtype):
-            raise ValueError(f"{name} takes integers ({type['dtype']}), not {value.dtype}")
-    _operands.take(value, type, name, 0)
-    return value
+        value = _npy.round_to(value, _operands.DTYPES[type["dtype"]], name)
+    operand = _operands.take(value, type, name, 0)
+    return value if "format" in type else operand.parts[0]
 
 
-class _Output:
-    """A file that appears whole, once `drafts` closes without a failure, or not at all."""
-
-    def __init__(self, path: str, drafts: contextlib.ExitStack) -> None:
-        self.path = Path(path)
-        self.results: dict[str | None, int] = {}
-        if self.path.is_dir():
-            raise ValueError("this is a folder")
-        is_special = self.path.exists() and not self.path.is_file()
-        self._draft = self.path if is_special else drafts.enter_context(replacing(self.path))
-
-    def write(self, results: Sequence[Any]) -> None:
-        if any(isinstance(results[i], list) for i in self.results.values()):
-            raise ValueError("the ranks' results differ in shape or factor, and do not stack")
-        if None not in self.results:
-            save(self._draft, {name: results[i] for name, i in self.results.items() if name})
-            return
-        array = results[self.results[None]]
-        if _is_float(array.dtype) and array.dtype.type not in (np.float16, np.float64):
-            array = array.astype(np.float32, copy=False)
-        with open(self._draft, "wb") as file:
-            # Unlike np.save, this names the cause when the disk is full.
-            header = np.lib.format.header_data_from_array_1_0(array)
-            np.lib.format.write_array_header_1_0(file, header)
-            file.write(array.reshape(-1).data)
-
-
-def _open_outputs(
-    targets: Sequence[str], types: Sequence[TensorType], drafts: contextlib.ExitStack
-) -> list[_Output]:
-    outputs: dict[Path, _Output] = {}
+def _place_results(targets: Sequence[str], types: Sequence[TensorType]) -> dict[Path, _Contents]:
+    files: dict[Path, _Contents] = {}
+    spellings: dict[str, Path] = {}
     for i, (target, type) in enumerate(zip(targets, types, strict=True)):
-        with _about(target):
-            named = _NAMED_TENSOR.fullmatch(target)
-            path, name = (named["path"], named["name"]) if named else (target, None)
-            is_checkpoint = path.lower().endswith((".safetensors", ".gguf"))
-            if ("format" in type or is_checkpoint) and (not name or path.lower().endswith("gguf")):
-                choice = (
-                    "is quantized, so it goes to" if "format" in type else "goes to FILE.npy or"
-                )
-                raise ValueError(f"result {i} {choice} FILE.safetensors:NAME")
-            key = Path(path).resolve()
-            if key not in outputs:
-                outputs[key] = _Output(path, drafts)
-            if name in outputs[key].results:
-                raise ValueError("two results would go to the same place")
-            outputs[key].results[name] = i
-    return list(outputs.values())
+        path, name = _split(target)
+        is_safetensors = name and path.name.lower().endswith(".safetensors")
+        if ("format" in type or _is_checkpoint(path)) and not is_safetensors:
+            choice = "is quantized, so it goes to" if "format" in type else "goes to FILE.npy or"
+            raise ValueError(f"{target}: result {i} {choice} FILE.safetensors:NAME")
+        contents = files.setdefault(spellings.setdefault(os.path.realpath(path), path), {})
+        if contents and (name in contents or None in (name, *contents)):
+            raise ValueError(f"{target}: two results would go to the same place")
+        contents[name] = i
+    return files
+
+
+def _check_losses(files: dict[Path, _Contents], sources: Sequence[str]) -> None:
+    """An output replaces its whole file, which is not what is meant for a model that is read."""
+    inputs = {os.path.realpath(path) for path, name in map(_split, sources) if name}
+    for path, contents in files.items():
+        if os.path.realpath(path) in inputs and (lost := sorted(set(load(path)) - set(contents))):
+            raise ValueError(f"{path} is an input, and would lose '{lost[0]}'; name another file")
+
+
+def _write(path: Path, results: dict[str | None, Any]) -> None:
+    if any(isinstance(result, list) for result in results.values()):
+        raise ValueError("the ranks' results differ in shape or factor, and do not stack")
+    if None in results:
+        with path.open("wb") as file:
+            _npy.write(file, results[None])
+    else:
+        write_tensors(path, {name: result for name, result in results.items() if name})
 
 
 def _check_count(given: Sequence[str], types: Sequence[TensorType], role: str, flag: str) -> None:
@@ -197,9 +156,27 @@ def _print_counters(emulation: Emulation) -> None:
         print(f"\nrank {rank}, all launches\n{str(counters).rstrip()}")
 
 
+def _call(program: Program, arguments: Sequence[Any], options: argparse.Namespace) -> Sequence[Any]:
+    print(f"device: {program.device}", flush=True)
+    if program.device == "emulator":
+        emulation = program.emulate(
+            *arguments,
+            seed=options.seed,
+            checks=not options.no_checks,
+            step_limit=options.step_limit,
+        )
+        if options.stats:
+            _print_counters(emulation)
+        return emulation.outputs
+    returned = program(*arguments)
+    if options.stats and program.ranks == 1:
+        print(f"{program.time(*arguments):.1f} microseconds a call")
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
 def _run(options: argparse.Namespace) -> None:
     with _about(options.hsaco):
-        program = Program(options.hsaco.read_bytes(), device=options.device)
+        program = Program(read_within(options.hsaco, _MAX_HSACO_BYTES), device=options.device)
     plan = program.plan
     _check_count(options.input, plan["arguments"], "argument", "--input")
     _check_count(options.output, plan["results"], "result", "--output")
@@ -207,42 +184,17 @@ def _run(options: argparse.Namespace) -> None:
     for i, (source, type) in enumerate(zip(options.input, plan["arguments"], strict=True)):
         with _about(source):
             arguments.append(_read_input(source, type, f"argument {i}"))
+    files = _place_results(options.output, plan["results"])
+    _check_losses(files, options.input)
 
-    with contextlib.ExitStack() as drafts:
-        outputs = _open_outputs(options.output, plan["results"], drafts)
-        print(f"device: {program.device}", flush=True)
-        if program.device == "emulator":
-            emulation = program.emulate(
-                *arguments,
-                seed=options.seed,
-                checks=not options.no_checks,
-                step_limit=options.step_limit,
-            )
-            results = emulation.outputs
-            if options.stats:
-                _print_counters(emulation)
-        else:
-            returned = program(*arguments)
-            results = returned if isinstance(returned, tuple) else (returned,)
-            if options.stats and program.ranks == 1:
-                print(f"{program.time(*arguments):.1f} microseconds a call")
-        for output in outputs:
-            with _about(output.path):
-                output.write(results)
+    messages = sys.stderr if any(map(is_standard_output, files)) else sys.stdout
+    with replacing_all(list(files)) as drafts, contextlib.redirect_stdout(messages):
+        results = _call(program, arguments, options)
+        print(end="", flush=True)
+        for draft, (path, contents) in zip(drafts, files.items(), strict=True):
+            with _about(path):
+                _write(draft, {name: results[i] for name, i in contents.items()})
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parse(argv)
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in _STOPS}
-    try:
-        _run(options)
-    except (ValueError, TypeError, RuntimeError, OSError, MemoryError) as error:
-        print(f"rocq-run: error: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("rocq-run: interrupted", file=sys.stderr)
-        return 1
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-    return 0
+    return _command().run(_run, argv)

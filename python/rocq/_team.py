@@ -15,12 +15,6 @@ from ._signature import Allocate, Signature, find_gpu
 from .emulator import Counters
 from .tensor import QTensor
 
-_PARTS_WITH_ROWS = ("data", "scales", "zero_points", "indices")
-
-
-def _parts_with_rows(tensor: QTensor) -> list[str]:
-    return [name for name in _PARTS_WITH_ROWS if getattr(tensor, name) is not None]
-
 
 def _split(value: Any, name: str, ranks: int) -> Sequence[Any]:
     if isinstance(value, list | tuple):
@@ -36,7 +30,7 @@ def _split(value: Any, name: str, ranks: int) -> Sequence[Any]:
         return list(value)
     values = []
     for rank in range(ranks):
-        parts = {part: getattr(value, part) for part in _parts_with_rows(value)}
+        parts = value._parts_with_rows
         if any(len(array) != ranks for array in parts.values()):
             raise ValueError(f"the scales of {name} span its ranks; give a list, one for each rank")
         own = {part: array[rank] for part, array in parts.items()}
@@ -55,7 +49,7 @@ def _stack(values: Sequence[Any]) -> Any:
         return list(values)
     parts: dict[str, Any] = {
         name: np.stack([getattr(value, name) for value in values])
-        for name in _parts_with_rows(first)
+        for name in first._parts_with_rows
     }
     try:
         return dataclasses.replace(first, shape=(len(values), *first.shape), **parts)

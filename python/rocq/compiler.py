@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from ._files import read_within
 from ._rocq import compiler as _compiler
 from .program import Program
 
@@ -82,7 +83,7 @@ def _run(source: Source, target: str | None, stage: str, options: Options) -> di
 
     name = b"<source>"
     if isinstance(source, os.PathLike):
-        name, source = os.fsencode(source), Path(source).read_bytes()
+        name, source = os.fsencode(source), read_within(Path(source), _compiler.MAX_SOURCE_BYTES)
     elif not isinstance(source, str | bytes):
         raise TypeError(f"the source must be text, bytes or a Path, not {type(source).__name__}")
 

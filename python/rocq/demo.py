@@ -12,6 +12,7 @@ import numpy as np
 
 import rocq
 from rocq._arrays import BFLOAT16
+from rocq._cli import Command
 
 _WEIGHTS, _ACTIVATIONS = "mxfp4", "mxfp6_e2m3"
 _TOKENS = 64
@@ -163,26 +164,26 @@ def _run(layer: _Layer, target: str) -> bool:
     return bool(error <= _TOLERANCE)
 
 
+def _demonstrate(options: argparse.Namespace) -> None:
+    layer = _built_in_layer() if options.model is None else _model_layer(options.model)
+    try:
+        is_right = _run(layer, options.target)
+    except rocq.CompileError as error:  # Its location is in a source that the user did not write.
+        raise ValueError(str(error).rpartition("error: ")[2]) from error
+    if not is_right:
+        raise RuntimeError(f"the kernel error is over {_TOLERANCE:.0e}")
+    print(f"\nVerified: the kernel error is within {_TOLERANCE:.0e}.")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("python -m rocq.demo", description=__doc__)
+    parser = Command("python -m rocq.demo", description=__doc__)
     parser.add_argument(
         "--model",
         metavar="NAME_OR_FOLDER",
         help="use a projection of this model: a Hugging Face name, a folder or a file",
     )
     parser.add_argument("--target", default="gfx950", help="a chip or a device (default: gfx950)")
-    options = parser.parse_args(argv)
-    try:
-        layer = _built_in_layer() if options.model is None else _model_layer(options.model)
-        is_right = _run(layer, options.target)
-    except (OSError, ValueError, RuntimeError) as error:
-        print(f"error: {str(error).rpartition('error: ')[2]}", file=sys.stderr)
-        return 1
-    if not is_right:
-        print(f"\nerror: the kernel error is over {_TOLERANCE:.0e}", file=sys.stderr)
-        return 1
-    print(f"\nVerified: the kernel error is within {_TOLERANCE:.0e}.")
-    return 0
+    return parser.run(_demonstrate, argv)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,12 @@ import torch.distributed as dist
 
 from ._rocq import runtime
 from .compiler import compile
-from .program import Group, Program
+from .program import TIMEOUT, Group, Program, default_target
 
 __all__ = ["Communicator"]
 
 _TYPES = {torch.float16: "f16", torch.bfloat16: "bf16", torch.float32: "f32"}
 _RANKS_PER_NODE = (1, 2, 4, 8)
-_EMULATED_CHIP = "gfx950"
 _ALIGNMENT = 16
 
 
@@ -65,7 +64,7 @@ class Communicator:
         *,
         target: str | None = None,
         device: str = "auto",
-        timeout: float = 30.0,
+        timeout: float = TIMEOUT,
         node: Hashable = None,
     ) -> None:
         self._group = group or dist.group.WORLD
@@ -74,8 +73,8 @@ class Communicator:
             raise ValueError("this process is not in the group")
         if device == "auto" and torch.version.hip and torch.cuda.is_available():
             device = f"hip:{torch.cuda.current_device()}"
-        opened = runtime.open_device(device, "")
-        self.device, self.target = opened.name, target or opened.chip or _EMULATED_CHIP
+        self.device = runtime.open_device(device, "").name
+        self.target = target or default_target(self.device)
 
         nodes = self._find_nodes(node)
         neighbours = next(ranks for ranks in nodes if self.rank in ranks)

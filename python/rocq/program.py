@@ -21,7 +21,9 @@ from .emulator import Counters, _progress
 Dim3 = tuple[int, int, int]
 ChooseWorkgroups = Callable[[str, Dim3], Sequence[Dim3] | None]
 
-_TIMEOUT = 30.0
+TIMEOUT = 30.0
+# What is compiled for where there is no GPU to ask.
+_EMULATED_CHIP = "gfx950"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +60,17 @@ class EmulationOptions(TypedDict, total=False):
     timeout: float
 
 
+def _open(name: str, chip: str) -> runtime.Device:
+    device = runtime.open_device(name, chip)
+    if isinstance(device, runtime.EmulatorDevice):
+        device.configure()
+    return device
+
+
+def default_target(device: str) -> str:
+    return runtime.open_device(device, "").chip or _EMULATED_CHIP
+
+
 def _unpack(results: tuple[Any, ...]) -> Any:
     return results[0] if len(results) == 1 else results
 
@@ -82,13 +95,11 @@ class Group:
         exchange: Callable[[bytes], Sequence[bytes]],
         *,
         device: str = "auto",
-        timeout: float = _TIMEOUT,
+        timeout: float = TIMEOUT,
     ) -> None:
         if not 0 <= rank < ranks:
             raise ValueError(f"there is no rank {rank} among {ranks}")
-        opened = runtime.open_device(device, "")
-        if isinstance(opened, runtime.EmulatorDevice):
-            opened.configure()
+        opened = _open(device, "")
         self.rank, self.ranks, self.device = rank, ranks, opened.name
         self._native = runtime.Group(opened, rank, ranks, timeout, exchange)
 
@@ -176,7 +187,7 @@ class Program:
             if out is not None or stream:
                 raise ValueError("a call of all ranks takes neither `out` nor `stream`")
             with self._lock:
-                team = self._team(self.device, _TIMEOUT)
+                team = self._team(self.device, TIMEOUT)
                 batch = team.prepare([arguments], np.empty, anew=False)
                 team.run(batch)
             return _unpack(team.give(batch))
@@ -214,7 +225,7 @@ class Program:
         seed: int | None = None,
         checks: bool = True,
         step_limit: int | None = None,
-        timeout: float = _TIMEOUT,
+        timeout: float = TIMEOUT,
     ) -> Emulation:
         """Like `emulate`, but issues several calls before any runs, so that ranks can drift apart.
 
@@ -280,22 +291,17 @@ class Program:
     def _runs_all_ranks(self) -> bool:
         return self.ranks > 1 and not self._is_member
 
-    def _open(self, name: str) -> runtime.Device:
-        device = runtime.open_device(name, self._code.chip)
-        if isinstance(device, runtime.EmulatorDevice):
-            device.configure()
-        return device
-
     def _session(self, device: str) -> Session:
         if device not in self._sessions:
-            self._sessions[device] = Session(self._open(device), self._code, self._plan)
+            self._sessions[device] = Session(_open(device, self._code.chip), self._code, self._plan)
         return self._sessions[device]
 
     def _open_team(self, first: str, timeout: float) -> Team:
         names = [first] * self.ranks
         if first != "emulator":
             names = [f"hip:{int(first.removeprefix('hip:')) + rank}" for rank in range(self.ranks)]
-        return Team([self._open(name) for name in names], self._code, self._plan, timeout)
+        devices = [_open(name, self._code.chip) for name in names]
+        return Team(devices, self._code, self._plan, timeout)
 
     def _team(self, first: str, timeout: float) -> Team:
         if (first, timeout) not in self._teams or self._teams[first, timeout].is_broken:

@@ -139,6 +139,10 @@ class QTensor:
         return tuple(name for name in PART_NAMES if getattr(self, name) is not None)
 
     @property
+    def _parts_with_rows(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.part_names if name != "factor"}
+
+    @property
     def sparse(self) -> bool:
         return self.indices is not None
 
@@ -172,8 +176,7 @@ class QTensor:
         if len(self.shape) < 3:
             raise TypeError(f"only a stack of matrices can be indexed, and this is {self.type}")
         index = operator.index(index)
-        stacked = {name: getattr(self, name) for name in PART_NAMES if name != "factor"}
-        entries = {name: part[index] for name, part in stacked.items() if part is not None}
+        entries = {name: part[index] for name, part in self._parts_with_rows.items()}
         return dataclasses.replace(self, shape=self.shape[1:], **entries)
 
     def __repr__(self) -> str:
@@ -208,7 +211,7 @@ def quantize(array: Any, format: str, rule: str = "even") -> QTensor:
     `format` is one of `FORMATS`, or is spelled out. `rule` chooses E8M0 scales: "even", "floor",
     "ceil" or "rceil". An array that is wider than f32 is rounded to f32 first.
     """
-    values = np.asarray(as_real(array), np.float32, order="C")
+    values = np.require(as_real(array), np.float32, ["C", "A", "E"])
     host = numerics.HostType(numerics.Format(format), values.shape, False)
     return _from_native(format, values.shape, False, numerics.quantize(host, values, rule))
 

@@ -53,4 +53,4 @@ def test_a_wrong_result_fails(model, capsys, monkeypatch):
 )
 def test_failures(capsys, arguments, message):
     assert demo.main(arguments) == 1
-    assert re.match(f"error: .*{message}", capsys.readouterr().err)
+    assert re.match(f"python -m rocq.demo: error: .*{message}", capsys.readouterr().err)

@@ -33,11 +33,17 @@ def programs():
     missing["launches"][0]["kernel"] = "absent"
     small = plans.diamond()
     small["buffers"][5]["bytes"] = 8
+    both = plans.plan(
+        [plans.launch("twice", 0, 1), plans.launch("twice", 1, 2)],
+        buffers=[{"kind": "result", "index": 1, "part": 0}],
+    )
+    both["results"] *= 2
     peers = [{"kind": "peer", "distance": distance} for distance in range(2)]
     described = {
         "twice": plans.twice(),
         "diamond": plans.diamond(),
         "ranks": plans.plan([plans.launch("twice", 0, 1)], buffers=peers),
+        "both": both,
         "overrun": overrun,
         "missing": missing,
         "small": small,
@@ -166,6 +172,44 @@ def test_takes_no_rows():
     assert np.load("y.npy").shape == (0, 64)
 
 
+def test_takes_and_gives_a_tensor_of_rank_0():
+    source = """func.func @f(%x: tensor<bf16>) -> tensor<bf16> {
+      %y = arith.addf %x, %x : tensor<bf16>
+      return %y : tensor<bf16>
+    }"""
+    Path("scalar.hsaco").write_bytes(rocq.compile(source, "gfx942").hsaco)
+    np.save("x.npy", 1.5)
+    assert run("scalar", "x.npy") == 0
+    assert np.load("y.npy").tolist() == 3
+
+
+def test_works_in_a_pipeline():
+    command = "rocq-run twice.hsaco --input /dev/fd/0 --output /dev/fd/1"
+    done = subprocess.run(
+        f"cat x.npy | {command} | {command} >> y.npy", shell=True, capture_output=True
+    )
+    assert done.stderr == 2 * b"device: emulator\n"
+    assert Path("y.npy").read_bytes() == OLD + saved(4 * X)
+
+
+@pytest.mark.parametrize("output", ["pipe.npy", "pipe.safetensors:y"])
+def test_writes_into_a_named_pipe(output):
+    path = Path(output.removesuffix(":y"))
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert run("twice", "x.npy", output=output) == 0
+        assert reader.read().endswith((2 * X).tobytes())
+    assert path.is_fifo()
+
+
+def test_writes_through_a_link_and_keeps_the_permissions():
+    os.symlink("y.npy", "link.npy")
+    os.chmod("y.npy", 0o640)
+    assert run("twice", "x.npy", output="link.npy") == 0
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+    assert Path("link.npy").is_symlink() and os.stat("y.npy").st_mode & 0o777 == 0o640
+
+
 def saved(array):
     file = io.BytesIO()
     np.save(file, array)
@@ -192,15 +236,21 @@ def assert_fails(capsys, message, *arguments, **options):
     [
         (b"", "x.npy: not a readable .npy file"),
         (b"1,2,3\n4,5,6\n", "x.npy: not a readable .npy file: the magic string"),
-        (saved(X)[:-4], "x.npy: not a readable .npy file"),
+        (saved(X)[:-4], "x.npy: the file is cut off: float32 of the shape (100,) takes 400"),
         (saved(X).replace(b"'shape'", b"(((((((("[:7]), "x.npy: not a readable .npy file"),
-        (claiming((2**50,)), "x.npy: not a readable .npy file"),
+        (claiming((2**50,)), f"takes {2**52} bytes, and it has 0"),
         (claiming((-1,)), "x.npy: not a readable .npy file"),
-        (saved(np.array([{}])), "x.npy: not a readable .npy file: Object arrays"),
+        (saved(np.array([{}])), "x.npy: not a readable .npy file: it holds pickled objects"),
+        (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "x.npy: not a readable .npy file"),
+        (b"\x93NUMPY\4" + saved(X)[7:], "it has version 4.0, and rocq reads 1 to 3"),
+        (b"PK\3\4", "it is a zip archive"),
+        (saved(np.zeros(2, "f4,f4")), "and not numbers"),
+        (claiming((2**40,)).replace(b"<f4", b"|V0"), "and not numbers"),
+        (saved(X[0]), "argument 0 has shape [], but the program takes [?]"),
         (saved(X + 1j), "x.npy: argument 0 must be float32, but is complex64"),
         (saved(X.reshape(4, 25)), "argument 0 has shape [4, 25], but the program takes [?]"),
     ],
-    ids=["empty", "csv", "cut", "header", "huge", "negative", "pickle", "complex", "shape"],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "",
 )
 def test_names_a_faulty_array(capsys, contents, message):
     Path("x.npy").write_bytes(contents)
@@ -216,6 +266,12 @@ def test_names_a_faulty_array(capsys, contents, message):
         ("twice x.npy", "absent/y.npy", "its folder does not exist"),
         ("twice x.npy", ".", "this is a folder"),
         ("twice x.npy", "/dev/full", "/dev/full: No space left on device"),
+        ("both x.npy --output y.npy", "/dev/full", "/dev/full: No space left on device"),
+        ("both x.npy --output /dev/full", "y.npy", "/dev/full: No space left on device"),
+        ("both x.npy --output y.npy", "./y.npy", "two results would go to the same place"),
+        ("twice w.safetensors:x", "w.safetensors:y", "is an input, and would lose 'w'"),
+        ("twice x.npy", "y.safetensors:__metadata__", "y.safetensors: safetensors keeps the name"),
+        ("twice /dev/zero", "y.npy", "/dev/zero: not a readable .npy file"),
         ("twice x.npy --device cuda", "y.npy", "unknown device 'cuda'"),
         ("twice x.npy --step-limit 0", "y.npy", "the step limit is 0"),
         ("ranks x.npy", "y.npy", "needs a leading axis of 2 ranks"),
@@ -230,8 +286,20 @@ def test_names_a_faulty_array(capsys, contents, message):
     ],
 )
 def test_a_failure_names_its_cause_and_keeps_the_earlier_file(capsys, arguments, output, message):
-    rocq.save("w.safetensors", {"w": rocq.quantize(PLAIN, "fp8")})
+    rocq.save("w.safetensors", {"w": rocq.quantize(PLAIN, "fp8"), "x": X})
     assert_fails(capsys, message, *arguments.split(), output=output)
+
+
+def test_refuses_a_large_file_without_reading_it(capsys):
+    os.truncate("twice.hsaco", 2**40)
+    assert_fails(capsys, "twice.hsaco: the file is larger than the limit of 1024", "twice", "x.npy")
+
+
+def test_messages_that_cannot_be_written_are_a_failure():
+    command = "rocq-run twice.hsaco --input x.npy --output y.npy > /dev/full"
+    done = subprocess.run(command, shell=True, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"rocq-run: error: No space left on device\n")
+    assert Path("y.npy").read_bytes() == OLD
 
 
 def test_a_disk_that_fills_keeps_the_earlier_file():

@@ -50,6 +50,8 @@ def _locate(source: str | os.PathLike[str], file: str | None, revision: str | No
     path = path / file if file else path
     if not path.exists():
         raise FileNotFoundError(f"there is no file or folder {path}")
+    if not (path.is_file() or path.is_dir()):
+        raise CheckpointError(f"{path} is a pipe or a device, but a checkpoint must be a file")
     return path
 
 

@@ -17,6 +17,11 @@ class CheckpointError(ValueError):
     """A checkpoint is damaged, or uses a scheme that rocq cannot read."""
 
 
+def is_real_matrix(tensor: Tensor) -> bool:
+    """Or a stack of them."""
+    return len(tensor.shape) > 1 and (isinstance(tensor, QTensor) or tensor.dtype.kind != "c")
+
+
 class Checkpoint(Mapping[str, Tensor]):
     """The tensors of a checkpoint by name, each read when it is asked for.
 
@@ -50,7 +55,7 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def compliance(self) -> dict[str, float]:
         """For each matrix, the share of its groups of four that have at most two non-zeros."""
-        return {name: compliance(tensor) for name, tensor in self.items() if len(tensor.shape) > 1}
+        return {name: compliance(tensor) for name, tensor in self.items() if is_real_matrix(tensor)}
 
     def argument(self, name: str) -> str:
         """The MLIR type of a weight argument, and the attributes that say how sparse it is."""

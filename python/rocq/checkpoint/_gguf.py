@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,10 @@ _LAYOUTS = {
     142: _Q2_0_LAYOUTS[1],
 }
 _PLAIN = {0: "f4", 1: "f2", 24: "i1", 25: "i2", 26: "i4", 27: "i8", 28: "f8", 30: BFLOAT16}
+# Limits on a header, which the package turns into objects of many times its size.
+_MAX_HEADER_BYTES = 64 << 20
+_MAX_ENTRIES = 100_000
+_MAX_AXES = 64
 
 
 class _Entry(NamedTuple):
@@ -79,15 +84,52 @@ class _Entry(NamedTuple):
 class _Header(gguf.GGUFReader):
     """Stops at the table of tensors, since the package rejects the types that it does not know."""
 
+    _entries_left = _MAX_ENTRIES
+
     def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
         # Unlike the base class, this fails past the end of the file.
         dtype = np.dtype(dtype).newbyteorder(override_order or self.byte_order)
+        if int(offset) + int(count) * dtype.itemsize > _MAX_HEADER_BYTES:
+            raise ValueError(f"it is longer than the limit of {_MAX_HEADER_BYTES >> 20} MiB")
         return np.frombuffer(self.data, dtype, int(count), int(offset))
+
+    def _get_field_parts(self, offset: int, type: int) -> Any:
+        """Steps over arrays, such as the vocabulary."""
+        if type != gguf.GGUFValueType.ARRAY:
+            return super()._get_field_parts(offset, type)
+        [item], [count] = self._get(offset, np.uint32), self._get(offset + 4, np.uint64).tolist()
+        end = offset + 12
+        if item in self.gguf_scalar_to_np:
+            end += self._get(end, self.gguf_scalar_to_np[item], count).nbytes
+        elif item == gguf.GGUFValueType.STRING:
+            length = struct.Struct("<Q" if self.endianess == gguf.GGUFEndian.LITTLE else ">Q")
+            header = self.data[:_MAX_HEADER_BYTES].data
+            self._get(end, np.uint64, count)
+            for _ in range(count):
+                end += length.size + length.unpack_from(header, end)[0]
+        else:
+            for _ in range(self._counted(count)):
+                end += self._get_field_parts(end, item)[0]
+        return end - offset, [], [], [gguf.GGUFValueType.ARRAY]
+
+    def _counted(self, count: int) -> int:
+        self._entries_left -= int(count)
+        if self._entries_left < 0:
+            raise ValueError(f"it has more than the limit of {_MAX_ENTRIES} entries")
+        return count
+
+    def _build_fields(self, offset: int, count: int) -> Any:
+        return super()._build_fields(offset, self._counted(count))
+
+    def _build_tensor_info(self, offset: int, count: int) -> Any:
+        return super()._build_tensor_info(offset, self._counted(count))
 
     def _build_tensors(self, start: int, fields: list[Any]) -> None:
         self.entries = []
         for field in fields:
-            *_, extents, type, offset = (part.tolist() for part in field.parts)
+            if len(field.parts[-3]) > _MAX_AXES:
+                raise ValueError(f"'{field.name}' has more than {_MAX_AXES} axes")
+            extents, type, offset = (part.tolist() for part in field.parts[-3:])
             shape = tuple(reversed(extents))
             self.entries.append(_Entry(int(start) + offset[0], field.name, type[0], shape))
 
@@ -142,7 +184,7 @@ def _read(entry: _Entry, content: np.ndarray, layouts: list[_Layout]) -> Tensor:
 def _read_file(path: Path) -> Readers:
     try:
         header = _Header(path)
-    except (IndexError, KeyError, OverflowError, RecursionError, ValueError) as error:
+    except (IndexError, KeyError, OverflowError, RecursionError, ValueError, struct.error) as error:
         raise CheckpointError(
             f"the GGUF header of {path} is cut off or damaged: {error}"
         ) from error
@@ -183,5 +225,8 @@ def read_gguf(path: Path) -> Readers:
     for split in splits_of(path):
         if not split.exists():
             raise CheckpointError(f"{split}, a part of {path.name}, is missing")
-        readers |= _read_file(split)
+        own = _read_file(split)
+        if shared := own.keys() & readers.keys():
+            raise CheckpointError(f"two parts of {path.name} have a tensor named '{min(shared)}'")
+        readers |= own
     return readers

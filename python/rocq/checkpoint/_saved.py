@@ -22,8 +22,16 @@ _FIELDS = (*PART_NAMES, "column_order")
 
 def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
     """Writes QTensors and arrays to one safetensors file, whole or not at all."""
-    if not isinstance(tensors, Mapping):
+    if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError("save takes a path, then a mapping from names to tensors")
+    with replacing(Path(path)) as draft:
+        try:
+            write_tensors(draft, tensors)
+        except ValueError as error:
+            raise CheckpointError(f"cannot write {path}: {error}") from error
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
     described = {}
     for name, tensor in tensors.items():
@@ -36,14 +44,15 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
         for key, part in parts.items():
             if key in arrays:
                 raise ValueError(f"'{key}' names both a tensor and a part of a QTensor")
+            if key == "__metadata__":
+                raise ValueError(f"safetensors keeps the name '{key}' for itself")
             arrays[key] = np.asarray(part, order="C")
 
     metadata = {METADATA_KEY: json.dumps({"version": _VERSION, "tensors": described})}
-    with replacing(Path(path)) as draft:
-        try:
-            safetensors.numpy.save_file(arrays, draft, metadata)
-        except safetensors.SafetensorError as error:
-            raise CheckpointError(f"cannot write {path}: {error}") from error
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata)
+    except safetensors.SafetensorError as error:
+        raise ValueError(str(error)) from error
 
 
 def _assemble(format: str, shape: tuple[int, ...], parts: dict[str, Any]) -> QTensor:
