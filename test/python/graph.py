@@ -4,32 +4,46 @@
     x = g.input(np.ones((3, 64)), "bf16", dynamic=[0])
     g.check("gfx950", g.quantize(g.apply("mulf", x, x), "mxfp4"))
 
-Each plain value has a lower and an upper bound. They are equal, and the check is to the bit, unless
-a sum or an approximated function lies before it. Where such a value is quantized or multiplied, the
-program returns it too, and what follows is checked against the value that came back.
+Each plain value has a lower and an upper bound. They are equal, and the check is to the bit, the
+sign of zero too, unless a sum or an approximated function lies before it. Where such a value is
+quantized or multiplied, the program returns it too, and what follows is checked against the value
+that came back.
 """
 
 import dataclasses
 import itertools
 from collections.abc import Callable
 
+import mlir_runner
 import numpy as np
 import reference
 from sources import DTYPES, function, quantized, tensor
 
 import rocq
 
+
+def _maximum(a, b):
+    """Unlike NumPy's, it holds +0 above -0."""
+    return np.where((a == 0) & (b == 0), a + b, np.maximum(a, b))
+
+
+def _largest(array, axis, initial):
+    top = np.max(array, axis, initial=initial)
+    has_plus_zero = ((array == 0) & ~np.signbit(array)).any(axis)
+    return np.where((top == 0) & has_plus_zero, 0.0, top)
+
+
 EXACT = {
     "addf": np.add,
     "subf": np.subtract,
     "mulf": np.multiply,
     "divf": np.divide,
-    "maximumf": np.maximum,
-    "minimumf": np.minimum,
+    "maximumf": _maximum,
+    "minimumf": lambda a, b: -_maximum(-a, -b),
     "negf": np.negative,
 }
 APPROXIMATE = {"exp": np.exp, "rsqrt": lambda x: x**-0.5}
-REDUCTIONS = {"addf": (np.sum, 0.0), "maximumf": (np.max, -1000.0)}
+REDUCTIONS = {"addf": (np.sum, 0.0), "maximumf": (_largest, -1000.0)}
 
 
 class Dynamic(int):
@@ -37,6 +51,13 @@ class Dynamic(int):
 
     def __str__(self):
         return "?"
+
+
+class Revealed(Dynamic):
+    """A dynamic size, in the static form of a program."""
+
+    def __str__(self):
+        return repr(self)
 
 
 @dataclasses.dataclass(eq=False)
@@ -79,24 +100,36 @@ def _is_unknown(bounds):
 
 def _around(lower, upper, error, unknown):
     error = np.where(np.isfinite(error), error, 0)
-    return np.stack(
-        [np.where(unknown, -np.inf, lower - error), np.where(unknown, np.inf, upper + error)]
-    )
+    # Adding 0 would lose the sign of a zero, where subtracting it does not.
+    lower, upper = lower - error, -(-upper - error)
+    return np.stack([np.where(unknown, -np.inf, lower), np.where(unknown, np.inf, upper)])
 
 
-def _apply(operation, operands, tolerance):
+def _apply(operation, operands, tolerance, are_exact):
     corners = np.stack([operation(*corner) for corner in itertools.product(*operands)])
     unknown = np.isnan(corners).any(0) & ~np.isnan(corners).all(0)
     unknown |= np.any([_is_unknown(operand) for operand in operands], axis=0)
-    if operation is np.divide:
+    if operation is np.divide and not are_exact:
         lower, upper = operands[1]
         unknown |= (lower <= 0) & (upper >= 0) & ((lower != upper) | (operands[0][0] != 0))
     error = tolerance * (np.abs(corners).max(0) + 2.0**-100)
     return _around(corners.min(0), corners.max(0), error, unknown)
 
 
+def _multiply(a, b, counts=None):
+    if counts is None:
+        # BLAS may skip zeros, and so lose a NaN.
+        return np.einsum("...mk,...kn->...mn", a, b)
+    product, ends = np.zeros((len(a), b.shape[-1])), np.cumsum(counts.clip(0), dtype=np.int64)
+    for expert, (first, end) in zip(b, itertools.pairwise([0, *ends]), strict=True):
+        product[first:end] = _multiply(a[first:end], expert)
+    return product
+
+
 class Graph:
-    def __init__(self):
+    def __init__(self, dynamic=Dynamic, sums_in_f64=False):
+        """linalg rounds a sum at every step, so a reference needs `sums_in_f64`."""
+        self.dynamic, self.sums_in_f64 = dynamic, sums_in_f64
         self.nodes, self.body, self.arguments, self.observed = [], [], {}, []
         self._numbers = itertools.count()
 
@@ -105,14 +138,17 @@ class Graph:
         self.body.append(f"%{name} = {text}")
         return name
 
+    def _are_exact(self, nodes):
+        return all(node.exact or node in self.observed for node in nodes)
+
     def _add(self, text, shape, kind, compute, *operands, exact=True, **properties):
-        exact = exact and all(node.exact or node in self.observed for node in operands)
+        exact = exact and self._are_exact(operands)
         node = Node(self._emit(text), shape, kind, compute, operands, exact=exact, **properties)
         self.nodes.append(node)
         return node
 
     def _argument(self, argument, kind, value, dynamic, weight, **properties):
-        shape = tuple(Dynamic(n) if axis in dynamic else n for axis, n in enumerate(argument.shape))
+        shape = tuple(self.dynamic(n) if i in dynamic else n for i, n in enumerate(argument.shape))
         node = Node(f"v{next(self._numbers)}", shape, kind, lambda: value, **properties)
         self.nodes.append(node)
         self.arguments[node] = (argument, " {rocq.weight}" * weight)
@@ -131,10 +167,10 @@ class Graph:
         raise AssertionError("no plain tensor has this size")
 
     def _sizes(self, shape):
-        return ", ".join(self._size(n) if isinstance(n, Dynamic) else str(n) for n in shape)
+        return ", ".join(self._size(n) if str(n) == "?" else str(n) for n in shape)
 
     def _empty(self, shape, element):
-        sizes = self._sizes(n for n in shape if isinstance(n, Dynamic))
+        sizes = self._sizes(n for n in shape if str(n) == "?")
         name = self._emit(f"tensor.empty({sizes}) : {tensor(shape, element)}")
         return f"outs(%{name} : {tensor(shape, element)})"
 
@@ -150,6 +186,15 @@ class Graph:
         q = rocq.QTensor.from_parts(format, shape, parts, sparse)
         return self._argument(q, format, parts, dynamic, weight, is_quantized=True, sparse=sparse)
 
+    def integers(self, array, element):
+        array = np.asarray(array, DTYPES[element])
+        return self._argument(array, element, array, (), weight=False)
+
+    def constant(self, array, element):
+        array = np.asarray(array).astype(DTYPES[element])
+        text = f'arith.constant dense<"0x{array.tobytes().hex()}"> : {tensor(array.shape, element)}'
+        return self._add(text, array.shape, element, lambda: _exactly(array))
+
     def fill(self, number, shape, element):
         scalar = self._emit(f"arith.constant {number:e} : {element}")
         value = _rounded(np.full((2, *shape), float(f"{number:e}")), element)
@@ -164,11 +209,12 @@ class Graph:
         ]
         exact, names = op in EXACT, ", ".join(f"%{node.name}" for node in operands)
         tolerance = 0 if exact else 2.0**-20 if x.kind == "f32" else 2.0**-7
+        operation, are_exact = (EXACT | APPROXIMATE)[op], self._are_exact(operands)
         return self._add(
             f"{'arith' if exact else 'math'}.{op} {names} : {x.type}",
             x.shape,
             x.kind,
-            lambda *bounds: _rounded(_apply((EXACT | APPROXIMATE)[op], bounds, tolerance), x.kind),
+            lambda *bounds: _rounded(_apply(operation, bounds, tolerance, are_exact), x.kind),
             *operands,
             exact=exact,
         )
@@ -220,7 +266,11 @@ class Graph:
     def reduce(self, op, x, axis=-1):
         axis %= len(x.shape)
         (reduce, initial), shape = REDUCTIONS[op], x.shape[:axis] + x.shape[axis + 1 :]
-        start = self.fill(initial, shape, x.kind)
+        element = "f64" if op == "addf" and self.sums_in_f64 else x.kind
+        start = self.fill(initial, shape, element)
+        terms, type = x.name, tensor(x.shape, element)
+        if element != x.kind:
+            terms = self._emit(f"arith.extf %{x.name} : {x.type} to {type}")
 
         def compute(bounds):
             lower, upper = reduce(bounds, axis + 1, initial=initial)
@@ -230,9 +280,11 @@ class Graph:
             return _rounded(_around(lower, upper, error, unknown), x.kind)
 
         text = (
-            f"linalg.reduce {{ arith.{op} }} ins(%{x.name} : {x.type})"
+            f"linalg.reduce {{ arith.{op} }} ins(%{terms} : {type})"
             f" outs(%{start.name} : {start.type}) dimensions = [{axis}]"
         )
+        if element != x.kind:
+            text = f"arith.truncf %{self._emit(text)} : {start.type} to {tensor(shape, x.kind)}"
         return self._add(text, shape, x.kind, compute, x, exact=op != "addf")
 
     def quantize(self, x, format, rule="even"):
@@ -256,39 +308,40 @@ class Graph:
         text = f"rocq.dequantize %{q.name} : {q.type} -> {tensor(q.shape, element)}"
         return self._add(text, q.shape, element, compute, q)
 
-    def sparsify(self, q):
+    def sparsify(self, q, mask=None):
+        """`mask` is a node of `integers`."""
+        by = f"mask(%{mask.name} : {mask.type})" if mask else ""
         return self._add(
-            f"rocq.sparsify %{q.name} : {q.type} -> {quantized(q.shape, q.kind, sparse=True)}",
+            f"rocq.sparsify %{q.name} {by} : {q.type} -> {quantized(q.shape, q.kind, sparse=True)}",
             q.shape,
             q.kind,
-            lambda parts: reference.sparsify(parts, q.shape, q.kind),
-            q,
+            lambda parts, *marks: reference.sparsify(parts, q.shape, q.kind, *marks),
+            *filter(None, [q, mask]),
             is_quantized=True,
             sparse=True,
         )
 
-    def matmul(self, x, w, element, exact=False, attributes=""):
-        """`exact` promises that no partial sum needs rounding."""
+    def matmul(self, x, w, element, exact=False, attributes="", counts=None):
+        """`exact` promises that no partial sum needs rounding. `counts` makes it grouped."""
         self._observe(x)
         self._observe(w)
         format = reference.parse(w.kind)
         rounds_weights = x.kind == format.scale == "f16" and format.element not in reference.FLOATS
 
-        def compute(lhs, rhs):
+        def compute(lhs, rhs, *rows):
             a, b = x.decode(lhs), w.decode(rhs).swapaxes(-1, -2)
             b = _rounded(b, "f16") if rounds_weights else b
-            # BLAS may skip zeros, and so lose a NaN.
-            product = np.einsum("...mk,...kn->...mn", a, b)
-            magnitude = np.einsum("...mk,...kn->...mn", np.abs(a), np.abs(b))
+            product, magnitude = _multiply(a, b, *rows), _multiply(np.abs(a), np.abs(b), *rows)
             error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
             # What a 2:4 weight does not keep meets no NaN.
             unknown = (magnitude > 2.0**120) | (np.isnan(magnitude) & w.sparse)
             return _rounded(_around(product, product, error, unknown), element)
 
-        shape = (*x.shape[:-1], w.shape[-2])
-        types = f"{x.type}, {w.type} -> {tensor(shape, element)}"
-        text = f"rocq.matmul %{x.name}, %{w.name} {attributes} : {types}"
-        return self._add(text, shape, element, compute, x, w, exact=exact)
+        shape, operands = (*x.shape[:-1], w.shape[-2]), [*filter(None, [x, w, counts])]
+        names = ", ".join(f"%{node.name}" for node in operands)
+        types = f"{', '.join(node.type for node in operands)} -> {tensor(shape, element)}"
+        text = f"rocq.{'grouped_' * bool(counts)}matmul {names} {attributes} : {types}"
+        return self._add(text, shape, element, compute, *operands, exact=exact)
 
     def rms_norm(self, x, gain):
         last = len(x.shape) - 1
@@ -312,29 +365,53 @@ class Graph:
 
     def check(self, chip, *outputs, seed=None):
         """Returns the `Emulation`."""
-        program = rocq.compile(self.source(*outputs), chip)
+        return self.check_program(rocq.compile(self.source(*outputs), chip), *outputs, seed=seed)
+
+    def check_program(self, program, *outputs, seed=None):
         emulation = program.emulate(*(array for array, _ in self.arguments.values()), seed=seed)
-        results = dict(zip(self._results(outputs), emulation.outputs, strict=True))
-        values = {}
-        with np.errstate(all="ignore"):
-            for node in self.nodes:
-                values[node] = node.compute(*(values[operand] for operand in node.operands))
-                if node in results:
-                    values[node] = _compare(node, results[node], values[node])
+        self._compare_all(outputs, [getattr(y, "parts", y) for y in emulation.outputs])
         return emulation
+
+    def check_reference_lowering(self, *outputs):
+        """Holds --convert-rocq-to-linalg to the same bounds."""
+        parts = [part for x, _ in self.arguments.values() for part in getattr(x, "parts", [x])]
+        written = iter(mlir_runner.run(self.source(*outputs), *parts))
+
+        def take(node):
+            if not node.is_quantized:
+                return next(written)
+            format = reference.parse(node.kind)
+            count = 1 + bool(format.scale) + format.zero_points + format.factor + node.sparse
+            return tuple(itertools.islice(written, count))
+
+        self._compare_all(outputs, [take(node) for node in self._results(outputs)])
+
+    @np.errstate(all="ignore")
+    def _compare_all(self, outputs, returned):
+        results, values = dict(zip(self._results(outputs), returned, strict=True)), {}
+        for node in self.nodes:
+            values[node] = node.compute(*(values[operand] for operand in node.operands))
+            if node in results:
+                values[node] = _compare(node, results[node], values[node])
 
 
 def _compare(node, actual, expected):
     """Returns the value that came back."""
     if node.is_quantized:
-        # An unscaled format keeps the payloads of NaNs, and the sign of a zero may be open.
-        parts = actual.parts
-        np.testing.assert_array_equal(node.decode(parts), node.decode(expected), f"%{node.name}")
-        return parts
-    actual = actual.astype(np.float64)
+        # An unscaled format keeps the payloads of NaNs, so values are compared, and not bytes.
+        _compare_values(node, node.decode(actual), _exactly(node.decode(expected)))
+        return actual
+    _compare_values(node, actual.astype(np.float64), expected)
+    return _exactly(actual)
+
+
+def _compare_values(node, actual, expected):
     assert actual.shape == node.shape
     lower, upper = expected
-    fits = (lower <= actual) & (actual <= upper) | np.isnan(actual) & np.isnan(lower)
+    fits = (lower <= actual) & (actual <= upper)
+    if node.exact:
+        fits &= np.signbit(actual) == np.signbit(lower)
+    fits |= np.isnan(actual) & np.isnan(lower)
     wrong = np.argwhere(np.atleast_1d(~fits & ~_is_unknown(expected)))
     if len(wrong):
         at = tuple(wrong[0].tolist())[: actual.ndim]
@@ -342,4 +419,3 @@ def _compare(node, actual, expected):
             f"{len(wrong)} of {actual.size} elements of %{node.name} are wrong; "
             f"{at} is {actual[at]}, and not from {lower[at]} to {upper[at]}"
         )
-    return _exactly(actual)

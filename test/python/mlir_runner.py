@@ -82,7 +82,7 @@ def run(source, *parts, passes=()):
     arguments = ", ".join(f"%argument{n}" for n in range(len(parts)))
     main = f"""
       func.func private @write(i32, index, index) -> index
-      func.func @main() {{
+      func.func @harness() {{
         %stdout = arith.constant 1 : i32
         {"".join(_argument(n, *pair) for n, pair in enumerate(zip(parts, inputs, strict=True)))}
         %results:{len(outputs)} = call {name}({arguments})
@@ -92,8 +92,9 @@ def run(source, *parts, passes=()):
       }}
     }}"""
     llvm = _pipe(["mlir-opt", *TO_LLVM], lowered.rstrip().removesuffix("}") + main).decode()
-    helpers = Path(os.environ["LLVM_BIN"]).parent / "lib" / "libmlir_float16_utils.so"
-    command = ["mlir-runner", "--entry-point-result=void", f"--shared-libs={helpers}"]
+    folder = Path(os.environ["LLVM_BIN"]).parent / "lib"
+    helpers = f"{folder}/libmlir_float16_utils.so,{folder}/libmlir_c_runner_utils.so"
+    command = ["mlir-runner", "-e=harness", "--entry-point-result=void", f"--shared-libs={helpers}"]
     written = io.BytesIO(_pipe(command, llvm))
 
     def read(shape, dtype):
