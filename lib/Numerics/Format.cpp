@@ -25,7 +25,7 @@ const ElementInfo &rocq::getInfo(Element element) {
       {"int8", 8, 0, 0, 0, 127},     {"int6", 6, 0, 0, 0, 31},
       {"int4", 4, 0, 0, 0, 7},       {"int3", 3, 0, 0, 0, 3},
       {"uint4", 4, 0, 0, 0, 15},     {"mxint8", 8, 0, 6, 0, 127.0 / 64},
-      {"ternary", 2, 0, 0, 0, 2},
+      {"ternary", 2, 0, 0, 0, 1},
   };
   return table[static_cast<int>(element)];
 }
@@ -39,6 +39,11 @@ llvm::StringRef rocq::getName(ScaleType type) {
 int rocq::getBytes(ScaleType type) {
   static const int bytes[] = {0, 1, 1, 2, 2, 4};
   return bytes[static_cast<int>(type)];
+}
+
+uint32_t rocq::getNanBits(ScaleType type) {
+  static const uint32_t bits[] = {0, 0xFF, 0x7F, 0x7E00, 0x7FC0, 0x7FC00000};
+  return bits[static_cast<int>(type)];
 }
 
 llvm::ArrayRef<Preset> rocq::getPresets() {

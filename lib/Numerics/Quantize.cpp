@@ -92,11 +92,6 @@ struct BlockScale {
 
 } // namespace
 
-static uint32_t getNaNBits(ScaleType type) {
-  static const uint32_t bits[] = {0, 0xFF, 0x7F, 0x7E00, 0x7FC0, 0x7FC00000};
-  return bits[static_cast<int>(type)];
-}
-
 static BlockScale choosePowerOfTwo(Range range, uint32_t carry, int emax) {
   uint32_t amax = range.getLargestBits();
   int exponent = amax < 1U << 23 ? 0 : static_cast<int>((amax + carry) >> 23);
@@ -185,16 +180,14 @@ private:
 
   BlockScale chooseScale(Range range) const {
     if (!range.isFinite())
-      return {getNaNBits(format.scale)};
+      return {getNanBits(format.scale)};
     if (format.scale == ScaleType::E8M0)
       return choosePowerOfTwo(range, carry, emax);
     if (format.hasFactor)
       return chooseUnderFactor(range, result.factor);
     if (format.hasZeroPoints)
       return chooseWithZeroPoint(range, format.scale);
-    float largest = format.element == Element::Ternary
-                        ? 1
-                        : static_cast<float>(getInfo(format.element).largest);
+    auto largest = static_cast<float>(getInfo(format.element).largest);
     return roundUp(std::min(range.getLargest(), largestMagnitude) / largest,
                    format.scale);
   }

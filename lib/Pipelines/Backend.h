@@ -45,6 +45,9 @@ private:
   std::string errors;
 };
 
+/// Makes a loadable code object of a relocatable one.
+llvm::Expected<std::string> linkObject(llvm::StringRef object);
+
 /// Links in what `module` calls of the ROCm device libs, if anything. They are
 /// searched for where `folder` is empty.
 llvm::Error linkDeviceLibs(llvm::Module &module, const Chip &chip,

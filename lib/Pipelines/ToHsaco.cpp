@@ -111,35 +111,20 @@ struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
   }
 
   LogicalResult compile(const CompileOptions &options) {
-    if (!getOperation().getOps<gpu::GPUModuleOp>().empty()) {
-      if (failed(runStage([&](OpPassManager &pm) {
-            pm.addPass(createSetTargetPass({options.target}));
-          })))
-        return failure();
-      return compileKernels(options);
-    }
-    if (failed(runStage(buildSourceToRocq, options)))
+    auto setTarget = [](OpPassManager &pm, const CompileOptions &options) {
+      pm.addPass(createSetTargetPass({options.target}));
+    };
+    bool hasKernels = !getOperation().getOps<gpu::GPUModuleOp>().empty();
+    if (failed(hasKernels ? runStage(setTarget, options)
+                          : runStage(buildSourceToRocq, options)))
       return failure();
-    return compileDecided(options);
-  }
-
-  /// From a function whose fusions and tilings have been chosen.
-  LogicalResult compileDecided(const CompileOptions &options) {
-    if (options.emit == Stage::Rocq)
-      return success();
-    if (failed(runStage(buildRocqToTile, options)))
+    if (options.emit > Stage::Rocq && !hasKernels &&
+        failed(runStage(buildRocqToTile, options)))
       return failure();
-    return compileKernels(options);
-  }
-
-  LogicalResult compileKernels(const CompileOptions &options) {
-    if (options.emit <= Stage::Tile)
-      return success();
-    if (failed(runStage(buildTileToGpu)))
+    if (options.emit > Stage::Tile && failed(runStage(buildTileToGpu)))
       return failure();
-    if (options.emit == Stage::Gpu)
-      return success();
-    return runStage(buildGpuToHsaco, options);
+    return options.emit > Stage::Gpu ? runStage(buildGpuToHsaco, options)
+                                     : success();
   }
 
   /// Verifies after each stage, even where the caller skips that for passes.

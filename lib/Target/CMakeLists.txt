@@ -1,8 +1,11 @@
 rocq_add_library(RocqTarget
   Collective.cpp
+  CollectiveModel.cpp
   CostModel.cpp
   Layout.cpp
+  LoopShape.cpp
   MatrixInstruction.cpp
+  Occupancy.cpp
   Route.cpp
   Target.cpp
   Tiling.cpp

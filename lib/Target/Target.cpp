@@ -9,7 +9,6 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MathExtras.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -26,7 +25,9 @@ static constexpr Chip gfx942{
     .ldsGranule = 512,
     .ldsBanks = 32,
     .wideReadPhase = {1, 2, 20},
-    .bufferFlags = 0x00027000};
+    .bufferFlags = 0x00027000,
+    .nontemporalPolicy = 2,
+    .links = {64, /*areShared=*/false}};
 
 static constexpr Chip gfx950{
     .name = "gfx950",
@@ -42,20 +43,26 @@ static constexpr Chip gfx950{
     .ldsGranule = 1280,
     .ldsBanks = 64,
     .wideReadPhase = {1, 2, 12, 20},
-    .bufferFlags = 0x00027000};
+    .bufferFlags = 0x00027000,
+    .nontemporalPolicy = 2,
+    .links = {76.8, /*areShared=*/false}};
 
-static constexpr Chip gfx1201{.name = "gfx1201",
-                              .features = {Feature::Wmma, Feature::OcpFp8},
-                              .waveSize = 32,
-                              .maxWavesPerSimd = 16,
-                              .registersPerSimd = 1536,
-                              .registerGranule = 24,
-                              .ldsBytesPerWorkgroup = 64 << 10,
-                              .ldsBytesPerUnit = 128 << 10,
-                              .ldsGranule = 512,
-                              .ldsBanks = 32,
-                              .wideReadPhase = {1, 2, 4},
-                              .bufferFlags = 0x31027000};
+static constexpr Chip gfx1201{
+    .name = "gfx1201",
+    .features = {Feature::Wmma, Feature::OcpFp8, Feature::SplitWaits},
+    .waveSize = 32,
+    .maxWavesPerSimd = 16,
+    .registersPerSimd = 1536,
+    .registerGranule = 24,
+    .ldsBytesPerWorkgroup = 64 << 10,
+    .ldsBytesPerUnit = 128 << 10,
+    .ldsGranule = 512,
+    .ldsBanks = 32,
+    .wideReadPhase = {1, 2, 4},
+    .bufferFlags = 0x31027000,
+    .nontemporalPolicy = 1,
+    // 16 lanes of PCIe 5.
+    .links = {64, /*areShared=*/true}};
 
 // From a summary of arXiv 2602.10262, which names no interval for the stagger.
 static constexpr int64_t mi300aFp8Tiles[] = {64, 128};
@@ -100,32 +107,4 @@ Expected<const Target *> rocq::findTarget(StringRef name) {
   return createStringError("unknown target '" + name + "'; the chips are " +
                            join(chips, ", ") + ", and the devices are " +
                            join(devices, ", "));
-}
-
-Occupancy rocq::computeOccupancy(const Chip &chip, const Footprint &footprint) {
-  int waves = std::max(footprint.waves, 1);
-  auto workgroupsAt = [&](int wavesPerSimd) {
-    return wavesPerSimd * Chip::simdsPerUnit / waves;
-  };
-  Occupancy occupancy{workgroupsAt(chip.maxWavesPerSimd), 0, "wave slots"};
-  auto limitTo = [&](int workgroups, StringRef limit) {
-    if (workgroups < occupancy.workgroupsPerUnit)
-      occupancy = {workgroups, 0, limit};
-  };
-
-  int registers =
-      alignTo(std::max(footprint.registers, 1), chip.registerGranule);
-  limitTo(footprint.registers > chip.getMaxRegistersPerWave()
-              ? 0
-              : workgroupsAt(chip.registersPerSimd / registers),
-          "registers");
-  if (footprint.ldsBytes > 0)
-    limitTo(footprint.ldsBytes > chip.ldsBytesPerWorkgroup
-                ? 0
-                : chip.ldsBytesPerUnit /
-                      alignTo(footprint.ldsBytes, chip.ldsGranule),
-            "LDS");
-  occupancy.wavesPerSimd =
-      divideCeil(occupancy.workgroupsPerUnit * waves, Chip::simdsPerUnit);
-  return occupancy;
 }

@@ -146,7 +146,7 @@ class Generator:
         rank, columns = len(x.shape), x.shape[-1]
         if rank > 1 and self.chance(0.3):
             return self.graph.transpose(x, self.choices.sample(range(rank), rank))
-        if isinstance(columns, Dynamic) or columns == 0:
+        if isinstance(columns, Dynamic) or 0 in x.shape:
             return None
         if rank > 1 and not isinstance(x.shape[-2], Dynamic) and self.chance(0.3):
             return self.graph.join_columns(x)

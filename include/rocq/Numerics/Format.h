@@ -52,6 +52,7 @@ struct ElementInfo {
   int exponentBits;
   int mantissaBits;
   int bias;
+  /// The largest magnitude that quantizing writes.
   double largest;
 
   bool isFloat() const { return exponentBits != 0; }
@@ -60,6 +61,8 @@ struct ElementInfo {
 const ElementInfo &getInfo(Element element);
 llvm::StringRef getName(ScaleType type);
 int getBytes(ScaleType type);
+/// The scale of a block that holds a NaN or an infinity.
+uint32_t getNanBits(ScaleType type);
 
 /// These fail with the list of the names that exist.
 llvm::Expected<Element> parseElement(llvm::StringRef name);

@@ -39,6 +39,8 @@ enum class Feature : uint8_t {
   Maximum3,
   /// Loads of 16 bytes a lane straight into LDS.
   WideLdsLoads,
+  /// Loads, stores and LDS each have a wait instruction, and not s_waitcnt.
+  SplitWaits,
 };
 
 class FeatureSet {
@@ -51,6 +53,14 @@ public:
 
 private:
   uint32_t bits = 0;
+};
+
+/// How a device reaches its peers.
+struct Links {
+  /// One way.
+  double gigabytesPerSecond;
+  /// Whether all peers share that rate, as on PCIe, or each has a link.
+  bool areShared;
 };
 
 /// A compute unit here is what one workgroup runs on: four SIMDs and their
@@ -77,6 +87,9 @@ struct Chip {
   std::array<int, 4> wideReadPhase;
   /// The last word of a raw buffer descriptor that checks its range.
   uint32_t bufferFlags;
+  /// The cache policy of a buffer access whose data will not be used again.
+  uint32_t nontemporalPolicy;
+  Links links;
 
   bool has(Feature feature) const { return features.contains({feature}); }
   int getMaxRegistersPerWave() const {

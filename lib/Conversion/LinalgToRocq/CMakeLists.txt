@@ -1,5 +1,6 @@
 rocq_add_library(RocqFromLinalg MLIR
   LinalgToRocq.cpp
+  Offsets.cpp
   Operand.cpp
   Term.cpp
   View.cpp

@@ -31,6 +31,13 @@ bool isQuantized(const Term &term);
 llvm::Expected<Operand> buildOperand(mlir::ImplicitLocOpBuilder &b,
                                      const Side &side, const Term &term);
 
+/// Takes from `product` what the weight's offsets put in: for each block, their
+/// share of the scale times the sum of the activations.
+llvm::Expected<mlir::Value> subtractOffsets(mlir::ImplicitLocOpBuilder &b,
+                                            mlir::Value product,
+                                            mlir::Value lhs,
+                                            const Operand &rhs);
+
 } // namespace rocq::import
 
 #endif // ROCQ_CONVERSION_LINALGTOROCQ_OPERAND_H

@@ -99,7 +99,7 @@ Index reference::getBlock(Format format, Index index) {
 
 static Real decode(GenericBuilder &b, Element element, Int code) {
   if (getInfo(element).bits == 16) {
-    Type half = element == Element::F16 ? b.getF16Type() : b.getBF16Type();
+    Type half = getHalfType(b, element);
     return Real(b, arith::BitcastOp::create(b, half, b.toBits(code, 16)));
   }
   ArrayRef<float> values = numerics::getValues(element);

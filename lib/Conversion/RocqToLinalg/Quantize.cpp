@@ -17,15 +17,10 @@ using namespace rocq::reference;
 constexpr int64_t infinityBits = 0x7F800000;
 constexpr float mostMagnitude = 0x1.F8p127f;
 
-static float getLargest(Element element) {
-  return element == Element::Ternary ? 1 : getInfo(element).largest;
-}
-
 /// The code nearest to `y`.
 static Int encode(Element element, Real y) {
   const ElementInfo &info = getInfo(element);
-  y = clamp(y, element == Element::UInt4 ? 0 : -getLargest(element),
-            getLargest(element));
+  y = clamp(y, element == Element::UInt4 ? 0 : -info.largest, info.largest);
   if (!info.isFloat()) {
     Real steps = roundEven(element == Element::MxInt8 ? y * 64 : y);
     return (element == Element::Ternary ? steps + 1 : steps).toSigned() &
@@ -148,7 +143,7 @@ Int Quantizer::chooseScale(const Index &block) {
     return roundUp((getSide(above, block) + getSide(below, block)) / 15);
   Real amax = Real::fromBits(bits);
   if (!format.hasFactor)
-    return roundUp(min(amax, mostMagnitude) / getLargest(format.element));
+    return roundUp(min(amax, mostMagnitude) / getInfo(format.element).largest);
   Real step = max(amax / (6 * Real(b, b.read(result.factor, Int(0)))), 0x1p-9f);
   return encode(Element::E4M3,
                 select(step < 0x1p-6f, ceil(step * 512) / 512, step));
@@ -170,8 +165,7 @@ Int Quantizer::getCode(const Index &index) {
 
 Parts Quantizer::run() {
   if (!format.isScaled()) {
-    Type half =
-        format.element == Element::F16 ? b.getF16Type() : b.getBF16Type();
+    Type half = getHalfType(b, format.element);
     result.codes = b.generate(b.getSizes(input), half, [&](const Index &index) {
       return convertFloat(b, Real(b, b.read(input, index)).get(b), half);
     });

@@ -6,15 +6,19 @@ rocq_add_library(RocqToTile MLIR
   Elementwise.cpp
   Gather.cpp
   KernelBuilder.cpp
+  Legality.cpp
+  Product/ActivationStream.cpp
   Product/Epilogue.cpp
+  Product/Fetch.cpp
   Product/KLoop.cpp
   Product/LowerProducts.cpp
   Product/PackedActivations.cpp
   Product/PackedRuns.cpp
   Product/PackedWeights.cpp
   Product/Recipes.cpp
-  Product/Streams.cpp
+  Product/SplitK.cpp
   Product/TileOrder.cpp
+  Product/WeightStream.cpp
   ProgramBuilder.cpp
   Quantizer.cpp
   Reduce.cpp

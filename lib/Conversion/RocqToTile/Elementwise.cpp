@@ -11,7 +11,6 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -21,17 +20,6 @@ using namespace rocq;
 
 using Values = KernelBuilder::Values;
 
-static int64_t getLength(ValueRange values) {
-  for (Type type : values.getTypes())
-    if (auto vector = dyn_cast<VectorType>(type))
-      return vector.getNumElements();
-  return 0;
-}
-
-static Type getRunType(Type element, int64_t length) {
-  return length ? VectorType::get(length, element) : element;
-}
-
 /// An index is an i64 in a kernel.
 static Type getKernelElement(Builder &builder, Type type) {
   Type element = getElementTypeOrSelf(type);
@@ -40,11 +28,13 @@ static Type getKernelElement(Builder &builder, Type type) {
 
 Values rocq::applyElementwise(KernelBuilder &k, Operation *op,
                               ValueRange operands) {
-  int64_t length = getLength(operands);
+  int64_t length = 0;
+  for (Value operand : operands)
+    length = std::max(length, getLength(operand));
   Values runs = llvm::map_to_vector(
       operands, [&](Value operand) { return broadcast(k, operand, length); });
   auto types = llvm::map_to_vector(op->getResultTypes(), [&](Type type) {
-    return getRunType(getKernelElement(k, type), length);
+    return getVectorOrScalar(getKernelElement(k, type), length);
   });
 
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
@@ -144,92 +134,4 @@ Value NumberEmitter::get(Value number) {
   for (auto [result, value] : llvm::zip(op->getResults(), results))
     known[result] = value;
   return known[number];
-}
-
-bool rocq::isSupportedElement(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
-                              type.getIntOrFloatBitWidth());
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-}
-
-static bool isArithmetic(Operation *op) {
-  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-         op->hasTrait<OpTrait::Elementwise>() &&
-         !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
-}
-
-namespace {
-
-class NumberVerifier {
-public:
-  explicit NumberVerifier(const Shapes &shapes) : shapes(shapes) {}
-
-  LogicalResult verifyOperands(Operation *op, int depth = 0);
-  LogicalResult verify(Operation *op, int depth = 0);
-
-private:
-  /// Of a chain of scalar ops that feeds a group.
-  static constexpr int maxDepth = 256;
-
-  const Shapes &shapes;
-  llvm::DenseSet<Operation *> checked;
-};
-
-} // namespace
-
-LogicalResult NumberVerifier::verifyOperands(Operation *op, int depth) {
-  for (Value operand : op->getOperands()) {
-    Operation *source = operand.getDefiningOp();
-    bool isSize = operand.getType().isIndex() && shapes.getSize(operand);
-    if (source && !isTensor(operand.getType()) && !isSize &&
-        failed(verify(source, depth + 1)))
-      return failure();
-  }
-  return success();
-}
-
-LogicalResult NumberVerifier::verify(Operation *op, int depth) {
-  if (!checked.insert(op).second)
-    return success();
-  if (depth > maxDepth)
-    return op->emitOpError("cannot be compiled: it ends a chain of more than ")
-           << maxDepth << " scalar ops";
-  if (!isArithmetic(op) && !isa<arith::ConstantOp, linalg::IndexOp,
-                                tensor::ExtractOp, affine::AffineApplyOp>(op))
-    return op->emitOpError("cannot be compiled into a kernel");
-  for (Type type : op->getResultTypes())
-    if (!type.isIndex() && !isSupportedElement(type))
-      return op->emitOpError("cannot be compiled for the type ") << type;
-  return verifyOperands(op, depth);
-}
-
-LogicalResult rocq::verifyNumbers(FusedOp group, const Shapes &shapes) {
-  NumberVerifier verifier(shapes);
-  for (Operation &op : group.getBody()->without_terminator()) {
-    if (op.hasTrait<OpTrait::Elementwise>() && !isArithmetic(&op))
-      return op.emitOpError("cannot be compiled into a kernel");
-    if (failed(verifier.verifyOperands(&op)))
-      return failure();
-    auto structured = dyn_cast<linalg::LinalgOp>(op);
-    if (!structured)
-      continue;
-    for (Operation &inner : *structured.getBlock()) {
-      bool isSize = inner.getNumResults() == 1 &&
-                    inner.getResult(0).getType().isIndex() &&
-                    shapes.getSize(inner.getResult(0));
-      if (isa<linalg::YieldOp>(inner)
-              ? failed(verifier.verifyOperands(&inner))
-              : !isSize && failed(verifier.verify(&inner)))
-        return failure();
-    }
-    if (structured.getNumReductionLoops() == 0)
-      continue;
-    for (unsigned index : llvm::seq(op.getNumResults()))
-      if (!getCombiner(structured, index))
-        return op.emitOpError("cannot be compiled: result ")
-               << index << " is not reduced by one add, multiply, minimum, "
-               << "maximum or bitwise op";
-  }
-  return success();
 }

@@ -44,13 +44,6 @@ private:
   llvm::DenseMap<mlir::Value, mlir::Value> known;
 };
 
-/// Reports an op or a type, in `group` or among the numbers that it uses, for
-/// which there is no code.
-mlir::LogicalResult verifyNumbers(FusedOp group, const Shapes &shapes);
-
-/// Whether a kernel can hold elements of this type.
-bool isSupportedElement(mlir::Type type);
-
 } // namespace rocq
 
 #endif // ROCQ_CONVERSION_ROCQTOTILE_ELEMENTWISE_H

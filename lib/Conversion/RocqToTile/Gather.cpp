@@ -55,9 +55,8 @@ Value Source::load(Int index, int step, int count, Int valid) const {
                   k.mask(narrow(index) * bytes, valid) + step * bytes);
   Int offset = (wide(index) + step) * bytes;
   auto read = [&]() -> KernelBuilder::Values {
-    Value address = LLVM::GEPOp::create(k, pointer.getType(), k.getI8Type(),
-                                        pointer, ValueRange(k.i64(offset)));
-    return {LLVM::LoadOp::create(k, type, address, std::min(count * bytes, 4))};
+    return {LLVM::LoadOp::create(k, type, addBytes(k, pointer, offset),
+                                 std::min(count * bytes, 4))};
   };
   Value zeros = arith::ConstantOp::create(k, k.getZeroAttr(type));
   return k.when(select(valid, offset < size, valid), read, zeros).front();

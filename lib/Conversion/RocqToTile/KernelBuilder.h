@@ -17,9 +17,8 @@ namespace rocq {
 ///
 ///     KernelBuilder k(program, loc, "copy", /*threads=*/256);
 ///     Int start = wide(k.workgroup()) * 1024, rest = k.size(bytes) - start;
-///     Value dword = k.load(k.getI32Type(), k.window(k.read(from), start,
-///     rest),
-///                          k.thread() * 4);
+///     Value source = k.window(k.read(from), start, rest);
+///     Value dword = k.load(k.getI32Type(), source, k.thread() * 4);
 ///     k.store(dword, k.window(k.write(to), start, rest), k.thread() * 4);
 ///     k.launch({bytes.ceilDiv(1024)});
 class KernelBuilder : public mlir::ImplicitLocOpBuilder {

@@ -1,5 +1,4 @@
-//===- ProgramBuilder.h - The buffers and kernels of one function -*- C++
-//-*-===//
+//===- ProgramBuilder.h - A function's buffers and kernels ------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

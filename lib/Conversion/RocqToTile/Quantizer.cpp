@@ -91,12 +91,6 @@ Values Quantizer::measureFinite(Value run) const {
   return {k.i32(getLargest(k, select(bits < infinityBits, bits, 0)))};
 }
 
-int64_t Quantizer::getNanScale() const {
-  // In the order of the enumeration.
-  static constexpr int64_t bits[] = {0, 0xFF, 0x7F, 0x7E00, 0x7FC0, 0x7FC00000};
-  return bits[llvm::to_underlying(format.scale)];
-}
-
 Real rocq::decodeScale(KernelBuilder &k, ScaleType type, Int bits) {
   switch (type) {
   case ScaleType::None:
@@ -133,20 +127,15 @@ Int Quantizer::roundScaleUp(Real scale) const {
   return format.scale == ScaleType::BF16 ? (bits + 0xFFFF) >> 16 : bits;
 }
 
-/// The largest magnitude that quantizing writes.
-static float getLargestElement(Element element) {
-  return element == Element::Ternary ? 1 : getInfo(element).largest;
-}
-
 Value Quantizer::chooseFactor(ValueRange range) const {
-  float span = getLargestElement(format.element) * 448;
+  float span = getInfo(format.element).largest * 448;
   Real top = min(Real::fromBits(k.wrap(range[0])), magnitudeLimit);
   return max(top / span, 0x1p-117f).get(k);
 }
 
 BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
   Int amax = k.wrap(range[0]), scale, zeroPoint;
-  float largest = getLargestElement(format.element);
+  float largest = getInfo(format.element).largest;
   if (format.scale == ScaleType::E8M0) {
     int emax = getMaxExponent(format.element);
     Int exponent = (amax + getScaleCarry(rule, format.element)) >> 23;
@@ -174,7 +163,7 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     scale = roundScaleUp(min(Real::fromBits(amax), magnitudeLimit) / largest);
   }
   Int isFinite = amax < infinityBits;
-  return {select(isFinite, scale, getNanScale()),
+  return {select(isFinite, scale, getNanBits(format.scale)),
           format.hasZeroPoints ? select(isFinite, zeroPoint, 0) : zeroPoint,
           factor};
 }
@@ -196,8 +185,7 @@ static bool mayBeClamped(Format format, Type source) {
 QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
   int length = cast<VectorType>(run.getType()).getNumElements();
   if (!format.isScaled()) {
-    Type half =
-        format.element == Element::F16 ? k.getF16Type() : k.getBF16Type();
+    Type half = getHalfType(k, format.element);
     return {block, length,
             reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
   }
@@ -219,13 +207,13 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
       k.getDwordsType(llvm::divideCeilSigned(length * format.getBits(), 32));
   Int codes = k.wrap(tile::EncodeOp::create(k, dwords, format.element, run,
                                             exponent, isInRange));
-  return {block, length, select(block.scale == getNanScale(), 0, codes).get(k)};
+  return {block, length,
+          select(block.scale == getNanBits(format.scale), 0, codes).get(k)};
 }
 
 Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
   if (!format.isScaled()) {
-    Type half =
-        format.element == Element::F16 ? k.getF16Type() : k.getBF16Type();
+    Type half = getHalfType(k, format.element);
     return Real(k, reinterpret(k, run.data, half)).get(k);
   }
   Real values(k,

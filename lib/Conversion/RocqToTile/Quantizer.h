@@ -48,7 +48,6 @@ public:
 
 private:
   Int roundScaleUp(Real scale) const;
-  int64_t getNanScale() const;
 
   KernelBuilder &k;
   Format format;

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToTile/Collective/Collective.h"
+#include "Conversion/RocqToTile/Legality.h"
 #include "Conversion/RocqToTile/RowEmitter.h"
 #include "Conversion/RocqToTile/RowKernels.h"
 #include "Dialect/Rocq/Transforms/Group.h"
@@ -18,7 +19,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace rocq {
 #define GEN_PASS_DEF_CONVERTROCQTOTILEPASS
@@ -27,88 +27,6 @@ namespace rocq {
 
 using namespace mlir;
 using namespace rocq;
-
-//===----------------------------------------------------------------------===//
-// What can be compiled
-//===----------------------------------------------------------------------===//
-
-static LogicalResult verifyTensor(Value tensor, const Shapes &shapes) {
-  auto plain = dyn_cast<RankedTensorType>(tensor.getType());
-  if (plain &&
-      (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
-    return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
-           << plain << ": the elements must be f16, bf16, f32, f64, i1, i8, "
-           << "i16, i32 or i64, with no encoding";
-
-  // Kernels count rows and columns in 32 bits, and bytes in 64.
-  constexpr double limit = std::numeric_limits<int32_t>::max();
-  double rows = 1, columns = 1;
-  for (AffineExpr size : shapes.getShape(tensor)) {
-    rows *= columns;
-    columns = std::max<int64_t>(getConstant(size).value_or(1), 1);
-  }
-  if (rows > limit || columns > limit || rows * columns > 0x1p48)
-    return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
-           << tensor.getType() << ": the last axis, and all others together, "
-           << "must each be below 2^31, and the whole at most 2^48";
-  return success();
-}
-
-static bool isView(Operation *op) {
-  return getKind(op) == OpKind::Reshape || isa<AssembleOp, DisassembleOp>(op);
-}
-
-static LogicalResult verifyOp(Operation *op, const Shapes &shapes) {
-  if (auto group = dyn_cast<FusedOp>(op))
-    return success(succeeded(Group::verify(group, shapes)) &&
-                   succeeded(verifyNumbers(group, shapes)));
-  if (isView(op) || isa<arith::ConstantOp, tensor::EmptyOp, func::ReturnOp>(op))
-    return success();
-  // The groups that use a number compute it, and check how.
-  if (isMemoryEffectFree(op) &&
-      llvm::all_of(op->getResultTypes(),
-                   [](Type type) { return type.isIntOrIndexOrFloat(); }))
-    return success();
-  InFlightDiagnostic error = op->emitOpError("cannot be compiled");
-  if (getKind(op) != OpKind::None && !isa<tensor::ExtractSliceOp>(op))
-    error << " outside a rocq.fused; run --rocq-fuse first";
-  else if (isa<linalg::LinalgOp>(op))
-    error << ": it must work on tensors, and write each element once";
-  return error;
-}
-
-static LogicalResult verifySignature(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError("cannot be compiled: it must have one block");
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
-                                            function.getResultTypes()))
-    if (!isTensor(type))
-      return function.emitOpError("must take and return ranked tensors, not ")
-             << type
-             << (type.isIntOrFloat() ? "; a tensor of rank 0 holds a number"
-                                     : "");
-  return success();
-}
-
-static LogicalResult verifyFunction(func::FuncOp function,
-                                    const Shapes &shapes) {
-  SmallVector<Value> tensors(function.getArguments());
-  function.walk([&](Operation *op) {
-    llvm::copy_if(op->getResults(), std::back_inserter(tensors),
-                  [](Value result) { return isTensor(result.getType()); });
-  });
-  for (Value tensor : tensors)
-    if (failed(verifyTensor(tensor, shapes)))
-      return failure();
-  for (Operation &op : function.front())
-    if (failed(verifyOp(&op, shapes)))
-      return failure();
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// Lowering
-//===----------------------------------------------------------------------===//
 
 namespace {
 
@@ -211,9 +129,7 @@ void FunctionLowering::addChecks() {
 }
 
 void FunctionLowering::markIfPrepared(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  if (!llvm::all_of(inputs,
+  if (!llvm::all_of(getInputs(op),
                     [&](Value input) { return program.isPrepared(input); }))
     return;
   if (auto group = dyn_cast<FusedOp>(op)) {
@@ -225,8 +141,7 @@ void FunctionLowering::markIfPrepared(Operation *op) {
           return;
     for (Operation &member : *group.getBody())
       if (getKind(&member) == OpKind::Product ||
-          getKind(&member) == OpKind::Collective ||
-          getKind(&member) == OpKind::Alone)
+          getKind(&member) == OpKind::Collective)
         return;
   }
   for (Value result : op->getResults())
@@ -273,8 +188,6 @@ LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
     return lowerProducts(program, group);
   if (!group.getOps<CollectiveOpInterface>().empty())
     return lowerCollective(program, group);
-  if (Operation *op = &group.getBody()->front(); getKind(op) == OpKind::Alone)
-    return op->emitOpError("cannot be compiled");
   lowerRows(program, group);
   return success();
 }
@@ -298,10 +211,8 @@ LogicalResult FunctionLowering::run() {
 }
 
 static LogicalResult convert(func::FuncOp function, const Target &target) {
-  if (failed(verifySignature(function)))
-    return failure();
-  FailureOr<Shapes> shapes = Shapes::infer(function);
-  if (failed(shapes) || failed(verifyFunction(function, *shapes)))
+  FailureOr<Shapes> shapes = verifyCompilable(function);
+  if (failed(shapes))
     return failure();
 
   SmallVector<plan::TensorAttr> inputs, outputs;

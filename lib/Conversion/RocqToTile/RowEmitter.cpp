@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToTile/RowEmitter.h"
+#include "Dialect/Rocq/Transforms/Group.h"
 
 #include "Conversion/RocqToTile/Gather.h"
 #include "Conversion/RocqToTile/Quantizer.h"
@@ -29,9 +30,7 @@ RunNeeds rocq::getRunNeeds(ProgramBuilder &program, FusedOp group) {
   for (Operation &op : group.getBody()->without_terminator()) {
     if (getKind(&op) != OpKind::Conversion)
       continue;
-    Format format =
-        getFormatOf(isa<DequantizeOp>(op) ? op.getOperand(0).getType()
-                                          : op.getResult(0).getType());
+    Format format = getConvertedFormat(&op);
     if (format.blockColumns == Format::whole)
       continue;
     needs.maxLength = std::min(needs.maxLength, format.blockColumns);
@@ -116,11 +115,8 @@ Values RowEmitter::compute(Operation *op, const Position &position) {
 
 Value RowEmitter::computeIndex(AffineExpr index) {
   Int column = place.column;
-  if (index.isFunctionOfDim(1)) {
-    auto steps = llvm::to_vector(llvm::seq<int32_t>(place.length));
-    column = column +
-             k.wrap(arith::ConstantOp::create(k, k.getI32VectorAttr(steps)));
-  }
+  if (index.isFunctionOfDim(1))
+    column = column + countUp(k, place.length);
   return k.i64(k.evaluate(index, {place.row, column}));
 }
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToTile/RowKernels.h"
+#include "Dialect/Rocq/Transforms/Group.h"
 
 #include "Conversion/RocqToTile/RowEmitter.h"
 #include "rocq/Target/CostModel.h"
@@ -92,9 +93,7 @@ static std::string getKernelName(FusedOp group) {
     if (getKind(&op) != OpKind::Conversion)
       continue;
     words.insert(op.getName().stripDialect());
-    Value quantized =
-        isa<DequantizeOp>(op) ? op.getOperand(0) : op.getResult(0);
-    Format last = getFormatOf(quantized.getType());
+    Format last = getConvertedFormat(&op);
     format = "_" + (findPreset(last.str()) ? last.str()
                                            : getInfo(last.element).name.str());
   }
@@ -181,16 +180,8 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
   KernelBuilder k(program, group.getLoc(), getKernelName(group),
                   tiling.threads);
 
-  RunPlace place{tiling.length, tiling.lanesPerRow};
-  Int lane = k.thread() % tiling.lanesPerRow;
-  place.baseRow = k.workgroup() / k.scalar(across) * tiling.getRows();
-  place.baseColumn = k.workgroup() % k.scalar(across) * tiling.getStep();
-  place.row = place.baseRow;
-  if (tiling.getRows() > 1)
-    place.row = place.row + k.thread() / tiling.lanesPerRow;
-  place.column = place.baseColumn + lane * tiling.length;
-  if (!domain.rows.isMultipleOf(tiling.getRows()))
-    place.valid = place.row < k.scalar(domain.rows);
+  RunPlace place =
+      dealRuns(k, tiling.length, tiling.lanesPerRow, domain.rows, across);
   place.mayPassEnd = tiling.columns != domain.columns ||
                      !domain.columns.isMultipleOf(tiling.getStep()) ||
                      !getConstant(domain.columns);

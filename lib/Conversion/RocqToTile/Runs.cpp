@@ -94,15 +94,28 @@ void RunAccess::store(Value dwords) const {
             window, piece.offset);
 }
 
+RunPlace rocq::dealRuns(KernelBuilder &k, int length, int lanesPerRow,
+                        AffineExpr rows, AffineExpr across) {
+  int rowsAtOnce = k.getThreads() / lanesPerRow;
+  RunPlace place{length, lanesPerRow};
+  Int lane = k.thread() % lanesPerRow;
+  place.baseRow = k.workgroup() / k.scalar(across) * rowsAtOnce;
+  place.baseColumn = k.workgroup() % k.scalar(across) * (length * lanesPerRow);
+  place.row = place.baseRow;
+  if (rowsAtOnce > 1)
+    place.row = place.row + k.thread() / lanesPerRow;
+  place.column = place.baseColumn + lane * length;
+  if (!rows.isMultipleOf(rowsAtOnce))
+    place.valid = place.row < k.scalar(rows);
+  return place;
+}
+
 Value rocq::fillPastEnd(KernelBuilder &k, Value run, Value filler,
                         AffineExpr columns, const RunPlace &place) {
   Int column = place.column, end = k.scalar(columns);
   Int inside = place.mayPassEnd ? column < end : Int::getBool(true);
-  if (!columns.isMultipleOf(place.length)) {
-    auto steps = llvm::to_vector(llvm::seq<int32_t>(place.length));
-    Int step = k.wrap(arith::ConstantOp::create(k, k.getI32VectorAttr(steps)));
-    inside = step < end - min(column, end);
-  }
+  if (!columns.isMultipleOf(place.length))
+    inside = countUp(k, place.length) < end - min(column, end);
   if (inside.is(1))
     return run;
   run = broadcast(k, run, place.length);
@@ -272,17 +285,6 @@ QuantizedRun rocq::loadQuantizedRun(KernelBuilder &k, Value tensor,
   return {loadBlockScale(k, tensor, place), place.length, data, indices};
 }
 
-/// Clears all but the first `bits` bits of a vector of dwords.
-static Value keepBits(KernelBuilder &k, Int dwords, Int bits) {
-  SmallVector<Int> kept;
-  for (int64_t index = 0; index < dwords.getLength(); ++index) {
-    Int count = bits - min(bits, 32 * index);
-    Int mask = select(count < 32, (1 << count % 32) - 1, 0xFFFFFFFF);
-    kept.push_back(dwords[index] & mask);
-  }
-  return gather(k, kept).get(k);
-}
-
 void rocq::storeQuantizedRun(KernelBuilder &k, Value tensor,
                              const RunPlace &place, const QuantizedRun &run,
                              bool withScales) {
@@ -299,7 +301,7 @@ void rocq::storeQuantizedRun(KernelBuilder &k, Value tensor,
   auto store = [&](StoragePart part, Value dwords, int step, int bits) {
     if (!(columns.ceilDiv(step) * bits).isMultipleOf(8)) {
       Int left = min(k.scalar(columns) - place.column, place.length);
-      dwords = keepBits(k, k.wrap(dwords), ceilDiv(left, step) * bits);
+      dwords = keepBits(k.wrap(dwords), ceilDiv(left, step) * bits).get(k);
     }
     accessCodes(k, k.write(storage[part]), tensor, part, place).store(dwords);
   };

@@ -43,6 +43,11 @@ struct RunPlace {
   }
 };
 
+/// The usual places: a workgroup takes whole rows of `lanesPerRow` runs, and
+/// `across` workgroups stand side by side.
+RunPlace dealRuns(KernelBuilder &k, int length, int lanesPerRow,
+                  mlir::AffineExpr rows, mlir::AffineExpr across);
+
 /// What the elements of one block share.
 struct BlockScale {
   /// The bits of the scale, and the zero point.

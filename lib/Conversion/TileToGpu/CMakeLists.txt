@@ -1,5 +1,8 @@
 rocq_add_library(RocqTileToGpu MLIR
-  Codes.cpp
+  Decode.cpp
+  Encode.cpp
+  LaneOps.cpp
   MatrixOps.cpp
   TileToGpu.cpp
+  WindowOps.cpp
   LINK RocqDialect RocqTile)

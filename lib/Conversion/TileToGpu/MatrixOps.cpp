@@ -142,13 +142,10 @@ static LogicalResult lowerExtendPair(ExtendPairOp op, PatternRewriter &rewriter,
   if (op.getScale())
     operands.push_back(op.getScale());
   operands.push_back(getInteger(b, op.getPair(), isByte ? 1 : 32));
-  StringRef resultName = result.isF32()   ? "f32"
-                         : result.isF16() ? "f16"
-                                          : "bf16";
   rewriter.replaceOp(
       op, callIntrinsic(b, op.getLoc(),
                         Twine(op.getScale() ? "cvt.scalef32.pk." : "cvt.pk.") +
-                            resultName + "." + op.getCodeType(),
+                            getFloatName(result) + "." + op.getCodeType(),
                         op.getType(), operands));
   return success();
 }
@@ -185,7 +182,7 @@ static LogicalResult lowerLoadToLds(LoadToLdsOp op, PatternRewriter &rewriter,
 
 static LogicalResult lowerAwait(AwaitOp op, PatternRewriter &rewriter,
                                 const Chip &chip) {
-  if (!chip.has(Feature::Mfma))
+  if (chip.has(Feature::SplitWaits))
     return failure();
   // vmcnt lies in bits 3:0 and 15:14; the counters between are left alone.
   uint32_t pending = op.getPending();

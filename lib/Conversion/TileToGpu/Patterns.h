@@ -15,6 +15,7 @@
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 #include "rocq/Target/Target.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/PatternMatch.h"
 
 namespace rocq::tile {
@@ -38,8 +39,14 @@ void addLowering(mlir::RewritePatternSet &patterns, const Target &target,
   patterns.add<Lowering>(patterns.getContext(), target.chip, lower);
 }
 
-void populateCodePatterns(mlir::RewritePatternSet &patterns,
+void populateWindowPatterns(mlir::RewritePatternSet &patterns,
+                            const Target &target);
+void populateLanePatterns(mlir::RewritePatternSet &patterns,
                           const Target &target);
+void populateEncodePatterns(mlir::RewritePatternSet &patterns,
+                            const Target &target);
+void populateDecodePatterns(mlir::RewritePatternSet &patterns,
+                            const Target &target);
 void populateMatrixPatterns(mlir::RewritePatternSet &patterns,
                             const Target &target);
 
@@ -50,6 +57,14 @@ mlir::Value getLdsPointer(mlir::OpBuilder &builder, mlir::Operation *op,
 /// The alias scope of `load_to_lds`. LLVM would wait for all loads before an
 /// access to LDS that does not name it as `noalias`; `await` orders the two.
 mlir::ArrayAttr getLdsCopyScope(mlir::MLIRContext *context);
+
+/// Makes the arena that `kernel` asks for, if the chip has so much LDS.
+mlir::LogicalResult createArena(mlir::gpu::GPUFuncOp kernel, const Chip &chip);
+
+/// An f32, f16 or bf16, as intrinsics name it.
+inline llvm::StringRef getFloatName(mlir::Type type) {
+  return type.isF32() ? "f32" : type.isF16() ? "f16" : "bf16";
+}
 
 /// Calls `llvm.amdgcn.<name>`. `result` may be null.
 mlir::Value callIntrinsic(mlir::OpBuilder &builder, mlir::Location location,

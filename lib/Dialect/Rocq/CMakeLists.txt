@@ -3,6 +3,7 @@ rocq_add_library(RocqDialect MLIR
   IR/RocqDialect.cpp
   IR/RocqOps.cpp
   IR/RocqTypes.cpp
+  IR/Sizes.cpp
   LINK RocqNumerics RocqTarget)
 
 rocq_add_library(RocqTransforms MLIR
@@ -16,4 +17,5 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/SetTarget.cpp
   Transforms/Shapes.cpp
   Transforms/Untangle.cpp
+  Transforms/WeightFacts.cpp
   LINK RocqDialect)

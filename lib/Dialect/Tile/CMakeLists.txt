@@ -3,4 +3,5 @@ rocq_add_library(RocqTile MLIR
   Transforms/Interleave.cpp
   Utils/Int.cpp
   Utils/Real.cpp
+  Utils/Vectors.cpp
   LINK RocqNumerics)

@@ -17,7 +17,7 @@ func.func @quantize_does_not_prune(%x: tensor<8x64xf32>) {
 // -----
 
 func.func @rule_without_e8m0(%x: tensor<8x64xf32>) {
-  // expected-error @+1 {{rule 'floor' chooses an e8m0 scale, which fp8 does not have}}
+  // expected-error @+1 {{the rule 'floor' chooses an e8m0 scale, and fp8 has none}}
   %q = rocq.quantize %x rule = floor : tensor<8x64xf32> -> !rocq.tensor<8x64, fp8>
   return
 }
@@ -58,7 +58,7 @@ func.func @transposed_scales(%data: tensor<8x32xi8>, %scales: tensor<2x8xi8>) {
 
 func.func @indices_out_of_order(%data: tensor<2x8xi8>) {
   %indices = arith.constant dense<[[0x44], [0x74]]> : tensor<2x1xi8>
-  // expected-error @+1 {{the indices of row 1, group 1 are 3 and 1, but must rise}}
+  // expected-error @+1 {{the 2:4 indices of row 1, group 1 are 3 and 1}}
   %q = rocq.assemble %data, %indices : tensor<2x8xi8>, tensor<2x1xi8> -> !rocq.tensor<2x8, f16, 2:4>
   return
 }

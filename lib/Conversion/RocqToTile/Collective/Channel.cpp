@@ -36,11 +36,6 @@ SmallVector<Value> rocq::getPeers(ProgramBuilder &program, int ranks) {
 // Words that other devices use meanwhile
 //===----------------------------------------------------------------------===//
 
-static Value addBytes(KernelBuilder &k, Value pointer, Int bytes) {
-  return LLVM::GEPOp::create(k, pointer.getType(), k.getI8Type(), pointer,
-                             ValueRange(k.i64(bytes)));
-}
-
 static Int loadShared(KernelBuilder &k, Value pointer) {
   auto load = LLVM::LoadOp::create(k, k.getI64Type(), pointer, flagBytes);
   load.setOrdering(AtomicOrdering::monotonic);
@@ -138,12 +133,12 @@ Value Channel::getOutbox(int distance, Int offset) const {
 /// stores in flight, and LLVM 22 drops the wait for a cache's write-back when
 /// no other access is pending.
 static void waitForMemory(KernelBuilder &k) {
-  constexpr uint32_t onlyVmcntZero = 0x0F70;
-  if (k.getTarget().chip.has(Feature::Mfma)) {
-    ROCDL::SWaitcntOp::create(k, onlyVmcntZero);
-  } else {
+  if (k.getTarget().chip.has(Feature::SplitWaits)) {
     ROCDL::WaitLoadcntOp::create(k, 0);
     ROCDL::WaitStorecntOp::create(k, 0);
+  } else {
+    // This counter covers stores too.
+    tile::AwaitOp::create(k, /*pending=*/0);
   }
 }
 

@@ -20,8 +20,7 @@ public:
   Dwords(KernelBuilder &k, mlir::ValueRange pieces) : k(k), pieces(pieces) {}
 
   static int getCount(mlir::Value piece) {
-    auto vector = llvm::dyn_cast<mlir::VectorType>(piece.getType());
-    return vector ? vector.getNumElements() : 1;
+    return std::max<int>(getLength(piece), 1);
   }
   int size() const { return llvm::sum_of(llvm::map_range(pieces, getCount)); }
 
@@ -85,10 +84,7 @@ inline mlir::Type getAccessType(KernelBuilder &k, int bytes) {
 
 /// The low `bytes` of a dword, in the type that stores them.
 inline mlir::Value truncate(KernelBuilder &k, Int dword, int bytes) {
-  if (bytes == 4)
-    return k.i32(dword);
-  return mlir::arith::TruncIOp::create(k, k.getIntegerType(8 * bytes),
-                                       k.i32(dword));
+  return resize(dword, 8 * bytes).get(k);
 }
 
 } // namespace rocq

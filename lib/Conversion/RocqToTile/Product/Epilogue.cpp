@@ -11,25 +11,22 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/RocqToTile/Product/Epilogue.h"
+
 #include "Conversion/RocqToTile/Product/Dwords.h"
-#include "Conversion/RocqToTile/Product/ProductKernel.h"
 #include "Conversion/RocqToTile/RowEmitter.h"
-#include "Dialect/Tile/Utils/Real.h"
 
 using namespace mlir;
 using namespace rocq;
+using namespace rocq::epilogue;
 
-static constexpr int runLength = 8, chunkLength = 4;
-static constexpr int floatBytes = sizeof(float);
-static constexpr int chunkBytes = chunkLength * floatBytes;
-
-static Value getChunk(KernelBuilder &k, Value values, int first) {
+Value epilogue::getChunk(KernelBuilder &k, Value values, int first) {
   if (Dwords::getCount(values) == chunkLength)
     return values;
   return Dwords(k, values).slice(first, chunkLength);
 }
 
-static Real loadFloats(KernelBuilder &k, Value window, Int offset) {
+Real epilogue::loadFloats(KernelBuilder &k, Value window, Int offset) {
   auto type = VectorType::get(chunkLength, k.getF32Type());
   Value low = k.load(type, window, offset);
   return Real(k,
@@ -37,29 +34,6 @@ static Real loadFloats(KernelBuilder &k, Value window, Int offset) {
 }
 
 namespace {
-/// Partial sums are [split][product][row][column] in f32.
-struct Partials {
-  KernelBuilder &k;
-  const ProductKernel &kernel;
-  Value pointer;
-
-  static int64_t getRowBytes(const ProductKernel &kernel) {
-    return llvm::alignTo(kernel.problem.columns, runLength) * floatBytes;
-  }
-  Value open(Int split, int product, const RunPlace &place) const {
-    Int rows = k.size(kernel.activations.rows);
-    Int matrix = split * kernel.products.size() + product;
-    return k.window(pointer,
-                    (wide(matrix) * rows + place.baseRow) * getRowBytes(kernel),
-                    (rows - place.baseRow) * getRowBytes(kernel));
-  }
-  Int getOffset(const RunPlace &place) const {
-    return k.mask((place.row - place.baseRow) * getRowBytes(kernel) +
-                      place.column * floatBytes,
-                  place.valid & (place.column < kernel.problem.columns));
-  }
-};
-
 /// The sums of one round in LDS: [product][half of a run][row][run].
 struct Exchange {
   int64_t rows, runs;
@@ -74,8 +48,8 @@ struct Exchange {
 };
 } // namespace
 
-static void storeResults(KernelBuilder &k, const ProductKernel &kernel,
-                         const RunPlace &place, ArrayRef<Real> runs) {
+void epilogue::storeResults(KernelBuilder &k, const ProductKernel &kernel,
+                            const RunPlace &place, ArrayRef<Real> runs) {
   RowEmitter emitter(k, kernel.group, place);
   for (auto [product, run] : zip_equal(kernel.products, runs))
     emitter.bind(product->getResult(0), run.get(k));
@@ -176,14 +150,10 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
     SmallVector<Real> runs;
     for (size_t product = 0; product < kernel.products.size(); ++product)
       runs.push_back(readRun(product, row));
-    if (!partials)
-      return storeResults(k, kernel, place, runs);
-    Partials layout{k, kernel, k.write(partials)};
-    for (auto [product, values] : enumerate(runs))
-      for (int first = 0; first < runLength; first += chunkLength)
-        k.store(getChunk(k, values.get(k), first),
-                layout.open(tile.split, product, place),
-                layout.getOffset(place) + first * floatBytes);
+    if (partials)
+      storePartials(k, kernel, partials, tile.split, place, runs);
+    else
+      storeResults(k, kernel, place, runs);
   };
 
   size_t roundSums = sums.size() / rounds;
@@ -199,41 +169,4 @@ void rocq::emitEpilogue(KernelBuilder &k, const ProductKernel &kernel,
     k.loop(0, exchange.rows, rowsAtOnce,
            [&](Int firstRow) { finishRows(round, firstRow); });
   });
-}
-
-Value rocq::createPartials(ProgramBuilder &program,
-                           const ProductKernel &kernel) {
-  return program.createBufferFor(
-      kernel.products.front()->getResult(0),
-      kernel.mostRows * (Partials::getRowBytes(kernel) * kernel.tiling.splits *
-                         int64_t(kernel.products.size())));
-}
-
-plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
-                                     const ProductKernel &kernel,
-                                     Value partials) {
-  constexpr int threads = 256, lanesPerRow = 32, rows = threads / lanesPerRow;
-  int64_t across =
-      llvm::divideCeil(kernel.coveredColumns, lanesPerRow * runLength);
-  KernelBuilder k(program, kernel.group->getLoc(), "add_splits", threads);
-  RunPlace place{.length = runLength,
-                 .lanesPerRow = lanesPerRow,
-                 .baseRow = k.workgroup() / across * rows};
-  place.row = place.baseRow + k.thread() / lanesPerRow;
-  place.column =
-      (k.workgroup() % across * lanesPerRow + k.thread() % lanesPerRow) *
-      runLength;
-  place.valid = place.row < k.scalar(kernel.activations.rows);
-
-  Partials layout{k, kernel, k.read(partials)};
-  Int offset = layout.getOffset(place);
-  SmallVector<Real> runs;
-  for (size_t product = 0; product < kernel.products.size(); ++product) {
-    Real sum = loadFloats(k, layout.open(0, product, place), offset);
-    for (int64_t split = 1; split < kernel.tiling.splits; ++split)
-      sum = sum + loadFloats(k, layout.open(split, product, place), offset);
-    runs.push_back(sum);
-  }
-  storeResults(k, kernel, place, runs);
-  return k.launch({kernel.activations.rows.ceilDiv(rows) * across});
 }

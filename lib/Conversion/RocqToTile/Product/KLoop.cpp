@@ -14,7 +14,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToTile/Product/Streams.h"
+#include "Conversion/RocqToTile/Product/ActivationStream.h"
+#include "Conversion/RocqToTile/Product/Recipes.h"
+#include "Conversion/RocqToTile/Product/WeightStream.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

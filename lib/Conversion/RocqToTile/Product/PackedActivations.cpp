@@ -79,10 +79,9 @@ static Value expand(KernelBuilder &k, const PackedTensor &tensor, Int column,
     values = values * decodeScale(k, format.scale, run.scale);
   // In these formats, the zero bits that pad a row are not worth zero.
   if (tensor.columns != tensor.paddedColumns &&
-      (format.hasZeroPoints || format.element == Element::Ternary)) {
-    Int offsets = gather(k, to_vector_of<Int>(llvm::seq<int64_t>(run.length)));
-    values = select(offsets + column < tensor.columns, values, Real(0));
-  }
+      (format.hasZeroPoints || format.element == Element::Ternary))
+    values = select(countUp(k, run.length) + column < tensor.columns, values,
+                    Real(0));
 
   MatrixType type = tensor.route.type;
   if (type == MatrixType::I8)
@@ -171,20 +170,15 @@ static void launchPacking(ProgramBuilder &program, ProductOpInterface product,
                           const PackedTensor &packed) {
   constexpr int threads = 256;
   KernelBuilder k(program, product.getLoc(), "pack_activations", threads);
-  RunPlace place;
-  place.length =
+  int length =
       getRunLength(packed.route, packed.route.getPackedBits() > 8 ? 8 : 32);
-  int64_t runs = packed.paddedColumns / place.length;
-  place.lanesPerRow =
+  int64_t runs = packed.paddedColumns / length;
+  int lanesPerRow =
       std::min<int64_t>(llvm::PowerOf2Ceil(runs), k.getWaveSize());
-  int64_t across = llvm::divideCeil(runs, place.lanesPerRow);
-  int64_t rows = threads / place.lanesPerRow;
-  place.baseRow = k.workgroup() / across * rows;
-  place.row = place.baseRow + k.thread() / place.lanesPerRow;
-  place.column = (k.workgroup() % across * place.lanesPerRow +
-                  k.thread() % place.lanesPerRow) *
-                 place.length;
-  place.valid = place.row < k.scalar(packed.rows);
+  int64_t across = llvm::divideCeil(runs, lanesPerRow);
+  int64_t rows = threads / lanesPerRow;
+  RunPlace place =
+      dealRuns(k, length, lanesPerRow, packed.rows, program.getSize(across));
   storePacked(k, packed, place.baseRow, place.row, place.column,
               loadOperandRun(k, product.getLhs(), place), place.valid);
 

@@ -1,5 +1,4 @@
-//===- PackedActivations.h - Activations as a product reads them -*- C++
-//-*-===//
+//===- PackedActivations.h - Activations, as products read ------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

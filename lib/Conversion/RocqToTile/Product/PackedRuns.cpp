@@ -19,12 +19,6 @@ Real rocq::getRowScale(KernelBuilder &k, const OperandRoute &operand,
   return run.factor ? scale * Real(k, run.factor) : scale;
 }
 
-/// `bits`, which starts at bit `first` of a stream, without those from `end`.
-static Int keepBefore(Int bits, int first, Int end) {
-  Int kept = min(max(end, first) - first, 32);
-  return bits & narrow((Int::getConstant(1, 64) << kept) - 1);
-}
-
 QuantizedRun rocq::loadOperandRun(KernelBuilder &k, Value tensor,
                                   const RunPlace &place) {
   if (!isa<QuantizedType>(tensor.getType()))
@@ -40,17 +34,12 @@ QuantizedRun rocq::loadOperandRun(KernelBuilder &k, Value tensor,
   if (isSparse(tensor.getType())) {
     Int groups = select(place.valid, ceilDiv(inside, 4), 0);
     constexpr int64_t firstTwo = 0x44444444;
-    run.indices = keepBefore(run.indices ^ firstTwo, 0, groups * 4) ^
+    run.indices = keepBits(run.indices ^ firstTwo, groups * 4) ^
                   firstTwo >> (32 - place.length);
     rowBits = llvm::divideCeil(columns, 4) * 2 * bits;
     runBits = groups * 2 * bits;
   }
-  if (rowBits % 8 != 0) {
-    Dwords loaded(k, run.data);
-    SmallVector<Int> dwords;
-    for (int index = 0; index < loaded.size(); ++index)
-      dwords.push_back(keepBefore(loaded[index], 32 * index, runBits));
-    run.data = gather(k, dwords).get(k);
-  }
+  if (rowBits % 8 != 0)
+    run.data = keepBits(k.wrap(run.data), runBits).get(k);
   return run;
 }

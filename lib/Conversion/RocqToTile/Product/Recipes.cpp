@@ -85,11 +85,6 @@ Int rocq::recodeAsFnuz(Element element, Int dwords) {
   return kept | special | (dwords & nonzero);
 }
 
-static Int permute(KernelBuilder &k, Int high, Int low, Int selector) {
-  return k.wrap(
-      tile::PermuteOp::create(k, k.i32(high), k.i32(low), k.i32(selector)));
-}
-
 static Int toDword(KernelBuilder &k, Value pair) {
   return k.wrap(reinterpret(k, pair, k.getI32Type()))[0];
 }

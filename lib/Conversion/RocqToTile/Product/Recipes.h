@@ -1,5 +1,4 @@
-//===- Recipes.h - From packed weights to what an instruction reads -*- C++
-//-*-===//
+//===- Recipes.h - From packed weights to operands --------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

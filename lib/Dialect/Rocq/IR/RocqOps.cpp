@@ -7,6 +7,8 @@
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
 #include "Dialect/Rocq/IR/RuleSyntax.h"
+#include "Dialect/Rocq/IR/Sizes.h"
+#include "rocq/Numerics/Quantize.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -32,19 +34,13 @@ static void printRuleAttr(OpAsmPrinter &printer, Operation *,
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
 
-static std::string spell(ArrayRef<int64_t> shape) {
-  auto spellSize = [](int64_t size) {
-    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
-  };
-  return llvm::join(llvm::map_to_vector(shape, spellSize), "x");
-}
-
 static LogicalResult verifyShape(Operation *op, StringRef name, Type type,
                                  ArrayRef<int64_t> expected) {
   if (getShapeOf(type) == expected)
     return success();
-  return op->emitOpError() << name << " has shape " << spell(getShapeOf(type))
-                           << ", but must have " << spell(expected);
+  return op->emitOpError() << name << " has shape "
+                           << spellShape(getShapeOf(type)) << ", but must have "
+                           << spellShape(expected);
 }
 
 static LogicalResult verifyShapeIsKept(Operation *op) {
@@ -57,21 +53,18 @@ static LogicalResult verifyShapeIsKept(Operation *op) {
 //===----------------------------------------------------------------------===//
 
 LogicalResult QuantizeOp::verify() {
-  Format format = getType().getFormat();
   if (getType().isSparse())
     return emitOpError("does not prune; quantize to a dense type, then use "
                        "'rocq.sparsify'");
-  if (getRule() != ScaleRule::Even && format.scale != ScaleType::E8M0)
-    return emitOpError() << "rule '" << getName(getRule())
-                         << "' chooses an e8m0 scale, which " << format.str()
-                         << " does not have";
+  if (llvm::Error error = verifyScaleRule(getType().getFormat(), getRule()))
+    return emitOpError(llvm::toString(std::move(error)));
   return verifyShapeIsKept(*this);
 }
 
 LogicalResult DequantizeOp::verify() { return verifyShapeIsKept(*this); }
 
-static LogicalResult verifyParts(Operation *op, QuantizedType type,
-                                 TypeRange types) {
+static LogicalResult verifyPartTypes(Operation *op, QuantizedType type,
+                                     TypeRange types) {
   SmallVector<StoragePart> parts = type.getStorageParts();
   if (types.size() != parts.size()) {
     auto names = llvm::map_to_vector(
@@ -87,31 +80,19 @@ static LogicalResult verifyParts(Operation *op, QuantizedType type,
   return success();
 }
 
-static LogicalResult verifyIndices(AssembleOp op, DenseIntElementsAttr bytes) {
-  int64_t groups = getSparseGroups(op.getType().getShape().back());
-  int64_t rowBytes = bytes.getType().getShape().back();
-  auto values = bytes.getValues<uint8_t>();
-  int64_t count =
-      bytes.isSplat() ? std::min<int64_t>(1, bytes.size()) : bytes.size();
-  for (int64_t nibble = 0; nibble < 2 * count; ++nibble) {
-    int64_t row = nibble / (2 * rowBytes), group = nibble % (2 * rowBytes);
-    unsigned pair = values[nibble / 2] >> (nibble % 2 * 4);
-    unsigned first = pair & 3, second = pair >> 2 & 3;
-    if (group < groups && first >= second)
-      return op.emitOpError()
-             << "the indices of row " << row << ", group " << group << " are "
-             << first << " and " << second << ", but must rise";
-  }
-  return success();
-}
-
 LogicalResult AssembleOp::verify() {
-  if (failed(verifyParts(*this, getType(), getParts().getTypes())))
+  if (failed(verifyPartTypes(*this, getType(), getParts().getTypes())))
     return failure();
   DenseIntElementsAttr indices;
-  if (getType().isSparse() &&
-      matchPattern(getParts().back(), m_Constant(&indices)))
-    return verifyIndices(*this, indices);
+  if (!getType().isSparse() ||
+      !matchPattern(getParts().back(), m_Constant(&indices)))
+    return success();
+  // A splat holds one byte, which stands for the first eight columns.
+  int64_t columns = getType().getShape().back();
+  if (llvm::Error error = verifyIndices(
+          llvm::arrayRefFromStringRef(llvm::toStringRef(indices.getRawData())),
+          indices.isSplat() ? std::min<int64_t>(columns, 8) : columns))
+    return emitOpError(llvm::toString(std::move(error)));
   return success();
 }
 
@@ -131,7 +112,7 @@ void DisassembleOp::build(OpBuilder &builder, OperationState &state,
 }
 
 LogicalResult DisassembleOp::verify() {
-  return verifyParts(*this, getInput().getType(), getParts().getTypes());
+  return verifyPartTypes(*this, getInput().getType(), getParts().getTypes());
 }
 
 LogicalResult DisassembleOp::fold(FoldAdaptor,
@@ -283,7 +264,7 @@ static LogicalResult verifyProduct(ProductOpInterface op) {
   int64_t n = rhs.end()[-2];
   if (ShapedType::isDynamicShape({lhs.back(), rhs.back(), n}))
     return op.emitOpError() << "needs a static N and K, but the operands are "
-                            << spell(lhs) << " and " << spell(rhs);
+                            << spellShape(lhs) << " and " << spellShape(rhs);
   if (lhs.back() != rhs.back()) {
     InFlightDiagnostic error = op.emitOpError()
                                << "operands disagree on K: the left has "
@@ -306,10 +287,11 @@ LogicalResult MatmulOp::verify() {
   if (rhs.size() < 2 || rhs.size() > lhs.size() || lhs.size() > 3)
     return emitOpError() << "takes [M, K] with [N, K], or [B, M, K] with "
                             "[B, N, K] or [N, K], but the operands are "
-                         << spell(lhs) << " and " << spell(rhs);
+                         << spellShape(lhs) << " and " << spellShape(rhs);
   if (rhs.size() == 3 && lhs[0] != rhs[0])
     return emitOpError() << "operands disagree on the batch: the left has "
-                         << spell(lhs[0]) << " and the right " << spell(rhs[0]);
+                         << spellShape(lhs[0]) << " and the right "
+                         << spellShape(rhs[0]);
   return verifyProduct(*this);
 }
 
@@ -318,7 +300,7 @@ LogicalResult GroupedMatmulOp::verify() {
   ArrayRef<int64_t> rhs = getShapeOf(getRhs().getType());
   if (lhs.size() != 2 || rhs.size() != 3)
     return emitOpError() << "takes [M, K] with [E, N, K], but the operands are "
-                         << spell(lhs) << " and " << spell(rhs);
+                         << spellShape(lhs) << " and " << spellShape(rhs);
   if (failed(verifyShape(*this, "counts", getRowCounts().getType(), rhs[0])))
     return failure();
   return verifyProduct(*this);

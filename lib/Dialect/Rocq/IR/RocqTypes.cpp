@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/IR/RuleSyntax.h"
-#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+#include "Dialect/Rocq/IR/Sizes.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -59,10 +59,7 @@ static ParseResult parseFormatText(AsmParser &parser, std::string &text) {
     if (parser.parseDimensionList(block, /*allowDynamic=*/true,
                                   /*withTrailingX=*/false))
       return failure();
-    auto spell = [](int64_t extent) {
-      return ShapedType::isDynamic(extent) ? "?" : std::to_string(extent);
-    };
-    text += llvm::join(llvm::map_to_vector(block, spell), "x");
+    text += spellShape(block);
     return success();
   };
   if (parser.parseCommaSeparatedList(parseField) || parser.parseGreater())
@@ -151,8 +148,10 @@ SmallVector<StoragePart> QuantizedType::getStorageParts() const {
   return parts;
 }
 
-static Type getScaleElementType(Builder &builder, ScaleType type) {
-  switch (type) {
+static Type getPartElement(Builder builder, Format format, StoragePart part) {
+  if (part == StoragePart::Factor)
+    return builder.getF32Type();
+  switch (part == StoragePart::Scales ? format.scale : ScaleType::None) {
   case ScaleType::F16:
     return builder.getF16Type();
   case ScaleType::BF16:
@@ -164,40 +163,18 @@ static Type getScaleElementType(Builder &builder, ScaleType type) {
   }
 }
 
-static int64_t countBlocks(int64_t size, int64_t extent) {
-  if (extent == Format::whole)
-    return 1;
-  return ShapedType::isDynamic(size) ? size : llvm::divideCeil(size, extent);
-}
-
 RankedTensorType QuantizedType::getStorageType(StoragePart part) const {
   Builder builder(getContext());
-  Format format = getFormat();
-  SmallVector<int64_t> shape(getShape());
-  int64_t &columns = shape.back();
-  Type element = builder.getI8Type();
-  switch (part) {
-  case StoragePart::Data:
-    if (ShapedType::isStatic(columns))
-      columns =
-          format.getRowBytes(isSparse() ? getKeptColumns(columns) : columns);
-    break;
-  case StoragePart::Scales:
-    element = getScaleElementType(builder, format.scale);
-    [[fallthrough]];
-  case StoragePart::ZeroPoints:
-    columns = countBlocks(columns, format.blockColumns);
-    if (shape.size() > 1)
-      shape.end()[-2] = countBlocks(shape.end()[-2], format.blockRows);
-    break;
-  case StoragePart::Factor:
-    return RankedTensorType::get({1}, builder.getF32Type());
-  case StoragePart::Indices:
-    if (ShapedType::isStatic(columns))
-      columns = getIndexBytes(columns);
-    break;
-  }
-  return RankedTensorType::get(shape, element);
+  Shape whole;
+  for (int64_t size : getShape())
+    whole.push_back(ShapedType::isDynamic(size)
+                        ? builder.getAffineSymbolExpr(0)
+                        : builder.getAffineConstantExpr(size));
+  SmallVector<int64_t> shape;
+  for (AffineExpr size : getPartShape(*this, whole, part))
+    shape.push_back(getConstant(size).value_or(ShapedType::kDynamic));
+  return RankedTensorType::get(shape,
+                               getPartElement(builder, getFormat(), part));
 }
 
 SmallVector<RankedTensorType> QuantizedType::getStorageTypes() const {

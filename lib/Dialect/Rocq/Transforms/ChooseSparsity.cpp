@@ -4,15 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "Dialect/Rocq/Transforms/Products.h"
+#include "Dialect/Rocq/Transforms/WeightFacts.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
-#include "rocq/Numerics/Quantize.h"
 #include "rocq/Target/CostModel.h"
 
-#include "mlir/IR/AsmState.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
-#include "mlir/IR/Matchers.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
@@ -26,13 +22,6 @@ constexpr double mostPadding = 1.125;
 constexpr int64_t sampledRows[] = {1, 16, 512, 8192};
 
 namespace {
-struct WeightFacts {
-  double compliance;
-  /// The norm of what pruning removes, over the weight's.
-  std::optional<double> pruningError;
-  bool isPreparedOnce;
-};
-
 struct Comparison {
   /// Dense time over sparse time.
   double gain;
@@ -41,127 +30,12 @@ struct Comparison {
 };
 } // namespace
 
-static bool readBytes(Value value, std::vector<uint8_t> &bytes) {
-  ElementsAttr constant;
-  if (!matchPattern(value, m_Constant(&constant)))
-    return false;
-  ArrayRef<char> raw;
-  int64_t copies = 1;
-  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(constant)) {
-    raw = dense.getRawData();
-    copies = dense.isSplat() ? dense.size() : 1;
-  } else if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant)) {
-    raw = resource.getData();
-  }
-  // A short text can spell a splat of any size.
-  if (copies > (1 << 28))
-    return false;
-  for (int64_t copy = 0; copy < copies; ++copy)
-    bytes.insert(bytes.end(), raw.begin(), raw.end());
-  return int64_t(bytes.size()) ==
-         constant.size() * constant.getShapedType().getElementTypeBitWidth() /
-             8;
-}
-
-static std::vector<float> getValues(const HostTensorRef &tensor) {
-  std::vector<float> values(tensor.type.getElements());
-  dequantize(tensor, values);
-  return values;
-}
-
-static std::optional<std::vector<float>> readFloats(Value value) {
-  std::vector<uint8_t> bytes;
-  if (!readBytes(value, bytes))
-    return std::nullopt;
-  if (!getElementTypeOrSelf(value).isF32())
-    return getValues({HostType::get(getFormatOf(value.getType()),
-                                    getShapeOf(value.getType())),
-                      bytes});
-  std::vector<float> values(bytes.size() / sizeof(float));
-  llvm::copy(bytes, reinterpret_cast<uint8_t *>(values.data()));
-  return values;
-}
-
-/// A constant, as it stands, assembled or quantized.
-static std::optional<HostTensor> readConstant(Value weight) {
-  if (ShapedType::isDynamicShape(getShapeOf(weight.getType())))
-    return std::nullopt;
-  HostTensor tensor;
-  tensor.type = HostType::get(getFormatOf(weight.getType()),
-                              getShapeOf(weight.getType()));
-  if (auto op = weight.getDefiningOp<QuantizeOp>()) {
-    if (std::optional<std::vector<float>> values = readFloats(op.getInput()))
-      return quantize(*values, tensor.type, op.getRule());
-    return std::nullopt;
-  }
-  auto op = weight.getDefiningOp<AssembleOp>();
-  if (!op)
-    return readBytes(weight, tensor.data) ? std::optional(std::move(tensor))
-                                          : std::nullopt;
-
-  std::vector<uint8_t> factor;
-  std::vector<uint8_t> *places[] = {&tensor.data, &tensor.scales,
-                                    &tensor.zeroPoints, &factor};
-  for (auto [part, value] :
-       llvm::zip_equal(op.getType().getStorageParts(), op.getParts()))
-    if (!readBytes(value, *places[llvm::to_underlying(part)]))
-      return std::nullopt;
-  llvm::copy(factor, reinterpret_cast<uint8_t *>(&tensor.factor));
-  return tensor;
-}
-
-static double measurePruningError(const HostTensor &dense) {
-  double lost = 0, total = 0;
-  std::vector<float> pruned = getValues(sparsify(dense));
-  for (auto [before, after] : llvm::zip_equal(getValues(dense), pruned)) {
-    lost += std::pow(double(before) - after, 2);
-    total += std::pow(double(before), 2);
-  }
-  return total == 0 ? 0 : std::sqrt(lost / total);
-}
-
-static std::optional<WeightFacts> findFacts(Value weight, bool mayPrune) {
-  if (auto argument = dyn_cast<BlockArgument>(weight)) {
-    auto function =
-        dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp());
-    if (!function || !argument.getOwner()->isEntryBlock())
-      return std::nullopt;
-    NamedAttrList attributes = function.getArgAttrs(argument.getArgNumber());
-    auto getShare = [&](StringRef name) -> std::optional<double> {
-      if (auto share = dyn_cast_if_present<FloatAttr>(attributes.get(name)))
-        return share.getValueAsDouble();
-      return std::nullopt;
-    };
-    std::optional<double> compliance =
-        getShare(RocqDialect::complianceAttrName);
-    if (!compliance)
-      return std::nullopt;
-    return WeightFacts{*compliance, getShare(RocqDialect::pruningErrorAttrName),
-                       bool(attributes.get(RocqDialect::weightAttrName))};
-  }
-  std::optional<HostTensor> constant = readConstant(weight);
-  if (!constant)
-    return std::nullopt;
-  return WeightFacts{measureCompliance(*constant),
-                     mayPrune ? measurePruningError(*constant) : 0, true};
-}
-
 /// The product at each M that is modelled.
 static SmallVector<Problem> getProblems(ProductOpInterface product) {
-  ArrayRef<int64_t> rows = getShapeOf(product.getLhs().getType()).drop_back();
-  ArrayRef<int64_t> rhs = getShapeOf(product.getRhs().getType());
-  auto atLeastOne = [](int64_t size) { return std::max<int64_t>(size, 1); };
-  Problem problem = {atLeastOne(rows.front()) *
-                         (rows.size() == 2 ? atLeastOne(rows.back()) : 1),
-                     atLeastOne(rhs.end()[-2]), atLeastOne(rhs.back())};
-  problem.groups = rhs.size() == 3 ? atLeastOne(rhs.front()) : 1;
-  problem.resultBits = product.getResultType().getElementTypeBitWidth();
-  if (ShapedType::isStaticShape(rows))
-    return {problem};
-  return llvm::map_to_vector(sampledRows, [&](int64_t count) {
-    problem.rows = count;
-    return problem;
-  });
+  if (!hasDynamicRows(product))
+    return {getProblem(product, 0)};
+  return llvm::map_to_vector(
+      sampledRows, [&](int64_t rows) { return getProblem(product, rows); });
 }
 
 static llvm::Expected<Comparison>
@@ -191,7 +65,8 @@ compare(const Target &target, ProductOpInterface product, bool isPreparedOnce) {
     logGain += std::log(getTime(*dense) / (getTime(*sparse) + compression));
   }
   auto getDepth = [&](const Route &route) {
-    return double(llvm::alignTo(first.depth, route.getLeastDepth()));
+    return double(llvm::alignTo(std::max<int64_t>(first.depth, 1),
+                                route.getLeastDepth()));
   };
   return Comparison{std::exp(logGain / problems.size()),
                     getDepth(*sparse) / getDepth(*dense)};

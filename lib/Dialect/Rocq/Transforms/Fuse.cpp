@@ -18,7 +18,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 #include <map>
 
@@ -29,13 +28,6 @@ namespace rocq {
 
 using namespace mlir;
 using namespace rocq;
-
-/// The values that `op` and the ops in its regions use from outside.
-static SetVector<Value> getInputs(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
-}
 
 /// The ops after which an epilogue has less to store than before, as the one
 /// that joins gate and up. A kernel that needs whole rows leaves these to it.

@@ -27,6 +27,18 @@ ScaleReach rocq::getScaleReach(const Format &format) {
   return ScaleReach::Lanes;
 }
 
+Format rocq::getConvertedFormat(Operation *op) {
+  Value quantized =
+      isa<DequantizeOp>(op) ? op->getOperand(0) : op->getResult(0);
+  return getFormatOf(quantized.getType());
+}
+
+SetVector<Value> rocq::getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
 bool rocq::readsElements(OpOperand &operand) {
   auto structured = dyn_cast<linalg::LinalgOp>(operand.getOwner());
   return isTensor(operand.get().getType()) &&
@@ -73,11 +85,7 @@ static bool deliversRows(CollectiveOpInterface op) {
 static bool mayFollowCollective(Operation *op) {
   if (getKind(op) != OpKind::Conversion)
     return getKind(op) != OpKind::Collective;
-  Value quantized =
-      isa<DequantizeOp>(op) ? op->getOperand(0) : op->getResult(0);
-  return getFormatOf(quantized.getType()).blockColumns %
-             WireCodec::blockValues ==
-         0;
+  return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
 }
 
 bool Group::admits(Operation *op, const Access &access,
@@ -111,8 +119,6 @@ bool Group::admits(Operation *op, const Access &access,
     return ops.empty() ||
            (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
             llvm::all_of(ops, mayFollowCollective));
-  case OpKind::Alone:
-    return ops.empty();
   }
   llvm_unreachable("every kind is handled");
 }
@@ -156,8 +162,8 @@ bool Group::tryAdd(Operation *op, bool isStored) {
     products.push_back(cast<ProductOpInterface>(op));
   hasRowOp |= isRowOp(op);
   hasCollective |= kind == OpKind::Collective;
-  isClosed = kind == OpKind::Alone || (hasCollective && ops.size() == 1) ||
-             getReach(op) == ScaleReach::Tensor;
+  isClosed =
+      (hasCollective && ops.size() == 1) || getReach(op) == ScaleReach::Tensor;
   return true;
 }
 

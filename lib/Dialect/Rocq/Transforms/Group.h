@@ -24,6 +24,12 @@ enum class ScaleReach : uint8_t {
 
 ScaleReach getScaleReach(const Format &format);
 
+/// The format that a quantize, a dequantize or a sparsify works in.
+Format getConvertedFormat(mlir::Operation *op);
+
+/// The values that `op` and the ops in its regions use from outside.
+llvm::SetVector<mlir::Value> getInputs(mlir::Operation *op);
+
 /// Whether `op` reads the elements of `operand`, and not just its shape.
 bool readsElements(mlir::OpOperand &operand);
 

@@ -33,9 +33,7 @@ static bool writesEachElementOnce(linalg::LinalgOp op) {
 }
 
 OpKind rocq::getKind(Operation *op) {
-  if (op->getNumResults() == 0 ||
-      !llvm::all_of(op->getResultTypes(), isTensor) ||
-      isa<AssembleOp, DisassembleOp, FusedOp>(op))
+  if (op->getNumResults() == 0 || !llvm::all_of(op->getResultTypes(), isTensor))
     return OpKind::None;
   if (isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp, tensor::CastOp>(op))
     return OpKind::Reshape;
@@ -45,8 +43,6 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Product;
   if (isa<CollectiveOpInterface>(op))
     return OpKind::Collective;
-  if (isa_and_nonnull<RocqDialect>(op->getDialect()))
-    return OpKind::Alone;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     if (!structured.hasPureTensorSemantics() ||
         !writesEachElementOnce(structured))
@@ -57,6 +53,10 @@ OpKind rocq::getKind(Operation *op) {
       OpTrait::hasElementwiseMappableTraits(op))
     return OpKind::Map;
   return OpKind::None;
+}
+
+bool rocq::isView(Operation *op) {
+  return getKind(op) == OpKind::Reshape || isa<AssembleOp, DisassembleOp>(op);
 }
 
 static Shape getReductionSizes(const Shapes &shapes, linalg::LinalgOp op) {

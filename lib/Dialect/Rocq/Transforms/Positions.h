@@ -39,11 +39,12 @@ enum class OpKind : uint8_t {
   Conversion,
   Product,
   Collective,
-  /// It has a generator of its own, and shares its kernel with no other op.
-  Alone,
 };
 
 OpKind getKind(mlir::Operation *op);
+
+/// Whether the results of `op` are the memory of its operands.
+bool isView(mlir::Operation *op);
 
 /// The domain of a kernel that ends with `op`.
 Extent getDomain(const Shapes &shapes, mlir::Operation *op);

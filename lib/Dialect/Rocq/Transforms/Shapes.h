@@ -1,4 +1,4 @@
-//===- Shapes.h - Dimensions as affine expressions --------------*- C++ -*-===//
+//===- Shapes.h - The dimensions of all tensors -----------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,36 +7,11 @@
 #ifndef ROCQ_DIALECT_ROCQ_TRANSFORMS_SHAPES_H
 #define ROCQ_DIALECT_ROCQ_TRANSFORMS_SHAPES_H
 
-#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+#include "Dialect/Rocq/IR/Sizes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/AffineExpr.h"
 
 namespace rocq {
-
-using Shape = llvm::SmallVector<mlir::AffineExpr, 4>;
-
-/// A tensor seen as a matrix: its last axis by all the others.
-struct Extent {
-  mlir::AffineExpr rows, columns;
-
-  bool operator==(const Extent &) const = default;
-};
-
-std::optional<int64_t> getConstant(mlir::AffineExpr size);
-
-/// Equal for any order of the same factors.
-mlir::AffineExpr getProduct(llvm::ArrayRef<mlir::AffineExpr> sizes,
-                            mlir::MLIRContext *context);
-
-Extent getExtent(llvm::ArrayRef<mlir::AffineExpr> shape,
-                 mlir::MLIRContext *context);
-
-/// The shape of a part of a quantized tensor.
-Shape getPartShape(QuantizedType type, Shape shape, StoragePart part);
-
-/// Whether `type` is a ranked tensor, plain or quantized.
-bool isTensor(mlir::Type type);
 
 /// The dimensions of every tensor in a function, and its index values, in terms
 /// of symbols that are dynamic dimensions of the arguments. Dimensions that the

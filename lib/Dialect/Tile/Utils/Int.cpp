@@ -6,9 +6,10 @@
 
 #include "Dialect/Tile/Utils/Int.h"
 
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -41,68 +42,35 @@ Value Int::get(ImplicitLocOpBuilder &at) const {
       at, at.getIntegerAttr(at.getIntegerType(width), bits));
 }
 
-int64_t Int::getLength() const {
-  auto vector = value ? dyn_cast<VectorType>(value.getType()) : nullptr;
-  return vector ? vector.getNumElements() : 0;
-}
-
 Int Int::operator[](int64_t index) const {
   if (getLength() == 0)
     return *this;
   return Int(*builder, builder->createOrFold<vector::ExtractOp>(value, index));
 }
 
-Value rocq::broadcast(ImplicitLocOpBuilder &builder, Value value,
-                      int64_t length) {
-  if (length == 0 || isa<VectorType>(value.getType()))
-    return value;
-  auto type = VectorType::get(length, value.getType());
-  if (Attribute constant; matchPattern(value, m_Constant(&constant)) &&
-                          isa<IntegerAttr, FloatAttr>(constant))
-    return arith::ConstantOp::create(builder,
-                                     DenseElementsAttr::get(type, constant));
-  return vector::BroadcastOp::create(builder, type, value);
-}
-
-Value rocq::reinterpret(ImplicitLocOpBuilder &builder, Value value,
-                        Type element) {
-  value = broadcast(builder, value, 1);
-  auto type = cast<VectorType>(value.getType());
-  if (type.getElementType() == element)
-    return value;
-  int64_t length = type.getNumElements() * type.getElementTypeBitWidth() /
-                   element.getIntOrFloatBitWidth();
-  return vector::BitCastOp::create(builder, VectorType::get(length, element),
-                                   value);
-}
-
-Value rocq::slice(ImplicitLocOpBuilder &builder, Value vector, int64_t first,
-                  int64_t count, int64_t stride) {
-  SmallVector<int64_t> indices;
-  for (int64_t index = 0; index < count; ++index)
-    indices.push_back(first + index * stride);
-  return builder.createOrFold<vector::ShuffleOp>(vector, vector, indices);
-}
-
-Value rocq::concatenate(ImplicitLocOpBuilder &builder, ValueRange pieces) {
-  if (pieces.size() == 1)
-    return broadcast(builder, pieces.front(), 1);
-  SmallVector<Value> elements;
-  for (Value piece : pieces) {
-    auto type = dyn_cast<VectorType>(piece.getType());
-    if (!type)
-      elements.push_back(piece);
-    for (int64_t index = 0; type && index < type.getNumElements(); ++index)
-      elements.push_back(builder.createOrFold<vector::ExtractOp>(piece, index));
-  }
-  auto type = VectorType::get(elements.size(), elements.front().getType());
-  return vector::FromElementsOp::create(builder, type, elements);
-}
-
 Int rocq::gather(ImplicitLocOpBuilder &builder, ArrayRef<Int> elements) {
   auto values = llvm::map_to_vector(
       elements, [&](const Int &element) { return element.get(builder); });
   return Int(builder, concatenate(builder, values));
+}
+
+Int rocq::countUp(ImplicitLocOpBuilder &builder, int32_t length) {
+  auto steps = builder.getI32VectorAttr(llvm::to_vector(llvm::seq(length)));
+  return Int(builder, arith::ConstantOp::create(builder, steps));
+}
+
+Int rocq::permute(ImplicitLocOpBuilder &builder, Int high, Int low,
+                  Int selector) {
+  auto operands =
+      llvm::map_to_vector(ArrayRef{high, low, selector},
+                          [&](Int each) { return narrow(each).get(builder); });
+  return Int(builder,
+             tile::PermuteOp::create(builder, builder.getI32Type(), operands));
+}
+
+Value rocq::addBytes(ImplicitLocOpBuilder &builder, Value pointer, Int bytes) {
+  return LLVM::GEPOp::create(builder, pointer.getType(), builder.getI8Type(),
+                             pointer, ValueRange(wide(bytes).get(builder)));
 }
 
 Int rocq::resize(Int a, unsigned width) {
@@ -112,9 +80,7 @@ Int rocq::resize(Int a, unsigned width) {
     return Int::getConstant(
         width < a.getWidth() ? *constant & getOnes(width) : *constant, width);
   ImplicitLocOpBuilder &builder = *a.getBuilder();
-  Type type = builder.getIntegerType(width);
-  if (a.getLength())
-    type = VectorType::get(a.getLength(), type);
+  Type type = getVectorOrScalar(builder.getIntegerType(width), a.getLength());
   if (width > a.getWidth())
     return Int(builder, arith::ExtUIOp::create(builder, type, a.get(builder)));
   return Int(builder, arith::TruncIOp::create(builder, type, a.get(builder)));
@@ -319,6 +285,18 @@ Int rocq::select(Int condition, Int a, Int b) {
   Value lhs = broadcast(at, a.get(at), length);
   Value rhs = broadcast(at, b.get(at), length);
   return Int(at, arith::SelectOp::create(at, condition.get(at), lhs, rhs));
+}
+
+Int rocq::keepBits(Int dwords, Int bits) {
+  auto keep = [&](int64_t index) {
+    Int count = bits - min(bits, 32 * index);
+    return dwords[index] &
+           select(count < 32, (1 << count % 32) - 1, 0xFFFFFFFF);
+  };
+  if (dwords.getLength() == 0)
+    return keep(0);
+  return gather(*dwords.getBuilder(),
+                llvm::map_to_vector(llvm::seq(dwords.getLength()), keep));
 }
 
 Int rocq::packFields(Int fields, int bits) {

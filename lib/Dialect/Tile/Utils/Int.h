@@ -7,7 +7,7 @@
 #ifndef ROCQ_DIALECT_TILE_UTILS_INT_H
 #define ROCQ_DIALECT_TILE_UTILS_INT_H
 
-#include "mlir/IR/Builders.h"
+#include "Dialect/Tile/Utils/Vectors.h"
 
 namespace rocq {
 
@@ -39,8 +39,7 @@ public:
 
   /// The value, for which a constant needs a builder.
   mlir::Value get(mlir::ImplicitLocOpBuilder &builder) const;
-  /// The number of elements of a vector, and 0 for a scalar.
-  int64_t getLength() const;
+  int64_t getLength() const { return value ? rocq::getLength(value) : 0; }
   Int operator[](int64_t index) const;
   /// Null for a constant.
   mlir::ImplicitLocOpBuilder *getBuilder() const { return builder; }
@@ -81,26 +80,19 @@ Int resize(Int a, unsigned width);
 inline Int wide(Int a) { return resize(a, 64); }
 inline Int narrow(Int a) { return resize(a, 32); }
 
-/// A vector of `length` copies of a scalar. A vector stays as it is, and so
-/// does anything if `length` is 0.
-mlir::Value broadcast(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
-                      int64_t length);
-
-/// The same bits, as a vector of `element`.
-mlir::Value reinterpret(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
-                        mlir::Type element);
-
-/// `count` elements of a vector, `stride` apart from `first`.
-mlir::Value slice(mlir::ImplicitLocOpBuilder &builder, mlir::Value vector,
-                  int64_t first, int64_t count, int64_t stride = 1);
-
-/// The elements of these scalars and vectors, in one vector.
-mlir::Value concatenate(mlir::ImplicitLocOpBuilder &builder,
-                        mlir::ValueRange pieces);
-
 /// The vector of these scalars.
 Int gather(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Int> elements);
 
+/// The vector 0, 1, 2 and so on.
+Int countUp(mlir::ImplicitLocOpBuilder &builder, int32_t length);
+/// Four of the eight bytes of `high` and `low`; see `rocq_tile.permute`.
+Int permute(mlir::ImplicitLocOpBuilder &builder, Int high, Int low,
+            Int selector);
+/// `pointer`, so many bytes on.
+mlir::Value addBytes(mlir::ImplicitLocOpBuilder &builder, mlir::Value pointer,
+                     Int bytes);
+/// Clears all but the first `bits` bits of a dword, or of a vector of them.
+Int keepBits(Int dwords, Int bits);
 /// The dwords of a little-endian bit stream of fields, each below 2^`bits`.
 Int packFields(Int fields, int bits);
 /// The first `count` fields of such a stream, as a vector of i32.

@@ -14,13 +14,11 @@ using namespace mlir;
 using namespace rocq;
 
 static Type withElement(Value value, Type element) {
-  auto vector = dyn_cast<VectorType>(value.getType());
-  return vector ? vector.clone(element) : element;
+  return getVectorOrScalar(element, getLength(value));
 }
 
-static int64_t getLength(Value value) {
-  auto vector = dyn_cast<VectorType>(value.getType());
-  return vector ? vector.getNumElements() : 0;
+Type rocq::getHalfType(Builder &builder, Element element) {
+  return element == Element::F16 ? builder.getF16Type() : builder.getBF16Type();
 }
 
 Value rocq::convertFloat(ImplicitLocOpBuilder &builder, Value value,

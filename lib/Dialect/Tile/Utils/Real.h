@@ -8,6 +8,7 @@
 #define ROCQ_DIALECT_TILE_UTILS_REAL_H
 
 #include "Dialect/Tile/Utils/Int.h"
+#include "rocq/Numerics/Format.h"
 
 namespace rocq {
 
@@ -49,6 +50,9 @@ Real select(Int condition, Real a, Real b);
 Real abs(Real x);
 Real ceil(Real x);
 Real roundEven(Real x);
+
+/// `element` is F16 or BF16.
+mlir::Type getHalfType(mlir::Builder &builder, Element element);
 
 /// Widens, or rounds to nearest even, a float or a vector of floats.
 mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,

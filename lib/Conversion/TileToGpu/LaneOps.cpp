@@ -1,0 +1,132 @@
+//===- LaneOps.cpp - LDS, barriers and shuffles ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/TileToGpu/Patterns.h"
+#include "Dialect/Tile/Utils/Int.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::tile;
+
+constexpr unsigned ldsAddressSpace = 3;
+
+static std::string getArenaName(gpu::GPUFuncOp kernel) {
+  return (kernel.getName() + ".lds").str();
+}
+
+LogicalResult tile::createArena(gpu::GPUFuncOp kernel, const Chip &chip) {
+  auto bytes = dyn_cast_or_null<IntegerAttr>(
+      kernel->removeDiscardableAttr(ldsBytesAttrName));
+  if (!bytes)
+    return success();
+  const APInt &size = bytes.getValue();
+  if (size.isZero() || size.ugt(chip.ldsBytesPerWorkgroup))
+    return kernel.emitOpError("needs from 1 to ")
+           << chip.ldsBytesPerWorkgroup << " bytes of LDS on " << chip.name
+           << ", not " << llvm::toString(size, 10, /*Signed=*/true);
+  OpBuilder builder(kernel);
+  auto type =
+      LLVM::LLVMArrayType::get(builder.getI8Type(), size.getZExtValue());
+  LLVM::GlobalOp::create(builder, kernel.getLoc(), type, /*isConstant=*/false,
+                         LLVM::Linkage::Internal, getArenaName(kernel),
+                         Attribute(), /*alignment=*/16, ldsAddressSpace);
+  return success();
+}
+
+Value tile::getLdsPointer(OpBuilder &builder, Operation *op, Value offset) {
+  ImplicitLocOpBuilder b(op->getLoc(), builder);
+  Value arena = LLVM::AddressOfOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), ldsAddressSpace),
+      getArenaName(op->getParentOfType<gpu::GPUFuncOp>()));
+  return LLVM::GEPOp::create(
+      b, arena.getType(), b.getI8Type(), arena, ValueRange(offset),
+      LLVM::GEPNoWrapFlags::inbounds | LLVM::GEPNoWrapFlags::nuw);
+}
+
+static unsigned getLdsAlignment(Type type) {
+  return llvm::bit_ceil<unsigned>(getAccessBytes(type));
+}
+
+static LogicalResult lowerLdsRead(LdsReadOp op, PatternRewriter &rewriter,
+                                  const Chip &) {
+  Value pointer = getLdsPointer(rewriter, op, op.getOffset());
+  rewriter
+      .replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), pointer,
+                                        getLdsAlignment(op.getType()))
+      .setNoAliasScopes(getLdsCopyScope(rewriter.getContext()));
+  return success();
+}
+
+static LogicalResult lowerLdsWrite(LdsWriteOp op, PatternRewriter &rewriter,
+                                   const Chip &) {
+  Value pointer = getLdsPointer(rewriter, op, op.getOffset());
+  rewriter
+      .replaceOpWithNewOp<LLVM::StoreOp>(
+          op, op.getValue(), pointer, getLdsAlignment(op.getValue().getType()))
+      .setNoAliasScopes(getLdsCopyScope(rewriter.getContext()));
+  return success();
+}
+
+/// A workgroup fence would also wait for loads. A wavefront fence costs
+/// nothing, and still keeps the compiler from moving accesses across.
+static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter,
+                                  const Chip &chip) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, "wavefront");
+  constexpr uint32_t onlyLgkmcntZero = 0xC07F;
+  if (chip.has(Feature::SplitWaits))
+    ROCDL::WaitDscntOp::create(b, 0);
+  else
+    ROCDL::SWaitcntOp::create(b, onlyLgkmcntZero);
+  ROCDL::SBarrierOp::create(b);
+  LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acquire, "wavefront");
+  rewriter.eraseOp(op);
+  return success();
+}
+
+static LogicalResult lowerShuffle(ShuffleXorOp op, PatternRewriter &rewriter,
+                                  const Chip &chip) {
+  int distance = op.getDistance();
+  if (distance >= chip.waveSize)
+    return failure();
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Type i32 = b.getI32Type();
+  Value bits = b.createOrFold<arith::BitcastOp>(i32, op.getValue());
+  auto dpp = [&](unsigned control) -> Value {
+    return ROCDL::DPPUpdateOp::create(b, i32, LLVM::PoisonOp::create(b, i32),
+                                      bits, control, /*rowMask=*/0xF,
+                                      /*bankMask=*/0xF, /*boundCtrl=*/true);
+  };
+  constexpr unsigned swapNeighbours = 0xB1, swapPairs = 0x4E, rotateBy8 = 0x128;
+  Value moved;
+  if (distance <= 2) {
+    moved = dpp(distance == 1 ? swapNeighbours : swapPairs);
+  } else if (distance == 8) {
+    moved = dpp(rotateBy8);
+  } else if (distance < 32) {
+    Value keepAllThenXor = Int(0x1F | distance << 10).get(b);
+    moved = ROCDL::DsSwizzleOp::create(b, i32, bits, keepAllThenXor);
+  } else {
+    Value all = Int(-1).get(b), zero = Int(0).get(b);
+    Value low = callIntrinsic(b, op.getLoc(), "mbcnt.lo", i32, {all, zero});
+    Int lane(b, callIntrinsic(b, op.getLoc(), "mbcnt.hi", i32, {all, low}));
+    moved = ROCDL::DsBpermuteOp::create(b, i32, ((lane ^ distance) * 4).get(b),
+                                        bits);
+  }
+  rewriter.replaceOp(op, b.createOrFold<arith::BitcastOp>(op.getType(), moved));
+  return success();
+}
+
+void tile::populateLanePatterns(RewritePatternSet &patterns,
+                                const Target &target) {
+  addLowering(patterns, target, lowerLdsRead);
+  addLowering(patterns, target, lowerLdsWrite);
+  addLowering(patterns, target, lowerBarrier);
+  addLowering(patterns, target, lowerShuffle);
+}

@@ -1,0 +1,86 @@
+//===- Sizes.cpp - Dimensions as affine expressions -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/IR/Sizes.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace rocq;
+
+std::optional<int64_t> rocq::getConstant(AffineExpr size) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(size))
+    return constant.getValue();
+  return std::nullopt;
+}
+
+AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
+  SmallVector<AffineExpr> pending(sizes);
+  // By the number of the symbol, and what is no symbol last.
+  std::multimap<unsigned, AffineExpr> factors;
+  int64_t constant = 1;
+  while (!pending.empty()) {
+    AffineExpr size = pending.pop_back_val();
+    if (size.getKind() == AffineExprKind::Mul) {
+      auto product = cast<AffineBinaryOpExpr>(size);
+      pending.append({product.getLHS(), product.getRHS()});
+    } else if (std::optional<int64_t> value = getConstant(size)) {
+      constant *= *value;
+    } else {
+      auto symbol = dyn_cast<AffineSymbolExpr>(size);
+      factors.emplace(symbol ? symbol.getPosition() : ~0u, size);
+    }
+  }
+  AffineExpr product = getAffineConstantExpr(1, context);
+  for (AffineExpr factor : llvm::make_second_range(factors))
+    product = product * factor;
+  return product * constant;
+}
+
+Extent rocq::getExtent(ArrayRef<AffineExpr> shape, MLIRContext *context) {
+  if (shape.empty())
+    return {getProduct({}, context), getProduct({}, context)};
+  return {getProduct(shape.drop_back(), context), shape.back()};
+}
+
+Shape rocq::getPartShape(QuantizedType type, Shape shape, StoragePart part) {
+  Format format = type.getFormat();
+  AffineExpr one = getAffineConstantExpr(1, type.getContext());
+  auto countBlocks = [&](AffineExpr size, int32_t block) {
+    return block == Format::whole ? one : size.ceilDiv(block);
+  };
+  AffineExpr &columns = shape.back();
+  switch (part) {
+  case StoragePart::Data:
+    if (type.isSparse())
+      columns = columns.ceilDiv(4) * 2;
+    columns = (columns * format.getBits()).ceilDiv(8);
+    break;
+  case StoragePart::Scales:
+  case StoragePart::ZeroPoints:
+    columns = countBlocks(columns, format.blockColumns);
+    if (shape.size() > 1)
+      shape.end()[-2] = countBlocks(shape.end()[-2], format.blockRows);
+    break;
+  case StoragePart::Factor:
+    return {one};
+  case StoragePart::Indices:
+    columns = columns.ceilDiv(8);
+    break;
+  }
+  return shape;
+}
+
+bool rocq::isTensor(Type type) {
+  return isa<RankedTensorType, QuantizedType>(type);
+}
+
+std::string rocq::spellShape(ArrayRef<int64_t> shape) {
+  auto spellSize = [](int64_t size) {
+    return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
+  };
+  return llvm::join(llvm::map_to_vector(shape, spellSize), "x");
+}

@@ -1,0 +1,45 @@
+//===- Sizes.h - Dimensions as affine expressions ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_ROCQ_IR_SIZES_H
+#define ROCQ_DIALECT_ROCQ_IR_SIZES_H
+
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+
+#include "mlir/IR/AffineExpr.h"
+
+namespace rocq {
+
+using Shape = llvm::SmallVector<mlir::AffineExpr, 4>;
+
+/// A tensor seen as a matrix: its last axis by all the others.
+struct Extent {
+  mlir::AffineExpr rows, columns;
+
+  bool operator==(const Extent &) const = default;
+};
+
+std::optional<int64_t> getConstant(mlir::AffineExpr size);
+
+/// Equal for any order of the same factors.
+mlir::AffineExpr getProduct(llvm::ArrayRef<mlir::AffineExpr> sizes,
+                            mlir::MLIRContext *context);
+
+Extent getExtent(llvm::ArrayRef<mlir::AffineExpr> shape,
+                 mlir::MLIRContext *context);
+
+/// The shape of a part of a quantized tensor.
+Shape getPartShape(QuantizedType type, Shape shape, StoragePart part);
+
+/// Whether `type` is a ranked tensor, plain or quantized.
+bool isTensor(mlir::Type type);
+
+/// As "?x64".
+std::string spellShape(llvm::ArrayRef<int64_t> shape);
+
+} // namespace rocq
+
+#endif // ROCQ_DIALECT_ROCQ_IR_SIZES_H
