@@ -14,5 +14,14 @@ else()
   message(FATAL_ERROR "ROCQ_SANITIZE is ${ROCQ_SANITIZE}, and not address or thread.")
 endif()
 
-add_compile_options(${sanitizers} -O1 -gline-tables-only -UNDEBUG -D_GLIBCXX_ASSERTIONS)
-add_link_options(${sanitizers})
+add_compile_options(${sanitizers} -O1 -gline-tables-only -UNDEBUG -D_GLIBCXX_ASSERTIONS
+  -Wno-pass-failed)
+
+# Python preloads the runtime and its children inherit it, so all share one.
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --print-runtime-dir
+  OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(ROCQ_SANITIZER_LINK_OPTIONS ${sanitizers})
+if(ROCQ_SANITIZE STREQUAL "address")
+  list(APPEND ROCQ_SANITIZER_LINK_OPTIONS -shared-libsan "LINKER:-rpath,${runtimes}")
+endif()
+add_link_options(${ROCQ_SANITIZER_LINK_OPTIONS})

@@ -15,6 +15,7 @@
 #include <string>
 
 namespace llvm {
+class LLVMContext;
 class Module;
 class TargetMachine;
 } // namespace llvm
@@ -25,11 +26,14 @@ namespace rocq {
 class Backend {
 public:
   /// Gives `module` the chip's triple and data layout.
-  Backend(llvm::Module &module, const Chip &chip);
+  Backend(std::unique_ptr<llvm::LLVMContext> context,
+          std::unique_ptr<llvm::Module> module, const Chip &chip);
   ~Backend();
 
+  llvm::Module &getModule() const { return *module; }
+
   /// Tidies the kernels up, and leaves their loops as they were written.
-  void optimize();
+  llvm::Error optimize();
 
   /// Adds a section that the loader skips.
   void addSection(llvm::StringRef name, llvm::StringRef contents);
@@ -38,9 +42,12 @@ public:
   llvm::Expected<std::string> emitHsaco();
 
 private:
+  /// Returns the errors of `passes`. After one, the backend is of no more use.
+  llvm::Error run(llvm::function_ref<void()> passes);
   llvm::Expected<std::string> generateCode(bool asText);
 
-  llvm::Module &module;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> module;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::string errors;
 };

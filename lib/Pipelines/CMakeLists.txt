@@ -17,6 +17,7 @@ rocq_add_library(RocqPipelines MLIR
   Pipelines.cpp
   Registration.cpp
   Report.cpp
+  Source.cpp
   ToHsaco.cpp
   LINK
   RocqBackend

@@ -5,11 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pipelines/Report.h"
+#include "Pipelines/Source.h"
 #include "rocq/Dialect/Plan/Transforms/Export.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Pipelines/Pipelines.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -60,47 +60,16 @@ private:
 };
 } // namespace
 
-/// MLIR's parser recurses once for each open bracket, with no limit of its own.
-static bool nestsTooDeeply(StringRef text) {
-  int depth = 0;
-  while (!text.empty() && depth <= maxSourceNesting) {
-    if (text.consume_front("//")) {
-      text = text.substr(text.find_first_of("\r\n"));
-    } else if (text.consume_front("\"")) {
-      while (!text.empty() && !text.consume_front("\""))
-        text = text.substr(text.front() == '\\' ? 2 : 1);
-    } else if (!text.consume_front("->")) {
-      depth += StringRef("([{<").contains(text.front());
-      depth -= depth > 0 && StringRef(")]}>").contains(text.front());
-      text = text.drop_front();
-    }
-  }
-  return depth > maxSourceNesting;
-}
-
 static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
                                    llvm::SourceMgr &sources,
                                    MLIRContext &context) {
-  if (source.size() > maxSourceBytes) {
-    emitError(UnknownLoc::get(&context))
-        << name << " has " << source.size() << " bytes, but the limit is "
-        << maxSourceBytes;
+  llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> buffer =
+      admitSource(source, name);
+  if (!buffer) {
+    emitError(UnknownLoc::get(&context), llvm::toString(buffer.takeError()));
     return nullptr;
   }
-  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF")) {
-    emitError(UnknownLoc::get(&context))
-        << name << " is UTF-16; save it as UTF-8";
-    return nullptr;
-  }
-  if (!isBytecode({source, name}) && nestsTooDeeply(source)) {
-    emitError(UnknownLoc::get(&context))
-        << name << " nests brackets more than " << maxSourceNesting << " deep";
-    return nullptr;
-  }
-  // Some editors begin a file with a byte order mark.
-  source.consume_front("\xEF\xBB\xBF");
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, name),
-                             SMLoc());
+  sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
   return parseSourceFile<ModuleOp>(sources, &context);
 }
 
@@ -154,8 +123,7 @@ CompileResult rocq::compile(StringRef source, StringRef name,
   return run(source, name, build, [&](ModuleOp module, CompileResult &result) {
     if (options.emit <= Stage::Gpu)
       return print(module, {}, result);
-    gpu::BinaryOp binary =
-        llvm::to_vector(module.getOps<gpu::BinaryOp>()).back();
+    gpu::BinaryOp binary = getEmittedBinary(module);
     result.output =
         cast<gpu::ObjectAttr>(binary.getObjects()[0]).getObject().str();
     if (auto report =

@@ -64,9 +64,10 @@ static llvm::Expected<DictionaryAttr> describe(gpu::GPUModuleOp kernels,
   SymbolTable symbols(kernels);
   SmallVector<Attribute> entries;
   for (const KernelInfo &kernel : object->kernels()) {
-    NamedAttrList choices(
-        symbols.lookup(kernel.name)
-            ->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName));
+    NamedAttrList choices;
+    if (Operation *source = symbols.lookup(kernel.name))
+      choices =
+          source->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName);
     constexpr StringLiteral timeName = "modelled_microseconds";
     if (double time = times.lookup(kernel.name);
         time > 0 && !choices.get(timeName))
@@ -101,12 +102,13 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
       signalPassFailure();
   }
 
-  llvm::Expected<std::string> compile(llvm::Module &module, const Chip &chip,
+  llvm::Expected<std::string> compile(Backend &backend, const Chip &chip,
                                       StringRef plan) {
-    Backend backend(module, chip);
+    llvm::Module &module = backend.getModule();
     if (llvm::Error error = linkDeviceLibs(module, chip, deviceLibs))
       return error;
-    backend.optimize();
+    if (llvm::Error error = backend.optimize())
+      return error;
     if (stage == Stage::Llvm)
       return llvm::formatv("{0}", module).str();
     if (stage == Stage::Asm)
@@ -133,20 +135,21 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
       return emitError(kernels.getLoc(), llvm::toString(std::move(error)));
     };
 
-    llvm::LLVMContext llvmContext;
+    auto llvmContext = std::make_unique<llvm::LLVMContext>();
     std::unique_ptr<llvm::Module> llvmModule =
-        translateModuleToLLVMIR(kernels, llvmContext, "rocq");
+        translateModuleToLLVMIR(kernels, *llvmContext, "rocq");
     if (!llvmModule)
       return failure();
     for (auto kernel : kernels.getOps<LLVM::LLVMFuncOp>())
       if (!kernel.isExternal())
         addAttributes(kernel, *llvmModule->getFunction(kernel.getName()));
-    llvm::Expected<std::string> code =
-        compile(*llvmModule, target->chip, *plan);
+    Backend backend(std::move(llvmContext), std::move(llvmModule),
+                    target->chip);
+    llvm::Expected<std::string> code = compile(backend, target->chip, *plan);
     if (!code)
       return refuse(code.takeError());
 
-    OpBuilder builder(kernels);
+    auto builder = OpBuilder::atBlockEnd(module.getBody());
     auto chip = ROCDL::ROCDLTargetAttr::get(&getContext(), /*optLevel=*/2,
                                             "amdgcn-amd-amdhsa",
                                             target->chip.name, "", "500");

@@ -10,6 +10,7 @@
 #include "rocq/CodeObject/CodeObject.h"
 #include "rocq/Target/Target.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "llvm/Support/JSON.h"
 
@@ -20,6 +21,11 @@ namespace rocq {
 mlir::DictionaryAttr describeKernel(mlir::MLIRContext *context,
                                     const KernelInfo &kernel, const Chip &chip,
                                     mlir::DictionaryAttr choices);
+
+/// What --rocq-emit-hsaco has just left in `module`.
+inline mlir::gpu::BinaryOp getEmittedBinary(mlir::ModuleOp module) {
+  return llvm::cast<mlir::gpu::BinaryOp>(module.getBody()->back());
+}
 
 /// The text form of a report's JSON.
 std::string formatReport(const llvm::json::Object &report);

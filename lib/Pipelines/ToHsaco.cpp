@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Pipelines/Report.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
@@ -17,19 +18,24 @@ using namespace mlir;
 
 static constexpr int mostTrials = 6;
 
+static bool hasKernels(ModuleOp module) {
+  return !module.getOps<gpu::GPUModuleOp>().empty();
+}
+
 static bool hasOpenTilings(ModuleOp module) {
-  return module
-      .walk([](rocq::ProductOpInterface product) {
-        return product.getTilingAttr() ? WalkResult::advance()
-                                       : WalkResult::interrupt();
-      })
-      .wasInterrupted();
+  return !hasKernels(module) && module
+                                    .walk([](rocq::ProductOpInterface product) {
+                                      return product.getTilingAttr()
+                                                 ? WalkResult::advance()
+                                                 : WalkResult::interrupt();
+                                    })
+                                    .wasInterrupted();
 }
 
 /// Returns whether the compiled module has any that are new.
 static bool addSpilledTilings(ModuleOp module, SetVector<Attribute> &tilings) {
   size_t known = tilings.size();
-  gpu::BinaryOp binary = *module.getOps<gpu::BinaryOp>().begin();
+  gpu::BinaryOp binary = rocq::getEmittedBinary(module);
   auto report =
       binary->getAttrOfType<DictionaryAttr>(rocq::RocqDialect::reportAttrName);
   for (auto kernel :
@@ -114,11 +120,11 @@ struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
     auto setTarget = [](OpPassManager &pm, const CompileOptions &options) {
       pm.addPass(createSetTargetPass({options.target}));
     };
-    bool hasKernels = !getOperation().getOps<gpu::GPUModuleOp>().empty();
-    if (failed(hasKernels ? runStage(setTarget, options)
-                          : runStage(buildSourceToRocq, options)))
+    bool resumes = hasKernels(getOperation());
+    if (failed(resumes ? runStage(setTarget, options)
+                       : runStage(buildSourceToRocq, options)))
       return failure();
-    if (options.emit > Stage::Rocq && !hasKernels &&
+    if (options.emit > Stage::Rocq && !resumes &&
         failed(runStage(buildRocqToTile, options)))
       return failure();
     if (options.emit > Stage::Tile && failed(runStage(buildTileToGpu)))

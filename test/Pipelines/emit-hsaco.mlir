@@ -28,9 +28,9 @@
 
 // WAVE32: .amdhsa_wavefront_size32 1
 
+// BINARY: rocq_plan.program @exponential
 // BINARY: gpu.binary @kernels
 // BINARY-SAME: bin = "\7FELF
-// BINARY: rocq_plan.program @exponential
 
 gpu.module @kernels {
   gpu.func @exponential(%x: !llvm.ptr<1>, %y: !llvm.ptr<1>, %size: i32) kernel

@@ -101,7 +101,7 @@ class Generator:
 
     def format(self):
         pick = self.choices.choice
-        if self.chance(0.7):
+        if self.chance(0.6):
             return pick([*reference.PRESETS])
         element = pick([*list(reference.FLOATS)[:6], *reference.INTEGER_BITS])
         scales = ["f16", "bf16", "f32"] if element != "mxint8" else []
@@ -214,7 +214,7 @@ class Generator:
         format = self.format()
         # No sparse instruction stays within blocks of 16.
         is_narrow = any(reference.parse(f).block_columns == 16 for f in (format, x.kind))
-        kind = (*groups, columns, depth), format, self.chance(0.2) and not is_narrow
+        kind = (*groups, columns, depth), format, self.chance(0.3) and not is_narrow
         options = {"element": self.choices.choice(FLOATS), "attributes": self.pins()}
         y = self.graph.matmul(x, self.weight(*kind), counts=counts, **options)
         if self.chance(0.25):

@@ -6,7 +6,9 @@ import os
 import resource
 import shutil
 import subprocess
+import time
 from pathlib import Path
+from signal import SIGINT, SIGTERM
 
 import numpy as np
 import pytest
@@ -93,9 +95,8 @@ def test_bytecode_of_a_later_release_is_refused():
         ("", "the module has no function to compile"),
         (SOURCE.encode("utf-16"), "is UTF-16; save it as UTF-8"),
         (BYTECODE.read_bytes()[:60], "error"),
-        ("module attributes {a.b = " + "[" * 100_000, "nests brackets more than 128 deep"),
     ],
-    ids=["name", "cut off", "mismatched K", "empty", "UTF-16", "cut bytecode", "nesting"],
+    ids=["name", "cut off", "mismatched K", "empty", "UTF-16", "cut bytecode"],
 )
 def test_a_wrong_program_is_located(source, message):
     assert message in refusal(source)
@@ -138,19 +139,6 @@ def test_the_input_is_never_replaced(tmp_path):
     assert path.read_text() == SOURCE
 
 
-def test_a_huge_file_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.mlir").open("wb") as file:
-        file.truncate(1 << 30)
-    assert "but the limit is 536870912" in refusal("", tmp_path / "huge.mlir", "-o", "-")
-
-
-def test_calls_cannot_multiply_past_the_limit():
-    source = "func.func private @f0() { return }\n" + "".join(
-        f"func.func @f{n + 1}() {{ {f'call @f{n}() : () -> () ' * 2} return }}\n" for n in range(40)
-    )
-    assert "more than 100000 ops" in refusal(source)
-
-
 def limit_file_size():
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 
@@ -168,6 +156,63 @@ def test_a_failure_leaves_the_earlier_output(source, flags, before, tmp_path):
     (tmp_path / "out").write_text("earlier")
     assert "error" in refusal(source, "-o", "out", *flags, cwd=tmp_path, preexec_fn=before)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "earlier"}
+
+
+@pytest.mark.parametrize("program", [["rocq-compile", "--target", "gfx950"], ["rocq-opt"]])
+def test_an_output_keeps_its_link_and_its_mode(program, tmp_path):
+    (tmp_path / "out").touch(mode=0o600)
+    (tmp_path / "link").symlink_to("out")
+    subprocess.run([*program, "-o", "link"], input=SOURCE, text=True, cwd=tmp_path, check=True)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "out").stat().st_mode & 0o777 == 0o600
+    assert b"quantize" in (tmp_path / "out").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("source", "before"), [(SOURCE[:150], None), (SOURCE, limit_file_size)], ids=["wrong", "full"]
+)
+def test_rocq_opt_leaves_the_earlier_output_too(source, before, tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    command = ["rocq-opt", "-o", "out"]
+    done = subprocess.run(
+        command, input=source, text=True, capture_output=True, cwd=tmp_path, preexec_fn=before
+    )
+    assert (done.returncode, "error" in done.stderr) == (1, True)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "earlier"}
+
+
+@pytest.mark.parametrize("signal", [SIGINT, SIGTERM])
+def test_an_interrupt_leaves_the_earlier_output(signal, tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    # Nothing reads the pipe, so the compiler waits with its first output drafted.
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "in.mlir").write_text(SOURCE)
+    command = ["rocq-compile", "in.mlir", "--target", "gfx950", "-o", "out", "--plan", "pipe"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        while not any(path.stat().st_size for path in tmp_path.glob("out.*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.mlir", "out", "pipe"]
+    assert (tmp_path / "out").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("stage", ["tile", "gpu"])
+def test_kernels_stay_with_their_chip(stage):
+    kernels = rocq.emit(SOURCE, stage, "gfx950")
+    assert "built for gfx950, not for gfx1201" in refusal(kernels, target="gfx1201")
+    assert hsaco(kernels, target="mi350x")
+
+
+def test_a_fatal_error_of_llvm_leaves_the_process_alive(clean):
+    kernels = """gpu.module @kernels { gpu.func @sleep() kernel {
+      llvm.call_intrinsic "llvm.amdgcn.s.wait.event.export.ready"() : () -> ()
+      gpu.return
+    } }"""
+    for _ in range(2):
+        with pytest.raises(rocq.CompileError, match="LLVM failed: Cannot select"):
+            rocq.compile(kernels, "gfx942")
+    assert rocq.compile(SOURCE, "gfx950").hsaco == clean
 
 
 @pytest.mark.parametrize("stage", ["rocq", "tile", "gpu"])

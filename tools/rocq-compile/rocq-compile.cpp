@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Support/Files.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Pipelines/Compile.h"
 
@@ -11,13 +12,9 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/WithColor.h"
-
-#include <csignal>
-#include <filesystem>
 
 using namespace llvm;
+using rocq::Output;
 using rocq::Stage;
 
 namespace {
@@ -72,62 +69,7 @@ Flag<double> stagger("stagger",
                      "The least microseconds between concurrent starts",
                      cl::init(-1));
 
-struct Output {
-  std::string path;
-  std::string contents;
-};
 } // namespace
-
-/// Takes the stream's error, which would otherwise end the program.
-static std::error_code write(raw_fd_ostream &stream, StringRef contents) {
-  stream << contents;
-  stream.flush();
-  std::error_code error = stream.error();
-  stream.clear_error();
-  return error;
-}
-
-/// The file that a path names, through any links.
-static std::string resolve(StringRef path) {
-  std::error_code error;
-  std::filesystem::path resolved = std::filesystem::weakly_canonical(
-      std::filesystem::absolute(path.str(), error), error);
-  return error ? path.str() : resolved.string();
-}
-
-/// Replaces no file until all have been written in full.
-static Error writeAll(ArrayRef<Output> outputs) {
-  SmallVector<std::pair<sys::fs::TempFile, std::string>> drafts;
-  auto draft = [&](const Output &output) -> Error {
-    std::error_code error;
-    if (output.path == "-" || (sys::fs::exists(output.path) &&
-                               !sys::fs::is_regular_file(output.path))) {
-      raw_fd_ostream stream(output.path, error);
-      return errorCodeToError(error ? error : write(stream, output.contents));
-    }
-    std::string path = resolve(output.path);
-    Expected<sys::fs::TempFile> temporary =
-        sys::fs::TempFile::create(path + ".%%%%%%");
-    if (!temporary)
-      return temporary.takeError();
-    raw_fd_ostream stream(temporary->FD, /*shouldClose=*/false);
-    drafts.emplace_back(std::move(*temporary), path);
-    return errorCodeToError(write(stream, output.contents));
-  };
-
-  Error result = Error::success();
-  for (const Output &output : outputs)
-    if (!result)
-      if (Error error = draft(output))
-        result = createFileError(output.path, std::move(error));
-  for (auto &[temporary, path] : drafts) {
-    if (result)
-      consumeError(temporary.discard());
-    else if (Error error = temporary.keep(path))
-      result = createFileError(path, std::move(error));
-  }
-  return result;
-}
 
 static bool wantsPlan() {
   return !planFile.empty() || !traceFile.empty() || !graphFile.empty();
@@ -163,7 +105,7 @@ static Error checkFlags(Stage stage) {
                          traceFile.c_str(), graphFile.c_str()}) {
     if (sys::fs::equivalent(path, input) && sys::fs::is_regular_file(path))
       return createStringError("writing " + path + " would replace the input");
-    if (!path.empty() && !taken.insert(resolve(path)).second)
+    if (!path.empty() && !taken.insert(rocq::resolve(path)).second)
       return createStringError("two outputs would be written to " + path);
   }
   return Error::success();
@@ -178,11 +120,9 @@ static Expected<bool> run() {
     return error;
   if (Error error = checkFlags(options.emit))
     return error;
-  ErrorOr<std::unique_ptr<MemoryBuffer>> source = MemoryBuffer::getFileOrSTDIN(
-      input, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  Expected<std::unique_ptr<MemoryBuffer>> source = rocq::readSource(input);
   if (!source)
-    return createFileError(input, source.getError());
-
+    return source.takeError();
   rocq::CompileResult result = rocq::compile(
       (*source)->getBuffer(), (*source)->getBufferIdentifier(), options);
   for (const rocq::CompileDiagnostic &diagnostic : result.diagnostics)
@@ -200,24 +140,19 @@ static Expected<bool> run() {
   if (report != ReportForm::None)
     outputs.push_back({"-", report == ReportForm::Json ? result.reportJson
                                                        : result.reportText});
-  if (Error error = writeAll(outputs))
+  if (Error error = rocq::writeAll(outputs))
     return error;
   return true;
 }
 
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
-  // A write past a limit on file size then fails like any other.
-  std::signal(SIGXFSZ, SIG_IGN);
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &out) { out << "rocq " ROCQ_VERSION "\n"; });
   cl::ParseCommandLineOptions(argc, argv,
                               "Compiles MLIR to an AMDGPU code object.\n");
   Expected<bool> succeeded = run();
-  if (succeeded)
-    return *succeeded ? 0 : 1;
-  WithColor::error(errs(), "rocq-compile")
-      << toString(succeeded.takeError()) << "\n";
-  return 1;
+  return succeeded ? !*succeeded
+                   : rocq::fail("rocq-compile", succeeded.takeError());
 }

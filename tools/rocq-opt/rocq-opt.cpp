@@ -4,14 +4,46 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Support/Files.h"
+#include "Pipelines/Source.h"
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/InitLLVM.h"
+
+using namespace llvm;
+
+/// Upstream's driver has no limits on its input, and deletes the earlier output
+/// when a pass fails. Gives false where the diagnostics have said what failed.
+static Expected<bool> run(StringRef input, StringRef output,
+                          mlir::DialectRegistry &registry) {
+  auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  std::unique_ptr<MemoryBuffer> source = MemoryBuffer::getMemBuffer("");
+  if (!config.shouldShowDialects() && !config.shouldListPasses())
+    if (Error error = rocq::readSource(input).moveInto(source))
+      return error;
+  if (Error error =
+          rocq::admitSource(source->getBuffer(), source->getBufferIdentifier())
+              .moveInto(source))
+    return error;
+
+  std::string text;
+  raw_string_ostream stream(text);
+  bool succeeded =
+      mlir::MlirOptMain(stream, std::move(source), registry, config)
+          .succeeded();
+  // A test with split input reads the parts that passed.
+  if (succeeded || output == "-")
+    if (Error error = rocq::writeAll({{output.str(), std::move(text)}}))
+      return error;
+  return succeeded;
+}
 
 int main(int argc, char **argv) {
+  InitLLVM init(argc, argv);
   mlir::registerAllPasses();
   rocq::registerPasses();
 
@@ -19,6 +51,9 @@ int main(int argc, char **argv) {
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   rocq::registerDialects(registry);
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, "rocq's pass driver\n", registry));
+  auto [input, output] = mlir::registerAndParseCLIOptions(
+      argc, argv, "rocq's pass driver\n", registry);
+  Expected<bool> succeeded = run(input, output, registry);
+  return succeeded ? !*succeeded
+                   : rocq::fail("rocq-opt", succeeded.takeError());
 }

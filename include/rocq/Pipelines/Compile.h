@@ -65,7 +65,7 @@ struct CompileResult {
 };
 
 constexpr size_t maxSourceBytes = size_t(512) << 20;
-constexpr int maxSourceNesting = 128;
+constexpr int maxSourceNesting = 256;
 
 /// Takes MLIR text or bytecode; `name` stands for it in diagnostics. Equal
 /// arguments give equal bytes, and threads may call it at the same time.

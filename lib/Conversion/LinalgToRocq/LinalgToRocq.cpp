@@ -48,15 +48,17 @@ static std::optional<Term> matchProduct(linalg::LinalgOp op) {
   return Term(op, product);
 }
 
-/// Whether `term` changes along a loop.
-static bool variesWith(const Term &term, unsigned loop) {
+/// Whether `term` changes along a loop. No formula is deeper than `depth`.
+static bool variesWith(const Term &term, unsigned loop, int depth = 10) {
+  if (depth == 0)
+    return false;
   if (!term.getReads().empty())
     return term.getReads().front().position.isFunctionOfDim(loop);
   bool isBinary = term.is<arith::MulFOp, arith::SubFOp, arith::SubIOp,
                           arith::ScalingExtFOp>();
   bool isCast = term.is<CastOpInterface>();
-  return ((isBinary || isCast) && variesWith(term[0], loop)) ||
-         (isBinary && variesWith(term[1], loop));
+  return ((isBinary || isCast) && variesWith(term[0], loop, depth - 1)) ||
+         (isBinary && variesWith(term[1], loop, depth - 1));
 }
 
 static llvm::Expected<Value> buildProduct(linalg::LinalgOp op,

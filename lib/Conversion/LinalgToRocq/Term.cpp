@@ -6,6 +6,8 @@
 
 #include "Conversion/LinalgToRocq/Term.h"
 
+#include "Dialect/Rocq/IR/Sizes.h"
+
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -86,7 +88,7 @@ Term::Term(linalg::LinalgOp contraction, Value value)
                                                     value.getContext())) {}
 
 Term::Term(Value value, AffineMap start) : type(getElementTypeOrSelf(value)) {
-  for (AffineMap next = start; next;
+  for (AffineMap next = start; next && llvm::all_of(next.getResults(), isShort);
        std::tie(value, next) = stepBack(value, point)) {
     op = value.getDefiningOp();
     point = next;

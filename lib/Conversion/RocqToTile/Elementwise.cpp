@@ -44,6 +44,9 @@ Values rocq::applyElementwise(KernelBuilder &k, Operation *op,
       return {arith::ExtSIOp::create(k, types[0], runs[0])};
     return {resize(source, width).get(k)};
   }
+  if (auto rounding = dyn_cast<arith::TruncFOp>(op);
+      rounding && !rounding.getRoundingmode())
+    return {k.round(runs[0], getElementTypeOrSelf(types[0]))};
   // Masked lanes hold zeros, and dividing by those would be undefined.
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
           arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))

@@ -6,6 +6,8 @@
 
 #include "Conversion/RocqToTile/KernelBuilder.h"
 
+#include "Dialect/Tile/Utils/Real.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -133,6 +135,15 @@ Int KernelBuilder::workgroup(int axis) {
     Value id = gpu::BlockIdOp::create(*this, gpu::Dimension(axis));
     return wrap(arith::IndexCastUIOp::create(*this, getI32Type(), id));
   });
+}
+
+Value KernelBuilder::round(Value value, Type element) {
+  // LLVM 22 would merge a product and its rounding to f16 into one instruction
+  // that adds +0, which loses the sign of zero. Its own arithmetic fence aborts
+  // on a value that is the same in all lanes.
+  if (element.isF16() && getElementTypeOrSelf(value).isF32())
+    value = tile::HoldOp::create(*this, value);
+  return convertFloat(*this, value, element);
 }
 
 Int KernelBuilder::uniform(Int value) {

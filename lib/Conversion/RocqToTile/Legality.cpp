@@ -26,7 +26,8 @@ static bool isSupportedElement(Type type) {
 }
 
 static bool isArithmetic(Operation *op) {
-  return isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(
+             op->getDialect()) &&
          op->hasTrait<OpTrait::Elementwise>() &&
          !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
 }
@@ -108,7 +109,7 @@ static LogicalResult verifyNumbers(FusedOp group, const Shapes &shapes) {
   return success();
 }
 
-static LogicalResult verifyTensor(Value tensor, const Shapes &shapes) {
+static LogicalResult verifyElement(Value tensor) {
   auto plain = dyn_cast<RankedTensorType>(tensor.getType());
   if (plain &&
       (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
@@ -116,17 +117,6 @@ static LogicalResult verifyTensor(Value tensor, const Shapes &shapes) {
            << plain << ": the elements must be f16, bf16, f32, f64, i1, i8, "
            << "i16, i32 or i64, with no encoding";
 
-  // Kernels count rows and columns in 32 bits, and bytes in 64.
-  constexpr double limit = std::numeric_limits<int32_t>::max();
-  double rows = 1, columns = 1;
-  for (AffineExpr size : shapes.getShape(tensor)) {
-    rows *= columns;
-    columns = std::max<int64_t>(getConstant(size).value_or(1), 1);
-  }
-  if (rows > limit || columns > limit || rows * columns > 0x1p48)
-    return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
-           << tensor.getType() << ": the last axis, and all others together, "
-           << "must each be below 2^31, and the whole at most 2^48";
   return success();
 }
 
@@ -164,13 +154,8 @@ static LogicalResult verifySignature(func::FuncOp function) {
 
 static LogicalResult verifyFunction(func::FuncOp function,
                                     const Shapes &shapes) {
-  SmallVector<Value> tensors(function.getArguments());
-  function.walk([&](Operation *op) {
-    llvm::copy_if(op->getResults(), std::back_inserter(tensors),
-                  [](Value result) { return isTensor(result.getType()); });
-  });
-  for (Value tensor : tensors)
-    if (failed(verifyTensor(tensor, shapes)))
+  for (Value tensor : getTensors(function))
+    if (failed(verifyElement(tensor)))
       return failure();
   for (Operation &op : function.front())
     if (failed(verifyOp(&op, shapes)))

@@ -186,8 +186,7 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
   int length = cast<VectorType>(run.getType()).getNumElements();
   if (!format.isScaled()) {
     Type half = getHalfType(k, format.element);
-    return {block, length,
-            reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
+    return {block, length, reinterpret(k, k.round(run, half), k.getI32Type())};
   }
 
   bool isInRange = !mayBeClamped(format, getElementTypeOrSelf(run));
@@ -231,10 +230,7 @@ Value Quantizer::decode(const QuantizedRun &run, int count) const {
   values = values * decodeScale(k, format.scale, run.scale);
   if (format.hasFactor)
     values = values * Real(k, run.factor);
-  // LLVM 22 would merge the product and a rounding to f16 into one instruction
-  // that adds +0, which loses the sign of zero. Its own arithmetic fence aborts
-  // on a value that is the same in all lanes.
-  return tile::HoldOp::create(k, values.get(k));
+  return values.get(k);
 }
 
 Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {

@@ -65,8 +65,7 @@ Position RowEmitter::getOwn(Value tensor) const {
 }
 
 void RowEmitter::bind(Value tensor, Value run) {
-  runs[tensor] = {
-      {getOwn(tensor), convertFloat(k, run, getElementTypeOrSelf(tensor))}};
+  runs[tensor] = {{getOwn(tensor), k.round(run, getElementTypeOrSelf(tensor))}};
 }
 
 Value RowEmitter::getRun(Value tensor) {
@@ -178,7 +177,7 @@ Reduction RowEmitter::getRowReduction(KernelBuilder &k, Operation *op) {
 }
 
 static Value convertLike(KernelBuilder &k, Value number, Type element) {
-  return isa<FloatType>(element) ? convertFloat(k, number, element) : number;
+  return isa<FloatType>(element) ? k.round(number, element) : number;
 }
 
 Values RowEmitter::getRowShare(Operation *op) {
@@ -293,7 +292,7 @@ Value RowEmitter::dequantize(DequantizeOp op) {
       type.isSparse()
           ? spreadRun(k, quantizer.decode(run, run.length / 2), run.indices)
           : quantizer.decode(run, run.length);
-  return convertFloat(k, values, getElementTypeOrSelf(op.getResult()));
+  return k.round(values, getElementTypeOrSelf(op.getResult()));
 }
 
 //===----------------------------------------------------------------------===//

@@ -129,13 +129,13 @@ void WeightPacker::storeBlock(const QuantizedRun &run, Int column) {
 }
 
 void WeightPacker::storeRowScale() {
-  Real scale = getRowScale(k, operand, load(0, 8));
+  Real scale = getRowScale(k, operand, load(0, 16));
   if (widensE8M0(operand)) {
     Value largest =
         k.loop(0, getShapeOf(tensor.getType()).back(), operand.getBlockDepth(),
                k.i32(0), [&](Int column, ValueRange carried) {
                  return KernelBuilder::Values{
-                     k.i32(max(k.wrap(carried[0]), load(column, 8).scale))};
+                     k.i32(max(k.wrap(carried[0]), load(column, 16).scale))};
                })[0];
     scale = select(k.wrap(largest) == nanScale, Real(NAN), scale);
   }
@@ -148,8 +148,10 @@ void WeightPacker::storeRowScale() {
 void WeightPacker::pack() {
   const Route &route = packed.route;
   int bits = operand.format.getBits(), thinning = route.isSparse() ? 2 : 1;
-  // No run that can be loaded is shorter than 8, so lanes may share one.
-  int held = getRunLength(operand, operand.run), length = std::max(held, 8);
+  // A run that is loaded has 8 columns or more, and fills whole bytes. Two
+  // lanes may share one.
+  int held = getRunLength(operand, operand.run);
+  int length = std::max(held, 8 / thinning * bits % 8 == 0 ? 8 : 16);
   bool copiesDwords = keepsBitStream(operand) && held == length &&
                       held / thinning * bits % 32 == 0;
 
@@ -158,12 +160,15 @@ void WeightPacker::pack() {
     Int column = unit * packed.unitDepth +
                  k.lane() / fragmentRows * operand.run + first % operand.run +
                  first / operand.run * operand.run * route.groups;
-    QuantizedRun run = load(held == length ? column : column / 8 * 8, length);
+    Int skipped = held == length ? 0 : column % length;
+    QuantizedRun run = load(column - skipped, length);
     storeBlock(run, column);
     if (route.isSparse()) {
       if (first % 32 == 0)
         indices.emplace_back(0);
-      indices.back() = indices.back() | run.indices << first % 32;
+      Int own =
+          held == length ? run.indices : keepBits(run.indices >> skipped, held);
+      indices.back() = indices.back() | own << first % 32;
     }
     if (copiesDwords) {
       Dwords loaded(k, run.data);
@@ -174,8 +179,8 @@ void WeightPacker::pack() {
     Int fields = unpackFields(k.wrap(run.data), bits, length / thinning);
     for (int index = 0; index < held / thinning; ++index)
       codes.push_back(held == length ? fields[index]
-                                     : select(column % 8 == 0, fields[index],
-                                              fields[index + held]));
+                                     : select(skipped == 0, fields[index],
+                                              fields[index + held / thinning]));
   }
   if (!copiesDwords)
     dwords = arrangeCodes(operand, codes);

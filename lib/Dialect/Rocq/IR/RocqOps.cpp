@@ -152,10 +152,15 @@ OpFoldResult ToBytesOp::fold(FoldAdaptor adaptor) {
     return getInput();
   auto codes =
       dyn_cast_if_present<DenseIntOrFPElementsAttr>(adaptor.getInput());
-  // A short text can spell a splat of any size.
-  if (!codes || (codes.isSplat() && codes.size() > (1 << 28)))
+  if (!codes)
     return {};
   unsigned bits = codes.getType().getElementTypeBitWidth();
+  // A short text can spell a splat of any size.
+  if (codes.isSplat() && 8 % bits == 0)
+    codes = cast<DenseIntOrFPElementsAttr>(
+        codes.resizeSplat(codes.getType().clone({8 / bits})));
+  if (codes.isSplat() && !llvm::isUInt<26>(codes.size()))
+    return {};
   SmallVector<uint8_t> bytes;
   unsigned pending = 0, pendingBits = 0;
   for (const APInt &code :
@@ -181,25 +186,16 @@ void SparsifyOp::build(OpBuilder &builder, OperationState &state, Value input,
   build(builder, state, getSparseType(input.getType()), input, mask);
 }
 
-static LogicalResult verifyMask(SparsifyOp op, DenseIntElementsAttr mask) {
-  int64_t columns = mask.getType().getShape().back();
+static llvm::Error verifyConstantMask(DenseIntElementsAttr mask) {
+  int64_t columns = mask.getType().getShape().back(), count = mask.size();
+  // One group stands for all those of a splat.
+  if (mask.isSplat())
+    count = columns = std::min<int64_t>({4, columns, count});
   auto values = mask.getValues<APInt>();
-  int64_t count =
-      mask.isSplat() ? std::min<int64_t>(4, mask.size()) : mask.size();
-  for (int64_t start = 0; start < count;) {
-    int64_t column = start % columns;
-    int64_t end = start + std::min<int64_t>(4, columns - column);
-    int kept = 0;
-    for (int64_t index = start; index < end; ++index)
-      kept += !values[index].isZero();
-    if (kept > 2)
-      return op.emitOpError()
-             << "the mask keeps " << kept << " elements of row "
-             << start / columns << ", group " << column / 4
-             << ", but 2:4 allows 2";
-    start = end;
-  }
-  return success();
+  std::vector<uint8_t> marks;
+  for (int64_t index = 0; index < count; ++index)
+    marks.push_back(!values[index].isZero());
+  return verifyMask(marks, columns);
 }
 
 LogicalResult SparsifyOp::verify() {
@@ -218,7 +214,8 @@ LogicalResult SparsifyOp::verify() {
     return failure();
   DenseIntElementsAttr mask;
   if (matchPattern(getMask(), m_Constant(&mask)))
-    return verifyMask(*this, mask);
+    if (llvm::Error error = verifyConstantMask(mask))
+      return emitOpError(llvm::toString(std::move(error)));
   return success();
 }
 

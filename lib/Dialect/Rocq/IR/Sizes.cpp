@@ -6,6 +6,9 @@
 
 #include "Dialect/Rocq/IR/Sizes.h"
 
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
 #include <map>
 
 using namespace mlir;
@@ -15,6 +18,14 @@ std::optional<int64_t> rocq::getConstant(AffineExpr size) {
   if (auto constant = dyn_cast<AffineConstantExpr>(size))
     return constant.getValue();
   return std::nullopt;
+}
+
+bool rocq::isShort(AffineExpr expression) {
+  SmallVector<AffineExpr> pending = {expression};
+  for (int left = 256; left > 0 && !pending.empty(); --left)
+    if (auto binary = dyn_cast<AffineBinaryOpExpr>(pending.pop_back_val()))
+      pending.append({binary.getLHS(), binary.getRHS()});
+  return pending.empty();
 }
 
 AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
@@ -28,7 +39,7 @@ AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
       auto product = cast<AffineBinaryOpExpr>(size);
       pending.append({product.getLHS(), product.getRHS()});
     } else if (std::optional<int64_t> value = getConstant(size)) {
-      constant *= *value;
+      constant = llvm::checkedMul(constant, *value).value_or(INT64_MAX);
     } else {
       auto symbol = dyn_cast<AffineSymbolExpr>(size);
       factors.emplace(symbol ? symbol.getPosition() : ~0u, size);
@@ -76,6 +87,30 @@ Shape rocq::getPartShape(QuantizedType type, Shape shape, StoragePart part) {
 
 bool rocq::isTensor(Type type) {
   return isa<RankedTensorType, QuantizedType>(type);
+}
+
+LogicalResult rocq::verifySize(Location location, Type type,
+                               ArrayRef<int64_t> shape) {
+  constexpr size_t maxRank = 32;
+  if (shape.size() > maxRank)
+    return emitError(location, "cannot compile a tensor of ")
+           << shape.size() << " axes: the limit is " << maxRank;
+  // Kernels count rows and columns in 32 bits, and bytes in 64.
+  constexpr double limit = std::numeric_limits<int32_t>::max();
+  double rows = 1, columns = 1;
+  for (int64_t size : shape) {
+    if (ShapedType::isStatic(size) && size < 0)
+      return emitError(location,
+                       "cannot compile a tensor with an axis of size ")
+             << size;
+    rows *= columns;
+    columns = std::max<int64_t>(size, 1);
+  }
+  if (rows > limit || columns > limit || rows * columns > 0x1p48)
+    return emitError(location, "cannot compile a tensor of type ")
+           << type << ": the last axis, and all others together, "
+           << "must each be below 2^31, and the whole at most 2^48";
+  return success();
 }
 
 std::string rocq::spellShape(ArrayRef<int64_t> shape) {

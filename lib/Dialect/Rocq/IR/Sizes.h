@@ -24,7 +24,11 @@ struct Extent {
 
 std::optional<int64_t> getConstant(mlir::AffineExpr size);
 
-/// Equal for any order of the same factors.
+/// Whether `expression` has at most 256 operators and operands. A short program
+/// can make one of any length, which no pass could walk.
+bool isShort(mlir::AffineExpr expression);
+
+/// Equal for any order of the same factors. A constant saturates.
 mlir::AffineExpr getProduct(llvm::ArrayRef<mlir::AffineExpr> sizes,
                             mlir::MLIRContext *context);
 
@@ -36,6 +40,10 @@ Shape getPartShape(QuantizedType type, Shape shape, StoragePart part);
 
 /// Whether `type` is a ranked tensor, plain or quantized.
 bool isTensor(mlir::Type type);
+
+/// Reports a tensor of `type` whose `shape` is past the limits of kernels.
+mlir::LogicalResult verifySize(mlir::Location location, mlir::Type type,
+                               llvm::ArrayRef<int64_t> shape);
 
 /// As "?x64".
 std::string spellShape(llvm::ArrayRef<int64_t> shape);

@@ -103,6 +103,8 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       Value weight = product.getRhs();
       if (isSparse(weight.getType()))
         return;
+      if (failed(getRoute(product, target->chip)))
+        return signalPassFailure();
       auto [facts, isNew] = factsByWeight.try_emplace(weight);
       if (isNew)
         facts->second = findFacts(weight, allowPruning);

@@ -113,7 +113,7 @@ bool Group::admits(Operation *op, const Access &access,
   case OpKind::Product:
     return isOwn && !hasRowOp &&
            (products.empty() ||
-            (products.size() == 1 &&
+            (products.size() < maxProducts &&
              areSiblings(products.front(), cast<ProductOpInterface>(op))));
   case OpKind::Collective:
     return ops.empty() ||
@@ -145,6 +145,8 @@ bool Group::tryAdd(Operation *op, bool isStored) {
     if (kind != OpKind::Product && kind != OpKind::Collective &&
         !(read = access.getOperandPosition(operand, *position)))
       return false;
+    if (read && !llvm::all_of(*read, isShort))
+      read.reset();
     reads.emplace_back(operand.get(), read);
   }
   visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *captured) {

@@ -39,6 +39,8 @@ class Group {
 public:
   /// Bounds the size of kernels, and the cost of forming groups.
   static constexpr size_t maxOps = 128;
+  /// As gate and up.
+  static constexpr size_t maxProducts = 2;
 
   explicit Group(const Shapes &shapes) : shapes(&shapes) {}
 

@@ -6,6 +6,8 @@
 
 #include "Dialect/Rocq/Transforms/Products.h"
 
+#include "Dialect/Rocq/Transforms/Group.h"
+
 using namespace mlir;
 using namespace rocq;
 
@@ -30,6 +32,10 @@ FailureOr<Route> rocq::getRoute(ProductOpInterface product, const Chip &chip) {
     return product.emitError()
            << "the weights are " << weights[0] << "x" << weights[1]
            << ", but may be at most " << maxColumns << "x" << maxDepth;
+
+  for (Type type : {lhs, rhs, Type(product.getResultType())})
+    if (failed(verifySize(product.getLoc(), type, getShapeOf(type))))
+      return failure();
 
   StringAttr pinned = product.getInstructionAttr();
   llvm::Expected<Route> route =
@@ -58,12 +64,15 @@ Problem rocq::getProblem(ProductOpInterface product, int64_t maxRows) {
   else
     problem.rows = maxRows ? maxRows : std::max(manyRows, 512 * problem.groups);
 
-  problem.products = getSiblings(product).size();
+  // A group that asks for more is refused when it is lowered.
+  problem.products = std::min(getSiblings(product).size(), Group::maxProducts);
   problem.resultBits = product.getResultType().getElementTypeBitWidth();
   if (isa<FusedOp>(product->getParentOp()))
     for (QuantizeOp quantize : product->getBlock()->getOps<QuantizeOp>())
-      problem.resultBlock = std::max(
-          problem.resultBlock, getFormatOf(quantize.getType()).blockColumns);
+      if (Format format = getConvertedFormat(quantize);
+          getScaleReach(format) == ScaleReach::Lanes)
+        problem.resultBlock =
+            std::max(problem.resultBlock, format.blockColumns);
   return problem;
 }
 

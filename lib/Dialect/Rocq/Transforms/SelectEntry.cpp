@@ -66,7 +66,8 @@ public:
     };
 
     for (Operation &op : body.without_terminator()) {
-      if (++ops > maxOps)
+      op.walk([&](Operation *) { ++ops; });
+      if (ops > maxOps)
         return emitError(op.getLoc()) << "the program has more than " << maxOps
                                       << " ops, with its calls inlined";
       auto call = dyn_cast<func::CallOp>(op);

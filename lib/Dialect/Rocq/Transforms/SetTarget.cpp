@@ -8,6 +8,8 @@
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Target/Target.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
 using namespace mlir;
 
 namespace rocq {
@@ -24,11 +26,23 @@ struct SetTarget : impl::SetTargetPassBase<SetTarget> {
       module->setAttr(RocqDialect::targetAttrName,
                       StringAttr::get(&getContext(), name));
     };
+    // Kernels are built around a chip's waves, encodings and instructions.
+    const Target *builtFor = nullptr;
+    if (module->hasAttr(RocqDialect::targetAttrName) &&
+        !module.getOps<gpu::GPUModuleOp>().empty())
+      builtFor = getTarget(module);
     if (!target.empty())
       record(target);
     const Target *found = getTarget(module);
     if (!found)
       return signalPassFailure();
+    if (builtFor && &builtFor->chip != &found->chip) {
+      emitError(module.getLoc())
+          << "the kernels were built for " << builtFor->chip.name
+          << ", not for " << found->chip.name
+          << "; compile their function again";
+      return signalPassFailure();
+    }
     record(found->device.name);
   }
 };

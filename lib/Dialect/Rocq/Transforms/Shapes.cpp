@@ -17,6 +17,15 @@
 using namespace mlir;
 using namespace rocq;
 
+SmallVector<Value> rocq::getTensors(func::FuncOp function) {
+  SmallVector<Value> values(function.getArguments());
+  function.walk(
+      [&](Operation *op) { llvm::append_range(values, op->getResults()); });
+  llvm::erase_if(values,
+                 [](Value value) { return !isTensor(value.getType()); });
+  return values;
+}
+
 Shape Shapes::getShape(Value tensor) const { return shapes.lookup(tensor); }
 
 AffineExpr Shapes::getDim(Value tensor, int axis) const {
@@ -89,6 +98,12 @@ bool ShapeInference::tryUnify(AffineExpr a, AffineExpr b) {
   }
   if (!symbol || b.isFunctionOfSymbol(symbol.getPosition()))
     return false;
+  auto staysShort = [&](AffineExpr size) {
+    return isShort(size.replace(symbol, b));
+  };
+  if (!isShort(b) ||
+      !llvm::all_of(llvm::make_second_range(replaced), staysShort))
+    return false;
   for (auto &entry : replaced)
     entry.second = entry.second.replace(symbol, b);
   replaced[symbol] = b;
@@ -116,7 +131,7 @@ LogicalResult ShapeInference::define(Value tensor, Shape shape) {
       if (shape[axis] && failed(unify(op, shape[axis], constant)))
         return failure();
       shape[axis] = constant;
-    } else if (!shape[axis]) {
+    } else if (!shape[axis] || !isShort(shape[axis])) {
       return op->emitOpError("cannot be compiled: dimension ")
              << axis << " of its result does not follow from the arguments' "
              << "shapes";
@@ -268,7 +283,7 @@ LogicalResult ShapeInference::infer(tensor::ExpandShapeOp op) {
 
 LogicalResult ShapeInference::infer(Operation *op) {
   if (op->getNumResults() == 1 && op->getResult(0).getType().isIndex()) {
-    if (AffineExpr size = inferIndex(op))
+    if (AffineExpr size = inferIndex(op); size && isShort(size))
       known.shapes[op->getResult(0)] = {size};
     return success();
   }
@@ -337,6 +352,11 @@ LogicalResult ShapeInference::infer(Operation *op) {
 }
 
 FailureOr<Shapes> ShapeInference::run(func::FuncOp function) {
+  for (Value tensor : getTensors(function))
+    if (failed(verifySize(tensor.getLoc(), tensor.getType(),
+                          getShapeOf(tensor.getType()))))
+      return failure();
+
   unsigned symbols = 0;
   for (BlockArgument argument : function.getArguments()) {
     if (!isTensor(argument.getType()))
@@ -362,6 +382,15 @@ FailureOr<Shapes> ShapeInference::run(func::FuncOp function) {
   for (auto &entry : known.shapes)
     for (AffineExpr &size : entry.second)
       size = resolve(size).replaceSymbols(renumbered);
+  // What a type leaves open may have turned out to be a constant.
+  for (Value tensor : getTensors(function)) {
+    auto sizes =
+        llvm::map_to_vector(known.getShape(tensor), [](AffineExpr size) {
+          return getConstant(size).value_or(ShapedType::kDynamic);
+        });
+    if (failed(verifySize(tensor.getLoc(), tensor.getType(), sizes)))
+      return failure();
+  }
   return std::move(known);
 }
 

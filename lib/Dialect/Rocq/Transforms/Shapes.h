@@ -13,12 +13,16 @@
 
 namespace rocq {
 
+/// The arguments and results in `function` that are tensors, in order.
+llvm::SmallVector<mlir::Value> getTensors(mlir::func::FuncOp function);
+
 /// The dimensions of every tensor in a function, and its index values, in terms
 /// of symbols that are dynamic dimensions of the arguments. Dimensions that the
 /// ops need to be equal get the same expression.
 class Shapes {
 public:
-  /// Reports a dimension that does not follow from the arguments' shapes.
+  /// Reports a dimension that does not follow from the arguments' shapes, and a
+  /// tensor that is too large.
   static mlir::FailureOr<Shapes> infer(mlir::func::FuncOp function);
 
   Shape getShape(mlir::Value tensor) const;

@@ -32,7 +32,7 @@ static bool readBytes(Value value, std::vector<uint8_t> &bytes) {
     raw = resource.getData();
   }
   // A short text can spell a splat of any size.
-  if (copies > (1 << 28))
+  if (copies > (1 << 24))
     return false;
   for (int64_t copy = 0; copy < copies; ++copy)
     bytes.insert(bytes.end(), raw.begin(), raw.end());

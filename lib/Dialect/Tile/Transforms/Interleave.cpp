@@ -20,7 +20,7 @@ using namespace rocq::tile;
 
 /// The instructions that an op is expected to become.
 static int countInstructions(Operation *op) {
-  if (isa<vector::VectorDialect>(op->getDialect()) ||
+  if (isa_and_present<vector::VectorDialect>(op->getDialect()) ||
       isa<arith::ConstantOp, arith::BitcastOp, arith::ExtUIOp, arith::TruncIOp,
           HoldOp>(op))
     return 0;

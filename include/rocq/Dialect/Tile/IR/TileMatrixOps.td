@@ -96,8 +96,8 @@ def Tile_HoldOp : Tile_Op<"hold", [Pure, SameOperandsAndResultType]> {
     %held = rocq_tile.hold %constant : i32
     ```
   }];
-  let arguments = (ins AnyTypeOf<[I32, Tile_Sums]>:$value);
-  let results = (outs AnyTypeOf<[I32, Tile_Sums]>:$result);
+  let arguments = (ins AnyTypeOf<[I32, F32, Tile_Sums]>:$value);
+  let results = (outs AnyTypeOf<[I32, F32, Tile_Sums]>:$result);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
