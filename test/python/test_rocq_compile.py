@@ -206,7 +206,7 @@ def test_kernels_stay_with_their_chip(stage):
 
 def test_a_fatal_error_of_llvm_leaves_the_process_alive(clean):
     kernels = """gpu.module @kernels { gpu.func @sleep() kernel {
-      llvm.call_intrinsic "llvm.amdgcn.s.wait.event.export.ready"() : () -> ()
+      rocdl.s.wait.dscnt 0
       gpu.return
     } }"""
     for _ in range(2):
