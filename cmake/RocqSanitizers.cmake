@@ -23,5 +23,9 @@ execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --print-runtime-dir
 set(ROCQ_SANITIZER_LINK_OPTIONS ${sanitizers})
 if(ROCQ_SANITIZE STREQUAL "address")
   list(APPEND ROCQ_SANITIZER_LINK_OPTIONS -shared-libsan "LINKER:-rpath,${runtimes}")
+  file(GLOB asan_runtime "${runtimes}/libclang_rt.asan.so"
+    "${runtimes}/libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so")
+  set(ROCQ_TEST_LAUNCHER "${PROJECT_BINARY_DIR}/bin/with-asan")
+  configure_file("${CMAKE_CURRENT_LIST_DIR}/with-asan.in" "${ROCQ_TEST_LAUNCHER}" @ONLY)
 endif()
 add_link_options(${ROCQ_SANITIZER_LINK_OPTIONS})

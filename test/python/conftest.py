@@ -1,23 +1,11 @@
-"""Puts the build's package and programs, and LLVM's, in reach of the tests and their children."""
+"""The fixtures that all tests share."""
 
 import ctypes
 import gc
 import os
-import re
-import sys
-from pathlib import Path
 
 import pytest
-
-BUILD = Path(os.environ.setdefault("ROCQ_BUILD_DIR", str(Path(__file__).parents[2] / "build")))
-site_config = (BUILD / "test" / "lit.site.cfg.py").read_text()
-
-os.environ["LLVM_BIN"] = re.search(r'llvm_tools_dir = "(.*)"', site_config)[1]
-os.environ["PATH"] = os.pathsep.join(
-    [str(BUILD / "bin"), os.environ["LLVM_BIN"], os.environ["PATH"]]
-)
-os.environ["PYTHONPATH"] = str(BUILD / "python")
-sys.path.insert(0, str(BUILD / "python"))
+from environment import BUILD
 
 
 @pytest.fixture(autouse=True, scope="session")

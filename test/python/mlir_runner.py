@@ -2,13 +2,12 @@
 
 import io
 import math
-import os
 import re
 import subprocess
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from environment import LLVM_BIN
 
 DTYPES = {
     "i1": np.bool_,
@@ -92,7 +91,7 @@ def run(source, *parts, passes=()):
       }}
     }}"""
     llvm = _pipe(["mlir-opt", *TO_LLVM], lowered.rstrip().removesuffix("}") + main).decode()
-    folder = Path(os.environ["LLVM_BIN"]).parent / "lib"
+    folder = LLVM_BIN.parent / "lib"
     helpers = f"{folder}/libmlir_float16_utils.so,{folder}/libmlir_c_runner_utils.so"
     command = ["mlir-runner", "-e=harness", "--entry-point-result=void", f"--shared-libs={helpers}"]
     written = io.BytesIO(_pipe(command, llvm))
