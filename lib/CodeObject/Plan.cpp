@@ -228,6 +228,12 @@ Error Verifier::verifyLaunch(const Plan::Launch &launch, size_t position,
                    prepares ? "weight" : "argument");
   if (is_contained(launch.block, 0U))
     return invalid("{0} has an empty block", name);
+  constexpr double mostMicroseconds = 1e18;
+  auto [earliest, latest] =
+      std::minmax({launch.microseconds, launch.start.value_or(0)});
+  if (earliest < 0 || latest > mostMicroseconds || launch.wavefronts < 0 ||
+      launch.fill < 0 || launch.fill > 1)
+    return invalid("{0} has a time, wavefronts or a fill out of range", name);
   if (launch.stream >= Plan::maxStreams)
     return invalid("{0} is on stream {1}, but the limit is {2} streams", name,
                    launch.stream, Plan::maxStreams);

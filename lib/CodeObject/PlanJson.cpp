@@ -10,6 +10,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
+#include <set>
 
 using namespace llvm;
 using rocq::Plan;
@@ -297,15 +298,19 @@ static bool adoptReportedChecks(Plan &plan) {
   for (auto [i, buffer] : enumerate(plan.buffers))
     if (buffer.kind == Kind::Argument && buffer.part == 0)
       bufferOf[buffer.index] = i;
-  auto adopt = [&](Plan::Check::Kind kind, uint32_t argument, Size columns) {
+  std::set<std::tuple<Plan::Check::Kind, uint32_t, uint32_t>> seen;
+  auto adopt = [&](Plan::Check::Kind kind, uint32_t argument, uint32_t given) {
     if (!bufferOf.contains(argument) || argument >= plan.arguments.size() ||
         plan.arguments[argument].shape.empty())
       return false;
+    if (!seen.emplace(kind, argument, given).second)
+      return true;
     using enum Size::Operator;
-    Size rowBytes = plan.arguments[argument].shape.back();
+    const Size &rowBytes = plan.arguments[argument].shape.back();
+    Size columns = given;
     if (kind == Plan::Check::Kind::Mask)
       columns = rowBytes;
-    else if (columns == 0) // The last nibble of a row may be spare.
+    else if (given == 0) // The last nibble of a row may be spare.
       columns = {Max, {{Add, {{Mul, {rowBytes, 8}}, -4}}, 0}};
     plan.checks.push_back({kind, bufferOf[argument], columns});
     return true;
@@ -328,7 +333,7 @@ static bool adoptReportedChecks(Plan &plan) {
         return false;
     for (ArrayRef<Index> pair : indices)
       if (pair.size() != 2 ||
-          !adopt(Plan::Check::Kind::Indices, pair[0], pair[1].value))
+          !adopt(Plan::Check::Kind::Indices, pair[0], pair[1]))
         return false;
   }
   return true;

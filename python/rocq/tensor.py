@@ -30,6 +30,15 @@ _FP8_TYPES = {
 _Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
 
 
+def _check_shape(shape: tuple[int, ...]) -> None:
+    *others, columns = (max(extent, 1) for extent in shape or (1,))
+    if min(shape, default=0) < 0 or math.prod(others) * columns >= 2**48:
+        raise ValueError(f"no tensor has the shape {shape}")
+    # A file can claim any size for these at no cost, while the codecs still pay for each.
+    if 0 in shape and max(math.prod(others), columns) > 2**24:
+        raise ValueError(f"{shape} is empty, and may then have at most 2^24 rows and columns")
+
+
 def _layout(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _Layout:
     """The shape and type of each part that the tensor has, in storage order."""
     host = numerics.HostType(format, shape, sparse)
@@ -78,8 +87,7 @@ class QTensor:
     def __post_init__(self) -> None:
         format = numerics.Format(self.format)
         shape = tuple(map(operator.index, self.shape))
-        if min(shape, default=0) < 0 or math.prod(max(extent, 1) for extent in shape) >= 2**48:
-            raise ValueError(f"no tensor has the shape {shape}")
+        _check_shape(shape)
         object.__setattr__(self, "format", str(format))
         object.__setattr__(self, "shape", shape)
 
@@ -212,6 +220,7 @@ def quantize(array: Any, format: str, rule: str = "even") -> QTensor:
     "ceil" or "rceil". An array that is wider than f32 is rounded to f32 first.
     """
     values = np.require(as_real(array), np.float32, ["C", "A", "E"])
+    _check_shape(values.shape)
     host = numerics.HostType(numerics.Format(format), values.shape, False)
     return _from_native(format, values.shape, False, numerics.quantize(host, values, rule))
 
@@ -247,6 +256,8 @@ def compliance(tensor: Any) -> float:
     """The share of the groups of four, along the last axis, that have at most two non-zeros."""
     if not isinstance(tensor, QTensor):
         array = as_real(tensor)
+        if not array.size:
+            return 1.0
         format = half_name(array.dtype)
         if format is None:
             array, format = (array != 0).astype(np.float16), "f16"

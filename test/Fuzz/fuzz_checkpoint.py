@@ -41,6 +41,8 @@ def make(description):
 
 
 def test_one_input(data):
+    for file in folder.iterdir():
+        file.unlink()
     if data.startswith(b'{"'):
         try:
             make(json.loads(data))
@@ -48,7 +50,6 @@ def test_one_input(data):
             return
     else:
         (folder / "model").write_bytes(data)
-        (folder / "config.json").write_text("{}")
     try:
         checkpoint = rocq.load(folder / "model")
     except rocq.CheckpointError:

@@ -1,6 +1,8 @@
 """Checkpoints in layouts that are written here from their definitions, and by the gguf package."""
 
 import json
+import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ from reference import BF16
 from safetensors.numpy import save_file
 
 import rocq
+from rocq.checkpoint.__main__ import main
 
 FP8 = ml_dtypes.float8_e4m3fn
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 32, "sym": False}
@@ -392,6 +395,72 @@ def test_gguf_cut_off_anywhere(folder, rng, type):
         message = "cut off.*'w'" if size > len(content) - 16 * 34 else "cut off"
         with pytest.raises(rocq.CheckpointError, match=message):
             rocq.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("counts", "rest", "message"),
+    [
+        ((2**30, 0), b"", "more than the limit of 100000 entries"),
+        ((0, 1), struct.pack("<Q", 2**29), "longer than the limit of 64 MiB"),
+        ((0, 1), struct.pack("<QIIQ", 0, 9, 0, 2**29), "longer than the limit of 64 MiB"),
+        ((0, 1), struct.pack("<QIIQ", 0, 9, 8, 2**26), "longer than the limit of 64 MiB"),
+        ((0, 1), struct.pack("<QIIQ", 0, 9, 9, 2**26), "more than the limit of 100000 entries"),
+        ((1, 0), struct.pack("<QI", 0, 2**20), "more than 64 axes"),
+    ],
+    ids=["tensors", "key", "numbers", "strings", "arrays", "axes"],
+)
+def test_a_gguf_header_that_lies_in_a_large_file(folder, counts, rest, message):
+    (folder / "m.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, *counts) + rest)
+    os.truncate(folder / "m.gguf", 2**30)
+    with pytest.raises(rocq.CheckpointError, match=message):
+        rocq.load(folder)
+
+
+def test_empty_tensors_of_vast_shapes(folder):
+    def load(shape):
+        header = json.dumps({"w": {"dtype": "F16", "shape": shape, "data_offsets": [0, 0]}})
+        (folder / "m.safetensors").write_bytes(struct.pack("<Q", len(header)) + header.encode())
+        return rocq.load(folder)
+
+    with pytest.raises(rocq.CheckpointError, match=r"'w' in .* has an impossible shape"):
+        load([2**63, 0])
+    for shape in [2**40, 0], [0, 2**40]:
+        assert load(shape).compliance() == {"w": 1}
+        with pytest.raises(ValueError, match=r"at most 2\^24 rows and columns"):
+            rocq.quantize(load(shape)["w"], "mxfp4")
+
+
+def test_what_stands_in_for_a_file(folder):
+    (folder / "m.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(rocq.CheckpointError, match="git lfs pull"):
+        rocq.load(folder)
+    os.mkfifo(folder / "pipe")
+    with pytest.raises(rocq.CheckpointError, match="is a pipe or a device"):
+        rocq.load(folder / "pipe")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_that_windows_saved(folder, rng, encoding):
+    tensors, expected = deepseek_tensors(rng)
+    text = json.dumps({"name": "modèle", "quantization_config": DEEPSEEK}, indent=2)
+    (write(folder, tensors) / "config.json").write_text(text, encoding, newline="\r\n")
+    assert_array_equal(rocq.load(folder)["fc.weight"].dequantize(), expected)
+
+
+def test_a_config_with_values_of_other_types(folder, rng):
+    tensors, expected = gptq_tensors(rng, np.arange(64) // 32)
+    write(folder, tensors, GPTQ | {"bits": 4.0, "group_size": 32.0, "sym": 0})
+    assert_array_equal(rocq.load(folder)["fc.weight"].dequantize(), expected)
+    with pytest.raises(rocq.CheckpointError, match="sym = 'false', and rocq reads True or False"):
+        rocq.load(write(folder, tensors, GPTQ | {"sym": "false"}))["fc.weight"]
+
+
+def test_the_listing_goes_on_past_what_it_cannot_read(folder, capsys):
+    tensors = {"a": np.ones((1, 4), np.complex64), "qweight": np.ones((1, 1), np.int32)}
+    assert main([str(write(folder, tensors | {"z": np.zeros((1, 4))}))]) == 1
+    output, errors = capsys.readouterr()
+    assert output.splitlines()[1].split() == ["fc.z", "1x4", "100.00%", "float64"]
+    assert "cannot read 'fc.weight'" in errors and "1 of 3 tensors could not be read" in errors
 
 
 def test_save_keeps_every_format(folder, rng):

@@ -255,6 +255,8 @@ def edited(path, value):
         ("checks", [{"kind": "mask", "buffer": 0, "columns": 4}], "does not hold bytes"),
         ("launches.0.report", {"masks": [2]}, "do not name arguments"),
         ("launches.0.report", {"indices": [0]}, "do not name arguments"),
+        ("launches.0.fill", 2**63 - 1, "a fill out of range"),
+        ("launches.0.start", -1, "has a time, wavefronts or a fill out of range"),
         ("launches.0.grid.0", 2.0**63, "a number is too large"),
     ],
 )

@@ -17,6 +17,12 @@ class CheckpointError(ValueError):
     """A checkpoint is damaged, or uses a scheme that rocq cannot read."""
 
 
+def check_is_present(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(40).startswith(b"version https://git-lfs"):
+            raise CheckpointError(f"{path} is a Git LFS pointer; run `git lfs pull`")
+
+
 def is_real_matrix(tensor: Tensor) -> bool:
     """Or a stack of them."""
     return len(tensor.shape) > 1 and (isinstance(tensor, QTensor) or tensor.dtype.kind != "c")

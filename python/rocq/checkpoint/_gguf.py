@@ -13,7 +13,7 @@ import numpy as np
 
 from .._arrays import BFLOAT16
 from ..tensor import QTensor
-from ._base import CheckpointError, Readers, Tensor
+from ._base import CheckpointError, Readers, Tensor, check_is_present
 from ._weight import join_fields, split_fields
 
 _Parts = tuple[np.ndarray, np.ndarray]
@@ -182,6 +182,7 @@ def _read(entry: _Entry, content: np.ndarray, layouts: list[_Layout]) -> Tensor:
 
 
 def _read_file(path: Path) -> Readers:
+    check_is_present(path)
     try:
         header = _Header(path)
     except (IndexError, KeyError, OverflowError, RecursionError, ValueError, struct.error) as error:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 
 from .._files import read_within
-from ._base import CheckpointError
+from ._base import CheckpointError, check_is_present
 
 _DTYPES = {
     "BOOL": np.bool_,
@@ -38,9 +38,14 @@ _PACKED_BITS = {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6}
 _MAX_JSON_BYTES = 128 << 20
 
 
+def _number(text: str) -> int | float:
+    """Some tools write a group size of 32 as 32.0."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(read_within(path, _MAX_JSON_BYTES))
+        content = json.loads(read_within(path, _MAX_JSON_BYTES), parse_float=_number)
     except (ValueError, RecursionError) as error:
         raise CheckpointError(f"{path} is not valid JSON: {error}") from error
     if not isinstance(content, dict):
@@ -53,12 +58,10 @@ def _diagnose(path: Path, error: Exception) -> str:
     import huggingface_hub
 
     with path.open("rb") as file:
-        head = file.read(40)
-    if head.startswith(b"version https://git-lfs"):
-        return f"{path} is a Git LFS pointer; run `git lfs pull`"
+        header_bytes = int.from_bytes(file.read(8), "little")
     try:
         tensors = huggingface_hub.parse_local_safetensors_file_metadata(path).tensors
-        available = path.stat().st_size - 8 - int.from_bytes(head[:8], "little")
+        available = path.stat().st_size - 8 - header_bytes
         ends = [(info.data_offsets[1], name) for name, info in tensors.items()]
         _, name = min(end for end in ends if end[0] > available)
     except Exception:  # The header itself is at fault.
@@ -68,7 +71,7 @@ def _diagnose(path: Path, error: Exception) -> str:
 
 def map_file(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """A file's arrays, and its metadata."""
-    path.open("rb").close()  # For an error with the cause and the path.
+    check_is_present(path)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -87,7 +90,10 @@ def map_file(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
             raise CheckpointError(f"'{name}' in {path} has the unsupported type {code}{shape}")
         dtype = np.dtype(_DTYPES[code])
         start = end - math.prod(shape) * dtype.itemsize
-        arrays[name], end = content[start:end].view(dtype).reshape(shape), start
+        try:
+            arrays[name], end = content[start:end].view(dtype).reshape(shape), start
+        except ValueError as error:
+            raise CheckpointError(f"'{name}' in {path} has an impossible shape: {error}") from error
     return dict(sorted(arrays.items())), metadata
 
 

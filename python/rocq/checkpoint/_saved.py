@@ -24,7 +24,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
     """Writes QTensors and arrays to one safetensors file, whole or not at all."""
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError("save takes a path, then a mapping from names to tensors")
-    with replacing(Path(path)) as draft:
+    with replacing(Path(path).expanduser()) as draft:
         try:
             write_tensors(draft, tensors)
         except ValueError as error:

@@ -40,6 +40,11 @@ def _require(config: Config, key: str, *supported: Any, default: Any = None) -> 
     return value
 
 
+def _flag(config: Config, key: str, default: bool = False) -> bool:
+    """The text "false" would pass for true."""
+    return bool(_require(config, key, True, False, None, default=default))
+
+
 def _group(config: Config, key: str = "group_size") -> Block:
     return PER_ROW if config[key] == -1 else Block(1, config[key])
 
@@ -71,11 +76,11 @@ def _gptq(weight: Weight, config: Config) -> QTensor:
     scales = weight.get("scales", shape=(None, rows))
     zeros = None
     # A symmetric model's zeros are 8 whatever is stored, and packers differ in what they store.
-    if not config.get("sym"):
+    if not _flag(config, "sym"):
         packed = weight.get("qzeros", "int32", (len(scales), -(-rows // 8)))
         zeros = (_nibbles_by_row(packed, rows, interleaved=False) + (version == "gptq")) & 15
     groups = None
-    if "g_idx" in weight or config.get("desc_act"):
+    if "g_idx" in weight or _flag(config, "desc_act"):
         groups = weight.get("g_idx", shape=(columns,))
     data = np.ascontiguousarray(words.T).view(np.uint8)
     return build_int4(columns, data, scales.T, zeros, _group(config), groups)
@@ -244,7 +249,7 @@ def _packed_integers(weight: Weight, spec: Config, block: Block) -> QTensor:
         data = data[..., :columns] if order is None else np.take(data, order, axis=-1)
         return build("int8", data.shape, data ^ 0x80, scales, block, column_order=order)
     zeros = None
-    if not spec.get("symmetric", True):
+    if not _flag(spec, "symmetric", default=True):
         zeros = weight.get("_zero_point")
         if zeros.dtype == np.int32:
             zeros = split_fields(zeros.swapaxes(-1, -2), 4).swapaxes(-1, -2)[..., :rows, :]
