@@ -82,7 +82,13 @@ def summarize(verdicts: Sequence[tuple[float, int]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
-    rows = read_rows(parser.parse_args().table)
+    table = parser.parse_args().table
+    try:
+        rows = read_rows(table)
+    except KeyError as error:
+        raise SystemExit(f"error: {table} has no column {error}") from error
+    except (OSError, TypeError, ValueError) as error:
+        raise SystemExit(f"error: cannot read {table}: {error}") from error
     tiles = {row.tile for row in rows}
     print(f"{len(rows)} rows, {len({row[1:3] for row in rows})} (N, K) pairs, {len(tiles)} tiles")
     print("held out:", summarize(cross_validate(rows)))

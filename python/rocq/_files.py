@@ -98,4 +98,9 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     with replacing_all([path]) as [draft]:
-        yield draft
+        try:
+            yield draft
+        except OSError as error:
+            if error.errno and error.filename in (None, str(draft)):
+                error.filename = str(path)
+            raise

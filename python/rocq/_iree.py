@@ -3,7 +3,6 @@
 import argparse
 import codecs
 import importlib.util
-import io
 import sys
 from pathlib import Path
 
@@ -19,14 +18,11 @@ def _run(options: argparse.Namespace) -> None:
     source = sys.stdin.buffer.read() if options.input == "-" else Path(options.input).read_bytes()
     result = rewrite(source.removeprefix(codecs.BOM_UTF8), options.target)
     output = Path("/dev/stdout" if options.output == "-" else options.output)
-    # IREE aborts if a file that it writes to raises an error.
-    content = io.BytesIO()
-    if output.suffix == ".mlirbc":
-        result.module.operation.write_bytecode(content)
-    else:
-        result.module.operation.print(file=content, binary=True)
-    with replacing(output) as draft:
-        draft.write_bytes(content.getbuffer())
+    with replacing(output) as draft, draft.open("wb") as file:
+        if output.suffix == ".mlirbc":
+            result.module.operation.write_bytecode(file)
+        else:
+            result.module.operation.print(file=file, binary=True)
     for remark in result.remarks or ["the module has no quantized product"]:
         print(f"rocq-iree: {remark}", file=sys.stderr)
 

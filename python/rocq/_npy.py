@@ -2,6 +2,8 @@
 
 import io
 import math
+import os
+import stat
 import warnings
 from typing import BinaryIO
 
@@ -28,6 +30,13 @@ def _read_header(head: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype]:
     raise ValueError(f"it has version {version[0]}.{version[1]}, and rocq reads 1 to 3")
 
 
+def _check_size(available: int, size: int) -> None:
+    if available < size:
+        raise ValueError(
+            f"the file is cut off: its array takes {size} bytes, and it has {available}"
+        )
+
+
 def read(file: BinaryIO) -> np.ndarray:
     """Unlike np.load, this reads pipes, and allocates nothing on the header's word."""
     head = io.BytesIO(file.read(_HEAD_BYTES))
@@ -43,12 +52,16 @@ def read(file: BinaryIO) -> np.ndarray:
     if min(shape, default=0) < 0:
         raise ValueError(f"not a readable .npy file: it has the shape {shape}")
     size = math.prod(shape) * dtype.itemsize
-    content = fill(bytearray(head.read()), file, size)
-    if len(content) < size:
-        raise ValueError(
-            f"the file is cut off: {dtype} of the shape {shape} takes {size} bytes, "
-            f"and it has {len(content)}"
-        )
+    content: bytearray | np.ndarray
+    status = os.fstat(file.fileno())
+    if stat.S_ISREG(status.st_mode):
+        _check_size(status.st_size - head.tell(), size)
+        # One allocation, which fails at once if there is no room for it.
+        file.seek(head.tell())
+        content = np.fromfile(file, np.uint8, size)
+    else:
+        content = fill(bytearray(head.read()), file, size)
+    _check_size(len(content), size)
     return np.ndarray(shape, dtype, content, order="F" if is_fortran else "C")
 
 

@@ -21,6 +21,7 @@ WIDEN = """func.func @widen(%x: tensor<?x?xbf16>) -> tensor<?x?xf32> {
   %y = arith.extf %x : tensor<?x?xbf16> to tensor<?x?xf32>
   return %y : tensor<?x?xf32>
 }"""
+PIPE_BYTES = 4096
 program = rocq.compile(WIDEN, "gfx942", device="emulator")
 file = os.memfd_create("input")
 
@@ -38,9 +39,9 @@ def assert_nearest(rounded, exact):
     assert (abs(exact[np.isinf(rounded)]) >= 2.0**128 - 2.0**119).all()
 
 
-def check(data, type):
+def check(data, source, type):
     try:
-        array = _read_input(f"/dev/fd/{file}", {"dtype": type}, "argument 0")
+        array = _read_input(f"/dev/fd/{source}", {"dtype": type}, "argument 0")
     except (TypeError, ValueError):
         return
     assert array.flags.c_contiguous and array.itemsize == DTYPES[type].itemsize
@@ -63,8 +64,12 @@ def check(data, type):
 def test_one_input(data):
     os.ftruncate(file, 0)
     os.pwrite(file, data, 0)
-    for type in "bf16", "i8":
-        check(data, type)
+    check(data, file, "bf16")
+    reader, writer = os.pipe()
+    os.write(writer, data[:PIPE_BYTES])
+    os.close(writer)
+    check(data[:PIPE_BYTES], reader, "i8")
+    os.close(reader)
 
 
 if __name__ == "__main__":

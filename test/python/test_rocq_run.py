@@ -236,7 +236,7 @@ def assert_fails(capsys, message, *arguments, **options):
     [
         (b"", "x.npy: not a readable .npy file"),
         (b"1,2,3\n4,5,6\n", "x.npy: not a readable .npy file: the magic string"),
-        (saved(X)[:-4], "x.npy: the file is cut off: float32 of the shape (100,) takes 400"),
+        (saved(X)[:-4], "x.npy: the file is cut off: its array takes 400 bytes"),
         (saved(X).replace(b"'shape'", b"(((((((("[:7]), "x.npy: not a readable .npy file"),
         (claiming((2**50,)), f"takes {2**52} bytes, and it has 0"),
         (claiming((-1,)), "x.npy: not a readable .npy file"),
@@ -290,6 +290,19 @@ def test_a_failure_names_its_cause_and_keeps_the_earlier_file(capsys, arguments,
     assert_fails(capsys, message, *arguments.split(), output=output)
 
 
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [(saved(X)[:-4], "takes 400 bytes, and it has 396"), (claiming((2**50,)), "and it has 0")],
+    ids=["cut", "huge"],
+)
+def test_names_a_pipe_that_ends_early(capsys, contents, message):
+    reader, writer = os.pipe()
+    os.write(writer, contents)
+    os.close(writer)
+    assert_fails(capsys, message, "twice", f"/dev/fd/{reader}")
+    os.close(reader)
+
+
 def test_refuses_a_large_file_without_reading_it(capsys):
     os.truncate("twice.hsaco", 2**40)
     assert_fails(capsys, "twice.hsaco: the file is larger than the limit of 1024", "twice", "x.npy")
@@ -300,6 +313,17 @@ def test_messages_that_cannot_be_written_are_a_failure():
     done = subprocess.run(command, shell=True, capture_output=True)
     assert (done.returncode, done.stderr) == (1, b"rocq-run: error: No space left on device\n")
     assert Path("y.npy").read_bytes() == OLD
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_between_two_outputs_replaces_neither(capsys, monkeypatch, stop):
+    def write(file, array):
+        file.write(b"half")
+        if array[1] == 4:
+            signal.raise_signal(stop)
+
+    monkeypatch.setattr(rocq._npy, "write", write)
+    assert_fails(capsys, "interrupted", "both", "x.npy", "--output", "y.npy", output="z.npy")
 
 
 def test_a_disk_that_fills_keeps_the_earlier_file():
