@@ -16,6 +16,7 @@ from collections.abc import Callable
 
 import mlir_runner
 import numpy as np
+import products
 import reference
 from sources import DTYPES, function, quantized, tensor
 
@@ -325,12 +326,10 @@ class Graph:
         """`exact` promises that no partial sum needs rounding. `counts` makes it grouped."""
         self._observe(x)
         self._observe(w)
-        format = reference.parse(w.kind)
-        rounds_weights = x.kind == format.scale == "f16" and format.element not in reference.FLOATS
 
         def compute(lhs, rhs, *rows):
             a, b = x.decode(lhs), w.decode(rhs).swapaxes(-1, -2)
-            b = _rounded(b, "f16") if rounds_weights else b
+            b = _rounded(b, "f16") if products.rounds_weights(x.kind, w.kind) else b
             product, magnitude = _multiply(a, b, *rows), _multiply(np.abs(a), np.abs(b), *rows)
             error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
             # What a 2:4 weight does not keep meets no NaN.

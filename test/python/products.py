@@ -51,10 +51,15 @@ def random_operand(rng, shape, format, sparse=False):
     return operand(reference.random_parts(rng, shape, format, sparse), shape, format, sparse)
 
 
-def as_multiplied(weights, lhs, rhs):
+def rounds_weights(lhs, rhs):
     """The one rounding that `rocq.matmul` documents."""
     format = reference.parse(rhs)
-    if lhs == "f16" and format.scale == "f16" and format.element not in reference.FLOATS:
+    is_integer = format.element not in reference.FLOATS
+    return lhs == format.scale == "f16" and is_integer and format.block_columns is not None
+
+
+def as_multiplied(weights, lhs, rhs):
+    if rounds_weights(lhs, rhs):
         return weights.astype(np.float16).astype(np.float64)
     return weights
 

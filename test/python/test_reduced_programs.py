@@ -21,3 +21,13 @@ def test_a_product_rounded_to_f16_keeps_the_sign_of_zero(chip, columns, quantize
     a, b = (g.input(np.full((2, columns), value), "f32") for value in (-0.0, 3))
     y = g.apply("mulf", a, b)
     g.check(chip, g.quantize(y, "f16") if quantizes else g.convert(y, "f16"))
+
+
+@pytest.mark.parametrize("block", ["1x?", "?x?"])
+def test_a_scale_for_a_whole_row_rounds_no_weight(chip, block):
+    format, g = f"<int8, scale = f16, block = {block}>", Graph()
+    parts = np.full((1, 8), 127, np.uint8), np.full((1, 1), 1 + 2.0**-10, np.float16)
+    x, w = g.input(np.ones((1, 8)), "f16"), g.quantized_input(parts, (1, 8), format)
+    y = g.matmul(x, w, "f32", exact=True)
+    assert g.check(chip, y).outputs[0] == 8 * 127 * (1 + 2.0**-10)
+    g.check_reference_lowering(y)

@@ -61,7 +61,8 @@ static Value multiply(GenericBuilder &b, ProductOpInterface op,
   Format weights = getFormatOf(rhsType);
   bool roundsWeights = getFormatOf(lhsType).element == Element::F16 &&
                        !getInfo(weights.element).isFloat() &&
-                       weights.scale == ScaleType::F16;
+                       weights.scale == ScaleType::F16 &&
+                       weights.blockColumns != Format::whole;
   Value lhs = dequantize(b, lhsType, operands[0], f64, f64);
   Value rhs = roundsWeights ? dequantize(b, rhsType, operands[1],
                                          b.getF32Type(), b.getF16Type())

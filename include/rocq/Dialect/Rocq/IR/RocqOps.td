@@ -205,8 +205,9 @@ def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
 
     Each result is the f32 sum, in any order, of the exact products of the
     operands' values, rounded half to even to the result's type. There is one
-    exception: against a plain f16 operand, an integer weight with f16 scales
-    is first rounded to f16.
+    exception: against a plain f16 operand, an integer weight whose f16 scales
+    have blocks along K is first rounded to f16, unless `instruction` pins a
+    bf16 one.
 
     `tiling` and `instruction` pin what `--rocq-select-tiling` would choose. An
     array of tilings lists variants by rising `max_rows`, and the last has none.
