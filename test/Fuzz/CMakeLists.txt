@@ -25,3 +25,14 @@ target_compile_definitions(rocq-fuzz-plan PRIVATE
   "ROCQ_KERNELS=\"${PROJECT_SOURCE_DIR}/test/python/data/reported-checks.hsaco\"")
 
 rocq_add_fuzzer(syntax MLIR FuzzSyntax.cpp LINK RocqPipelines)
+
+# For the fuzzers in Python. Unless libFuzzer is loaded before ASan's runtime, the stubs of
+# that runtime take all coverage.
+if(ROCQ_SANITIZE STREQUAL "address")
+  file(GLOB archive "${runtimes}/libclang_rt.fuzzer_no_main.a"
+    "${runtimes}/libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a")
+  add_custom_command(OUTPUT libfuzzer.so VERBATIM
+    COMMAND "${CMAKE_CXX_COMPILER}" -shared -o libfuzzer.so
+            -Wl,--whole-archive "${archive}" -Wl,--no-whole-archive)
+  add_custom_target(rocq-libfuzzer ALL DEPENDS libfuzzer.so)
+endif()

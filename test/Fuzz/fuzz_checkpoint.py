@@ -1,30 +1,58 @@
 """Any bytes as a checkpoint: each tensor must be refused, or be one that can be used.
 
-An input is a safetensors or GGUF file. Or it is JSON with a `config`, rocq's `metadata`, and the
-type, shape and values of each of the `tensors`, from which a folder is made.
+An input is a safetensors or GGUF file. Few changes to such bytes get as far as a scheme, so an
+input may also be "edit", the number of a layer of seed_checkpoint.py, and changes to that layer.
 """
 
+import copy
 import json
 import math
-import random
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import atheris
-import gguf  # noqa: F401 (imported here so that it is not instrumented)
 import numpy as np
 import safetensors.numpy
 
 with atheris.instrument_imports(include=["rocq"]):
+    from seed_checkpoint import EDIT, layers
+
     import rocq
     import rocq.checkpoint._gguf
 
 EDGES = [None, True, 0, -1, 1, 2, 3, 4, 8, 32, 2**31, 2**63, 0.5, math.inf, "", "(", [], {}]
 TYPES = ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float8_e4m3fn", "c8"]
+LAYERS = [json.dumps(layer) for layer in layers()]
 scratch = tempfile.TemporaryDirectory()
 folder = Path(scratch.name)
+
+
+def places(node):
+    for key in list(node) if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+def edit(layer, *changes):
+    """Three bytes make a change: where, how, and to what."""
+    description = json.loads(LAYERS[layer % len(LAYERS)])
+    for where, how, what in zip(*[iter(changes)] * 3, strict=False):
+        if not (everywhere := list(places(description))):
+            break
+        node, key = everywhere[where % len(everywhere)]
+        other, other_key = everywhere[what % len(everywhere)]
+        choices = TYPES if node[key] in TYPES else EDGES
+        value = copy.deepcopy(other[other_key] if how & 4 else choices[what % len(choices)])
+        if how % 4 == 0:
+            del node[key]
+        elif how % 4 == 1 and isinstance(node, list):
+            node.insert(key, value)
+        else:
+            node[key] = value
+    return description
 
 
 def make(description):
@@ -43,10 +71,11 @@ def make(description):
 def test_one_input(data):
     for file in folder.iterdir():
         file.unlink()
-    if data.startswith(b'{"'):
+    if data.startswith(EDIT) and data != EDIT:
+        description = edit(*data.removeprefix(EDIT)[:25])
         try:
-            make(json.loads(data))
-        except Exception:
+            make(description)
+        except Exception:  # The edits left nothing that a file could hold.
             return
     else:
         (folder / "model").write_bytes(data)
@@ -65,37 +94,7 @@ def test_one_input(data):
             assert 0 <= rocq.compliance(tensor) <= 1
 
 
-def places(node):
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-def mutate(data, most, seed):
-    """Few changes to bytes leave JSON, so most changes are to its values."""
-    choose = random.Random(seed)
-    try:
-        description = json.loads(data)
-        (node, key), (other, other_key) = choose.sample(list(places(description)), 2)
-    except (ValueError, TypeError, RecursionError):
-        return atheris.Mutate(data, most)
-    match choose.randrange(6):
-        case 0:
-            return atheris.Mutate(data, most)
-        case 1:
-            del node[key]
-        case 2:
-            node[key] = json.loads(json.dumps(other[other_key]))
-        case 3 if isinstance(node, list):
-            node.insert(key, choose.choice(EDGES))
-        case _:
-            node[key] = choose.choice(TYPES if node[key] in TYPES else EDGES)
-    return json.dumps(description).encode()[:most]
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    arguments = [sys.argv[0], "-malloc_limit_mb=256", *sys.argv[1:]]
-    atheris.Setup(arguments, test_one_input, custom_mutator=mutate)
+    atheris.Setup([sys.argv[0], "-malloc_limit_mb=256", *sys.argv[1:]], test_one_input)
     atheris.Fuzz()

@@ -1,6 +1,5 @@
 """seed_checkpoint.py FOLDER: a small checkpoint of each scheme, as fuzz_checkpoint.py takes it."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 import rocq
 
+EDIT = b"edit"
 FP8 = "float8_e4m3fn"
 
 
@@ -36,6 +36,7 @@ def compressed(**weights):
 
 
 def layers():
+    """Each has a `config`, rocq's `metadata`, and the type, shape and values of its `tensors`."""
     int4 = {"bits": 4, "group_size": 32}
     zeros, scales = tensor("int32", 2, 1), tensor("float16", 2, 8)
     order = tensor("int32", 64, values=(0, 1))
@@ -121,8 +122,11 @@ def write_gguf(path, type, columns, size):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for number, description in enumerate(layers()):
-        (folder / f"layer-{number}").write_text(json.dumps(description))
+    for number, _ in enumerate(layers()):
+        for changes in b"", b"\5\2\3", b"\x14\2\3":
+            (folder / f"layer-{number}-{changes.hex()}").write_bytes(
+                EDIT + bytes([number]) + changes
+            )
     for format in "nvfp4", "uint4_g32":
         weight = rocq.sparsify(rocq.quantize(np.ones((2, 32)), format))
         rocq.save(folder / format, {"w": weight, "b": np.ones((1, 2), np.float16)})
