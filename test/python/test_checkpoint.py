@@ -453,6 +453,9 @@ def test_a_config_with_values_of_other_types(folder, rng):
     assert_array_equal(rocq.load(folder)["fc.weight"].dequantize(), expected)
     with pytest.raises(rocq.CheckpointError, match="sym = 'false', and rocq reads True or False"):
         rocq.load(write(folder, tensors, GPTQ | {"sym": "false"}))["fc.weight"]
+    for size in 2**63, 0, "32":
+        with pytest.raises(rocq.CheckpointError, match=f"group_size has {size!r}, which is no"):
+            rocq.load(write(folder, tensors, GPTQ | {"group_size": size}))["fc.weight"]
 
 
 def test_the_listing_goes_on_past_what_it_cannot_read(folder, capsys):

@@ -45,8 +45,15 @@ def _flag(config: Config, key: str, default: bool = False) -> bool:
     return bool(_require(config, key, True, False, None, default=default))
 
 
+def _block(key: str, *extents: Any) -> Block:
+    for extent in extents:
+        if extent is not None and not (type(extent) is int and 0 < extent < 2**31):
+            raise ValueError(f"its scheme's {key} has {extent!r}, which is no size of a block")
+    return Block(*extents)
+
+
 def _group(config: Config, key: str = "group_size") -> Block:
-    return PER_ROW if config[key] == -1 else Block(1, config[key])
+    return PER_ROW if config[key] == -1 else _block(key, 1, config[key])
 
 
 def _nibbles(words: np.ndarray, interleaved: bool) -> np.ndarray:
@@ -110,7 +117,7 @@ def _fp8(weight: Weight, config: Config) -> QTensor:
     if size := config.get("weight_block_size"):
         # Despite its name, weight_scale_inv multiplies.
         scales = weight.get("_scale" if "_scale" in weight else "_scale_inv")
-        return build_bytes(weight, scales, Block(*size))
+        return build_bytes(weight, scales, _block("weight_block_size", *size))
     scales = weight.get("_scale_inv" if "_scale_inv" in weight else "_scale")
     is_shared = scales.size == np.prod(weight.matrix("").shape[:-2])
     return build_bytes(weight, scales, PER_TENSOR if is_shared else PER_ROW)
@@ -172,7 +179,7 @@ def _quark(weight: Weight, config: Config) -> QTensor:
         _require(spec, "ch_axis", 1, -1, default=-1)
         block = _group(spec)
     else:
-        block = Block(*spec["block_size"]) if scheme == "per_block" else PER_TENSOR
+        block = _block("block_size", *spec["block_size"]) if scheme == "per_block" else PER_TENSOR
     _require(spec, "scale_format", "e8m0", "float32", None)
 
     if dtype in packed:
@@ -200,7 +207,7 @@ def _compressed_spec(weight: Weight, config: Config) -> tuple[Config, Block]:
 
     strategy = _require(spec, "strategy", "tensor", "channel", "group", "tensor_group", "block")
     if strategy == "block":
-        return spec, Block(*spec["block_structure"])
+        return spec, _block("block_structure", *spec["block_structure"])
     return spec, {"tensor": PER_TENSOR, "channel": PER_ROW}.get(strategy) or _group(spec)
 
 
