@@ -17,6 +17,11 @@ using namespace rocq;
 
 using ElfFile = object::ELF64LEFile;
 
+static constexpr size_t maxFileBytes = 1 << 30;
+static constexpr uint32_t maxArgumentBytes = 1 << 20;
+/// Each takes about a hundred bytes once it is parsed.
+static constexpr size_t maxMetadataValues = 4 << 20;
+
 struct CodeObject::Contents {
   std::unique_ptr<MemoryBuffer> file;
   std::string chip;
@@ -26,8 +31,11 @@ struct CodeObject::Contents {
   StringMap<StringRef> sections;
   StringMap<uint64_t> symbols;
   std::vector<uint64_t> symbolValues;
+  size_t bytesRead = 0, metadataValues = 0;
 
   Error parse();
+  Error countBytes(size_t count);
+  Error checkMessagePack(StringRef blob);
   Error readSegments(const ElfFile &elf);
   Error readSections(const ElfFile &elf);
   Error readSymbols(const ElfFile &elf, const ElfFile::Elf_Shdr &table);
@@ -99,6 +107,10 @@ static Expected<KernelInfo> readKernel(Fields fields) {
   kernel.waveSize = fields.number(".wavefront_size");
   kernel.maxWorkgroupSize = fields.number(".max_flat_workgroup_size");
   kernel.argumentBytes = fields.number(".kernarg_segment_size");
+  if (kernel.argumentBytes > maxArgumentBytes)
+    return createStringError("the arguments of kernel '" + kernel.name +
+                             "' take more than " + Twine(maxArgumentBytes) +
+                             " bytes");
   if (auto size = fields.list(".reqd_workgroup_size"); size.size() == 3)
     kernel.requiredWorkgroupSize = {Fields::toNumber(size[0]),
                                     Fields::toNumber(size[1]),
@@ -111,14 +123,29 @@ static Expected<KernelInfo> readKernel(Fields fields) {
     if (uint64_t(argument.offset) + argument.size > kernel.argumentBytes)
       return createStringError("an argument of kernel '" + kernel.name +
                                "' lies outside its argument segment");
+    if (argument.isPointer() && argument.size != 8)
+      return createStringError("kernel '" + kernel.name +
+                               "' takes a pointer of " + Twine(argument.size) +
+                               " bytes");
     kernel.arguments.push_back(std::move(argument));
   }
   return kernel;
 }
 
+/// Sections and names may overlap, which could make the work quadratic.
+Error CodeObject::Contents::countBytes(size_t count) {
+  if ((bytesRead += count) > 8 * file->getBufferSize())
+    return createStringError("its sections or their names overlap");
+  return Error::success();
+}
+
+static Error invalidMetadata() {
+  return createStringError("its metadata is not valid MessagePack");
+}
+
 /// LLVM's document cannot compare maps or arrays, so it must not meet one as a
 /// key. Nor does it take the kinds of value that metadata never holds.
-static bool isPlainMessagePack(StringRef blob) {
+Error CodeObject::Contents::checkMessagePack(StringRef blob) {
   struct Level {
     uint64_t left;
     bool isMap;
@@ -132,24 +159,29 @@ static bool isPlainMessagePack(StringRef blob) {
     }
     msgpack::Object object;
     if (!expectedToOptional(reader.read(object)).value_or(false))
-      return false;
+      return invalidMetadata();
+    if (++metadataValues > maxMetadataValues)
+      return createStringError("its metadata has more than " +
+                               Twine(maxMetadataValues) + " values");
     bool isKey = levels.back().isMap && levels.back().left % 2 == 0;
     --levels.back().left;
     if (object.Kind == msgpack::Type::Extension ||
         (isKey && object.Kind != msgpack::Type::String))
-      return false;
+      return invalidMetadata();
     if (object.Kind == msgpack::Type::Map)
       levels.push_back({2 * uint64_t(object.Length), true});
     else if (object.Kind == msgpack::Type::Array)
       levels.push_back({object.Length, false});
   }
-  return true;
+  return Error::success();
 }
 
 Error CodeObject::Contents::readMetadata(StringRef blob) {
+  if (Error error = checkMessagePack(blob))
+    return error;
   msgpack::Document document;
-  if (!isPlainMessagePack(blob) || !document.readFromBlob(blob, false))
-    return createStringError("its metadata is not valid MessagePack");
+  if (!document.readFromBlob(blob, /*Multi=*/false))
+    return invalidMetadata();
   Fields root(document.getRoot());
   // Such as amdgcn-amd-amdhsa--gfx942:sramecc+.
   StringRef target = root.string("amdhsa.target").split(':').first;
@@ -198,7 +230,10 @@ Error CodeObject::Contents::readSymbols(const ElfFile &elf,
     Expected<StringRef> name = symbol.getName(*names);
     if (!name)
       return name.takeError();
-    symbols[*name] = symbol.st_value;
+    if (Error error = countBytes(name->size()))
+      return error;
+    if (symbol.isDefined())
+      symbols[*name] = symbol.st_value;
     if (table.sh_type == ELF::SHT_DYNSYM)
       symbolValues.push_back(symbol.st_value);
   }
@@ -235,6 +270,8 @@ Error CodeObject::Contents::readSections(const ElfFile &elf) {
     auto data = elf.getSectionContents(header);
     if (!data)
       return data.takeError();
+    if (Error error = countBytes(name->size() + data->size()))
+      return error;
     sections[*name] = toStringRef(*data);
     if (header.sh_type == ELF::SHT_DYNSYM || header.sh_type == ELF::SHT_SYMTAB)
       if (Error error = readSymbols(elf, header))
@@ -316,6 +353,9 @@ Error CodeObject::Contents::parse() {
 }
 
 Expected<CodeObject> CodeObject::read(StringRef bytes) {
+  if (bytes.size() > maxFileBytes)
+    return createStringError("the code object has " + Twine(bytes.size()) +
+                             " bytes; the limit is " + Twine(maxFileBytes));
   auto contents = std::make_shared<Contents>();
   contents->file = MemoryBuffer::getMemBufferCopy(bytes);
   if (Error error = contents->parse())

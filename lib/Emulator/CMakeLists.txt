@@ -1,32 +1,45 @@
 rocq_add_library(RocqEmulator
-  BlockMatrix.cpp
+  BankConflicts.cpp
   Chip.cpp
-  Control.cpp
-  Conversion.cpp
   Counters.cpp
-  CrossLane.cpp
   Decoder.cpp
   Dispatch.cpp
+  Footprint.cpp
   GlobalMemory.cpp
+  InterleavedRun.cpp
   Launch.cpp
   Lds.cpp
-  LdsInstructions.cpp
-  Matrix.cpp
   Memory.cpp
-  MemoryInstructions.cpp
-  Minifloat.cpp
   Module.cpp
-  Operations.cpp
-  Ordering.cpp
-  Scalar.cpp
-  Scoreboard.cpp
-  Step.cpp
+  Operand.cpp
+  ParallelRun.cpp
+  Scratch.cpp
   Syntax.cpp
-  Taint.cpp
   Transfer.cpp
-  Vector.cpp
   Wave.cpp
   Workgroup.cpp
+  Checks/Hazards.cpp
+  Checks/Ordering.cpp
+  Checks/Scoreboard.cpp
+  Checks/Taint.cpp
+  Instructions/Atomic.cpp
+  Instructions/BlockMatrix.cpp
+  Instructions/Computation.cpp
+  Instructions/Control.cpp
+  Instructions/Conversion.cpp
+  Instructions/ConversionOperations.cpp
+  Instructions/CrossLane.cpp
+  Instructions/FloatOperations.cpp
+  Instructions/IntegerOperations.cpp
+  Instructions/LdsInstructions.cpp
+  Instructions/Matrix.cpp
+  Instructions/Minifloat.cpp
+  Instructions/Operations.cpp
+  Instructions/ProductOperations.cpp
+  Instructions/Scalar.cpp
+  Instructions/ScalarMemory.cpp
+  Instructions/Vector.cpp
+  Instructions/VectorMemory.cpp
   LINK RocqCodeObject)
 target_compile_options(RocqEmulator PRIVATE
   -fno-exceptions -fno-math-errno -fno-strict-aliasing -fwrapv)
@@ -42,3 +55,8 @@ target_precompile_headers(RocqEmulator PRIVATE
   <cmath>
   <map>
   <mutex>)
+if(ROCQ_SANITIZE)
+  # Instrumented loops cannot be vectorized as their pragmas ask.
+  set_source_files_properties(Instructions/Computation.cpp Instructions/Minifloat.cpp
+    PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
+endif()

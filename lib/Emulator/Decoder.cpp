@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Program.h"
 #include "Emulator/Wave.h"
 
@@ -24,6 +25,10 @@
 using namespace llvm;
 
 namespace rocq::emulator {
+
+/// Each takes up to a kilobyte once it is decoded.
+static constexpr size_t maxInstructions = 500'000;
+
 namespace {
 
 /// LLVM's disassembler and printer for one chip and wave size.
@@ -105,7 +110,8 @@ static bool bindMeaning(Instruction &instruction, const Chip &chip,
   Decoding decoding{*syntax, instruction, chip, lanes, word};
   if (!secondText.empty()) {
     std::optional<Syntax> second = Syntax::parse(secondText);
-    return second && bindDual(decoding, *second);
+    return second && bindDual(decoding, *second) && !syntax->hasModifiers() &&
+           !second->hasModifiers();
   }
   for (auto family : {bindVector, bindScalar, bindControl, bindBlockMatrix,
                       bindMatrix, bindCrossLane, bindLds, bindVectorMemory,
@@ -148,11 +154,44 @@ static Instruction decodeOne(Disassembler &disassembler, const Program &program,
     bindFailure(instruction, "unknown instruction: the emulator does not "
                              "implement it, or not with these modifiers");
   else if (!all_of(instruction.operands, [&](const Operand &operand) {
-             return program.allocates(operand);
+             return operand.end() <= program.endOfFile(operand.first);
            }))
     bindFailure(instruction, "out of bounds: the kernel descriptor does not "
                              "allocate one of its registers");
   return instruction;
+}
+
+using InstructionMap = std::map<uint64_t, Instruction>;
+
+/// What can be reached from `entry`, by address; nothing if that is too much.
+static std::optional<InstructionMap>
+explore(function_ref<Instruction(uint64_t)> decodeAt,
+        const CodeObject::Segment &code, uint64_t entry) {
+  InstructionMap found;
+  bool jumpsIndirectly = false;
+  auto follow = [&](uint64_t start) {
+    SmallVector<uint64_t> pending = {start};
+    while (!pending.empty() && found.size() <= maxInstructions) {
+      uint64_t address = pending.pop_back_val();
+      if (found.contains(address))
+        continue;
+      const Instruction &instruction = found[address] = decodeAt(address);
+      if (instruction.target)
+        pending.push_back(*instruction.target);
+      if (instruction.fallsThrough)
+        pending.push_back(address + instruction.size);
+      jumpsIndirectly |= instruction.jumpsIndirectly;
+    }
+    return found.size() <= maxInstructions;
+  };
+  if (!follow(entry))
+    return std::nullopt;
+  // A computed jump may reach any function, or any part of a long one.
+  for (uint64_t offset = 0; jumpsIndirectly && offset < code.bytes.size();
+       offset += found[code.address + offset].size)
+    if (!follow(code.address + offset))
+      return std::nullopt;
+  return found;
 }
 
 Error decode(Program &program, const Chip &chip,
@@ -170,32 +209,18 @@ Error decode(Program &program, const Chip &chip,
     return createStringError(problem);
   Disassembler disassembler(*target, triple, chip, program.lanes);
 
-  std::map<uint64_t, Instruction> found;
-  std::vector<uint64_t> pending = {entry};
-  bool jumpsIndirectly = false;
-  while (!pending.empty()) {
-    uint64_t address = pending.back();
-    pending.pop_back();
-    if (found.contains(address))
-      continue;
-    const Instruction &instruction = found[address] =
-        decodeOne(disassembler, program, chip, code, address);
-    if (instruction.target)
-      pending.push_back(*instruction.target);
-    if (instruction.fallsThrough)
-      pending.push_back(address + instruction.size);
-    jumpsIndirectly |= instruction.jumpsIndirectly;
-  }
-  // A computed jump may reach any function, or any part of a long one.
-  if (jumpsIndirectly)
-    for (uint64_t address = code.address;
-         address <= code.address + code.bytes.size();
-         address += found[address].size)
-      if (!found.contains(address))
-        found[address] = decodeOne(disassembler, program, chip, code, address);
+  std::optional<InstructionMap> found = explore(
+      [&](uint64_t address) {
+        return decodeOne(disassembler, program, chip, code, address);
+      },
+      code, entry);
+  if (!found)
+    return createStringError("kernel '" + program.info.name +
+                             "' has more than " + Twine(maxInstructions) +
+                             " instructions");
 
-  program.instructions.reserve(found.size());
-  for (auto &[address, instruction] : found) {
+  program.instructions.reserve(found->size());
+  for (auto &[address, instruction] : *found) {
     if (!program.instructions.empty()) {
       const Instruction &previous = program.instructions.back();
       if (previous.fallsThrough && previous.address + previous.size != address)

@@ -6,62 +6,22 @@
 
 #include "Emulator/Dispatch.h"
 
-#include "Emulator/Lanes.h"
-
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
-
-#include <atomic>
 
 using namespace llvm;
 
 namespace rocq::emulator {
 
 static constexpr uint32_t maxWorkItems = 1024;
-static constexpr uint32_t maxArgumentBytes = 1 << 20;
 static constexpr uint32_t maxScratchBytes = 256 << 10;
+/// As on a GPU, workgroups with much scratch memory run fewer at a time.
+static constexpr uint64_t maxResidentScratchBytes = 1 << 30;
+static constexpr uint64_t maxResident = 8192;
+/// A wave numbers its memory operations in 32 bits.
+static constexpr uint64_t maxSteps = 4'000'000'000;
 /// What HIP grants each lane of a kernel that recurses.
 static constexpr uint32_t dynamicStackBytes = 1024;
-
-/// Sets bits `first` to `last`, and returns how many had been clear.
-static uint64_t setBits(uint64_t *words, uint64_t first, uint64_t last) {
-  uint64_t added = 0;
-  for (uint64_t index = first / 64; index <= last / 64; ++index) {
-    uint64_t bits = ~uint64_t(0);
-    if (index == first / 64)
-      bits &= ~lowBits(first % 64);
-    if (index == last / 64)
-      bits &= lowBits(last % 64 + 1);
-    std::atomic_ref word(words[index]);
-    if (bits & ~word.load(std::memory_order_relaxed))
-      added += std::popcount(bits & ~word.fetch_or(bits));
-  }
-  return added;
-}
-
-Footprint::Footprint(const Region &region)
-    : origin(alignDown(region.address, cacheLineBytes)),
-      span(region.address + region.size - origin),
-      chunks(divideCeil(span, chunkBytes)) {}
-
-void Footprint::touch(uint64_t address, uint64_t size, Traffic &traffic) {
-  for (uint64_t at = address - origin, end = at + size; at < end;) {
-    Chunk &chunk = chunks[at / chunkBytes];
-    std::call_once(chunk.allocated, [&] {
-      chunk.bytes.resize(std::min(span, chunkBytes) / 64 + 1);
-      chunk.lines.resize(chunk.bytes.size() / cacheLineBytes + 1);
-    });
-    uint64_t first = at % chunkBytes;
-    uint64_t count = std::min(end - at, chunkBytes - first);
-    uint64_t last = first + count - 1;
-    if (uint64_t added = setBits(chunk.bytes.data(), first, last)) {
-      traffic.distinctBytes += added;
-      traffic.distinctLines += setBits(
-          chunk.lines.data(), first / cacheLineBytes, last / cacheLineBytes);
-    }
-    at += count;
-  }
-}
 
 static std::string toString(Dim3 size) {
   return formatv("({0}, {1}, {2})", size[0], size[1], size[2]);
@@ -101,9 +61,6 @@ Error Dispatch::checkShape() const {
   if (program.descriptor.private_segment_fixed_size > maxScratchBytes)
     return refuse("it needs more than " + Twine(maxScratchBytes) +
                   " bytes of scratch memory for each lane");
-  if (info.argumentBytes > maxArgumentBytes)
-    return refuse("its arguments take more than " + Twine(maxArgumentBytes) +
-                  " bytes");
   uint64_t needed = 0;
   for (const KernelArgument &argument : info.arguments) {
     uint64_t end = uint64_t(argument.offset) + argument.size;
@@ -209,6 +166,16 @@ Dim3 Dispatch::workgroup(uint64_t index) const {
           uint32_t(index / grid[0] / grid[1])};
 }
 
+uint64_t Dispatch::stepLimit() const {
+  return std::min(options.stepLimit, maxSteps);
+}
+
+unsigned Dispatch::limitResident(unsigned wanted) const {
+  uint64_t scratch = uint64_t(scratchBytes) * workItems();
+  uint64_t room = maxResidentScratchBytes / std::max<uint64_t>(scratch, 1);
+  return std::clamp<uint64_t>(wanted, 1, std::min(room, maxResident));
+}
+
 Tally Dispatch::emptyTally() const {
   return {std::vector<uint64_t>(program.instructions.size()),
           std::vector<RegionTraffic>(memory.regions().size())};
@@ -228,7 +195,7 @@ Counters Dispatch::count(const Tally &tally) const {
     if (!count)
       continue;
     counters.instructions[unitNames[unsigned(instruction.unit)]] += count;
-    counters.opcodes[mnemonicOf(instruction.text).str()] += count;
+    counters.opcodes[instruction.mnemonic().str()] += count;
     counters.matrixCycles += count * instruction.matrixCycles;
   }
   for (auto [region, traffic] : zip(memory.regions(), tally.traffic)) {

@@ -7,6 +7,7 @@
 #ifndef ROCQ_EMULATOR_DISPATCH_H
 #define ROCQ_EMULATOR_DISPATCH_H
 
+#include "Emulator/Footprint.h"
 #include "Emulator/Program.h"
 
 #include <deque>
@@ -23,29 +24,6 @@ struct Tally {
   std::vector<RegionTraffic> traffic;
   uint64_t workgroups = 0, steps = 0;
   uint64_t ldsReadConflicts = 0, ldsWriteConflicts = 0;
-};
-
-constexpr unsigned cacheLineBytes = 128;
-
-/// The bytes of a region that a launch has touched. Threads share it.
-class Footprint {
-public:
-  explicit Footprint(const Region &region);
-
-  /// Adds what is new in the range to the distinct counts of `traffic`.
-  void touch(uint64_t address, uint64_t size, Traffic &traffic);
-
-private:
-  /// A region may be far larger than the host's memory, so the bits for each
-  /// part of it are allocated when that part is first touched.
-  struct Chunk {
-    std::once_flag allocated;
-    std::vector<uint64_t> bytes, lines;
-  };
-  static constexpr uint64_t chunkBytes = 1 << 20;
-
-  const uint64_t origin, span;
-  std::vector<Chunk> chunks;
 };
 
 /// What the workgroups that run side by side have in common.
@@ -71,6 +49,11 @@ public:
   unsigned workItems() const {
     return launch.block[0] * launch.block[1] * launch.block[2];
   }
+
+  /// The instructions that one wave may execute.
+  uint64_t stepLimit() const;
+  /// How many of `wanted` workgroups the host holds at once.
+  unsigned limitResident(unsigned wanted) const;
 
   Tally emptyTally() const;
   Counters count(const Tally &tally) const;

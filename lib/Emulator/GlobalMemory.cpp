@@ -1,4 +1,4 @@
-//===- GlobalMemory.cpp - Accesses to global and scratch memory -----------===//
+//===- GlobalMemory.cpp - Accesses to global memory -----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -129,15 +129,42 @@ void GlobalAccess::poll(const Transfer &transfer) {
   wave.poll(hash);
 }
 
+/// Whether the host has an atomic for these bytes.
+static bool isHostWord(const std::byte *data, unsigned size) {
+  return has_single_bit(size) && size <= 8 &&
+         reinterpret_cast<uintptr_t>(data) % size == 0;
+}
+
+/// Calls `use` with the word at `data` as an atomic of its size.
+template <typename Use>
+static void asAtomic(std::byte *data, unsigned size, Use use) {
+  if (size == 8)
+    use(std::atomic_ref(*reinterpret_cast<uint64_t *>(data)));
+  else if (size == 4)
+    use(std::atomic_ref(*reinterpret_cast<uint32_t *>(data)));
+  else if (size == 2)
+    use(std::atomic_ref(*reinterpret_cast<uint16_t *>(data)));
+  else
+    use(std::atomic_ref(*reinterpret_cast<uint8_t *>(data)));
+}
+
+static Transfer::Data split(uint64_t value) {
+  return {uint32_t(value), uint32_t(value >> 32)};
+}
+
 void GlobalAccess::load(Transfer &transfer, const Sizes &sizes) {
   for (unsigned lane : LanesOf(transfer.lanes)) {
     transfer.data[lane] = {};
     if (!sizes[lane])
       continue;
-    const std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
+    std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
     if (!data)
       return;
-    copyBytes(&transfer.data[lane], data, sizes[lane]);
+    if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
+      asAtomic(data, sizes[lane],
+               [&](auto word) { transfer.data[lane] = split(word); });
+    else
+      copyBytes(&transfer.data[lane], data, sizes[lane]);
   }
   if (scope != Scope::Workgroup && transfer.lanes)
     poll(transfer);
@@ -160,30 +187,39 @@ void GlobalAccess::store(const Transfer &transfer, const Sizes &sizes) {
     std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
     if (!data || !requireDefined(transfer, lane, sizes[lane]))
       return;
-    copyBytes(data, &transfer.data[lane], sizes[lane]);
+    const Transfer::Data &words = transfer.data[lane];
+    if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
+      asAtomic(data, sizes[lane], [&](auto word) {
+        word.store(Make_64(sizes[lane] == 8 ? words[1] : 0, words[0]),
+                   std::memory_order_release);
+      });
+    else
+      copyBytes(data, &words, sizes[lane]);
   }
   if (transfer.lanes)
     noteChange();
 }
 
-/// Another process may share the memory. Returns the old and the new value.
-template <typename T>
+/// Returns the old and the new value.
 static std::pair<uint64_t, uint64_t>
 updateOnHost(std::byte *data, const Atomic &atomic,
              const Transfer::Data &operands) {
-  T given[2];
-  std::memcpy(given, operands.data(), sizeof(given));
-  T *location = reinterpret_cast<T *>(data);
-  T old, result;
-  std::memcpy(&old, data, sizeof(T));
-  if (reinterpret_cast<uintptr_t>(data) % sizeof(T)) {
-    result = atomic.apply(old, given[0], given[1]);
-    std::memcpy(data, &result, sizeof(T));
+  uint64_t given = 0, compare = 0, old = 0, result = 0;
+  std::memcpy(&given, operands.data(), atomic.bytes);
+  if (atomic.hasTwoOperands)
+    std::memcpy(&compare, &operands[atomic.bytes / 4], atomic.bytes);
+  if (!isHostWord(data, atomic.bytes)) {
+    std::memcpy(&old, data, atomic.bytes);
+    result = atomic.apply(old, given, compare);
+    std::memcpy(data, &result, atomic.bytes);
     return {old, result};
   }
-  do
-    result = atomic.apply(old, given[0], given[1]);
-  while (!std::atomic_ref(*location).compare_exchange_weak(old, result));
+  asAtomic(data, atomic.bytes, [&](auto word) {
+    auto seen = word.load();
+    do
+      result = atomic.apply(old = seen, given, compare);
+    while (!word.compare_exchange_weak(seen, result));
+  });
   return {old, result};
 }
 
@@ -203,47 +239,15 @@ void GlobalAccess::update(const Atomic &atomic, Transfer &transfer,
     if (!data ||
         !requireDefined(transfer, lane, atomic.bytes << atomic.hasTwoOperands))
       return;
-    auto [old, result] = atomic.bytes == 8
-                             ? updateOnHost<uint64_t>(data, atomic, operands)
-                             : updateOnHost<uint32_t>(data, atomic, operands);
+    auto [old, result] = updateOnHost(data, atomic, operands);
     changed |= old != result;
-    transfer.data[lane] = {uint32_t(old), uint32_t(old >> 32)};
+    transfer.data[lane] = split(old);
   }
   transfer.origin = 0;
   if (changed)
     noteChange();
   else if (transfer.lanes)
     poll(transfer);
-}
-
-void accessScratch(Wave &wave, Transfer &transfer, bool isStore) {
-  size_t size = wave.group.dispatch.scratchBytes;
-  if (isStore && transfer.origin) {
-    wave.scratchTaint.resize(wave.scratch.size());
-    wave.scratchOrigin = transfer.origin;
-  }
-  for (unsigned lane : LanesOf(transfer.lanes)) {
-    if (transfer.address[lane] + transfer.bytes > size)
-      return wave.fail(
-          formatv("out of bounds: {0} bytes at byte {1} of scratch "
-                  "memory, of which a lane has {2}",
-                  transfer.bytes, transfer.address[lane], size),
-          lane);
-    size_t at = lane * size + transfer.address[lane];
-    if (isStore)
-      copyBytes(&wave.scratch[at], &transfer.data[lane], transfer.bytes);
-    else
-      copyBytes(&transfer.data[lane], &wave.scratch[at], transfer.bytes);
-    if (!wave.scratchOrigin)
-      continue;
-    uint8_t *undefined = &wave.scratchTaint[at];
-    if (!isStore)
-      transfer.taint(lane, 0, transfer.bytes, wave.scratchOrigin, undefined);
-    else if (transfer.origin)
-      std::memcpy(undefined, &transfer.undefined[lane], transfer.bytes);
-    else
-      std::memset(undefined, 0, transfer.bytes);
-  }
 }
 
 } // namespace rocq::emulator

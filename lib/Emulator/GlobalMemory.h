@@ -1,4 +1,4 @@
-//===- GlobalMemory.h - Accesses to global and scratch memory ---*- C++ -*-===//
+//===- GlobalMemory.h - Accesses to global memory ---------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,14 +7,16 @@
 #ifndef ROCQ_EMULATOR_GLOBALMEMORY_H
 #define ROCQ_EMULATOR_GLOBALMEMORY_H
 
-#include "Emulator/Ordering.h"
+#include "Emulator/Checks/Ordering.h"
+#include "Emulator/Instructions/Atomic.h"
 #include "Emulator/Transfer.h"
 #include "rocq/Emulator/Memory.h"
 
 namespace rocq::emulator {
 
 /// The accesses of one instruction to global memory. It checks them, and counts
-/// them when it goes out of scope.
+/// them when it goes out of scope. Another thread or process may run a peer, so
+/// an access that reaches beyond the workgroup is atomic on the host too.
 class GlobalAccess {
 public:
   enum Kind : uint8_t { Load, Store, Update };
@@ -50,9 +52,6 @@ private:
   /// The cache lines of `region` that it has touched.
   llvm::SmallVector<uint64_t, 2 * maxLanes> lines;
 };
-
-/// Each lane's addresses count from the start of its own scratch memory.
-void accessScratch(Wave &wave, Transfer &transfer, bool isStore);
 
 } // namespace rocq::emulator
 

@@ -7,6 +7,7 @@
 #ifndef ROCQ_LIB_EMULATOR_LDS_H
 #define ROCQ_LIB_EMULATOR_LDS_H
 
+#include "Emulator/Instructions/Atomic.h"
 #include "Emulator/Transfer.h"
 #include "Emulator/Wave.h"
 

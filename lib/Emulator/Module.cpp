@@ -120,11 +120,10 @@ const Instruction *Program::at(uint64_t address) const {
                                                                   : nullptr;
 }
 
-bool Program::allocates(const Operand &operand) const {
-  if (!operand.isVector())
-    return operand.end() <= reg::scc + 1;
-  return operand.end() <=
-         (operand.first < reg::firstAccumulator ? vectorEnd : accumulatorEnd);
+unsigned Program::endOfFile(unsigned reg) const {
+  if (reg < reg::firstVector)
+    return reg::scc + 1;
+  return reg < reg::firstAccumulator ? vectorEnd : accumulatorEnd;
 }
 
 } // namespace rocq::emulator

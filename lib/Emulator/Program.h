@@ -40,8 +40,9 @@ struct Program {
 
   /// The instruction at `address` within the code object, or null.
   const Instruction *at(uint64_t address) const;
-  /// Whether the kernel descriptor grants every register of `operand`.
-  bool allocates(const Operand &operand) const;
+  /// One past the last register that the descriptor grants in the file of
+  /// `reg`.
+  unsigned endOfFile(unsigned reg) const;
 };
 
 /// A code object as it lies in device memory.

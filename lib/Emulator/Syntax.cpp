@@ -4,30 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Instruction.h"
-#include "Emulator/Minifloat.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Syntax.h"
 
 #include "llvm/ADT/StringExtras.h"
 
 using namespace llvm;
 
 namespace rocq::emulator {
-
-void Operand::resolve(bool wide) {
-  if (kind != Float)
-    return;
-  kind = Integer;
-  if (!wide)
-    value = asBits(float(std::bit_cast<double>(value)));
-}
-
-void Operand::resolve(const Minifloat &format) {
-  if (kind != Float)
-    return;
-  resolve();
-  value = format.encode(asFloat(value), /*saturate=*/false);
-}
 
 /// Splits at commas and spaces that no bracket encloses.
 static SmallVector<StringRef, 12> tokenize(StringRef text) {
@@ -46,115 +29,14 @@ static SmallVector<StringRef, 12> tokenize(StringRef text) {
   return tokens;
 }
 
-static std::optional<Operand> parseSpecial(StringRef token) {
-  static const std::pair<StringRef, Operand> table[] = {
-      {"off", {}},
-      {"null", Operand::integer(0)},
-      {"vcc", Operand::registers(reg::vcc, 2)},
-      {"vcc_lo", Operand::registers(reg::vcc)},
-      {"vcc_hi", Operand::registers(reg::vcc + 1)},
-      {"exec", Operand::registers(reg::exec, 2)},
-      {"exec_lo", Operand::registers(reg::exec)},
-      {"exec_hi", Operand::registers(reg::exec + 1)},
-      {"m0", Operand::registers(reg::m0)},
-      {"src_scc", Operand::registers(reg::scc)},
-      {"flat_scratch", Operand::registers(102, 2)},
-      {"flat_scratch_lo", Operand::registers(102)},
-      {"flat_scratch_hi", Operand::registers(103)},
-      {"src_shared_base", Operand::integer(ldsAperture)},
-      {"src_shared_limit", Operand::integer(ldsAperture + UINT32_MAX)},
-      {"src_private_base", Operand::integer(scratchAperture)},
-      {"src_private_limit", Operand::integer(scratchAperture + UINT32_MAX)}};
-  for (const auto &[name, operand] : table)
-    if (token == name)
-      return operand;
-  return std::nullopt;
-}
-
-static std::optional<Operand> parseRegisters(StringRef token) {
-  struct File {
-    StringRef prefix;
-    unsigned base, size;
-  };
-  static constexpr File files[] = {{"v", reg::firstVector, 256},
-                                   {"s", 0, reg::vcc},
-                                   {"a", reg::firstAccumulator, 256},
-                                   {"ttmp", reg::ttmp, 16}};
-  for (const File &file : files) {
-    StringRef rest = token;
-    if (!rest.consume_front(file.prefix))
-      continue;
-    bool isRange = rest.consume_front("[");
-    unsigned first, last;
-    if (rest.consumeInteger(10, first))
-      continue;
-    last = first;
-    if (isRange && (!rest.consume_front(":") || rest.consumeInteger(10, last)))
-      continue;
-    if (last < first || last >= file.size)
-      continue;
-    Operand operand = Operand::registers(file.base + first, last - first + 1);
-    if (rest == ".l" || rest == ".h")
-      operand.select(rest == ".h", 16);
-    return operand;
-  }
-  return std::nullopt;
-}
-
-static std::optional<Operand> parseConstant(StringRef token) {
-  if (!isDigit(token.ltrim('-').empty() ? ' ' : token.ltrim('-').front()))
-    return std::nullopt;
-  int64_t integer;
-  uint64_t bits;
-  double real;
-  if (!token.getAsInteger(0, integer))
-    return Operand::integer(integer);
-  if (!token.getAsInteger(0, bits))
-    return Operand::integer(bits);
-  if (!to_float(token, real))
-    return std::nullopt;
-  return Operand{.kind = Operand::Float,
-                 .value = std::bit_cast<uint64_t>(real)};
-}
-
-static std::optional<Operand> parseOperand(StringRef token) {
-  if (std::optional<Operand> constant = parseConstant(token))
-    return constant;
-  struct Wrapper {
-    StringRef open, close;
-    bool Operand::*field;
-  };
-  static constexpr Wrapper wrappers[] = {
-      {"-", "", &Operand::negate},          {"neg(", ")", &Operand::negate},
-      {"|", "|", &Operand::absolute},       {"abs(", ")", &Operand::absolute},
-      {"sext(", ")", &Operand::signExtend}, {"lit(", ")", &Operand::isRead}};
-  for (const Wrapper &wrapper : wrappers) {
-    StringRef inner = token;
-    if (!inner.consume_front(wrapper.open) ||
-        !inner.consume_back(wrapper.close))
-      continue;
-    std::optional<Operand> operand = parseOperand(inner);
-    if (operand)
-      (*operand).*wrapper.field = true;
-    return operand;
-  }
-  if (std::optional<Operand> registers = parseRegisters(token))
-    return registers;
-  return parseSpecial(token);
-}
-
-void selectField(Operand &operand, std::optional<StringRef> selector) {
-  if (selector && *selector != "DWORD")
-    operand.select(selector->back() - '0',
-                   selector->starts_with("BYTE") ? 8 : 16);
-}
-
-StringRef mnemonicOf(StringRef text) {
+static StringRef mnemonicOf(StringRef text) {
   StringRef mnemonic = text.split(' ').first;
   for (StringRef suffix : {"_dpp", "_sdwa", "_e32", "_e64"})
     mnemonic.consume_back(suffix);
   return mnemonic;
 }
+
+StringRef Instruction::mnemonic() const { return mnemonicOf(text); }
 
 static std::string canonicalName(StringRef mnemonic) {
   static constexpr std::pair<StringRef, StringRef> renamed[] = {
@@ -195,6 +77,9 @@ static std::string canonicalName(StringRef mnemonic) {
 }
 
 std::optional<Syntax> Syntax::parse(StringRef text) {
+  // The disassembler marks what is not valid with a comment.
+  if (text.contains("/*"))
+    return std::nullopt;
   auto [full, rest] = text.split(' ');
   StringRef mnemonic = mnemonicOf(full);
   Syntax syntax;
@@ -202,12 +87,11 @@ std::optional<Syntax> Syntax::parse(StringRef text) {
   if (mnemonic != full)
     syntax.encoding = full.rsplit('_').second;
   for (StringRef token : tokenize(rest)) {
-    if (std::optional<Operand> operand = parseOperand(token)) {
+    if (std::optional<Operand> operand = Operand::parse(token)) {
       syntax.operands.push_back(*operand);
       continue;
     }
-    // The disassembler marks what is not valid with a comment.
-    if (token.contains("/*") || token.starts_with("src_"))
+    if (token.starts_with("src_"))
       return std::nullopt;
     size_t end = token.find_first_of(":(");
     StringRef value = token.substr(end);

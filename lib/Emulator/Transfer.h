@@ -7,7 +7,7 @@
 #ifndef ROCQ_LIB_EMULATOR_TRANSFER_H
 #define ROCQ_LIB_EMULATOR_TRANSFER_H
 
-#include "Emulator/Taint.h"
+#include "Emulator/Checks/Taint.h"
 
 #include <cstring>
 
@@ -73,20 +73,6 @@ void gather(const Wave &wave, unsigned first, Element element,
 /// Writes `transfer` to the registers that start at `first`.
 void scatter(Wave &wave, unsigned first, Element element,
              const Transfer &transfer);
-
-/// The new value of a location, given its old value and the data. A swap on
-/// equality takes the value to expect as `compare`.
-using AtomicFunction = uint64_t (*)(uint64_t old, uint64_t data,
-                                    uint64_t compare);
-
-struct Atomic {
-  AtomicFunction apply;
-  unsigned bytes;
-  bool hasTwoOperands;
-
-  /// From what follows "ds_" or "_atomic_", without "_rtn".
-  static std::optional<Atomic> parse(llvm::StringRef name);
-};
 
 } // namespace rocq::emulator
 

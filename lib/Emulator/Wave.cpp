@@ -27,9 +27,9 @@ void Wave::reset() {
   state = State::Running;
   next = program.entry;
   current = &program.instructions[next];
-  steps = signalled = passed = indexedOperands = scratchOrigin = 0;
+  steps = signalled = passed = 0;
+  indexedOperands = 0;
   polls.clear();
-  scratchTaint.clear();
   scalars.fill(rubbish);
   scalars[reg::scc] = 0;
   for (unsigned reg = reg::firstVector; reg < program.vectorEnd; ++reg)
@@ -37,7 +37,7 @@ void Wave::reset() {
   for (unsigned reg = reg::firstAccumulator; reg < program.accumulatorEnd;
        ++reg)
     row(reg).fill(rubbish);
-  scratch.assign(size_t(group.dispatch.scratchBytes) * lanes, 0xFF);
+  scratch.reset();
   scoreboard.reset();
   if (checks) {
     taint.reset();
@@ -96,9 +96,9 @@ void Wave::executeIndexed(const Instruction &instruction) {
     if (!hasBit(operands, position) || operand.kind != Operand::Register ||
         (isGlobalMode && !operand.isVector()))
       continue;
-    bool wasVector = operand.isVector();
+    unsigned end = program.endOfFile(operand.first);
     operand.first += std::min(offset, 256u);
-    if (operand.isVector() != wasVector || !program.allocates(operand))
+    if (operand.end() > end)
       return fail("out of bounds: register index " + Twine(offset));
   }
   if (requireDefined(Operand::registers(reg::m0), "indexes registers"))
@@ -108,7 +108,8 @@ void Wave::executeIndexed(const Instruction &instruction) {
 void Wave::run(uint64_t budget) {
   const Instruction *instructions = program.instructions.data();
   uint64_t *executed = group.tally.executed.data();
-  uint64_t done = 0;
+  uint64_t limit = group.dispatch.stepLimit(), done = 0;
+  budget = std::min(budget, limit - steps);
   for (; done < budget && state == State::Running; ++done) {
     ++executed[next];
     current = &instructions[next++];
@@ -120,8 +121,7 @@ void Wave::run(uint64_t budget) {
   }
   steps += done;
   group.tally.steps += done;
-  uint64_t limit = group.dispatch.options.stepLimit;
-  if (steps > limit && state != State::Ended)
+  if (steps == limit && state != State::Ended)
     fail(formatv("deadlock or endless loop: the wave has not ended within the "
                  "step limit of {0} instructions",
                  limit));

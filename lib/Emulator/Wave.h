@@ -7,8 +7,10 @@
 #ifndef ROCQ_LIB_EMULATOR_WAVE_H
 #define ROCQ_LIB_EMULATOR_WAVE_H
 
-#include "Emulator/Scoreboard.h"
-#include "Emulator/Taint.h"
+#include "Emulator/Checks/Hazards.h"
+#include "Emulator/Checks/Scoreboard.h"
+#include "Emulator/Checks/Taint.h"
+#include "Emulator/Scratch.h"
 
 #include "llvm/ADT/Twine.h"
 
@@ -16,10 +18,6 @@ namespace rocq::emulator {
 
 struct Program;
 class Workgroup;
-
-/// Where LDS and scratch memory appear among flat addresses.
-constexpr uint64_t ldsAperture = uint64_t(1) << 48;
-constexpr uint64_t scratchAperture = uint64_t(2) << 48;
 
 /// Fields of the MODE register.
 namespace mode {
@@ -29,6 +27,9 @@ constexpr uint32_t keepInputDenormals = 1 << 4, keepOutputDenormals = 1 << 5;
 constexpr uint32_t dx10Clamp = 1 << 8, ieee = 1 << 9;
 constexpr uint32_t saturateOverflow = 1 << 23;
 } // namespace mode
+
+/// The commonest effect that undefined bits must not have.
+constexpr llvm::StringRef usedAsAddress = "is used as an address";
 
 class Wave {
 public:
@@ -47,8 +48,13 @@ public:
   /// Executes at most `budget` instructions, until it blocks or ends.
   void run(uint64_t budget);
 
-  Row &row(unsigned reg) { return vectors[reg - reg::firstVector]; }
-  const Row &row(unsigned reg) const { return vectors[reg - reg::firstVector]; }
+  Row &row(unsigned reg) {
+    assert(reg >= reg::firstVector && reg < reg::end);
+    return vectors[reg - reg::firstVector];
+  }
+  const Row &row(unsigned reg) const {
+    return const_cast<Wave &>(*this).row(reg);
+  }
   /// One word for a scalar register, and one per lane for a vector register.
   llvm::MutableArrayRef<uint32_t> words(unsigned reg) {
     if (reg < reg::firstVector)
@@ -127,10 +133,7 @@ public:
   llvm::SmallVector<uint64_t, 8> polls;
   std::array<uint32_t, reg::firstVector> scalars;
 
-  /// Each lane's private memory, with the undefined bits of what was spilled.
-  std::vector<uint8_t> scratch, scratchTaint;
-  OriginId scratchOrigin = 0;
-
+  Scratch scratch;
   Taint taint;
   Scoreboard scoreboard;
 

@@ -6,7 +6,7 @@
 
 #include "Emulator/Workgroup.h"
 
-#include "Emulator/Ordering.h"
+#include "Emulator/Checks/Ordering.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -120,7 +120,7 @@ void Workgroup::start(uint64_t index) {
   ++tally.workgroups;
 }
 
-void Workgroup::step(uint64_t budget, unsigned skip) {
+void Workgroup::takeTurn(uint64_t budget, unsigned skip) {
   turn += skip;
   for (size_t tried = 0; tried < waves.size(); ++tried) {
     Wave &wave = waves[turn++ % waves.size()];

@@ -39,7 +39,7 @@ public:
   void start(uint64_t index);
   /// Gives a turn of `budget` instructions to the next wave that can run, after
   /// skipping `skip` of them.
-  void step(uint64_t budget, unsigned skip = 0);
+  void takeTurn(uint64_t budget, unsigned skip = 0);
   /// Lets polling waves look again.
   void wake();
   Status status() const { return current; }

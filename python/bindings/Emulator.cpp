@@ -20,7 +20,7 @@ namespace rocq::python {
 template <typename T>
 static T unwrapLaunch(llvm::Expected<T> value) {
   if (value)
-    return std::move(*value);
+    return std::forward<T>(*value);
   const char *type =
       value.template errorIsA<Finding>() ? "Finding" : "LaunchError";
   std::string message = llvm::toString(value.takeError());
@@ -108,12 +108,9 @@ void bindEmulator(py::module_ module) {
             Module::load(unwrapLaunch(CodeObject::read(hsaco))));
       }))
       .def("parameters", [](const Module &self, const std::string &kernel) {
-        llvm::Expected<const KernelInfo &> info =
-            self.codeObject().kernel(kernel);
-        if (!info)
-          unwrapLaunch<int>(info.takeError());
+        const KernelInfo &info = unwrapLaunch(self.codeObject().kernel(kernel));
         py::list parameters;
-        for (const KernelArgument &argument : info->arguments)
+        for (const KernelArgument &argument : info.arguments)
           if (!argument.isHidden())
             parameters.append(py::make_tuple(argument.isPointer(),
                                              argument.offset, argument.size));

@@ -70,6 +70,7 @@ test:
 .amdhsa_kernel test
   .amdhsa_user_sgpr_kernarg_segment_ptr 1
   .amdhsa_group_segment_fixed_size {lds}
+  .amdhsa_private_segment_fixed_size {scratch}
   .amdhsa_next_free_vgpr {vgprs}
   .amdhsa_next_free_sgpr 32
   .amdhsa_float_denorm_mode_32 3
@@ -79,7 +80,7 @@ test:
 amdhsa.version: [1, 2]
 amdhsa.kernels:
   - {{.name: test, .symbol: test.kd, .kernarg_segment_size: 16, .kernarg_segment_align: 8,
-     .group_segment_fixed_size: {lds}, .private_segment_fixed_size: 0, .sgpr_count: 32,
+     .group_segment_fixed_size: {lds}, .private_segment_fixed_size: {scratch}, .sgpr_count: 32,
      .vgpr_count: {vgprs}, .wavefront_size: {lanes}, .max_flat_workgroup_size: 1024,
      .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}},
              {{.offset: 8, .size: 8, .value_kind: global_buffer}}]}}
@@ -88,16 +89,19 @@ amdhsa.kernels:
 
 
 @functools.cache
-def assemble(body, chip, lds=0):
+def assemble(body, chip, lds=0, scratch=0, vgprs=128):
     """The kernel "test". Its two pointers are in s[4:5] and s[6:7], and the thread is in v0."""
     is_cdna = chip in CDNA
     source = WRAPPER.format(
         body=body.replace(";", "\n"),
         lds=lds,
-        vgprs=128,
+        scratch=scratch,
+        vgprs=vgprs,
         lanes=lanes(chip),
         wait="s_waitcnt lgkmcnt(0)" if is_cdna else "s_wait_kmcnt 0",
-        directive=".amdhsa_accum_offset 96" if is_cdna else ".amdhsa_wavefront_size32 1",
+        directive=f".amdhsa_accum_offset {min(vgprs - 32, 256)}"
+        if is_cdna
+        else ".amdhsa_wavefront_size32 1",
     )
     features = [] if is_cdna else ["-mattr=+real-true16"]
     command = f"llvm-mc -triple=amdgcn-amd-amdhsa -mcpu={chip} -filetype=obj".split()

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_ORDERING_H
-#define ROCQ_EMULATOR_ORDERING_H
+#ifndef ROCQ_EMULATOR_CHECKS_ORDERING_H
+#define ROCQ_EMULATOR_CHECKS_ORDERING_H
 
 #include "Emulator/Instruction.h"
 
@@ -161,4 +161,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_ORDERING_H
+#endif // ROCQ_EMULATOR_CHECKS_ORDERING_H

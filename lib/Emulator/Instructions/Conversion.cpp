@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/CrossLane.h"
-#include "Emulator/Minifloat.h"
+#include "Emulator/Instructions/CrossLane.h"
+#include "Emulator/Instructions/Minifloat.h"
+#include "Emulator/Instructions/Operations.h"
 #include "Emulator/Wave.h"
 
 #include <cmath>
@@ -147,7 +148,7 @@ void Conversion::operator()(Wave &wave, const Instruction &instruction) const {
     for (unsigned lane = 0; isStochastic && lane < lanes; ++lane) {
       values[lane] =
           asBits(roundStochastically(*to, asFloat(values[lane]), random[lane]));
-      random[lane] = random[lane] << 1 ^ (random[lane] >> 31 ? 197 : 0);
+      random[lane] = nextRandom(random[lane]);
     }
     openLanes[index] = wave.checks ? findOpenLanes(wave, values) : 0;
     if (to)
@@ -188,7 +189,7 @@ static void selectFields(const Decoding &decoding,
   unsigned targetBits = conversion.count * bitsOf(conversion.to);
   SmallVector<unsigned, 8> selects = syntax.list("op_sel");
   std::optional<int64_t> byte = syntax.number("byte_sel");
-  selectField(source, syntax.word("src0_sel"));
+  source.select(syntax.word("src0_sel"));
   if (source.width == 32 && sourceBits < 32) {
     unsigned index = selects.empty()
                          ? 0

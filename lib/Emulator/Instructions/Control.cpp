@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Workgroup.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -34,7 +35,8 @@ static bool bindBranch(const Decoding &decoding) {
   if (!isConditional && decoding.name() != "s_branch")
     return false;
   Instruction &instruction = decoding.instruction;
-  instruction.target = instruction.address + 4 + 4 * int16_t(decoding.word);
+  instruction.target =
+      instruction.address + 4 + 4 * int16_t(decoding.firstWord);
   instruction.fallsThrough = isConditional;
   if (!isConditional)
     return decoding.bind([](Wave &wave, const Instruction &self) {
@@ -104,8 +106,9 @@ static bool bindWait(const Decoding &decoding) {
       if (name == "idle")
         waits.emplace_back(queue, 0);
       else if (name.contains(counter))
-        waits.emplace_back(
-            queue, decoding.word >> (name.ends_with(counter) ? 0 : 8) & 0x3F);
+        waits.emplace_back(queue, decoding.firstWord >>
+                                          (name.ends_with(counter) ? 0 : 8) &
+                                      0x3F);
     decoding.syntax.ignoreModifiers();
   } else {
     return false;
@@ -151,8 +154,8 @@ static bool bindHardwareRegister(const Decoding &decoding) {
   if (!sets && decoding.name() != "s_getreg_b32")
     return false;
   StringRef name = decoding.syntax.word("hwreg").value_or("").split(',').first;
-  unsigned offset = decoding.word >> 6 & 31;
-  uint32_t mask = lowBits((decoding.word >> 11 & 31) + 1) << offset;
+  unsigned offset = decoding.firstWord >> 6 & 31;
+  uint32_t mask = lowBits((decoding.firstWord >> 11 & 31) + 1) << offset;
   if (sets) {
     decoding.operand(0).resolve();
     return name.ends_with("_MODE") && !name.contains("SCHED") &&
@@ -181,7 +184,7 @@ static bool bindFloatMode(const Decoding &decoding) {
   bool setsDenormals = decoding.name() == "s_denorm_mode";
   if (!setsDenormals && decoding.name() != "s_round_mode")
     return false;
-  unsigned shift = setsDenormals ? 4 : 0, value = decoding.word & 0xF;
+  unsigned shift = setsDenormals ? 4 : 0, value = decoding.firstWord & 0xF;
   return decoding.bind([=](Wave &wave, const Instruction &) {
     wave.mode = (wave.mode & ~(0xF << shift)) | value << shift;
   });
@@ -196,7 +199,7 @@ static bool bindIndexMode(const Decoding &decoding) {
   decoding.syntax.ignoreModifiers();
   decoding.operand(1) = Operand::registers(reg::m0).updated();
   // The encoding lists three sources and then the result.
-  unsigned operands = decoding.word >> 8 & 0xF;
+  unsigned operands = decoding.firstWord >> 8 & 0xF;
   return decoding.bindPure([operands](Wave &wave, const Instruction &self) {
     uint32_t &m0 = wave.scalars[reg::m0];
     m0 = (m0 & ~0xF0FF) | operands << 12 |
@@ -241,7 +244,7 @@ bool bindControl(const Decoding &decoding) {
   if (isHint(decoding)) {
     decoding.syntax.ignoreModifiers();
     if (name == "s_nop")
-      instruction.waitStates = 1 + (decoding.word & 0xF);
+      instruction.waitStates = 1 + (decoding.firstWord & 0xF);
     return decoding.bind([](Wave &, const Instruction &) {});
   }
   if (name == "s_endpgm") {

@@ -1,11 +1,11 @@
-//===- Scoreboard.h - Outstanding loads and matrix results ------*- C++ -*-===//
+//===- Scoreboard.h - Outstanding loads -------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_LIB_EMULATOR_SCOREBOARD_H
-#define ROCQ_LIB_EMULATOR_SCOREBOARD_H
+#ifndef ROCQ_EMULATOR_CHECKS_SCOREBOARD_H
+#define ROCQ_EMULATOR_CHECKS_SCOREBOARD_H
 
 #include "Emulator/Instruction.h"
 
@@ -56,27 +56,6 @@ private:
   llvm::DenseMap<uint32_t, std::string> racingReads;
 };
 
-/// Counts the wait states that hardware leaves to software.
-class Hazards {
-public:
-  void reset();
-  void check(Wave &wave, const Instruction &instruction);
-
-private:
-  struct Write {
-    const Instruction *instruction = nullptr;
-    uint64_t time = 0;
-  };
-
-  /// In wait states; on RDNA, in vector instructions.
-  uint64_t time = 0;
-  /// The instruction that last wrote each register, if its timing can matter.
-  std::array<Write, reg::end> writes;
-};
-
-/// Such as "v12".
-std::string registerName(unsigned reg);
-
 } // namespace rocq::emulator
 
-#endif // ROCQ_LIB_EMULATOR_SCOREBOARD_H
+#endif // ROCQ_EMULATOR_CHECKS_SCOREBOARD_H

@@ -1,12 +1,12 @@
-//===- Step.cpp - Runs an operation on registers --------------------------===//
+//===- Computation.cpp - Runs an operation on registers -------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Step.h"
+#include "Emulator/Instructions/Computation.h"
 
-#include "Emulator/Minifloat.h"
+#include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Wave.h"
 
 #include <cmath>
@@ -17,8 +17,8 @@ namespace rocq::emulator {
 
 /// Extends a field to 32 bits, keeps `mask` of those, and flips `flip`.
 ROCQ_SIMD static void extract(const uint32_t *from, uint32_t *to,
-                              unsigned lanes, Step::Place field, uint32_t mask,
-                              uint32_t flip) {
+                              unsigned lanes, Computation::Place field,
+                              uint32_t mask, uint32_t flip) {
   unsigned above = 32 - field.shift - field.width, unused = 32 - field.width;
   if (!field.signExtends)
     mask &= lowBits(field.width);
@@ -61,7 +61,7 @@ static constexpr float smallestNormal(Type type) {
   return type == Type::F16 ? 0x1p-14f : 0x1p-126f;
 }
 
-bool Step::flushes(const Wave &wave, Type type, bool isInput) const {
+bool Computation::flushes(const Wave &wave, Type type, bool isInput) const {
   uint32_t keeps =
       isInput ? mode::keepInputDenormals : mode::keepOutputDenormals;
   if (type == Type::F32)
@@ -77,7 +77,7 @@ static T scaleAndClamp(T value, float factor, bool clamps, bool clampsNan) {
   return value > 0 ? std::min<T>(value, 1) : 0;
 }
 
-void Step::finishFloat(const Wave &wave, Result &result) const {
+void Computation::finishFloat(const Wave &wave, Result &result) const {
   Type type = operation.result;
   bool clampsNan = wave.mode & mode::dx10Clamp;
   for (unsigned lane = 0; (clamps || factor != 1) && lane < wave.lanes;
@@ -102,7 +102,7 @@ void Step::finishFloat(const Wave &wave, Result &result) const {
                 wave.lanes, result.low);
 }
 
-static void saturate(Type type, unsigned lanes, Step::Result &result) {
+static void saturate(Type type, unsigned lanes, Computation::Result &result) {
   bool isSigned = type == Type::I16 || type == Type::I32;
   int64_t highest = lowBits(bitsOf(type) - isSigned);
   for (unsigned lane = 0; lane < lanes; ++lane)
@@ -111,8 +111,8 @@ static void saturate(Type type, unsigned lanes, Step::Result &result) {
         isSigned ? ~highest : 0, highest);
 }
 
-void Step::compute(Wave &wave, const Instruction &instruction,
-                   Result &result) const {
+void Computation::compute(Wave &wave, const Instruction &instruction,
+                          Result &result) const {
   unsigned lanes = wave.lanes;
   Sources in;
   in.lanes = lanes;
@@ -172,8 +172,8 @@ void Step::compute(Wave &wave, const Instruction &instruction,
   }
 }
 
-void Step::commit(Wave &wave, const Instruction &instruction,
-                  Result &result) const {
+void Computation::commit(Wave &wave, const Instruction &instruction,
+                         Result &result) const {
   const Operand &operand = instruction.operands[target.operand];
   unsigned lanes = wave.lanes, bits = bitsOf(operation.result);
   if (isScalar)

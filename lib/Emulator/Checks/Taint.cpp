@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Taint.h"
+#include "Emulator/Checks/Taint.h"
 
 #include "Emulator/Wave.h"
 

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CROSSLANE_H
-#define ROCQ_EMULATOR_CROSSLANE_H
+#ifndef ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H
+#define ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H
 
-#include "Emulator/Instruction.h"
+#include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Lanes.h"
 
 namespace rocq::emulator {
@@ -31,4 +31,4 @@ struct Shuffle {
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CROSSLANE_H
+#endif // ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H

@@ -1,11 +1,10 @@
-//===- MemoryInstructions.cpp - Buffer, global, flat, scratch and scalar
-// accesses -===//
+//===- VectorMemory.cpp - Buffer, global, flat and scratch accesses -------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/GlobalMemory.h"
+#include "Emulator/Instructions/MemoryAccess.h"
 #include "Emulator/Workgroup.h"
 
 #include <atomic>
@@ -16,27 +15,6 @@ namespace rocq::emulator {
 namespace {
 
 using Sizes = GlobalAccess::Sizes;
-
-/// The four scalar registers that describe a buffer.
-struct Buffer {
-  Buffer(const Wave &wave, const Operand &operand) {
-    const uint32_t *words = &wave.scalars[operand.first];
-    base = words[0] | uint64_t(words[1] & 0xFFFF) << 32;
-    stride = words[1] >> 16 & 0x3FFF;
-    records = words[2];
-    isSwizzled = words[1] >> 31 || words[3] >> 23 & 1 ||
-                 (!wave.chip.isCdna() && words[1] >> 30);
-    check = Check(words[3] >> 28 & 3);
-  }
-
-  /// RDNA's OOB_SELECT.
-  enum Check : uint8_t { IndexAndOffset, Index, NotEmpty, Bytes };
-
-  uint64_t base;
-  uint32_t stride, records;
-  bool isSwizzled;
-  Check check;
-};
 
 /// A vector memory instruction.
 struct MemoryInstruction {
@@ -66,12 +44,11 @@ private:
   void accessGlobal(Wave &wave, Transfer &transfer, const Sizes &sizes) const;
   void accessFlat(Wave &wave, Transfer &transfer, const Sizes &sizes) const;
   void accessLds(Wave &wave, Transfer &transfer) const;
+  void accessScratch(Wave &wave, Transfer &transfer) const;
   void writeToLds(Wave &wave, Transfer &transfer) const;
 };
 
 } // namespace
-
-static constexpr StringRef usedAsAddress = "is used as an address";
 
 bool MemoryInstruction::locateInBuffer(Wave &wave, ArrayRef<Operand> operands,
                                        Transfer &transfer, Sizes &sizes) const {
@@ -165,9 +142,19 @@ void MemoryInstruction::accessLds(Wave &wave, Transfer &transfer) const {
   if (kind == GlobalAccess::Store)
     return lds.write(wave, transfer);
   Transfer compare = transfer;
-  for (Transfer::Data &words : compare.data)
-    std::rotate(words.begin(), words.begin() + atomic.bytes / 4, words.end());
+  for (auto *lanes : {&compare.data, &compare.undefined})
+    for (Transfer::Data &words : *lanes)
+      std::rotate(words.begin(), words.begin() + atomic.bytes / 4, words.end());
   lds.update(wave, atomic, transfer, compare);
+}
+
+void MemoryInstruction::accessScratch(Wave &wave, Transfer &transfer) const {
+  if (kind == GlobalAccess::Load)
+    wave.scratch.read(wave, transfer);
+  else if (kind == GlobalAccess::Store)
+    wave.scratch.write(wave, transfer);
+  else
+    wave.fail("out of bounds: an atomic cannot access scratch memory");
 }
 
 /// Each lane's address says which memory it means.
@@ -181,14 +168,12 @@ void MemoryInstruction::accessFlat(Wave &wave, Transfer &transfer,
     (aperture == ldsAperture ? inLds : inScratch) |= uint64_t(1) << lane;
     transfer.address[lane] -= aperture;
   }
-  if (inScratch && kind == GlobalAccess::Update)
-    return wave.fail("out of bounds: an atomic cannot access scratch memory");
   if ((transfer.lanes = active & ~inLds & ~inScratch))
     accessGlobal(wave, transfer, sizes);
   if ((transfer.lanes = inLds))
     accessLds(wave, transfer);
   if ((transfer.lanes = inScratch))
-    accessScratch(wave, transfer, kind == GlobalAccess::Store);
+    accessScratch(wave, transfer);
   transfer.lanes = active;
 }
 
@@ -220,7 +205,7 @@ void MemoryInstruction::operator()(Wave &wave,
     gather(wave, operands[data].first, given, transfer);
   }
   if (space == Space::Scratch)
-    accessScratch(wave, transfer, kind == GlobalAccess::Store);
+    accessScratch(wave, transfer);
   else if (space == Space::Flat)
     accessFlat(wave, transfer, sizes);
   else
@@ -233,14 +218,7 @@ void MemoryInstruction::operator()(Wave &wave,
     scatter(wave, operands[*result].first, element, transfer);
 }
 
-namespace {
-struct CachePolicy {
-  Scope scope;
-  bool returns;
-};
-} // namespace
-
-static CachePolicy parsePolicy(const Decoding &decoding, bool isAtomic) {
+CachePolicy CachePolicy::parse(const Decoding &decoding, bool isAtomic) {
   Syntax &syntax = decoding.syntax;
   // Atomics are carried out in the device's cache, whatever their scope.
   Scope least = isAtomic ? Scope::Device : Scope::Workgroup;
@@ -264,7 +242,7 @@ static bool bindFence(const Decoding &decoding) {
       is_contained({"buffer_inv", "global_inv", "global_wbinv"}, name);
   if (!writesBack && !invalidates)
     return false;
-  Scope scope = parsePolicy(decoding, /*isAtomic=*/false).scope;
+  Scope scope = CachePolicy::parse(decoding, /*isAtomic=*/false).scope;
   decoding.instruction.queue =
       writesBack && !decoding.chip.isCdna() ? Queue::Store : Queue::Load;
   return decoding.bind([=](Wave &wave, const Instruction &) {
@@ -290,7 +268,7 @@ static void placeOperands(const Decoding &decoding, MemoryInstruction &memory,
     memory.address = hasResult;
     memory.data = memory.address + 1;
     memory.base = memory.data + (memory.kind != GlobalAccess::Load);
-    decoding.operand(memory.base);
+    decoding.padOperands(memory.base + 1);
   }
   if (memory.kind == GlobalAccess::Store)
     memory.element.describeSource(decoding.operand(memory.data));
@@ -319,19 +297,22 @@ bool bindVectorMemory(const Decoding &decoding) {
                            GlobalAccess::Kind(kind - kinds)};
   memory.loadsToLds = name.consume_front("lds_") || syntax.flag("lds");
   bool isAtomic = memory.kind == GlobalAccess::Update;
-  if (std::optional<Atomic> atomic =
-          isAtomic ? Atomic::parse(name) : std::nullopt) {
+  if (isAtomic) {
+    std::optional<Atomic> atomic = Atomic::parse(name);
+    if (!atomic)
+      return false;
     memory.atomic = *atomic;
     memory.element.bytes = atomic->bytes;
-  } else if (std::optional<Element> element = Element::parse(name)) {
-    memory.element = *element;
   } else {
-    return false;
+    std::optional<Element> element = Element::parse(name);
+    if (!element || (memory.loadsToLds && memory.kind == GlobalAccess::Store))
+      return false;
+    memory.element = *element;
   }
   memory.hasIndex = syntax.flag("idxen");
   memory.hasOffset = syntax.flag("offen");
   memory.offset = syntax.number("offset").value_or(0);
-  CachePolicy policy = parsePolicy(decoding, isAtomic);
+  CachePolicy policy = CachePolicy::parse(decoding, isAtomic);
   memory.scope = policy.scope;
   placeOperands(decoding, memory, isAtomic && policy.returns);
 
@@ -341,69 +322,6 @@ bool bindVectorMemory(const Decoding &decoding) {
   instruction.communicates =
       memory.scope != Scope::Workgroup && memory.kind != GlobalAccess::Store;
   return decoding.bind(memory);
-}
-
-/// The compiler widens a scalar load up to its alignment, so it may run that
-/// far past the end of a region.
-static unsigned bytesToRead(const Wave &wave, uint64_t address, unsigned size) {
-  const Region *region = wave.group.dispatch.memory.find(address);
-  if (!region)
-    return size;
-  uint64_t end = region->address + region->size;
-  bool isWidened = address + size > end && address % std::bit_ceil(size) == 0 &&
-                   (size == 4 || address + size / 2 < end);
-  return isWidened ? end - address : size;
-}
-
-bool bindScalarMemory(const Decoding &decoding) {
-  StringRef name = decoding.name();
-  bool isBuffer = name.consume_front("s_buffer_load_");
-  std::optional<Element> element = isBuffer || name.consume_front("s_load_")
-                                       ? Element::parse(name)
-                                       : std::nullopt;
-  if (!element)
-    return false;
-  int64_t offset = decoding.syntax.number("offset").value_or(0);
-  decoding.syntax.flag("glc");
-  parsePolicy(decoding, /*isAtomic=*/false);
-  decoding.operand(0).written();
-  decoding.operand(2);
-  decoding.instruction.queue = Queue::Scalar;
-  return decoding.bind([=, element = *element](Wave &wave,
-                                               const Instruction &self) {
-    const Operand &result = self.operands[0], &base = self.operands[1],
-                  &extra = self.operands[2];
-    if (!wave.requireDefined(base, usedAsAddress) ||
-        !wave.requireDefined(extra, usedAsAddress))
-      return;
-    uint64_t start = offset + wave.scalar(extra),
-             address = wave.scalar(base) + start;
-    unsigned unit = std::min(element.bytes, 4u), size = element.bytes;
-    if (isBuffer) {
-      Buffer buffer(wave, base);
-      uint64_t limit = uint64_t(buffer.records) * std::max(buffer.stride, 1u);
-      address = buffer.base + start;
-      size =
-          start < limit ? std::min<uint64_t>(limit - start, size) & -unit : 0;
-    }
-    address &= -uint64_t(unit);
-    std::array<uint32_t, 16> words = {};
-    if (size) {
-      size = bytesToRead(wave, address, size);
-      const std::byte *data =
-          GlobalAccess(wave, GlobalAccess::Load, Scope::Workgroup)
-              .locate(address, size, 0);
-      if (!data)
-        return;
-      std::memcpy(words.data(), data, size);
-    }
-    if (element.isSigned)
-      words[0] = SignExtend32(words[0], 8 * element.bytes);
-    for (unsigned word = 0; word < result.count; ++word) {
-      wave.scalars[result.first + word] = words[word];
-      wave.taint.clear(result.first + word, ~uint64_t(0));
-    }
-  });
 }
 
 } // namespace rocq::emulator

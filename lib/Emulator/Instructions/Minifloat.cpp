@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Minifloat.h"
+#include "Emulator/Instructions/Minifloat.h"
 
 #include "Emulator/Chip.h"
 

@@ -1,20 +1,20 @@
-//===- Step.h - Runs an operation on registers ------------------*- C++ -*-===//
+//===- Computation.h - Runs an operation on registers -----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_STEP_H
-#define ROCQ_EMULATOR_STEP_H
+#ifndef ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H
+#define ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H
 
-#include "Emulator/CrossLane.h"
-#include "Emulator/Operations.h"
+#include "Emulator/Instructions/CrossLane.h"
+#include "Emulator/Instructions/Operations.h"
 
 namespace rocq::emulator {
 
 /// An operation, with where its sources come from and where its result goes.
-/// Packed and dual instructions have two steps.
-struct Step {
+/// Packed and dual instructions have two computations.
+struct Computation {
   /// A field of one of the instruction's operands.
   struct Place {
     uint8_t operand = 0;
@@ -59,4 +59,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_STEP_H
+#endif // ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H

@@ -1,10 +1,10 @@
-//===- Scoreboard.cpp - Outstanding loads and matrix results --------------===//
+//===- Hazards.cpp - Wait states between instructions ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Scoreboard.h"
+#include "Emulator/Checks/Hazards.h"
 
 #include "Emulator/Program.h"
 #include "Emulator/Wave.h"
@@ -14,83 +14,6 @@
 using namespace llvm;
 
 namespace rocq::emulator {
-
-std::string registerName(unsigned reg) {
-  if (reg >= reg::firstAccumulator)
-    return "a" + std::to_string(reg - reg::firstAccumulator);
-  if (reg >= reg::firstVector)
-    return "v" + std::to_string(reg - reg::firstVector);
-  return "s" + std::to_string(reg);
-}
-
-void Scoreboard::reset() {
-  issuedIn = completedIn = {};
-  loads.fill({});
-  usedReads.clear();
-  racingReads.clear();
-}
-
-void Scoreboard::wait(Queue queue, unsigned left) {
-  if (left >= issued(queue) || (queue == Queue::Scalar && left > 0))
-    return;
-  uint32_t &done = completedIn[unsigned(queue)];
-  done = std::max(done, issued(queue) - left);
-}
-
-void Scoreboard::failIfUsed(uint32_t read,
-                            function_ref<std::string()> message) {
-  if (!racingReads.contains(read))
-    racingReads[read] = message();
-}
-
-void Scoreboard::use(Wave &wave, const Instruction &instruction,
-                     const Operand &operand, unsigned reg, const Load &load) {
-  bool landsInOrder = !operand.isRead && instruction.queue == load.queue &&
-                      load.queue != Queue::Scalar;
-  if (load.number > completed(load.queue) && !landsInOrder) {
-    const Instruction &source = wave.program.instructions[load.instruction];
-    return wave.fail(formatv(
-        "missing wait: {0} is {1} before a wait covers its load by `{2}` at "
-        "{3:x}",
-        registerName(reg), operand.isRead ? "read" : "overwritten", source.text,
-        source.address));
-  }
-  if (!operand.isRead || load.queue != Queue::Lds || wasUsed(load.number))
-    return;
-  if (load.number >= usedReads.size())
-    usedReads.resize(2 * load.number);
-  usedReads.set(load.number);
-  if (auto race = racingReads.find(load.number); race != racingReads.end())
-    wave.failWithRace(race->second + "; the value is used here");
-}
-
-/// The halves of its registers that `operand` covers, as [first, last].
-static std::pair<unsigned, unsigned> halvesOf(const Operand &operand) {
-  return {operand.shift / 16, (operand.shift + operand.width - 1) / 16};
-}
-
-void Scoreboard::check(Wave &wave, const Instruction &instruction) {
-  for (const Operand &operand : instruction.operands) {
-    auto [low, high] = halvesOf(operand);
-    for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
-      const Load &first = loads[reg][low], &last = loads[reg][high];
-      if (first.number)
-        use(wave, instruction, operand, reg, first);
-      if (last.number && last.instruction != first.instruction)
-        use(wave, instruction, operand, reg, last);
-    }
-  }
-  Load load;
-  if (instruction.queue != Queue::None)
-    load = {issued(instruction.queue), instruction.index, instruction.queue};
-  for (const Operand &operand : instruction.operands) {
-    if (!operand.isWritten)
-      continue;
-    auto [low, high] = halvesOf(operand);
-    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
-      loads[reg][low] = loads[reg][high] = load;
-  }
-}
 
 void Hazards::reset() {
   time = 0;
@@ -109,7 +32,7 @@ static unsigned valuWaitStates(const Instruction &writer,
                                const Operand &operand) {
   using Forwarding = Instruction::Forwarding;
   if (writer.forwarding == Forwarding::Dot) {
-    bool isSame = mnemonicOf(writer.text) == mnemonicOf(user.text);
+    bool isSame = writer.mnemonic() == user.mnemonic();
     size_t position = &operand - user.operands.data();
     bool isFactor = position == 1 || position == 2;
     if (isSame ? isFactor : operand.isRead || user.unit == Unit::Valu)
@@ -193,7 +116,7 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
       if (passed < needed)
         return wave.fail(formatv("hazard: {0} is used {1} wait states after "
                                  "`{2}` at {3:x} wrote it, and needs {4}",
-                                 registerName(reg), passed, writer.text,
+                                 reg::name(reg), passed, writer.text,
                                  writer.address, needed));
     }
   }

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Ordering.h"
+#include "Emulator/Checks/Ordering.h"
 
 #include "Emulator/Workgroup.h"
 

@@ -11,7 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Minifloat.h"
+#include "Emulator/Instructions/Decoding.h"
+#include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Wave.h"
 
 #include <cmath>

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Workgroup.h"
 
 using namespace llvm;
@@ -16,7 +17,7 @@ static bool locate(Wave &wave, const Operand &base, uint32_t offset,
   const Row &row = wave.row(base.first);
   for (unsigned lane = 0; lane < wave.lanes; ++lane)
     transfer.address[lane] = row[lane] + offset;
-  return wave.requireDefined(base, "is used as an address", transfer.lanes);
+  return wave.requireDefined(base, usedAsAddress, transfer.lanes);
 }
 
 static void read(Wave &wave, Transfer &transfer) {

@@ -1,12 +1,11 @@
-//===- Operations.h - What vector instructions compute in one lane -*- C++
-//-*-===//
+//===- Operations.h - What an instruction computes in a lane ----*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_OPERATIONS_H
-#define ROCQ_EMULATOR_OPERATIONS_H
+#ifndef ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H
+#define ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H
 
 #include "Emulator/Lanes.h"
 
@@ -83,10 +82,15 @@ struct Operation {
   uint32_t immediate = 0;
 };
 
+/// The step of `v_prng_b32`, which stochastic rounding also takes.
+constexpr uint32_t nextRandom(uint32_t bits) {
+  return bits << 1 ^ (bits >> 31 ? 197 : 0);
+}
+
 /// `name` is a mnemonic without "v_". With `clamps`, integer arithmetic is
 /// exact.
 std::optional<Operation> findOperation(llvm::StringRef name, bool clamps);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_OPERATIONS_H
+#endif // ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H

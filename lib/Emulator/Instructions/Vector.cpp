@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Minifloat.h"
-#include "Emulator/Step.h"
+#include "Emulator/Instructions/Computation.h"
+#include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Wave.h"
 
 using namespace llvm;
@@ -42,7 +42,7 @@ private:
   }
 };
 
-/// Builds the steps of an instruction, or of one half of a dual one.
+/// Builds the computations of an instruction, or of one half of a dual one.
 class Binder {
 public:
   Binder(const Decoding &decoding, Syntax &syntax, unsigned firstOperand)
@@ -50,19 +50,19 @@ public:
         first(firstOperand) {}
 
   /// Leaves everything as it was if there is no such operation.
-  bool addSteps(SmallVectorImpl<Step> &steps);
+  bool addComputations(SmallVectorImpl<Computation> &computations);
 
 private:
   void placeOperands();
-  void prepareSource(Step::Source &source, Type type);
+  void prepareSource(Computation::Source &source, Type type);
   void selectHalves();
   void selectSubDwords();
   void selectMixed();
   void selectDotSigns();
-  Step packedHalf(unsigned half, unsigned selects, unsigned negates);
+  Computation packedHalf(unsigned half, unsigned selects, unsigned negates);
   void describeResult();
 
-  Operand &operandOf(const Step::Place &place) {
+  Operand &operandOf(const Computation::Place &place) {
     return decoding.operand(place.operand);
   }
 
@@ -70,7 +70,7 @@ private:
   Syntax &syntax;
   Form form;
   unsigned first;
-  Step step;
+  Computation computation;
 };
 
 } // namespace
@@ -114,32 +114,32 @@ static uint32_t signBitOf(Type type) {
 /// Operands are printed as result, flag and sources; implicit ones are added.
 void Binder::placeOperands() {
   auto &operands = decoding.instruction.operands;
-  const Operation &operation = step.operation;
+  const Operation &operation = computation.operation;
   if (operation.result == Type::Mask && operands.size() == first + 2)
     operands.insert(operands.begin() + first,
                     form.isScalar ? Operand::registers(reg::scc) : Operand());
   decoding.instruction.compares = operation.result == Type::Mask;
   unsigned next = first;
-  step.target.operand = next++;
-  form.accumulates ? operandOf(step.target).updated()
-                   : operandOf(step.target).written();
+  computation.target.operand = next++;
+  form.accumulates ? operandOf(computation.target).updated()
+                   : operandOf(computation.target).written();
   if (operation.flag) {
-    step.flagOperand = next;
+    computation.flagOperand = next;
     decoding.operand(next++).written();
   }
   for (auto [index, type] : enumerate(operation.sources)) {
     bool isResult = form.accumulates && index + 1 == operation.sources.size();
     if (type == Type::Mask && next == operands.size())
       decoding.addOperand(decoding.laneMask(reg::vcc));
-    step.sources.emplace_back().operand = isResult ? first : next++;
+    computation.sources.emplace_back().operand = isResult ? first : next++;
   }
   if (form.writesExec) {
-    step.execOperand = operands.size();
+    computation.execOperand = operands.size();
     decoding.addOperand(decoding.laneMask(reg::exec).updated());
   }
 }
 
-void Binder::prepareSource(Step::Source &source, Type type) {
+void Binder::prepareSource(Computation::Source &source, Type type) {
   Operand &operand = operandOf(source);
   bool isLiteral = operand.kind == Operand::Integer && operand.value > 64 &&
                    isUInt<32>(operand.value);
@@ -168,43 +168,43 @@ void Binder::selectHalves() {
     halves = {1, 0};
   if (halves.empty())
     return;
-  if (halves.pop_back_val() && bitsOf(step.operation.result) == 16)
-    operandOf(step.target).select(1, 16);
+  if (halves.pop_back_val() && bitsOf(computation.operation.result) == 16)
+    operandOf(computation.target).select(1, 16);
   for (auto [isHigh, source, type] :
-       zip(halves, step.sources, step.operation.sources))
+       zip(halves, computation.sources, computation.operation.sources))
     if (isHigh && bitsOf(type) == 16)
       operandOf(source).select(1, 16);
 }
 
 void Binder::selectSubDwords() {
-  selectField(operandOf(step.target), syntax.word("dst_sel"));
+  operandOf(computation.target).select(syntax.word("dst_sel"));
   for (auto [key, source] :
-       zip(ArrayRef<StringRef>{"src0_sel", "src1_sel"}, step.sources))
-    selectField(operandOf(source), syntax.word(key));
+       zip(ArrayRef<StringRef>{"src0_sel", "src1_sel"}, computation.sources))
+    operandOf(source).select(syntax.word(key));
 }
 
 void Binder::selectMixed() {
   unsigned isHigh = syntax.mask("op_sel"), isHalf = syntax.mask("op_sel_hi");
-  for (auto [index, source] : enumerate(step.sources))
+  for (auto [index, source] : enumerate(computation.sources))
     if (hasBit(isHalf, index)) {
-      step.operation.sources[index] = Type::F16;
+      computation.operation.sources[index] = Type::F16;
       operandOf(source).select(hasBit(isHigh, index), 16);
     }
   if (form.resultHalf) {
-    step.operation.result = Type::F16;
-    operandOf(step.target).select(*form.resultHalf, 16);
+    computation.operation.result = Type::F16;
+    operandOf(computation.target).select(*form.resultHalf, 16);
   }
 }
 
 /// Integer products use `neg_lo` to say which sources are signed.
 void Binder::selectDotSigns() {
   unsigned low = syntax.mask("neg_lo");
-  if (!isFloat(step.operation.result)) {
-    step.operation.immediate |= low;
+  if (!isFloat(computation.operation.result)) {
+    computation.operation.immediate |= low;
     return;
   }
   unsigned high = syntax.mask("neg_hi");
-  for (auto [index, source] : enumerate(step.sources))
+  for (auto [index, source] : enumerate(computation.sources))
     if (index < 2) {
       source.flip ^= hasBit(low, index) << 15 | uint32_t(hasBit(high, index))
                                                     << 31;
@@ -214,16 +214,17 @@ void Binder::selectDotSigns() {
     }
 }
 
-Step Binder::packedHalf(unsigned half, unsigned selects, unsigned negates) {
-  Step result = step;
-  bool isWide = bitsOf(step.operation.result) == 32;
-  auto select = [&](Step::Place &place, unsigned index) {
+Computation Binder::packedHalf(unsigned half, unsigned selects,
+                               unsigned negates) {
+  Computation result = computation;
+  bool isWide = bitsOf(computation.operation.result) == 32;
+  auto select = [&](Computation::Place &place, unsigned index) {
     (isWide ? place.word : place.shift) = isWide ? index : 16 * index;
   };
   for (auto [index, source] : enumerate(result.sources)) {
     select(source, hasBit(selects, index));
     if (hasBit(negates, index))
-      source.flip ^= signBitOf(step.operation.sources[index]);
+      source.flip ^= signBitOf(computation.operation.sources[index]);
   }
   select(result.target, half);
   result.preserves = true;
@@ -231,46 +232,47 @@ Step Binder::packedHalf(unsigned half, unsigned selects, unsigned negates) {
 }
 
 void Binder::describeResult() {
-  Operand &target = operandOf(step.target);
-  unsigned bits = std::min(bitsOf(step.operation.result), 32u);
-  step.target.shift = target.shift;
-  step.target.width = std::min<unsigned>(target.width, bits);
+  Operand &target = operandOf(computation.target);
+  unsigned bits = std::min(bitsOf(computation.operation.result), 32u);
+  computation.target.shift = target.shift;
+  computation.target.width = std::min<unsigned>(target.width, bits);
   if (syntax.encoding == "sdwa") {
     std::optional<StringRef> unused = syntax.word("dst_unused");
-    step.preserves = unused == "UNUSED_PRESERVE";
-    step.target.signExtends = unused == "UNUSED_SEXT";
-    if (step.preserves)
-      step.target.width = target.width;
+    computation.preserves = unused == "UNUSED_PRESERVE";
+    computation.target.signExtends = unused == "UNUSED_SEXT";
+    if (computation.preserves)
+      computation.target.width = target.width;
   } else {
     // On CDNA, only the instructions that have `op_sel` keep the other half.
-    step.preserves =
+    computation.preserves =
         bits == 16 && (!decoding.chip.isCdna() ||
                        (syntax.encoding.empty() && !form.isLegacy));
   }
-  if (!step.preserves)
+  if (!computation.preserves)
     target.select(0, 32);
 
   using Forwarding = Instruction::Forwarding;
   Forwarding &forwarding = decoding.instruction.forwarding;
-  if (step.operation.isTranscendental)
+  if (computation.operation.isTranscendental)
     forwarding = Forwarding::Transcendental;
   else if (form.operation.starts_with("dot"))
     forwarding = Forwarding::Dot;
-  else if (step.target.shift && !form.isMixed)
+  else if (computation.target.shift && !form.isMixed)
     forwarding = Forwarding::Shifted;
 }
 
-bool Binder::addSteps(SmallVectorImpl<Step> &steps) {
+bool Binder::addComputations(SmallVectorImpl<Computation> &computations) {
   if (!findOperation(form.operation, /*clamps=*/false))
     return false;
-  step.clamps = syntax.flag("clamp");
-  step.operation = *findOperation(form.operation, step.clamps);
-  step.isScalar = form.isScalar;
-  step.factor = float(syntax.number("mul").value_or(1)) /
-                syntax.number("div").value_or(1);
-  step.operation.immediate |= syntax.number("bitop3").value_or(0);
-  if (step.clamps && !isFloat(step.operation.result) &&
-      !step.operation.isExact && step.operation.result != Type::Mask)
+  computation.clamps = syntax.flag("clamp");
+  computation.operation = *findOperation(form.operation, computation.clamps);
+  computation.isScalar = form.isScalar;
+  computation.factor = float(syntax.number("mul").value_or(1)) /
+                       syntax.number("div").value_or(1);
+  computation.operation.immediate |= syntax.number("bitop3").value_or(0);
+  if (computation.clamps && !isFloat(computation.operation.result) &&
+      !computation.operation.isExact &&
+      computation.operation.result != Type::Mask)
     return false;
   decoding.instruction.relativeOperands = form.relativeOperands;
   bool isPackedMove = form.isPacked && form.operation == "mov_b32";
@@ -282,50 +284,53 @@ bool Binder::addSteps(SmallVectorImpl<Step> &steps) {
     selectSubDwords();
   else if (!form.isPacked)
     selectHalves();
-  for (auto [source, type] : zip(step.sources, step.operation.sources))
+  for (auto [source, type] :
+       zip(computation.sources, computation.operation.sources))
     prepareSource(source, type);
   if (form.operation.starts_with("dot"))
     selectDotSigns();
   if (syntax.encoding == "dpp") {
-    if (!(step.shuffle = Shuffle::parse(syntax)))
+    if (!(computation.shuffle = Shuffle::parse(syntax)))
       return false;
-    operandOf(step.sources[0]).valuWait = 2;
+    operandOf(computation.sources[0]).valuWait = 2;
   }
   describeResult();
   if (!form.isPacked) {
-    steps.push_back(step);
+    computations.push_back(computation);
     return true;
   }
 
   unsigned low = syntax.mask("op_sel"), high = syntax.mask("op_sel_hi", 7);
-  steps.push_back(packedHalf(0, low, syntax.mask("neg_lo")));
+  computations.push_back(packedHalf(0, low, syntax.mask("neg_lo")));
   if (isPackedMove) {
     // Each source supplies one half.
-    prepareSource(step.sources[0] = {{.operand = uint8_t(first + 2)}},
+    prepareSource(computation.sources[0] = {{.operand = uint8_t(first + 2)}},
                   Type::U32);
     high = low >> 1;
   }
-  steps.push_back(packedHalf(1, high, syntax.mask("neg_hi")));
+  computations.push_back(packedHalf(1, high, syntax.mask("neg_hi")));
   return true;
 }
 
-static bool bindSteps(const Decoding &decoding, SmallVector<Step, 2> steps) {
-  return decoding.bindPure(
-      [steps = std::move(steps)](Wave &wave, const Instruction &self) {
-        Step::Result results[2];
-        for (size_t i = 0; i < steps.size(); ++i)
-          steps[i].compute(wave, self, results[i]);
-        for (size_t i = 0; i < steps.size(); ++i)
-          steps[i].commit(wave, self, results[i]);
-      });
+static bool bindComputations(const Decoding &decoding,
+                             SmallVector<Computation, 2> computations) {
+  return decoding.bindPure([computations = std::move(computations)](
+                               Wave &wave, const Instruction &self) {
+    Computation::Result results[2];
+    for (size_t i = 0; i < computations.size(); ++i)
+      computations[i].compute(wave, self, results[i]);
+    for (size_t i = 0; i < computations.size(); ++i)
+      computations[i].commit(wave, self, results[i]);
+  });
 }
 
 /// The manuals do not say what `neg_lo` and `neg_hi` do to an integer, yet LLVM
 /// folds the negation of a float into packed integer instructions.
-static bool negatesIntegers(const Step &step) {
-  Type type = step.operation.result;
+static bool negatesIntegers(const Computation &computation) {
+  Type type = computation.operation.result;
   return (type == Type::I16 || type == Type::U16) &&
-         any_of(step.sources, [](const Step::Source &s) { return s.flip; });
+         any_of(computation.sources,
+                [](const Computation::Source &s) { return s.flip; });
 }
 
 static void leaveOpen(Wave &wave, const Instruction &instruction) {
@@ -335,11 +340,12 @@ static void leaveOpen(Wave &wave, const Instruction &instruction) {
 }
 
 bool bindVector(const Decoding &decoding) {
-  SmallVector<Step, 2> steps;
-  if (!Binder(decoding, decoding.syntax, 0).addSteps(steps))
+  SmallVector<Computation, 2> computations;
+  if (!Binder(decoding, decoding.syntax, 0).addComputations(computations))
     return false;
-  bool isOpen = steps.size() == 2 && any_of(steps, negatesIntegers);
-  bindSteps(decoding, std::move(steps));
+  bool isOpen =
+      computations.size() == 2 && any_of(computations, negatesIntegers);
+  bindComputations(decoding, std::move(computations));
   return !isOpen || decoding.bind([run = decoding.instruction.run](
                                       Wave &wave, const Instruction &self) {
     run(wave, self);
@@ -348,13 +354,13 @@ bool bindVector(const Decoding &decoding) {
 }
 
 bool bindDual(const Decoding &decoding, Syntax &second) {
-  SmallVector<Step, 2> steps;
-  if (!Binder(decoding, decoding.syntax, 0).addSteps(steps))
+  SmallVector<Computation, 2> computations;
+  if (!Binder(decoding, decoding.syntax, 0).addComputations(computations))
     return false;
   unsigned first = decoding.operandCount();
   decoding.instruction.operands.append(second.operands);
-  return Binder(decoding, second, first).addSteps(steps) &&
-         bindSteps(decoding, std::move(steps));
+  return Binder(decoding, second, first).addComputations(computations) &&
+         bindComputations(decoding, std::move(computations));
 }
 
 } // namespace rocq::emulator

@@ -4,8 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/Minifloat.h"
+#include "Emulator/Instructions/Decoding.h"
+#include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Wave.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
 
@@ -120,14 +123,16 @@ bool bindBlockMatrix(const Decoding &decoding) {
   name.split(parts, '_');
   static constexpr StringRef elements[] = {"f16", "bf16", "i8", "f32", "f64"};
   const StringRef *element = find(elements, parts.back());
-  BlockMatrix matrix{BlockMatrix::Element(element - elements), 0, 0, 1};
+  if (element == std::end(elements))
+    return false;
+  BlockMatrix matrix{.element = BlockMatrix::Element(element - elements),
+                     .blocks = 1};
   bool isWide = matrix.element == BlockMatrix::F64;
-  if (element == std::end(elements) ||
-      (!(parts.size() == 4 && parts[2].consume_back("b") &&
-         !parts[2].getAsInteger(10, matrix.blocks)) &&
-       !isWide) ||
-      parts[1].split('x').first.getAsInteger(10, matrix.tile) ||
-      parts[1].rsplit('x').second.getAsInteger(10, matrix.depth))
+  bool hasBlocks = parts.size() == 4 && parts[2].consume_back("b") &&
+                   to_integer(parts[2], matrix.blocks);
+  if ((!hasBlocks && !isWide) ||
+      !to_integer(parts[1].split('x').first, matrix.tile) ||
+      !to_integer(parts[1].rsplit('x').second, matrix.depth))
     return false;
   if (!isWide) {
     matrix.broadcastBits = decoding.syntax.number("cbsz").value_or(0);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Wave.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -249,7 +250,7 @@ bool bindScalar(const Decoding &decoding) {
     operands.insert(operands.begin(), Operand());
   readsResult ? decoding.operand(0).updated() : decoding.operand(0).written();
   unsigned second = readsResult ? 0 : 2;
-  decoding.operand(2);
+  decoding.padOperands(3);
   if (found->scc != Scc::Unused) {
     Operand &scc = decoding.addOperand(Operand::registers(reg::scc));
     scc.isRead = found->scc == Scc::Read || found->scc == Scc::Updated;

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/CrossLane.h"
+#include "Emulator/Instructions/CrossLane.h"
 
 #include "Emulator/Wave.h"
 
@@ -160,7 +160,7 @@ static bool bindRowSelect(const Decoding &decoding) {
 }
 
 static bool bindSwizzle(const Decoding &decoding) {
-  unsigned code = decoding.word & 0xFFFF;
+  unsigned code = decoding.firstWord & 0xFFFF;
   Shuffle shuffle = shuffleBy([&](unsigned lane) -> unsigned {
     unsigned low = code & 31, middle = code >> 5 & 31, high = code >> 10 & 31;
     unsigned base = lane & 32;

@@ -1,0 +1,97 @@
+//===- Scoreboard.cpp - Outstanding loads ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Checks/Scoreboard.h"
+
+#include "Emulator/Program.h"
+#include "Emulator/Wave.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+void Scoreboard::reset() {
+  issuedIn = completedIn = {};
+  loads.fill({});
+  usedReads.clear();
+  racingReads.clear();
+}
+
+void Scoreboard::wait(Queue queue, unsigned left) {
+  if (left >= issued(queue) || (queue == Queue::Scalar && left > 0))
+    return;
+  uint32_t &done = completedIn[unsigned(queue)];
+  done = std::max(done, issued(queue) - left);
+}
+
+void Scoreboard::failIfUsed(uint32_t read,
+                            function_ref<std::string()> message) {
+  if (racingReads.contains(read))
+    return;
+  // A read that no register holds any more cannot be used.
+  if (racingReads.size() > 4 * reg::end) {
+    DenseMap<uint32_t, std::string> held;
+    for (const auto &halves : loads)
+      for (const Load &load : halves)
+        if (load.queue == Queue::Lds && racingReads.contains(load.number))
+          held[load.number] = racingReads[load.number];
+    racingReads = std::move(held);
+  }
+  racingReads[read] = message();
+}
+
+void Scoreboard::use(Wave &wave, const Instruction &instruction,
+                     const Operand &operand, unsigned reg, const Load &load) {
+  bool landsInOrder = !operand.isRead && instruction.queue == load.queue &&
+                      load.queue != Queue::Scalar;
+  if (load.number > completed(load.queue) && !landsInOrder) {
+    const Instruction &source = wave.program.instructions[load.instruction];
+    return wave.fail(formatv(
+        "missing wait: {0} is {1} before a wait covers its load by `{2}` at "
+        "{3:x}",
+        reg::name(reg), operand.isRead ? "read" : "overwritten", source.text,
+        source.address));
+  }
+  if (!operand.isRead || load.queue != Queue::Lds || wasUsed(load.number))
+    return;
+  if (load.number >= usedReads.size())
+    usedReads.resize(load.number + 1);
+  usedReads.set(load.number);
+  if (auto race = racingReads.find(load.number); race != racingReads.end())
+    wave.failWithRace(race->second + "; the value is used here");
+}
+
+/// The halves of its registers that `operand` covers, as [first, last].
+static std::pair<unsigned, unsigned> halvesOf(const Operand &operand) {
+  return {operand.shift / 16, (operand.shift + operand.width - 1) / 16};
+}
+
+void Scoreboard::check(Wave &wave, const Instruction &instruction) {
+  for (const Operand &operand : instruction.operands) {
+    auto [low, high] = halvesOf(operand);
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
+      const Load &first = loads[reg][low], &last = loads[reg][high];
+      if (first.number)
+        use(wave, instruction, operand, reg, first);
+      if (last.number && last.instruction != first.instruction)
+        use(wave, instruction, operand, reg, last);
+    }
+  }
+  Load load;
+  if (instruction.queue != Queue::None)
+    load = {issued(instruction.queue), instruction.index, instruction.queue};
+  for (const Operand &operand : instruction.operands) {
+    if (!operand.isWritten)
+      continue;
+    auto [low, high] = halvesOf(operand);
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+      loads[reg][low] = loads[reg][high] = load;
+  }
+}
+
+} // namespace rocq::emulator
