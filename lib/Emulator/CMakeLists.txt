@@ -3,6 +3,7 @@ rocq_add_library(RocqEmulator
   Chip.cpp
   Counters.cpp
   Decoder.cpp
+  Disassembler.cpp
   Dispatch.cpp
   Footprint.cpp
   GlobalMemory.cpp
@@ -55,8 +56,3 @@ target_precompile_headers(RocqEmulator PRIVATE
   <cmath>
   <map>
   <mutex>)
-if(ROCQ_SANITIZE)
-  # Instrumented loops cannot be vectorized as their pragmas ask.
-  set_source_files_properties(Instructions/Computation.cpp Instructions/Minifloat.cpp
-    PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
-endif()

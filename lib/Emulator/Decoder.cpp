@@ -4,23 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Disassembler.h"
 #include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Program.h"
 #include "Emulator/Wave.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/MC/MCAsmInfo.h"
-#include "llvm/MC/MCContext.h"
-#include "llvm/MC/MCDisassembler/MCDisassembler.h"
-#include "llvm/MC/MCInst.h"
-#include "llvm/MC/MCInstPrinter.h"
-#include "llvm/MC/MCInstrInfo.h"
-#include "llvm/MC/MCRegisterInfo.h"
-#include "llvm/MC/MCSubtargetInfo.h"
-#include "llvm/MC/MCTargetOptions.h"
-#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/TargetSelect.h"
 
 using namespace llvm;
 
@@ -28,52 +18,6 @@ namespace rocq::emulator {
 
 /// Each takes up to a kilobyte once it is decoded.
 static constexpr size_t maxInstructions = 500'000;
-
-namespace {
-
-/// LLVM's disassembler and printer for one chip and wave size.
-class Disassembler {
-public:
-  Disassembler(const Target &target, const Triple &triple, const Chip &chip,
-               unsigned lanes)
-      : registers(target.createMCRegInfo(triple)),
-        assembly(target.createMCAsmInfo(*registers, triple, options)),
-        opcodes(target.createMCInstrInfo()),
-        subtarget(target.createMCSubtargetInfo(
-            triple, chip.name,
-            ("+wavefrontsize" + Twine(lanes) + "," + chip.features).str())),
-        context(triple, assembly.get(), registers.get(), subtarget.get()),
-        disassembler(target.createMCDisassembler(*subtarget, context)),
-        printer(target.createMCInstPrinter(triple, 0, *assembly, *opcodes,
-                                           *registers)) {}
-
-  /// Sets the text and size of `instruction`, if `bytes` start with one.
-  bool read(ArrayRef<uint8_t> bytes, Instruction &instruction) {
-    MCInst decoded;
-    uint64_t size;
-    if (disassembler->getInstruction(decoded, size, bytes, instruction.address,
-                                     nulls()) != MCDisassembler::Success)
-      return false;
-    std::string text;
-    raw_string_ostream os(text);
-    printer->printInst(&decoded, instruction.address, "", *subtarget, os);
-    instruction.text = StringRef(text).trim();
-    instruction.size = size;
-    return true;
-  }
-
-private:
-  MCTargetOptions options;
-  std::unique_ptr<MCRegisterInfo> registers;
-  std::unique_ptr<MCAsmInfo> assembly;
-  std::unique_ptr<MCInstrInfo> opcodes;
-  std::unique_ptr<MCSubtargetInfo> subtarget;
-  MCContext context;
-  std::unique_ptr<MCDisassembler> disassembler;
-  std::unique_ptr<MCInstPrinter> printer;
-};
-
-} // namespace
 
 static Unit unitOf(StringRef text) {
   static constexpr std::pair<StringRef, Unit> prefixes[] = {
@@ -131,8 +75,9 @@ static void bindFailure(Instruction &instruction, StringRef message) {
   };
 }
 
-static Instruction decodeOne(Disassembler &disassembler, const Program &program,
-                             const Chip &chip, const CodeObject::Segment &code,
+static Instruction decodeOne(const Disassembler &disassembler,
+                             const Program &program, const Chip &chip,
+                             const CodeObject::Segment &code,
                              uint64_t address) {
   Instruction instruction;
   instruction.address = address;
@@ -144,11 +89,14 @@ static Instruction decodeOne(Disassembler &disassembler, const Program &program,
     return instruction;
   }
   uint32_t word = support::endian::read32le(bytes.data());
-  if (!disassembler.read(bytes, instruction)) {
+  std::optional<Disassembler::Line> line = disassembler.read(bytes);
+  if (!line) {
     instruction.text = ".long 0x" + utohexstr(word, /*LowerCase=*/true);
     bindFailure(instruction, "illegal instruction");
     return instruction;
   }
+  instruction.text = std::move(line->text);
+  instruction.size = line->bytes;
   instruction.unit = unitOf(instruction.text);
   if (!bindMeaning(instruction, chip, program.lanes, word))
     bindFailure(instruction, "unknown instruction: the emulator does not "
@@ -196,22 +144,14 @@ explore(function_ref<Instruction(uint64_t)> decodeAt,
 
 Error decode(Program &program, const Chip &chip,
              const CodeObject::Segment &code, uint64_t entry) {
-  static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    LLVMInitializeAMDGPUTargetInfo();
-    LLVMInitializeAMDGPUTargetMC();
-    LLVMInitializeAMDGPUDisassembler();
-  });
-  Triple triple("amdgcn-amd-amdhsa");
-  std::string problem;
-  const Target *target = TargetRegistry::lookupTarget(triple, problem);
-  if (!target)
-    return createStringError(problem);
-  Disassembler disassembler(*target, triple, chip, program.lanes);
+  Expected<Disassembler> disassembler =
+      Disassembler::create(chip, program.lanes);
+  if (!disassembler)
+    return disassembler.takeError();
 
   std::optional<InstructionMap> found = explore(
       [&](uint64_t address) {
-        return decodeOne(disassembler, program, chip, code, address);
+        return decodeOne(*disassembler, program, chip, code, address);
       },
       code, entry);
   if (!found)

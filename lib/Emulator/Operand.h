@@ -22,8 +22,9 @@ struct Minifloat;
 namespace reg {
 constexpr unsigned vcc = 106, ttmp = 108, m0 = 124, exec = 126, scc = 128;
 constexpr unsigned firstVector = 160, firstAccumulator = firstVector + 256;
-/// Leaves room for the longest tuple to start at the last register.
-constexpr unsigned end = firstAccumulator + 256 + 32;
+constexpr unsigned longestTuple = 32;
+/// Leaves room for a tuple to start at the last register.
+constexpr unsigned end = firstAccumulator + 256 + longestTuple;
 
 /// Such as "v12".
 std::string name(unsigned reg);

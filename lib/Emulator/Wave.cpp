@@ -20,8 +20,8 @@ static constexpr uint32_t rubbish = 0x7FF77FF7;
 Wave::Wave(Workgroup &group, unsigned index)
     : group(group), program(group.dispatch.program), chip(group.dispatch.chip),
       index(index), lanes(program.lanes), checks(group.dispatch.options.checks),
-      vectors(
-          std::make_unique_for_overwrite<Row[]>(reg::end - reg::firstVector)) {}
+      vectors(std::make_unique_for_overwrite<Row[]>(
+          program.accumulatorEnd + reg::longestTuple - reg::firstVector)) {}
 
 void Wave::reset() {
   state = State::Running;

@@ -162,6 +162,11 @@ extern "C" {
 
 size_t LLVMFuzzerMutate(char *data, size_t size, size_t maxSize);
 
+/// LLVM's library is not instrumented, and a small quarantine is much faster.
+const char *__asan_default_options() {
+  return "allow_user_poisoning=0:quarantine_size_mb=16";
+}
+
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   consumeError(run({data, size}));
   return 0;

@@ -1,12 +1,11 @@
 """seed_codeobject.py FOLDER: writes the code objects that rocq-fuzz-codeobject starts from."""
 
-import contextlib
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
-from emulator import opcodes
+import opcode_kernels
 from emulator.kernels import CHIPS, compile_hip
 
 import rocq
@@ -63,14 +62,7 @@ KERNEL k(u32 *lock, u32 *y) {
 def seeds(chip):
     yield from (rocq.compile(source, chip).hsaco for source in PROGRAMS)
     yield from (compile_hip(source, chip) for source in KERNELS)
-    seen = set()
-    for number, hsacos in enumerate(opcodes.encodings(chip)):
-        for hsaco in hsacos:
-            with contextlib.suppress(rocq.emulator.Finding):
-                executed = (number, *opcodes.run(hsaco, checks=False).opcodes.items())
-                if executed not in seen:
-                    seen.add(executed)
-                    yield hsaco
+    yield from opcode_kernels.kernels(chip)
 
 
 folder = Path(sys.argv[1])

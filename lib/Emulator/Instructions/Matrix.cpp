@@ -46,13 +46,13 @@ struct Input {
               Row *values) const;
 };
 
-using Sums = std::array<std::array<double, maxTile>, maxTile>;
+struct alignas(128) Sums : std::array<std::array<double, maxTile>, maxTile> {};
 
 /// Decoded operands.
 struct Factors {
   Row a[maxElements], b[maxElements];
   /// For each block and each row or column.
-  std::array<double, maxLanes> scaleA, scaleB;
+  alignas(128) std::array<double, maxLanes> scaleA, scaleB;
   /// Laid out like `a`: for each stored value, the offset of its row of B.
   Row selected[maxElements / 2];
 };
@@ -84,7 +84,7 @@ private:
 };
 
 using Floats = float __attribute__((vector_size(64)));
-using Doubles = double __attribute__((vector_size(128), aligned(8)));
+using Doubles = double __attribute__((vector_size(128)));
 
 } // namespace
 

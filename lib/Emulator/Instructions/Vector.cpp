@@ -178,8 +178,8 @@ void Binder::selectHalves() {
 
 void Binder::selectSubDwords() {
   operandOf(computation.target).select(syntax.word("dst_sel"));
-  for (auto [key, source] :
-       zip(ArrayRef<StringRef>{"src0_sel", "src1_sel"}, computation.sources))
+  static constexpr StringRef keys[] = {"src0_sel", "src1_sel"};
+  for (auto [key, source] : zip(keys, computation.sources))
     operandOf(source).select(syntax.word(key));
 }
 

@@ -89,19 +89,17 @@ amdhsa.kernels:
 
 
 @functools.cache
-def assemble(body, chip, lds=0, scratch=0, vgprs=128):
+def assemble(body, chip, lds=0, scratch=0):
     """The kernel "test". Its two pointers are in s[4:5] and s[6:7], and the thread is in v0."""
     is_cdna = chip in CDNA
     source = WRAPPER.format(
         body=body.replace(";", "\n"),
         lds=lds,
         scratch=scratch,
-        vgprs=vgprs,
+        vgprs=128,
         lanes=lanes(chip),
         wait="s_waitcnt lgkmcnt(0)" if is_cdna else "s_wait_kmcnt 0",
-        directive=f".amdhsa_accum_offset {min(vgprs - 32, 256)}"
-        if is_cdna
-        else ".amdhsa_wavefront_size32 1",
+        directive=".amdhsa_accum_offset 96" if is_cdna else ".amdhsa_wavefront_size32 1",
     )
     features = [] if is_cdna else ["-mattr=+real-true16"]
     command = f"llvm-mc -triple=amdgcn-amd-amdhsa -mcpu={chip} -filetype=obj".split()

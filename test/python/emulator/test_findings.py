@@ -179,6 +179,62 @@ def test_wait_for_a_barrier_that_nobody_signals():
 
 
 @on_every_chip
+def test_step_limit_is_exact(chip):
+    hsaco = assemble("s_nop 0", chip)
+    steps = sum(launch(hsaco, "test", 1, 1, [None, None]).instructions.values())
+    launch(hsaco, "test", 1, 1, [None, None], step_limit=steps)
+    with pytest.raises(Finding, match=f"step limit of {steps - 1} instructions"):
+        launch(hsaco, "test", 1, 1, [None, None], step_limit=steps - 1)
+
+
+@pytest.mark.parametrize(
+    ("chip", "access", "aligned", "message"),
+    [
+        ("gfx942", "global_atomic_add v1, v10, s[6:7]", 4, "atomic of 4 bytes at address"),
+        ("gfx1201", "global_atomic_add_u64 v1, v[10:11], s[6:7]", 8, "atomic of 8 bytes"),
+        ("gfx1201", "ds_add_u32 v1, v10", 4, "atomic of 4 bytes at LDS byte 2"),
+        ("gfx950", "ds_read_b64_tr_b16 v[20:21], v1", 8, "transposing read .* multiples of 8"),
+    ],
+)
+def test_misaligned(chip, access, aligned, message):
+    body = f"v_mov_b32 v1, 0; {access} offset:{{}}"
+    run_on_registers(body.format(aligned), chip, [1, 0], lds=256)
+    with pytest.raises(Finding, match=f"^misaligned: an? {message}"):
+        run_on_registers(body.format(aligned // 2), chip, [1, 0], lds=256)
+
+
+@pytest.mark.parametrize(
+    ("chip", "instruction", "message"),
+    [
+        ("gfx950", "ds_read_b64_tr_b8 v[20:21], v[10]", "transposing read"),
+        ("gfx1201", "v_wmma_f32_16x16x16_f16 v[20:27], v[10:13], v[10:13], 0", "matrix"),
+    ],
+)
+def test_inactive_lanes(chip, instruction, message):
+    body = f"s_mov_b32 exec_lo, {{}}; {instruction}"
+    run_on_registers(body.format(-1), chip, [0], lds=256)
+    with pytest.raises(Finding, match=f"^inactive lanes: a {message}"):
+        run_on_registers(body.format(-2), chip, [0], lds=256)
+
+
+def test_uninitialized_value_that_an_atomic_compares():
+    body = f"""
+      ds_write_b32 v1, v10; ds_read_b32 v20, v1 offset:{{}}; {wait_for_lds("gfx1201")}
+      ds_cmpstore_b32 v1, v0, v20; ds_read_b32 v60, v1; {wait_for_lds("gfx1201")}
+    """
+    assert list(run_on_registers(body.format(0), "gfx1201", [7], lds=256)[0]) == list(range(32))
+    with pytest.raises(Finding, match="uninitialized"):
+        run_on_registers(body.format(128), "gfx1201", [7], lds=256)
+
+
+def test_indexed_register_stays_in_its_file():
+    body = "s_set_gpr_idx_on {}, gpr_idx(SRC0); v_mov_b32 v60, v10; s_set_gpr_idx_off"
+    assert (run_on_registers(body.format(1), "gfx942", [5, 6]) == 6).all()
+    with pytest.raises(Finding, match="out of bounds: register index 246"):
+        run_on_registers(body.format(246), "gfx942", [5, 6])
+
+
+@on_every_chip
 def test_trap(chip):
     run(chip, "aborts", 1)
     with pytest.raises(Finding, match="trap"):

@@ -59,6 +59,8 @@ CASES = [
     ("gfx942", "v_fma_f16 v60, v10, v10, 1.0 op_sel:[1,0,0,0]", [0x40003C00], 0xAAAA4200),
     ("gfx942", "v_mad_legacy_u16 v60, v10, v10, 1", [0x10003], 10),
     ("gfx1201", "v_add_f16 v60.l, 1.0, v10.h", [0x3C000000], 0xAAAA4000),
+    ("gfx1201", "v_fmaak_f16 v60.l, v10.l, v10.l, 0x00ff", [0], 0xAAAA00FF),
+    ("gfx1201", "v_fmamk_f16 v60.l, v10.l, 0x0080, v11.l", [0x3C00, 0], 0xAAAA0080),
     ("gfx1201", "v_mov_b16 v60.h, v10.l", [0x1234], 0x1234AAAA),
     ("gfx942", "v_pk_add_f16 v60, v10, 1.0", [0x3C003C00], 0x3C004000),
     ("gfx942", "v_pk_mul_f16 v60, v10, v10 op_sel:[1,0] neg_hi:[1,0]", [0x40004200], 0xC4004600),

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from emulator.kernels import CHIPS, assemble, compile_hip, lanes
 
-from rocq.emulator import Counters, EmulatorError, Finding, LaunchError, Memory, launch
+from rocq.emulator import Counters, Finding, LaunchError, Memory, launch
 
 SOURCE = """
 KERNEL gather(const int *x, int *y, int step) { y[INDEX] = x[THREAD * step]; }
@@ -96,6 +96,27 @@ def test_results_do_not_depend_on_threads(hsaco):
             launch(hsaco, "gather", 999, 64, args, threads=5)
 
 
+def test_any_number_of_threads_may_be_asked_for():
+    counters = launch(assemble("", "gfx942"), "test", 100_000, 1, [None, None], threads=2**32 - 1)
+    assert counters.workgroups == 100_000
+
+
+def test_much_scratch_memory_leaves_room_for_few_workgroups():
+    body = """
+      v_mov_b32 v1, 0; v_mov_b32 v2, 1; global_atomic_add v1, v2, s[4:5]
+      again: global_load_dword v3, v1, s[4:5] sc1; s_waitcnt vmcnt(0)
+      v_cmp_gt_u32 vcc, {}, v3; s_cbranch_vccnz again
+    """
+
+    def meet(groups):
+        hsaco = assemble(body.format(groups * 1024), "gfx942", scratch=128 << 10)
+        launch(hsaco, "test", groups, 1024, [np.zeros(1, np.int32), None], step_limit=1000)
+
+    meet(8)
+    with pytest.raises(Finding, match="deadlock"):
+        meet(9)
+
+
 def test_chosen_workgroups_over_a_tensor_past_4_gib(hsaco):
     x = np.frombuffer(mmap.mmap(-1, 5 << 30), np.uint8).reshape(-1, 1 << 20)
     counters = launch(hsaco, "far", len(x), 64, [x], workgroups=[3, (5000, 0, 0)])
@@ -165,6 +186,7 @@ ONE = np.int32(1)
         ({"grid": -1}, "the grid must be from 0"),
         ({"grid": (1, 1, 1, 1)}, "one to three axes"),
         ({"grid": 2**31}, "too large"),
+        ({"grid": (1, 65537)}, "too large"),
         ({"lds_bytes": 65537}, "65537 bytes of LDS, but gfx942 has 65536"),
         ({"workgroups": [1]}, "outside the grid"),
         ({"workgroups": []}, "is empty"),
@@ -184,23 +206,3 @@ def test_refused_launch(hsaco, changes, message):
 def test_another_chip():
     with pytest.raises(LaunchError, match="for gfx90a, but the emulator runs gfx942"):
         launch(compile_hip(SOURCE, "gfx90a"), "gather", 1, 64, [X, Y, ONE])
-
-
-def test_truncated_files(hsaco):
-    for size in range(64, len(hsaco), 97):
-        with pytest.raises(LaunchError, match="truncated"):
-            launch(hsaco[:size], "gather", 1, 64, [X, Y, ONE])
-
-
-@pytest.mark.parametrize("chip", CHIPS)
-def test_damaged_files_run_or_raise(chip):
-    rng, intact = np.random.default_rng(0), np.frombuffer(compile_hip(SOURCE, chip), np.uint8)
-    refused = 0
-    for _ in range(400):
-        damaged = intact.copy()
-        damaged[rng.choice(np.flatnonzero(intact), 3)] = rng.integers(0, 256, 3)
-        try:
-            launch(damaged.tobytes(), "gather", 1, 64, [X.copy(), Y.copy(), ONE], step_limit=1000)
-        except EmulatorError:
-            refused += 1
-    assert 0 < refused < 400

@@ -1,13 +1,13 @@
-"""A small kernel for each opcode of each encoding, whether or not the chip has it."""
+"""A small kernel for each opcode that the emulator runs, in each of its encodings."""
 
-import struct
+import contextlib
 
 import numpy as np
 from emulator.kernels import CDNA, assemble, barrier, wait_for_lds, wait_for_loads
 
-from rocq.emulator import launch
+from rocq.emulator import Finding, launch
 
-NOP = struct.pack("<I", 0xBF800000)
+NOP = (0xBF800000).to_bytes(4, "little")
 V0, SDWA, DPP, DPP8 = 0x100, 0xF9, 0xFA, 0xE9
 ONE_SOURCE, TWO_SOURCES, THREE_SOURCES = V0, V0 | V0 << 9, V0 | V0 << 9 | V0 << 18
 ROW_MIRROR = 0xFF014000
@@ -18,7 +18,7 @@ SCALAR = [(23, 7, [0x80080000]), (8, 8, [0xBE880000]), (16, 7, [0xBF000000]), (1
 SHORT_VECTOR = [(25, 6, 0), (9, 8, 0x7E000000), (17, 8, 0x7C000000)]
 VECTOR = [(low, bits, [word | V0]) for low, bits, word in SHORT_VECTOR]
 VECTOR += [(low, bits, [word | DPP, ROW_MIRROR]) for low, bits, word in SHORT_VECTOR]
-SOURCES = [0, ONE_SOURCE, TWO_SOURCES, THREE_SOURCES]
+SOURCES = [TWO_SOURCES, THREE_SOURCES, ONE_SOURCE]
 CDNA_ENCODINGS = [
     *SCALAR,
     *VECTOR,
@@ -26,7 +26,8 @@ CDNA_ENCODINGS = [
     (9, 8, [0x7E000000 | SDWA, 0x00011500]),
     *[(16, 10, [0xD0000000, sources]) for sources in SOURCES],
     (16, 7, [0xD3804000, TWO_SOURCES]),
-    (0, 2, [0xD3AC0000, TWO_SOURCES, 0xD3AD0800, THREE_SOURCES]),
+    (0, 0, [0xD3AC0000, TWO_SOURCES, 0xD3AD0800, THREE_SOURCES]),
+    (0, 0, [0xD3AC0800, TWO_SOURCES, 0xD3AE0C00, THREE_SOURCES]),
     (18, 8, [0xC0020200, 0]),
     (17, 8, [0xD8000000, 0]),
     (18, 7, [0xE0001000, 0x80000000]),
@@ -40,7 +41,7 @@ RDNA_ENCODINGS = [
     *VECTOR,
     (25, 6, [DPP8, 0x05397700]),
     *[(16, 10, [0xD4000000, sources]) for sources in SOURCES],
-    *[(16, 7, [0xCC004000, sources | 3 << 27]) for sources in SOURCES[2:]],
+    *[(16, 7, [0xCC004000, sources | 3 << 27]) for sources in SOURCES[:2]],
     (17, 5, [0xC8000000 | V0, V0 | 1 | 1 << 9]),
     (13, 6, [0xF4000200, 0xF8000000]),
     (18, 8, [0xD8000000, 0]),
@@ -69,27 +70,22 @@ set_up:
 """
 
 
-def template(chip):
+def kernels(chip):
     body = PROLOGUE.format(
         wait_for_loads=wait_for_loads(chip),
         wait_for_lds=wait_for_lds(chip),
         barrier=barrier(chip),
         flags=0x27000 if chip in CDNA else 0x31027000,
     )
-    return assemble(body, chip, lds=4096, scratch=64, vgprs=512 if chip in CDNA else 256)
-
-
-def with_words(chip, words):
-    code = struct.pack(f"<{len(words)}I", *words)
-    return template(chip).replace(NOP * len(words), code, 1)
-
-
-def encodings(chip):
-    """For each encoding, its code objects."""
+    template, found = assemble(body, chip, lds=4096, scratch=64), {}
     for low, bits, (first, *rest) in CDNA_ENCODINGS if chip in CDNA else RDNA_ENCODINGS:
-        yield [with_words(chip, [first | opcode << low, *rest]) for opcode in range(1 << bits)]
-
-
-def run(hsaco, **options):
-    buffers = list(np.zeros((2, 4096), np.uint8))
-    return launch(hsaco, "test", 1, 64, buffers, step_limit=200, **options)
+        for word in range(first, first + (1 << low + bits), 1 << low):
+            if word in found:
+                continue
+            code = np.array([word, *rest], "<u4")
+            hsaco = template.replace(NOP * len(code), code.tobytes(), 1)
+            with contextlib.suppress(Finding):
+                buffers = list(np.zeros((2, 4096), np.uint8))
+                launch(hsaco, "test", 1, 64, buffers, checks=False, step_limit=200)
+                found[word] = hsaco
+    return found.values()
