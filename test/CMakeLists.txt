@@ -13,6 +13,10 @@ target_link_libraries(rocq_call_from_c PRIVATE rocq_runtime)
 set_target_properties(rocq_call_from_c PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
+add_executable(rocq-run-on-threads EXCLUDE_FROM_ALL Threads/RunOnThreads.cpp)
+rocq_configure_target(rocq-run-on-threads)
+target_link_libraries(rocq-run-on-threads PRIVATE RocqRuntime)
+
 add_subdirectory(Fuzz)
 
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)

@@ -273,7 +273,7 @@ Expected<bool> EmulatorDevice::choose(const emulator::Launch &launch,
 
 Error EmulatorDevice::execute(Call &call) {
   emulator::Options chosen = options.emulator;
-  chosen.realTime = waitsForOtherProcesses;
+  chosen.realTime |= waitsForOtherProcesses;
   Expected<bool> runs = choose(call.launch(), chosen);
   if (!runs || !*runs)
     return runs.takeError();

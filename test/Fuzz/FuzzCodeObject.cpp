@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../HostCall.h"
 #include "rocq/Runtime/EmulatorDevice.h"
-#include "rocq/Runtime/Program.h"
 
 #include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/Endian.h"
@@ -16,6 +16,7 @@ using namespace rocq::runtime;
 
 /// Keeps a damaged size from taking all memory, which is no fault.
 static constexpr int64_t maxBytes = 1 << 20;
+static constexpr int64_t extent = 3;
 static constexpr uint64_t stepLimit = 1000;
 
 /// The ELF header has a byte of padding, in which these choose how to launch.
@@ -25,23 +26,6 @@ enum Choice : uint8_t {
   PartialWave = 4,
   TwoWorkgroups = 8
 };
-
-static Error allocate(ArrayRef<Plan::Tensor> types, ArrayRef<int64_t> symbols,
-                      std::vector<Tensor> &tensors, std::vector<Handle> &held) {
-  for (const Plan::Tensor &type : types) {
-    Tensor &tensor = tensors.emplace_back();
-    for (const Size &size : type.shape)
-      tensor.shape.push_back(size.evaluate(symbols).value_or(0));
-    for (const Plan::Part &part : type.parts) {
-      uint64_t bytes = std::clamp<int64_t>(
-          part.bytes().evaluate(symbols).value_or(0), 0, maxBytes);
-      if (Error error = allocateLazily(bytes).moveInto(held.emplace_back()))
-        return error;
-      tensor.parts.push_back({held.back().get(), bytes});
-    }
-  }
-  return Error::success();
-}
 
 /// Runs the first workgroup of each launch of the plan.
 static Error runPlan(const CodeObject &object,
@@ -57,20 +41,12 @@ static Error runPlan(const CodeObject &object,
     return error;
 
   const Plan &plan = program->plan();
-  std::vector<int64_t> symbols(Size::maxSymbols, 3);
+  std::vector<int64_t> symbols(Size::maxSymbols, extent);
   for (const Plan::Buffer &buffer : plan.buffers)
     if (buffer.zeroed && buffer.bytes.evaluate(symbols) > maxBytes)
       return Error::success();
-  std::vector<Handle> held;
-  std::vector<Tensor> arguments, results;
-  if (Error error = allocate(plan.arguments, symbols, arguments, held))
-    return error;
-  if (Error error = allocate(plan.results, symbols, results, held))
-    return error;
-  Expected<Weights> weights = program->prepare(arguments);
-  if (!weights)
-    return weights.takeError();
-  if (Error error = program->run(arguments, results, &*weights))
+  HostCall call(plan, extent, maxBytes);
+  if (Error error = call.issue(*program))
     return error;
   return program->wait();
 }
@@ -162,10 +138,8 @@ extern "C" {
 
 size_t LLVMFuzzerMutate(char *data, size_t size, size_t maxSize);
 
-/// LLVM's library is not instrumented, and a small quarantine is much faster.
-const char *__asan_default_options() {
-  return "allow_user_poisoning=0:quarantine_size_mb=16";
-}
+/// Much of the time would go to fresh pages.
+const char *__asan_default_options() { return "quarantine_size_mb=16"; }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   consumeError(run({data, size}));
