@@ -106,13 +106,13 @@ def test_quantizes_ragged_rows_with_corner_blocks(chip, format):
 
 
 @every_chip
-@pytest.mark.parametrize("format", SCALED)
+@pytest.mark.parametrize("format", [*SCALED, *SPELLED_OUT[:3]])
 def test_quantizes_every_bf16(chip, format):
     """Each value once among its neighbours, where it may set the scale, and once among others."""
     every = np.arange(2**16, dtype=np.uint16).view(BF16)
     binades = every.reshape(-1, 16, 128).transpose(0, 2, 1)
     x = np.concatenate([every.reshape(-1, 128), binades.reshape(-1, 128)])
-    if PRESETS[format].block_rows != 1:
+    if reference.parse(format).block_rows != 1:
         x = x.reshape(-1, 8, 128)
     check_quantize(chip, x, "bf16", format)
 

@@ -1,4 +1,4 @@
-"""Runs the examples of a page from top to bottom, in an empty folder.
+"""Runs the examples of a page from top to bottom, in a folder that has only `build`.
 
 `python` blocks share their variables. In a `console` block, a command follows `$ ` and its output
 follows it, where `...` stands for anything. A block after "Save this as `NAME`:" becomes that file.
@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from environment import BUILD
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.M | re.S)
@@ -19,9 +20,12 @@ PAGES = [
     "../README.md",
     "checkpoints.md",
     "collectives.md",
+    "compiling.md",
     "cost-model.md",
     "emulator.md",
     "fusion.md",
+    pytest.param("iree.md", marks=pytest.mark.flows),
+    "mlir.md",
     pytest.param("pytorch.md", marks=pytest.mark.flows),
     pytest.param("tutorial.md", marks=pytest.mark.flows),
     "runtime.md",
@@ -30,7 +34,7 @@ PAGES = [
 
 
 def run_console(block):
-    for entry in re.split(r"^\$ ", block, flags=re.M)[1:]:
+    for entry in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.M)[1:]:
         command, _, expected = entry.partition("\n")
         output = subprocess.check_output(command, shell=True, text=True)
         assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), output
@@ -39,6 +43,7 @@ def run_console(block):
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("build").symlink_to(BUILD)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     text, variables = (DOCS / page).read_text(), {}
     blocks = list(BLOCK.finditer(text))

@@ -45,6 +45,19 @@ def test_conversions_give_the_bytes_of_numpy(format):
     assert_same(results, [*parts, *pruned, values])
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_quantizes_every_bf16(format):
+    x = np.arange(2**16, dtype=np.uint16).view(reference.BF16).reshape(512, 1, 128)
+    plain, dense = "tensor<512x1x128xbf16>", f"!rocq.tensor<512x1x128, {format}>"
+    source = f"""func.func @f(%x: {plain}) -> {dense} {{
+      %q = rocq.quantize %x : {plain} -> {dense}
+      return %q : {dense}
+    }}"""
+    both = mlir_runner.run(source, x), reference.encode(x, format)
+    # An unscaled format may keep the payload of a NaN.
+    np.testing.assert_array_equal(*(reference.decode(parts, x.shape, format) for parts in both))
+
+
 @pytest.mark.parametrize("rule", ["floor", "ceil", "rceil"])
 def test_scale_rules(rule):
     x = awkward_values((2, 5, 64)).astype(reference.BF16)

@@ -63,18 +63,22 @@ def test_a_kernel_encodes_and_decodes(chip, format, rule, instruction):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((11, 2 * block)) * 2.0 ** rng.integers(-9, 9, (11, 1))
     x[0], x[1, 3], x[2, 5] = 0, np.nan, -np.inf
-    x, count = x.astype(reference.BF16), np.int32(22)
+    every = np.arange(2**16, dtype=np.uint16).view(reference.BF16).reshape(-1, 2 * block)
+    x = np.concatenate([x.astype(reference.BF16), every])
+    count, programs = np.int32(2 * len(x)), -(-len(x) // 8)
     expected = reference.encode(x, format, rule)
     parts = [np.full_like(part, 99) for part in expected]
     pointers = [*parts, parts[0]][:3]
     constants = {"FORMAT": format, "BLOCK": block}
 
-    opcodes = launch(kernels["quantize"], chip, 2, [x, *pointers, count], **constants, RULE=rule)
+    opcodes = launch(
+        kernels["quantize"], chip, programs, [x, *pointers, count], **constants, RULE=rule
+    )
     assert [part.tobytes() for part in parts] == [part.tobytes() for part in expected]
     assert not instruction or any(name.startswith(instruction) for name in opcodes)
 
     y = np.empty(x.shape, np.float32)
-    launch(kernels["dequantize"], chip, 2, [y, *pointers, count], **constants)
+    launch(kernels["dequantize"], chip, programs, [y, *pointers, count], **constants)
     np.testing.assert_array_equal(y, reference.decode(parts, x.shape, format).astype(np.float32))
 
 

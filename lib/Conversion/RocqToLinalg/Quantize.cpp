@@ -137,7 +137,8 @@ Int Quantizer::chooseScale(const Index &block) {
     int emax = getMaxExponent(format.element);
     Int binade =
         (min(bits, infinityBits) + getScaleCarry(rule, format.element)) >> 23;
-    return min(max(binade, emax), 254) - emax;
+    // A subnormal does not round up to the next scale.
+    return select(bits < (1 << 23), 0, min(max(binade, emax), 254) - emax);
   }
   if (format.hasZeroPoints)
     return roundUp((getSide(above, block) + getSide(below, block)) / 15);

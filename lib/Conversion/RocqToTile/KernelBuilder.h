@@ -83,7 +83,6 @@ public:
 
   /// Returns the offset of `bytes` more bytes in the arena.
   int64_t allocateLds(int64_t bytes, int64_t alignment = 16);
-  int64_t getLdsBytes() const { return ldsBytes; }
   mlir::Value ldsRead(mlir::Type type, Int offset);
   void ldsWrite(mlir::Value value, Int offset);
   void barrier();
