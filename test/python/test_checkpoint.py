@@ -260,7 +260,7 @@ def test_a_layer_may_straddle_shards(folder, rng):
         ({}, GPTQ | {"bits": 3}, "bits = 3"),
         ({}, GPTQ | {"dynamic": {"+:f.*": {"bits": 8}}}, "bits = 8"),
         ({}, GPTQ | {"checkpoint_format": "marlin"}, "'marlin'"),
-        ({}, GPTQ | {"group_size": "32"}, "malformed"),
+        ({}, GPTQ | {"dynamic": ["fc"]}, "malformed"),
         ({}, {"quant_method": "gptq", "bits": 4}, "lacks 'group_size'"),
         ({}, {"quant_method": "awq", "bits": 4, "version": "gemv"}, "'gemv'"),
         ({}, {"quant_method": "bitsandbytes"}, "quant_method is 'bitsandbytes'"),
