@@ -126,6 +126,8 @@ static void mutateInstruction(MutableArrayRef<char> code,
     static constexpr uint32_t ranges[] = {0,   100, 120, 128, 192,
                                           232, 240, 248, 256, 504};
     uint32_t operand = ranges[random() % std::size(ranges)] + random() % 8;
+    if (random() % 4 == 0)
+      operand = random();
     unsigned shift = fields[random() % std::size(fields)];
     word ^= (word ^ operand << shift) & (random() % 2 ? 0xFFu : 0x1FFu)
                                             << shift;

@@ -5,6 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
+import conftest  # noqa: F401 (puts LLVM's programs in reach)
 import opcode_kernels
 from emulator.kernels import CHIPS, compile_hip
 
@@ -43,7 +44,7 @@ KERNEL k(int *y, int n) {
     lds[THREAD] = y[i];
     barrier();
     y[INDEX] += lds[THREAD ^ 64];
-    barrier();
+    if (i == 0) barrier();
   }
 }""",
     # Release, acquire, polling and the clock.
@@ -56,12 +57,20 @@ KERNEL k(u32 *lock, u32 *y) {
   y[THREAD + GROUP] += 1;
   __atomic_store_n(lock, 0, __ATOMIC_RELEASE);
 }""",
+    # A deadlock.
+    "KERNEL k(u32 *flag) { while (!__atomic_load_n(flag, __ATOMIC_ACQUIRE)) {} }",
 ]
+
+
+def with_choices(hsaco, choices):
+    """Sets the byte by which FuzzCodeObject.cpp chooses how to launch."""
+    return hsaco[:9] + bytes([choices]) + hsaco[10:]
 
 
 def seeds(chip):
     yield from (rocq.compile(source, chip).hsaco for source in PROGRAMS)
-    yield from (compile_hip(source, chip) for source in KERNELS)
+    for source in KERNELS:
+        yield from (with_choices(compile_hip(source, chip), choices) for choices in range(16))
     yield from opcode_kernels.kernels(chip)
 
 

@@ -308,6 +308,23 @@ def test_lds_read_that_is_never_used_may_be_anything(chip):
         run_on_registers(body.format(1), chip, [], lds=256)
 
 
+def test_race_is_remembered_among_thousands_that_do_not_matter():
+    body = """
+      v_readfirstlane_b32 s8, v0; s_mov_b64 exec, 1; v_mov_b32 v1, 0
+      s_cmp_eq_u32 s8, 0; s_cbranch_scc0 writer
+      ds_write_b32 v1, v0; ds_read_b32 v20, v1
+      read: v_add_u32 v1, 4, v1; ds_read_b32 v21, v1
+      v_cmp_gt_u32 vcc, 16000, v1; s_cbranch_vccnz read
+      s_barrier; s_barrier; s_waitcnt lgkmcnt(0); v_mov_b32 v2, {}; s_endpgm
+      writer: s_barrier
+      write: ds_write_b32 v1, v0; v_add_u32 v1, 4, v1
+      v_cmp_gt_u32 vcc, 16000, v1; s_cbranch_vccnz write
+    """
+    launch(assemble(body.format(0), "gfx942", 16384), "test", 1, 128, [None, None])
+    with pytest.raises(Finding, match=r"^race: .* LDS byte 0.* the value is used here"):
+        launch(assemble(body.format("v20"), "gfx942", 16384), "test", 1, 128, [None, None])
+
+
 def nops(count):
     return ";" + "s_nop 0;" * count
 
