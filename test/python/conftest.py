@@ -3,9 +3,13 @@
 import ctypes
 import gc
 import os
+import signal
 
 import pytest
 from environment import BUILD
+
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -117,6 +117,10 @@ def _apply(operation, operands, tolerance, are_exact):
     return _around(corners.min(0), corners.max(0), error, unknown)
 
 
+def _largest_finite(values, axis):
+    return np.abs(values).max(axis, keepdims=True, initial=1, where=np.isfinite(values))
+
+
 def _multiply(a, b, counts=None):
     if counts is None:
         # BLAS may skip zeros, and so lose a NaN.
@@ -332,8 +336,10 @@ class Graph:
             b = _rounded(b, "f16") if products.rounds_weights(x.kind, w.kind) else b
             product, magnitude = _multiply(a, b, *rows), _multiply(np.abs(a), np.abs(b), *rows)
             error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
+            reach = _multiply(_largest_finite(a, -1), _largest_finite(b, -2), *rows)
+            unknown = reach > (2.0**90 if x.is_quantized or w.is_quantized else 2.0**110)
             # What a 2:4 weight does not keep meets no NaN.
-            unknown = (magnitude > 2.0**120) | (np.isnan(magnitude) & w.sparse)
+            unknown |= np.isnan(magnitude) & w.sparse
             return _rounded(_around(product, product, error, unknown), element)
 
         shape, operands = (*x.shape[:-1], w.shape[-2]), [*filter(None, [x, w, counts])]

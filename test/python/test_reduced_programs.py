@@ -31,3 +31,13 @@ def test_a_scale_for_a_whole_row_rounds_no_weight(chip, block):
     y = g.matmul(x, w, "f32", exact=True)
     assert g.check(chip, y).outputs[0] == 8 * 127 * (1 + 2.0**-10)
     g.check_reference_lowering(y)
+
+
+@pytest.mark.parametrize(("activations", "weights"), [("mxint8", "mxint8"), ("bf16", "fp8_e5m2")])
+def test_sums_without_their_scales_fit_as_far_as_promised(chip, activations, weights):
+    g = Graph()
+    x, w = g.input(np.full((1, 4096), 2.0**90), "bf16"), g.input(np.ones((1, 4096)), "f32")
+    y = g.matmul(
+        x if activations == "bf16" else g.quantize(x, activations), g.quantize(w, weights), "f32"
+    )
+    np.testing.assert_allclose(g.check(chip, y).outputs[0], 2.0**102, rtol=1e-5)

@@ -209,6 +209,11 @@ def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
     have blocks along K is first rounded to f16, unless `instruction` pins a
     bf16 one.
 
+    Scales may be applied after a sum, which must then fit f32 without them.
+    It does while the largest magnitudes of the two rows, each taken as at
+    least 1, multiply to at most 2^90. Past that, a result may be infinite or
+    NaN where the exact one is not. Products below 2^-100 may be lost.
+
     `tiling` and `instruction` pin what `--rocq-select-tiling` would choose. An
     array of tilings lists variants by rising `max_rows`, and the last has none.
 
