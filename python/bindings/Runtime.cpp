@@ -135,6 +135,17 @@ static void runChecks(const Code &code, const Operands &operands) {
   }
 }
 
+/// For a callback, which the device copies and drops without the GIL.
+template <typename T>
+static std::shared_ptr<T> share(const std::optional<T> &object) {
+  if (!object)
+    return nullptr;
+  return {new T(*object), [](T *held) {
+            py::gil_scoped_acquire acquire;
+            delete held;
+          }};
+}
+
 static void configure(EmulatorDevice &device, bool checks,
                       std::optional<uint64_t> seed,
                       std::optional<uint64_t> stepLimit,
@@ -146,7 +157,8 @@ static void configure(EmulatorDevice &device, bool checks,
   options.emulator.countDistinct = log.has_value();
   options.emulator.seed = seed.value_or(0);
   options.emulator.stepLimit = stepLimit.value_or(options.emulator.stepLimit);
-  options.emulator.progress = [show](uint64_t done, uint64_t total) {
+  options.emulator.progress = [show = share(show)](uint64_t done,
+                                                   uint64_t total) {
     py::gil_scoped_acquire acquire;
     if (show && llvm::errorToBool(callBack<py::object>(
                                       [&] { return (*show)(done, total); }, "")
@@ -155,18 +167,19 @@ static void configure(EmulatorDevice &device, bool checks,
     return PyErr_CheckSignals() == 0;
   };
   if (choose)
-    options.chooseWorkgroups = [choose = *choose](llvm::StringRef kernel,
-                                                  Dim3 grid) {
+    options.chooseWorkgroups = [choose = share(choose)](llvm::StringRef kernel,
+                                                        Dim3 grid) {
       return callBack<std::optional<std::vector<Dim3>>>(
-          [&] { return choose(kernel.str(), py::tuple(py::cast(grid))); },
+          [&] { return (*choose)(kernel.str(), py::tuple(py::cast(grid))); },
           "a workgroup is a tuple (x, y, z)");
     };
   if (log)
-    options.observe = [log = *log](const emulator::Launch &launch,
-                                   emulator::Counters counters) mutable {
+    options.observe = [log = share(log)](const emulator::Launch &launch,
+                                         emulator::Counters counters) {
       py::gil_scoped_acquire acquire;
-      log.append(py::make_tuple(launch.kernel, py::tuple(py::cast(launch.grid)),
-                                std::move(counters)));
+      log->append(py::make_tuple(launch.kernel,
+                                 py::tuple(py::cast(launch.grid)),
+                                 std::move(counters)));
     };
   device.configure(std::move(options));
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 
-import conftest  # noqa: F401 (puts LLVM's programs in reach)
+import environment  # noqa: F401 (puts LLVM's programs in reach)
 import opcode_kernels
 from emulator.kernels import CHIPS, compile_hip
 
