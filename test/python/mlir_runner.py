@@ -30,6 +30,10 @@ TO_LLVM = [
 ]
 
 
+# These instructions flush subnormals when they round to bf16, and LLVM uses them all the same.
+WITHOUT_HOST_BF16 = "--mattr=-avx512bf16,-avxneconvert"
+
+
 def _pipe(command, text):
     done = subprocess.run(command, input=text.encode(), capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[:4000]
@@ -94,7 +98,7 @@ def run(source, *parts, passes=()):
     folder = LLVM_BIN.parent / "lib"
     helpers = f"{folder}/libmlir_float16_utils.so,{folder}/libmlir_c_runner_utils.so"
     command = ["mlir-runner", "-e=harness", "--entry-point-result=void", f"--shared-libs={helpers}"]
-    written = io.BytesIO(_pipe(command, llvm))
+    written = io.BytesIO(_pipe([*command, WITHOUT_HOST_BF16], llvm))
 
     def read(shape, dtype):
         size = math.prod(shape) * np.dtype(dtype).itemsize
