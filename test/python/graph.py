@@ -14,6 +14,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable
 
+import margins
 import mlir_runner
 import numpy as np
 import products
@@ -376,6 +377,11 @@ class Graph:
         emulation = program.emulate(*(array for array, _ in self.arguments.values()), seed=seed)
         self._compare_all(outputs, [getattr(y, "parts", y) for y in emulation.outputs])
         return emulation
+
+    def check_between_margins(self, program, earlier, *outputs):
+        """Calls the program again, with its arguments and results amid poison."""
+        results = margins.call(program, [array for array, _ in self.arguments.values()], earlier)
+        self._compare_all(outputs, [getattr(y, "parts", y) for y in results])
 
     def check_reference_lowering(self, *outputs):
         """Holds --convert-rocq-to-linalg to the same bounds."""

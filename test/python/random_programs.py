@@ -225,24 +225,28 @@ class Generator:
     def source(self):
         return self.graph.source(*self.outputs)
 
+    def compile(self):
+        return rocq.compile(self.source(), self.target, device="emulator")
+
 
 def compile_seed(seed):
     generator = Generator(seed)
     try:
-        return generator, rocq.compile(generator.source(), generator.target)
+        return generator, generator.compile()
     except rocq.CompileError as error:
         # A random tiling may be refused, with one that would do.
         if not any("would fit" in each.text for each in error.diagnostics):
             raise
     generator = Generator(seed, pinned=False)
-    return generator, rocq.compile(generator.source(), generator.target)
+    return generator, generator.compile()
 
 
 def check(seed):
     """Returns the program's text."""
     generator, program = compile_seed(seed)
     source = generator.source()
-    generator.graph.check_program(program, *generator.outputs, seed=seed)
+    emulation = generator.graph.check_program(program, *generator.outputs, seed=seed)
+    generator.graph.check_between_margins(program, emulation.outputs, *generator.outputs)
 
     if seed % 4 == 0:
         command = ["rocq-compile", "--target", generator.target, "-o", "-"]

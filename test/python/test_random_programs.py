@@ -1,5 +1,7 @@
 """A quick slice of random_programs.py."""
 
+import margins
+import numpy as np
 import pytest
 import random_programs
 
@@ -7,3 +9,14 @@ import random_programs
 @pytest.mark.parametrize("seed", range(40))
 def test_matches_numpy(seed):
     random_programs.check(seed)
+
+
+@pytest.mark.parametrize(("buffer", "index"), [("x", 0), ("x", 4), ("y", -1), ("y", 4)])
+def test_the_margins_show_a_stray_write(buffer, index):
+    def stray(x, out):
+        array = x if buffer == "x" else out[0]
+        array.base[margins.MARGIN + index] = 1
+
+    zeros = np.zeros(4, np.uint8)
+    with pytest.raises(AssertionError, match="margin"):
+        margins.call(stray, [zeros], [zeros])
