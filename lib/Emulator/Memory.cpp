@@ -52,11 +52,6 @@ Error Memory::mapAt(uint64_t address, std::string name, void *data,
   return Error::success();
 }
 
-void Memory::unmap(uint64_t address) {
-  erase_if(sorted,
-           [&](const Region &region) { return region.address == address; });
-}
-
 const Region *Memory::find(uint64_t address) const {
   auto next = partition_point(
       sorted, [&](const Region &region) { return endOf(region) <= address; });

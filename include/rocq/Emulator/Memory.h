@@ -40,9 +40,6 @@ public:
   /// overlaps a region.
   llvm::Error mapAt(uint64_t address, std::string name, void *data,
                     uint64_t size, bool writable = true);
-  /// Removes the region that starts at `address`, if there is one.
-  void unmap(uint64_t address);
-
   /// The region that holds `address`, or null.
   const Region *find(uint64_t address) const;
   /// Ordered by address.

@@ -144,7 +144,7 @@ void Ordering::invalidate(const Wave &wave, Scope reach) {
     view.known.join(view.seenInSystem);
 }
 
-void Ordering::beginAccess(const Wave &wave, Scope reach, bool writes) {
+void Ordering::beginAccess(Wave &wave, Scope reach, bool writes) {
   WaveState &state = waves[wave.index];
   if (writes && reach != Scope::Workgroup) {
     settle(wave);
@@ -158,6 +158,10 @@ void Ordering::beginAccess(const Wave &wave, Scope reach, bool writes) {
   History::Event added{agentOf(wave), wave.signalled, state.releases,
                        wave.current,  place,          reach == Scope::System};
   if (history.events[state.lastEvent] != added) {
+    if (history.events.size() == History::maxEvents)
+      return wave.fail(formatv("too long to check: the ranks have run {0} "
+                               "memory instructions; turn the checks off",
+                               History::maxEvents));
     state.lastEvent = history.events.size();
     history.events.push_back(added);
   }

@@ -87,12 +87,14 @@ private:
     uint32_t launches = 0;
   };
   static constexpr unsigned pageWords = 1024;
+  /// They take 2 GiB, and a mark can number them.
+  static constexpr size_t maxEvents = 1 << 25;
 
   Word &word(uintptr_t index);
 
   std::vector<Device> devices;
   /// The first one stands for no event.
-  std::vector<Event> events = {{}};
+  std::deque<Event> events = {{}};
   std::deque<std::string> places;
   llvm::DenseMap<uintptr_t, std::unique_ptr<std::array<Word, pageWords>>> pages;
   llvm::DenseMap<const std::byte *, Flag> flags;
@@ -118,7 +120,7 @@ public:
   void invalidate(const Wave &wave, Scope scope);
 
   /// Precedes the lanes of a memory instruction.
-  void beginAccess(const Wave &wave, Scope scope, bool writes);
+  void beginAccess(Wave &wave, Scope scope, bool writes);
   void access(Wave &wave, unsigned lane, const std::byte *data, unsigned size,
               bool reads, bool writes);
 

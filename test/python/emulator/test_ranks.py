@@ -6,7 +6,7 @@ from emulator.kernels import CHIPS, compile_hip
 
 from rocq.emulator import Finding, Launch, Memory, launch_ranks
 
-pytestmark = pytest.mark.parametrize("chip", CHIPS)
+on_each_chip = pytest.mark.parametrize("chip", CHIPS)
 
 # Each workgroup sends 128 values to the next rank, and then raises a flag there.
 SOURCE = """
@@ -35,6 +35,7 @@ KERNEL wait(u32 *flag, u64 *waited, u64 ticks) {
     if (now() - start > ticks) { *waited = now() - start; return; }
 }
 KERNEL raise(u32 *flag) { __atomic_store_n(flag, 1, __ATOMIC_RELEASE); }
+KERNEL churn(volatile u32 *x) { while (true) { x[0] = 1; x[1] = 2; } }
 KERNEL copy(u32 *from, u32 *to) { to[INDEX] = from[INDEX]; }
 """
 RELEASE, WAIT, ACQUIRE, BARRIER, SYSTEM_SCOPE, ALL = 1, 2, 4, 8, 16, 31
@@ -55,6 +56,7 @@ def pass_on(chip, steps, seed, ranks=3, present=3):
     return counters
 
 
+@on_each_chip
 def test_release_and_acquire_order_a_message(chip):
     for seed in range(20):
         counters = pass_on(chip, ALL, seed)
@@ -62,6 +64,7 @@ def test_release_and_acquire_order_a_message(chip):
 
 
 @pytest.mark.parametrize("missing", [RELEASE, ACQUIRE, BARRIER, SYSTEM_SCOPE])
+@on_each_chip
 def test_missing_ordering_is_found_in_every_interleaving(chip, missing):
     for seed in range(10):
         with pytest.raises(
@@ -70,16 +73,19 @@ def test_missing_ordering_is_found_in_every_interleaving(chip, missing):
             pass_on(chip, ALL - missing, seed)
 
 
+@on_each_chip
 def test_missing_wait_for_the_flag(chip):
     with pytest.raises(Finding, match="race between ranks"):
         pass_on(chip, ALL - WAIT, seed=0)
 
 
+@on_each_chip
 def test_absent_rank_is_a_deadlock(chip):
     with pytest.raises(Finding, match="deadlock"):
         pass_on(chip, ALL, seed=0, present=2)
 
 
+@on_each_chip
 def test_the_seed_chooses_the_interleaving(chip):
     def order(seed):
         counter, y = np.zeros(1, np.uint32), np.zeros((2, 4), np.uint32)
@@ -93,6 +99,7 @@ def test_the_seed_chooses_the_interleaving(chip):
 
 
 @pytest.mark.parametrize("seconds", [0.001, 600])
+@on_each_chip
 def test_time_passes_only_while_everyone_waits(chip, seconds):
     hsaco, ticks = compile_hip(SOURCE, chip), np.uint64(seconds * 1e8)
     flag, waited = np.zeros(1, np.uint32), np.zeros(1, np.uint64)
@@ -106,6 +113,7 @@ def test_time_passes_only_while_everyone_waits(chip, seconds):
     assert ticks < waited < 2 * ticks
 
 
+@on_each_chip
 def test_order_carries_over_the_ends_of_kernels(chip):
     hsaco = compile_hip(SOURCE, chip)
     x, (shared, y) = np.arange(256, dtype=np.uint32), np.zeros((2, 256), np.uint32)
@@ -117,3 +125,9 @@ def test_order_carries_over_the_ends_of_kernels(chip):
     np.testing.assert_array_equal(y, x)
     with pytest.raises(Finding, match="race between ranks"):
         launch_ranks([sender, [receive, wait]])
+
+
+def test_the_history_of_ranks_has_a_limit():
+    hsaco, x = compile_hip(SOURCE, "gfx950"), np.zeros(2, np.uint32)
+    with pytest.raises(Finding, match="too long to check: the ranks have run 33554432"):
+        launch_ranks([[Launch(hsaco, "churn", 1, 1, [x])], []], step_limit=2**30)
