@@ -119,3 +119,18 @@ module attributes {rocq.target = "gfx942"} {
     return %y : tensor<16x16xf32>
   }
 }
+
+// -----
+
+module attributes {rocq.target = "gfx942"} {
+  func.func @rejects_three_products_in_a_kernel(%x: tensor<16x32xf16>) -> tensor<16x16xf32> {
+    %y = rocq.fused -> tensor<16x16xf32> {
+      // expected-error @+1 {{at most 2 products can share a kernel}}
+      %a = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
+      %b = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
+      %c = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
+      rocq.yield %c : tensor<16x16xf32>
+    }
+    return %y : tensor<16x16xf32>
+  }
+}

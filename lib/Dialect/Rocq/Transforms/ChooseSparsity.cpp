@@ -103,7 +103,7 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       Value weight = product.getRhs();
       if (isSparse(weight.getType()))
         return;
-      if (failed(getRoute(product, target->chip)))
+      if (failed(verifyLimits(product)))
         return signalPassFailure();
       auto [facts, isNew] = factsByWeight.try_emplace(weight);
       if (isNew)

@@ -21,7 +21,7 @@ SmallVector<ProductOpInterface> rocq::getSiblings(ProductOpInterface product) {
   return to_vector(product->getBlock()->getOps<ProductOpInterface>());
 }
 
-FailureOr<Route> rocq::getRoute(ProductOpInterface product, const Chip &chip) {
+LogicalResult rocq::verifyLimits(ProductOpInterface product) {
   Type lhs = product.getLhs().getType(), rhs = product.getRhs().getType();
   if (isSparse(lhs))
     return product.emitError()
@@ -36,11 +36,20 @@ FailureOr<Route> rocq::getRoute(ProductOpInterface product, const Chip &chip) {
   for (Type type : {lhs, rhs, Type(product.getResultType())})
     if (failed(verifySize(product.getLoc(), type, getShapeOf(type))))
       return failure();
+  if (getSiblings(product).size() > Group::maxProducts)
+    return product.emitError() << "at most " << Group::maxProducts
+                               << " products can share a kernel";
+  return success();
+}
 
+FailureOr<Route> rocq::getRoute(ProductOpInterface product, const Chip &chip) {
+  if (failed(verifyLimits(product)))
+    return failure();
+  Type lhs = product.getLhs().getType(), rhs = product.getRhs().getType();
   StringAttr pinned = product.getInstructionAttr();
   llvm::Expected<Route> route =
       planRoute(chip, getFormatOf(lhs), getFormatOf(rhs), isSparse(rhs),
-                weights[1], pinned ? pinned.getValue() : "");
+                getShapeOf(rhs).back(), pinned ? pinned.getValue() : "");
   if (!route)
     return product.emitError(toString(route.takeError()));
   return *route;
@@ -64,8 +73,7 @@ Problem rocq::getProblem(ProductOpInterface product, int64_t maxRows) {
   else
     problem.rows = maxRows ? maxRows : std::max(manyRows, 512 * problem.groups);
 
-  // A group that asks for more is refused when it is lowered.
-  problem.products = std::min(getSiblings(product).size(), Group::maxProducts);
+  problem.products = getSiblings(product).size();
   problem.resultBits = product.getResultType().getElementTypeBitWidth();
   if (isa<FusedOp>(product->getParentOp()))
     for (QuantizeOp quantize : product->getBlock()->getOps<QuantizeOp>())

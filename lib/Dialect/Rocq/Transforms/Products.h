@@ -15,6 +15,9 @@ namespace rocq {
 /// The products that share a kernel with `product`, itself included.
 llvm::SmallVector<ProductOpInterface> getSiblings(ProductOpInterface product);
 
+/// Reports a product that no chip could take, and that cannot be modelled.
+mlir::LogicalResult verifyLimits(ProductOpInterface product);
+
 /// Obeys the op's `instruction`, and reports a product that has no route.
 mlir::FailureOr<Route> getRoute(ProductOpInterface product, const Chip &chip);
 

@@ -352,6 +352,7 @@ LogicalResult ShapeInference::infer(Operation *op) {
 }
 
 FailureOr<Shapes> ShapeInference::run(func::FuncOp function) {
+  // Inference multiplies sizes, so they are bounded first.
   for (Value tensor : getTensors(function))
     if (failed(verifySize(tensor.getLoc(), tensor.getType(),
                           getShapeOf(tensor.getType()))))
