@@ -144,6 +144,8 @@ void Backend::addSection(StringRef name, StringRef contents) {
 }
 
 Expected<std::string> Backend::generateCode(bool asText) {
+  if (Error error = checkIntrinsics(*module, *machine->getMCSubtargetInfo()))
+    return error;
   SmallString<0> code;
   raw_svector_ostream stream(code);
   machine->Options.MCOptions.AsmVerbose = asText;

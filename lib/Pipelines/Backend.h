@@ -16,6 +16,7 @@
 
 namespace llvm {
 class LLVMContext;
+class MCSubtargetInfo;
 class Module;
 class TargetMachine;
 } // namespace llvm
@@ -51,6 +52,10 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
   std::string errors;
 };
+
+/// Refuses what a kernel that was written by hand asks of a chip in vain.
+llvm::Error checkIntrinsics(const llvm::Module &module,
+                            const llvm::MCSubtargetInfo &chip);
 
 /// Makes a loadable code object of a relocatable one.
 llvm::Expected<std::string> linkObject(llvm::StringRef object);

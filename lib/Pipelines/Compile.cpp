@@ -64,7 +64,7 @@ static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
                                    llvm::SourceMgr &sources,
                                    MLIRContext &context) {
   llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> buffer =
-      admitSource(source, name);
+      admitSource(source, name, context.getDialectRegistry());
   if (!buffer) {
     emitError(UnknownLoc::get(&context), llvm::toString(buffer.takeError()));
     return nullptr;

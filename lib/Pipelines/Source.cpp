@@ -15,9 +15,6 @@
 using namespace llvm;
 using namespace rocq;
 
-/// Strings, and so constants in hexadecimal, cost far less than their length.
-constexpr size_t maxCodeBytes = 64 << 20;
-
 namespace {
 /// Measures text token by token, as if its aliases were spelled out.
 class Scanner {
@@ -35,7 +32,8 @@ private:
   StringRef takeToken();
 
   StringRef text;
-  int brackets = 0;
+  /// Those that are open.
+  std::string brackets;
   /// The parser recurses for each operator of an affine expression, too.
   int operators = 0;
   StringMap<Measure> aliases;
@@ -78,18 +76,25 @@ int Scanner::scan(StringRef token) {
   case '[':
   case '{':
   case '<':
-    ++brackets;
+    if (token != "<" || !text.starts_with("="))
+      brackets += token;
+    return 0;
+  case '>':
+    // In an affine set, it is half of a comparison.
+    if (brackets.ends_with('<'))
+      brackets.pop_back();
     return 0;
   case ')':
   case ']':
   case '}':
-  case '>':
-    brackets -= brackets > 0;
+    brackets.resize(StringRef(brackets).rtrim('<').size());
+    if (!brackets.empty())
+      brackets.pop_back();
     return 0;
   case '%':
   case '@':
-    defined = brackets == 0 ? nullptr : defined;
-    [[fallthrough]];
+    defined = brackets.empty() ? nullptr : defined;
+    return 0;
   case ',':
   case '=':
   case ':':
@@ -105,7 +110,7 @@ int Scanner::scan(StringRef token) {
         is_contained({"+", "-", "*", "mod", "floordiv", "ceildiv"}, token);
     return 0;
   }
-  if (brackets == 0 && text.ltrim().starts_with("=")) {
+  if (brackets.empty() && text.ltrim().starts_with("=")) {
     defined = &aliases[token];
     return 0;
   }
@@ -122,7 +127,7 @@ Error Scanner::run() {
     if (token.empty())
       continue;
     int depth = scan(token);
-    depth += brackets + operators;
+    depth += static_cast<int>(brackets.size()) + operators;
     if (depth > maxSourceNesting)
       return createStringError(
           "nests brackets, operators or aliases more than %d deep",
@@ -139,8 +144,9 @@ Error Scanner::run() {
   return Error::success();
 }
 
-Expected<std::unique_ptr<MemoryBuffer>> rocq::admitSource(StringRef source,
-                                                          StringRef name) {
+Expected<std::unique_ptr<MemoryBuffer>>
+rocq::admitSource(StringRef source, StringRef name,
+                  const mlir::DialectRegistry &registry) {
   if (source.size() > maxSourceBytes)
     return createStringError(name + " has more than the limit of " +
                              Twine(maxSourceBytes) + " bytes");
@@ -148,8 +154,10 @@ Expected<std::unique_ptr<MemoryBuffer>> rocq::admitSource(StringRef source,
     return createStringError(name + " is UTF-16; save it as UTF-8");
   // Some editors begin a file with a byte order mark.
   source.consume_front("\xEF\xBB\xBF");
-  if (!mlir::isBytecode({source, name}))
-    if (Error error = Scanner(source).run())
-      return createStringError(name + " " + toString(std::move(error)));
-  return MemoryBuffer::getMemBufferCopy(source, name);
+  std::unique_ptr<MemoryBuffer> copy =
+      MemoryBuffer::getMemBufferCopy(source, name);
+  if (Error error = mlir::isBytecode(*copy) ? measureBytecode(*copy, registry)
+                                            : Scanner(source).run())
+    return createStringError(name + " " + toString(std::move(error)));
+  return copy;
 }

@@ -7,15 +7,24 @@
 #ifndef ROCQ_PIPELINES_SOURCE_H
 #define ROCQ_PIPELINES_SOURCE_H
 
+#include "mlir/IR/DialectRegistry.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace rocq {
 
+/// Strings, and so constants in hexadecimal, cost far less than their length.
+constexpr size_t maxCodeBytes = 64 << 20;
+
 /// A copy of MLIR text or bytecode that is within the limits, which the parser
 /// lacks: it would run out of stack or memory.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-admitSource(llvm::StringRef source, llvm::StringRef name);
+admitSource(llvm::StringRef source, llvm::StringRef name,
+            const mlir::DialectRegistry &registry);
+
+/// The part of that for bytecode. Other faults are left to the parser.
+llvm::Error measureBytecode(llvm::MemoryBufferRef bytecode,
+                            const mlir::DialectRegistry &registry);
 
 } // namespace rocq
 

@@ -15,7 +15,8 @@ using namespace mlir;
 using namespace rocq;
 
 static OwningOpRef<ModuleOp> parse(StringRef text, MLIRContext &context) {
-  auto buffer = llvm::expectedToOptional(admitSource(text, "input"));
+  auto buffer = llvm::expectedToOptional(
+      admitSource(text, "input", context.getDialectRegistry()));
   return buffer ? parseSourceString<ModuleOp>((*buffer)->getBuffer(), &context)
                 : nullptr;
 }

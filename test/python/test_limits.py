@@ -19,7 +19,8 @@ def cap():
 
 def run(source, *command):
     command = command or ["rocq-compile", "--target", "gfx950", "-o", "-"]
-    done = subprocess.run(command, input=source.encode(), capture_output=True, preexec_fn=cap)
+    source = source.encode() if isinstance(source, str) else source
+    done = subprocess.run(command, input=source, capture_output=True, preexec_fn=cap)
     return done.returncode, done.stderr.decode()[:2000]
 
 
@@ -57,6 +58,11 @@ TEXT_PAST_A_LIMIT = {
     "regions": (lambda: "module {" * 100_000, NESTING),
     "affine terms": (lambda: with_attribute(f"affine_map<(i) -> ({'i + ' * 10**5} i)>"), NESTING),
     "affine signs": (lambda: with_attribute(f"affine_map<(i) -> ({'- ' * 10**5} i)>"), NESTING),
+    "affine values": (lambda: f"affine.load %m[{'%i + ' * 10**5} %i]", NESTING),
+    "brackets between comparisons": (
+        lambda: with_attribute("[affine_set<(i) : (i >= 0, i > = 0)>, " * 100_000),
+        NESTING,
+    ),
     "aliases": (lambda: "\n".join(chain("#a0 = 1", "#a{n} = [#a{p}]", 100_000)), NESTING),
     "aliases that double": (
         lambda: "\n".join(chain("!t0 = f32", "!t{n} = tuple<!t{p}, !t{p}>", 60)),
@@ -153,6 +159,50 @@ def test_rocq_opt_refuses_the_same_text(case):
     assert (status, message in errors) == (1, True), errors
 
 
+def to_bytecode(text):
+    """mlir-opt has no limits but its stack."""
+    command = ["bash", "-c", "ulimit -s hard; mlir-opt --mlir-disable-threading --emit-bytecode"]
+    return subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout
+
+
+def nested(start, middle, end, depth=100_000):
+    return start * depth + middle + end * depth
+
+
+BYTECODE_PAST_A_LIMIT = {
+    "regions": lambda: nested("module {", "", "}", 1000),
+    "attributes": lambda: with_attribute(nested("[", "1", "]")),
+    "types": lambda: f"func.func private @f({nested('tuple<', 'i1', '>')})",
+    "locations": lambda: "module {} loc(" + nested('"a"(', "unknown", ")") + ")",
+    "affine terms": lambda: with_attribute(
+        f"affine_map<(i, j) -> ({nested('(', 'i', ' floordiv 3 + j)', 1000)})>"
+    ),
+    "types that double": lambda: "\n".join(
+        [*chain("!t0 = f32", "!t{n} = tuple<!t{p}, !t{p}>", 27), "func.func private @f(!t27)"]
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BYTECODE_PAST_A_LIMIT)
+def test_bytecode_is_refused(case):
+    bytecode = to_bytecode(BYTECODE_PAST_A_LIMIT[case]())
+    for status, errors in run(bytecode), run(bytecode, "rocq-opt"):
+        assert (status, NESTING in errors) == (1, True), errors
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        nested("module {", "", "}", 250),
+        with_attribute(f"[{', '.join(nested('[', str(n), ']', 250) for n in range(100))}]"),
+        f"func.func private @f({nested('tuple<', 'i1', '>', 250)})",
+    ],
+    ids=["regions", "attributes", "types"],
+)
+def test_bytecode_may_nest_nearly_to_the_limit(text):
+    assert run(to_bytecode(text), "rocq-opt") == (0, "")
+
+
 def test_a_huge_or_endless_file_is_refused(tmp_path):
     with (tmp_path / "huge.mlir").open("wb") as file:
         file.truncate(1 << 30)
@@ -180,6 +230,7 @@ AT_A_LIMIT = {
     "negative numbers": lambda: (
         f"#a = dense<{[-1e-30] * 500}> : tensor<500xf32>\n".replace("1e", "1.0e") + negation([4])
     ),
+    "comparisons": lambda: f"#a = affine_set<(i) : ({'i <= 9, ' * 300} i >= 0)>\n" + negation([4]),
     "brackets in text": lambda: f'// {"(" * 300}\n#a = "{"[" * 300}"\n' + negation([4]),
     "a huge splat": lambda: product("arith.constant dense<1.0>", "tensor<100000x100000xf16>"),
     "positions that double": lambda: shuffles(40),

@@ -215,6 +215,29 @@ def test_a_fatal_error_of_llvm_leaves_the_process_alive(clean):
     assert rocq.compile(SOURCE, "gfx950").hsaco == clean
 
 
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1201"])
+@pytest.mark.parametrize(
+    ("intrinsic", "owners"),
+    [
+        ('cvt.scalef32.f32.fp8"(%zero, %x, %zero) : (i32, f32, i32)', ["gfx950"]),
+        ('interp.inreg.p2"(%x, %x, %x) : (f32, f32, f32)', ["gfx1201"]),
+        ('interp.mov"(%zero, %zero, %zero, %zero) : (i32, i32, i32, i32)', []),
+        ('frexp.mant"(%x) : (f32)', ["gfx942", "gfx950", "gfx1201"]),
+    ],
+)
+def test_an_intrinsic_that_the_chip_lacks_is_refused(chip, intrinsic, owners):
+    kernels = f"""gpu.module @kernels {{ gpu.func @f(%to: !llvm.ptr<1>, %x: f32) kernel {{
+      %zero = arith.constant 0 : i32
+      %y = llvm.call_intrinsic "llvm.amdgcn.{intrinsic} -> f32
+      llvm.store %y, %to : f32, !llvm.ptr<1>
+      gpu.return
+    }} }}"""
+    if chip in owners:
+        assert hsaco(kernels, target=chip)
+    else:
+        assert "llvm.amdgcn." + intrinsic.partition('"')[0] in refusal(kernels, target=chip)
+
+
 @pytest.mark.parametrize("stage", ["rocq", "tile", "gpu"])
 def test_a_compile_resumes_from_its_own_text(stage, clean):
     assert hsaco(run(SOURCE, "--emit", stage).stdout) == clean

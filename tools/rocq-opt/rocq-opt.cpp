@@ -25,9 +25,9 @@ static Expected<bool> run(StringRef input, StringRef output,
   if (!config.shouldShowDialects() && !config.shouldListPasses())
     if (Error error = rocq::readSource(input).moveInto(source))
       return error;
-  if (Error error =
-          rocq::admitSource(source->getBuffer(), source->getBufferIdentifier())
-              .moveInto(source))
+  if (Error error = rocq::admitSource(source->getBuffer(),
+                                      source->getBufferIdentifier(), registry)
+                        .moveInto(source))
     return error;
 
   std::string text;
