@@ -21,6 +21,7 @@ rocq_add_library(RocqPipelines MLIR
   Report.cpp
   Source.cpp
   ToHsaco.cpp
+  Verify.cpp
   LINK
   RocqBackend
   RocqFromLinalg

@@ -70,7 +70,11 @@ static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
     return nullptr;
   }
   sources.AddNewSourceBuffer(std::move(*buffer), SMLoc());
-  return parseSourceFile<ModuleOp>(sources, &context);
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(
+      sources, ParserConfig(&context, /*verifyAfterParse=*/false));
+  if (!module || failed(verifySource(*module)))
+    return nullptr;
+  return module;
 }
 
 static void addReport(DictionaryAttr kernels, CompileResult &result) {

@@ -8,6 +8,7 @@
 #define ROCQ_PIPELINES_SOURCE_H
 
 #include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/Operation.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -25,6 +26,10 @@ admitSource(llvm::StringRef source, llvm::StringRef name,
 /// The part of that for bytecode. Other faults are left to the parser.
 llvm::Error measureBytecode(llvm::MemoryBufferRef bytecode,
                             const mlir::DialectRegistry &registry);
+
+/// Verifies what has just been parsed, first of all for what would crash
+/// upstream's verifiers.
+mlir::LogicalResult verifySource(mlir::Operation *source);
 
 } // namespace rocq
 

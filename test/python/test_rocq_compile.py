@@ -204,6 +204,22 @@ def test_kernels_stay_with_their_chip(stage):
     assert hsaco(kernels, target="mi350x")
 
 
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ("tensor.concat dim(-1) %v, %v : (!v, !v) -> tensor<8xf32>", "has a negative axis"),
+        ("linalg.broadcast ins(%v : !v) outs(%c : !c) dimensions = [1, 1]", "names an axis twice"),
+        ("tensor.expand_shape %v [[]] output_shape [4, 1, 1] : !v into !c", "has an empty group"),
+        ("tensor.collapse_shape %c [[]] : !c into !v", "has an empty group"),
+        ('"tensor.concat"(%v) : (!v) -> !v', "requires attribute 'dim'"),
+    ],
+)
+def test_wrong_axes_are_refused(op, message):
+    source = f"""!v = tensor<4xf32> !c = tensor<4x1x1xf32>
+      func.func @f(%v: !v, %c: !c) -> !v {{ %y = {op} return %v : !v }}"""
+    assert message in refusal(source)
+
+
 def test_a_fatal_error_of_llvm_leaves_the_process_alive(clean):
     kernels = """gpu.module @kernels { gpu.func @sleep() kernel {
       rocdl.s.wait.dscnt 0
