@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import matplotlib.figure
 import torch
 import transformers
+from tables import print_header, print_row
 from tqdm import tqdm
 
 import rocq
@@ -146,14 +147,14 @@ def print_tables(results: dict[str, Result]) -> None:
 
     headings = ["Scheme", "Weights", "Activations", "Perplexity", "AMD's"]
     headings += ["Down inputs, dB", "AMD's", "All inputs, dB", "Weights, dB", "Outputs, dB"]
-    print("\n|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
+    print_header(headings)
     for label, result in results.items():
         weights, inputs, outputs = (
             f"{mean:.1f}".replace("inf", "exact") for mean in result.means()
         )
         cells = [label, *SCHEMES[label], f"{result.perplexity:.2f}", AMD_PERPLEXITY.get(label, "")]
         cells += [f"{statistics.fmean(result.down_inputs):.1f}", AMD_DECIBELS.get(label, "")]
-        print("|", " | ".join(map(str, [*cells, inputs, weights, outputs])), "|")
+        print_row([*cells, inputs, weights, outputs])
     ours = recovered({label: result.perplexity for label, result in results.items()})
     print(
         f"\nW4A6 recovers {ours} of what W4A4 loses. AMD's figure is {recovered(AMD_PERPLEXITY)}."

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import tables
 
 import rocq
 
@@ -122,23 +123,19 @@ def spell(size: int) -> str:
 
 
 def table(target: str, runs: dict[tuple[int, str], AllReduce]) -> Iterator[str]:
-    yield (
-        "| Ranks | Codec | Size | Shots | Wire bytes | Vector instructions | All instructions "
-        "| Error | Modelled us | QuickReduce us | RCCL us |"
-    )
-    yield "|---" * 11 + "|"
+    names = ["Ranks", "Codec", "Size", "Shots", "Wire bytes", "Vector instructions"]
+    names += ["All instructions", "Error", "Modelled us", "QuickReduce us", "RCCL us"]
+    yield tables.header(names)
     for (ranks, codec), run in runs.items():
         for size in SIZES:
             counts, mark = run.count(size), "*" * (size > LARGEST_WHOLE)
             times = PUBLISHED.get((ranks, size), ()) if target == "mi300x" else ()
             published = dict(zip(PUBLISHED_COLUMNS, times, strict=False))
-            yield (
-                f"| {ranks} | {codec} | {spell(size)}{mark} "
-                f"| {run.launch(size)['report']['shots']} | {counts.link_bytes:.4f} "
-                f"| {counts.vector_instructions:.1f} | {counts.instructions:.1f} "
-                f"| {counts.error:.2e} | {run.microseconds(size):.1f} "
-                f"| {published.get(codec, '')} | {published.get('rccl', '')} |"
-            )
+            cells = [ranks, codec, spell(size) + mark, run.launch(size)["report"]["shots"]]
+            cells += [f"{counts.link_bytes:.4f}", f"{counts.vector_instructions:.1f}"]
+            cells += [f"{counts.instructions:.1f}", f"{counts.error:.2e}"]
+            cells += [f"{run.microseconds(size):.1f}", published.get(codec, "")]
+            yield tables.row([*cells, published.get("rccl", "")])
     yield (
         "\nWire bytes are for each value that crosses a link, flags included. Instructions are a "
         "lane's, for each value of the message. Error is the relative RMS on normal values. "

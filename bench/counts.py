@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import hotloop
@@ -88,13 +87,3 @@ def measure_rocq(product: Product, operands: Operands | None, whole: bool = Fals
         check("rocq", product, operands, emulation.outputs[0])
     [ran] = (each for each in emulation.launches if each.kernel == code.name)
     return Measured(product, code, ran.counters, math.prod(ran.grid), report)
-
-
-def print_row(cells: Iterable[object]) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def print_header(names: Sequence[str]) -> None:
-    print()
-    print_row(names)
-    print("|---" * len(names) + "|")

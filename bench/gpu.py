@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import streams
+import tables
 from hip_timer import Hip
 from tqdm import tqdm
 from workloads import LAYERS, PLAIN, PRODUCTS, Operands, Product
@@ -159,8 +160,7 @@ def _table(title: str, names: Sequence[str], rows: Sequence[Sequence[object]]) -
     def show(cell: object) -> str:
         return "-" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else str(cell)
 
-    lines = [f"| {' | '.join(map(show, row))} |" for row in [names, ["---"] * len(names), *rows]]
-    return ["", f"## {title}", "", *lines]
+    return ["", f"## {title}", tables.header(names), *(tables.row(map(show, row)) for row in rows)]
 
 
 def report(bench: Bench, only: str) -> str:

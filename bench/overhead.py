@@ -15,7 +15,8 @@ import numpy as np
 import quantize
 import triton
 import triton_peers
-from counts import COLUMNS, WHOLE_FLOPS, Measured, check, measure_rocq, print_header, print_row
+from counts import COLUMNS, WHOLE_FLOPS, Measured, check, measure_rocq
+from tables import print_header, print_row
 from workloads import LAYERS, PLAIN, PRODUCTS, Operands, Product
 
 import rocq

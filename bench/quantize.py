@@ -4,6 +4,7 @@ import argparse
 
 import ml_dtypes
 import numpy as np
+from tables import print_header, print_row
 
 import rocq
 
@@ -42,10 +43,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=rocq.FORMATS)
     formats = parser.parse_args().formats
-    print(f"| bf16 to | {' | '.join(CHIPS)} |\n|---{'|--:' * len(CHIPS)}|")
+    print_header(["bf16 to", *CHIPS])
     for format in formats:
         counts = (f"{instructions_per_value(chip, format):.2f}" for chip in CHIPS)
-        print(f"| `{format}` | {' | '.join(counts)} |")
+        print_row([f"`{format}`", *counts])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import itertools
 import math
 import re
 
-from counts import Measured, measure_rocq, print_header, print_row
+from counts import Measured, measure_rocq
+from tables import print_header, print_row
 from workloads import Product
 
 CHIPS = ("gfx942", "gfx950", "gfx1201")

@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from tables import print_header, print_row
+
 import rocq
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
@@ -37,8 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", nargs="+", default=["mi300a", "mi355x"])
     options = parser.parse_args()
-    print("| Device | Workload | " + " | ".join(f"At most {n}" for n in STREAMS) + " |")
-    print("|---|---|" + "---:|" * len(STREAMS))
+    print_header(["Device", "Workload", *(f"At most {n}" for n in STREAMS)])
     for target in options.target:
         for name, (text, entry) in workloads().items():
             cells = []
@@ -46,7 +47,7 @@ def main() -> None:
                 program = rocq.compile(text, target, entry=entry, max_streams=streams)
                 used = len({launch["stream"] for launch in program.plan["launches"]})
                 cells.append(f"{latency(program):.1f} ({used})")
-            print(f"| {target} | {name} | {' | '.join(cells)} |", flush=True)
+            print_row([target, name, *cells])
     print("\nModelled microseconds, and in brackets the streams that the schedule uses.")
 
 
