@@ -176,7 +176,7 @@ def main() -> None:
     except rocq.CompileError as error:
         parser.error(str(error))
     device = next(iter(runs.values())).program.plan["target"]
-    print(f"{device}: counted on the emulator, and modelled\n")
+    print(f"{device}: counted on the emulator, and modelled")
     for section in table, comparisons:
         for line in section(device, runs):
             print(line, flush=True)
