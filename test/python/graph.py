@@ -118,8 +118,16 @@ def _apply(operation, operands, tolerance, are_exact):
     return _around(corners.min(0), corners.max(0), error, unknown)
 
 
-def _largest_finite(values, axis):
-    return np.abs(values).max(axis, keepdims=True, initial=1, where=np.isfinite(values))
+def _reach(operand, value):
+    """For each row, the largest finite magnitude in the rows that share its scales, or 1."""
+    values = operand.decode(value)
+    largest = np.abs(values).max(-1, keepdims=True, initial=1, where=np.isfinite(values))
+    if operand.is_quantized and (format := reference.parse(operand.kind)).scale and values.size:
+        rows = format.block_rows or values.shape[-2]
+        for first in range(0, values.shape[-2], rows):
+            block = largest[..., first : first + rows, :]
+            block[...] = block.max(-2, keepdims=True)
+    return largest
 
 
 def _multiply(a, b, counts=None):
@@ -337,7 +345,7 @@ class Graph:
             b = _rounded(b, "f16") if products.rounds_weights(x.kind, w.kind) else b
             product, magnitude = _multiply(a, b, *rows), _multiply(np.abs(a), np.abs(b), *rows)
             error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
-            reach = _multiply(_largest_finite(a, -1), _largest_finite(b, -2), *rows)
+            reach = _multiply(_reach(x, lhs), _reach(w, rhs).swapaxes(-1, -2), *rows)
             unknown = reach > (2.0**90 if x.is_quantized or w.is_quantized else 2.0**110)
             # What a 2:4 weight does not keep meets no NaN.
             unknown |= np.isnan(magnitude) & w.sparse

@@ -41,3 +41,12 @@ def test_sums_without_their_scales_fit_as_far_as_promised(chip, activations, wei
         x if activations == "bf16" else g.quantize(x, activations), g.quantize(w, weights), "f32"
     )
     np.testing.assert_allclose(g.check(chip, y).outputs[0], 2.0**102, rtol=1e-5)
+
+
+def test_a_row_that_shares_a_huge_scale_is_right_as_far_as_promised(chip):
+    g, weights = Graph(), np.ones((2, 33))
+    weights[0, 0] = 2.0**84
+    x = g.quantize(g.input(np.full((1, 33), 64), "f32"), "<ternary, scale = f32, block = 1x32>")
+    w = g.quantize(g.input(weights, "f32"), "<e2m3, scale = f32, block = 16x32>")
+    y = g.check(chip, g.matmul(x, w, "f32")).outputs[0]
+    np.testing.assert_allclose(y, [[2.0**90, 64]], rtol=1e-6)

@@ -211,8 +211,9 @@ def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
 
     Scales may be applied after a sum, which must then fit f32 without them.
     It does while the largest magnitudes of the two rows, each taken as at
-    least 1, multiply to at most 2^90. Past that, a result may be infinite or
-    NaN where the exact one is not. Products below 2^-100 may be lost.
+    least 1, multiply to at most 2^90; rows that share a scale count as one.
+    Past that, a result may be infinite or NaN where the exact one is not.
+    Products below 2^-100 may be lost.
 
     `tiling` and `instruction` pin what `--rocq-select-tiling` would choose. An
     array of tilings lists variants by rising `max_rows`, and the last has none.
