@@ -69,7 +69,7 @@ int OperandRoute::getWideningCost() const {
   case Recipe::ThroughF32:
     return (bits == 8 ? 12 : bits == 6 ? 24 : 18) + scale;
   case Recipe::SplitF16:
-    return 36;
+    return 48;
   }
   llvm_unreachable("unknown recipe");
 }

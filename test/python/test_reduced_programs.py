@@ -6,6 +6,8 @@ import pytest
 from graph import Graph
 from sources import CHIPS
 
+import rocq
+
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 
 
@@ -50,3 +52,23 @@ def test_a_row_that_shares_a_huge_scale_is_right_as_far_as_promised(chip):
     w = g.quantize(g.input(weights, "f32"), "<e2m3, scale = f32, block = 16x32>")
     y = g.check(chip, g.matmul(x, w, "f32")).outputs[0]
     np.testing.assert_allclose(y, [[2.0**90, 64]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("activations", "weights"), [("bf16", "f16"), ("f16", "bf16")])
+def test_an_infinity_survives_an_f16_that_is_split_in_two(chip, activations, weights):
+    values = np.array([1, -1.5, 1 + 2.0**-10, 2.0**-24, 65504, 0, np.inf, -np.inf, np.nan])
+    g = Graph()
+    x, w = (g.input(values[:, None], element) for element in (activations, weights))
+    y = g.check(chip, g.matmul(x, w, "f32", exact=True)).outputs[0]
+    assert y[0, 6] == y[6, 0] == y[6, 6] == y[7, 7] == np.inf
+
+
+def test_a_stored_infinity_in_e5m2_stays_one_or_becomes_nan(chip):
+    parts = np.array([[0x7C], [0xFC], [0x3C]], np.uint8), np.ones((3, 1), np.float32)
+    g = Graph()
+    x = g.quantized_input(parts, (3, 1), "fp8_e5m2")
+    program = rocq.compile(g.source(g.matmul(x, x, "f32")), chip, device="emulator")
+    y = program(*(array for array, _ in g.arguments.values()))
+    infinity = np.nan if chip == "gfx942" else np.inf
+    for line in y[2], y[:, 2]:
+        np.testing.assert_array_equal(line, [infinity, -infinity, 1])

@@ -291,11 +291,14 @@ void rocq::widenFour(KernelBuilder &k, const OperandRoute &operand,
 
 SmallVector<Value, 2> rocq::splitF16(KernelBuilder &k, Value dwords) {
   Real values(k, reinterpret(k, dwords, k.getF16Type()));
-  Int high = values.getBits();
-  Real rest = values - Real::fromBits(high & 0xFFFF0000);
-  Int low = select(abs(values) < Real(INFINITY), rest, Real(0)).getBits();
+  Real rest = values - Real::fromBits(values.getBits() & 0xFFFF0000);
+  // A term of zero would make NaN of an infinity in the other operand, so what
+  // bf16 holds whole is halved.
+  Int hasRest = Real(0) < abs(rest);
+  Real half = values * Real(0.5);
   SmallVector<Value, 2> terms;
-  for (Int bits : {high, low}) {
+  for (Real term : {values, rest}) {
+    Int bits = select(hasRest, term, half).getBits();
     SmallVector<Int> pairs;
     for (int first = 0; first < bits.getLength(); first += 2)
       pairs.push_back(packBf16(k, bits[first], bits[first + 1]));
