@@ -144,20 +144,24 @@ Error Scanner::run() {
   return Error::success();
 }
 
+Error rocq::measureText(StringRef text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+    return createStringError("is UTF-16; save it as UTF-8");
+  return Scanner(text).run();
+}
+
 Expected<std::unique_ptr<MemoryBuffer>>
 rocq::admitSource(StringRef source, StringRef name,
                   const mlir::DialectRegistry &registry) {
   if (source.size() > maxSourceBytes)
     return createStringError(name + " has more than the limit of " +
                              Twine(maxSourceBytes) + " bytes");
-  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF"))
-    return createStringError(name + " is UTF-16; save it as UTF-8");
   // Some editors begin a file with a byte order mark.
   source.consume_front("\xEF\xBB\xBF");
   std::unique_ptr<MemoryBuffer> copy =
       MemoryBuffer::getMemBufferCopy(source, name);
   if (Error error = mlir::isBytecode(*copy) ? measureBytecode(*copy, registry)
-                                            : Scanner(source).run())
+                                            : measureText(source))
     return createStringError(name + " " + toString(std::move(error)));
   return copy;
 }

@@ -23,7 +23,9 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 admitSource(llvm::StringRef source, llvm::StringRef name,
             const mlir::DialectRegistry &registry);
 
-/// The part of that for bytecode. Other faults are left to the parser.
+/// The parts of that for text and for bytecode. An error reads on from the
+/// source's name. Other faults are left to the parser.
+llvm::Error measureText(llvm::StringRef text);
 llvm::Error measureBytecode(llvm::MemoryBufferRef bytecode,
                             const mlir::DialectRegistry &registry);
 

@@ -6,7 +6,10 @@
 
 #include "Bindings.h"
 
+#include "Pipelines/Source.h"
 #include "rocq/Pipelines/Compile.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -49,10 +52,19 @@ static py::dict runPasses(const std::string &source,
   return run([&] { return rocq::runPasses(source, "<source>", pipeline); });
 }
 
+/// For the parser of another MLIR, whose bytecode only that can read.
+static void checkText(std::string_view source) {
+  if (mlir::isBytecode(llvm::MemoryBufferRef(source, "")))
+    return;
+  if (llvm::Error error = rocq::measureText(source))
+    throw py::value_error("the module " + llvm::toString(std::move(error)));
+}
+
 void rocq::python::bindCompiler(py::module_ module) {
   module.attr("MAX_SOURCE_BYTES") = maxSourceBytes;
   module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
              "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
              "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a);
+  module.def("check_text", &checkText, "source"_a);
   module.def("run_passes", &::runPasses, "source"_a, "pipeline"_a);
 }

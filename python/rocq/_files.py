@@ -21,13 +21,17 @@ def fill(content: bytearray, file: BinaryIO, size: int) -> bytearray:
     return content
 
 
+def read_rest(file: BinaryIO, limit: int) -> bytes:
+    if os.fstat(file.fileno()).st_size <= limit:
+        content = fill(bytearray(), file, limit)
+        if not file.read(1):
+            return bytes(content)
+    raise OSError(errno.EFBIG, f"the file is larger than the limit of {limit >> 20} MiB", file.name)
+
+
 def read_within(path: Path, limit: int) -> bytes:
     with path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size <= limit:
-            content = fill(bytearray(), file, limit)
-            if not file.read(1):
-                return bytes(content)
-    raise OSError(errno.EFBIG, f"the file is larger than the limit of {limit >> 20} MiB", str(path))
+        return read_rest(file, limit)
 
 
 def is_standard_output(path: Path) -> bool:

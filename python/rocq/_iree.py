@@ -7,7 +7,10 @@ import sys
 from pathlib import Path
 
 from ._cli import Command
-from ._files import replacing
+from ._files import read_rest, read_within, replacing
+
+# A module may hold a whole model's weights.
+_MAX_MODULE_BYTES = 32 << 30
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -15,7 +18,10 @@ def _run(options: argparse.Namespace) -> None:
         raise RuntimeError("IREE is missing; pip install iree-base-compiler")
     from .iree import rewrite
 
-    source = sys.stdin.buffer.read() if options.input == "-" else Path(options.input).read_bytes()
+    if options.input == "-":
+        source = read_rest(sys.stdin.buffer, _MAX_MODULE_BYTES)
+    else:
+        source = read_within(Path(options.input), _MAX_MODULE_BYTES)
     result = rewrite(source.removeprefix(codecs.BOM_UTF8), options.target)
     output = Path("/dev/stdout" if options.output == "-" else options.output)
     with replacing(output) as draft, draft.open("wb") as file:

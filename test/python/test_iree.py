@@ -95,13 +95,36 @@ def test_a_product_that_rocq_leaves_is_explained(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "target", "message"),
-    [(LAYER[:300], "gfx950", ":4:"), (LAYER, "gfx90a", "gfx90a"), ("", "gfx90a", "gfx90a")],
+    [
+        (LAYER[:300], "gfx950", ":4:"),
+        (LAYER, "gfx90a", "gfx90a"),
+        ("", "gfx90a", "gfx90a"),
+        ("module {" * 100_000, "gfx950", "more than 256 deep"),
+    ],
+    ids=["cut off", "wrong chip", "wrong chip and no module", "deep"],
 )
 def test_a_failure_writes_nothing(source, target, message, tmp_path):
     done = rocq_iree(source, tmp_path / "out.mlir", target)
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("start", "size", "message"),
+    [(LAYER.encode("utf-16"), None, "is UTF-16"), (b"", (32 << 30) + 1, "limit of 32768 MiB")],
+    ids=["UTF-16", "too large"],
+)
+def test_a_file_is_refused_by_its_cause(start, size, message, tmp_path):
+    with (tmp_path / "in.mlir").open("wb") as file:
+        file.write(start)
+        file.truncate(size)
+    command = ["rocq-iree", "in.mlir", "--target", "gfx950", "-o", "out.mlir"]
+    done = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
+    (tmp_path / "in.mlir").unlink()
+    assert done.returncode == 1
+    assert message in done.stderr
     assert not list(tmp_path.iterdir())
 
 

@@ -12,6 +12,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, flow, func, tensor, util
 from iree.compiler.passmanager import PassManager
 
+from .._rocq.compiler import check_text
 from ..compiler import _empty_module, _run_passes, compile
 from ..program import Program
 from .dispatch import embed
@@ -196,6 +197,7 @@ def rewrite(source: str | bytes, target: str) -> Rewritten:
     """
     # A wrong target is an error even where there is nothing to compile.
     _run_passes(_empty_module(target), "")
+    check_text(source)
     with ir.Context() as context, ir.Location.unknown():
         try:
             module = ir.Module.parse(source)
