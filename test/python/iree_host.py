@@ -78,9 +78,9 @@ class Module:
         )
         self.vmfb = lambda: compile(hal, chip, "--compile-from=hal")
         with ir.Context():
-            exports = [
-                op.attributes for op in _find(ir.Module.parse(targets), "hal.executable.export")
-            ]
+            # An op does not keep its module alive.
+            module = ir.Module.parse(targets)
+            exports = [op.attributes for op in _find(module, "hal.executable.export")]
             self.blocks = {
                 e["sym_name"].value: [n.value for n in e["workgroup_size"]] for e in exports
             }
