@@ -9,8 +9,6 @@
 #include "Conversion/RocqToTile/Product/PackedRuns.h"
 #include "Dialect/Tile/Utils/Real.h"
 
-#include <cmath>
-
 using namespace mlir;
 using namespace rocq;
 
