@@ -20,7 +20,7 @@ from tables import print_header, print_row
 from tqdm import tqdm
 
 import rocq
-from rocq._files import replacing
+from rocq._files import replacing, spare_inputs
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The Constitution of the United States, from Debian's package miscfiles.
@@ -203,6 +203,7 @@ def run(options: argparse.Namespace) -> None:
         raise ValueError("--tokens and --window must be at least 2")
     if not options.plot.parent.is_dir():
         raise ValueError(f"cannot write {options.plot}: its folder does not exist")
+    spare_inputs(options.plot, [options.text])
     try:
         text = read_words(options.text)
     except (OSError, EOFError, UnicodeError) as error:

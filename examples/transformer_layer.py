@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 import rocq
+from rocq._files import replacing
 
 EPSILON = 1e-5
 HEAD = 64
@@ -171,8 +172,9 @@ def main() -> None:
             print(f"  stream {launch['stream']}  {start:5.1f} to {end:5.1f}  {launch['kernel']}")
         if options.views:
             options.views.mkdir(parents=True, exist_ok=True)
-            (options.views / f"{program.plan['name']}.json").write_text(program.chrome_trace())
-            (options.views / f"{program.plan['name']}.dot").write_text(program.graphviz())
+            for suffix, view in (".json", program.chrome_trace()), (".dot", program.graphviz()):
+                with replacing(options.views / (program.plan["name"] + suffix)) as draft:
+                    draft.write_text(view)
 
     attended = attend(*qkv(x, gain, *(weights[name] for name in "qkv")))
     y = mlp(x, attended, gain, *(weights[name] for name in ("o", "gate", "up", "down")))

@@ -1,4 +1,4 @@
-"""Files that are read within a limit, and written whole or not at all."""
+"""Files that are read within a limit, and written whole or not at all, at no other's cost."""
 
 import contextlib
 import errno
@@ -6,9 +6,9 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 _CHUNK_BYTES = 1 << 22
 _STANDARD_OUTPUT = 1
@@ -39,6 +39,50 @@ def is_standard_output(path: Path) -> bool:
         return os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT))
     except OSError:
         return False
+
+
+def is_replaced(path: Path) -> bool:
+    """Whether writing to `path` would discard what it holds."""
+    return path.is_file() and path.stat().st_size > 0 and not is_standard_output(path)
+
+
+def kind_of_tensors(path: Path) -> str | None:
+    """By the contents, since a link or a download may have any name."""
+    with path.open("rb") as file:
+        head = file.read(9)
+    if head.startswith(b"\x93NUMPY"):
+        return ".npy"
+    if head.startswith(b"GGUF"):
+        return "GGUF"
+    # The size of a header that is far below 4 GiB, and the start of its JSON.
+    return "safetensors" if head[4:] == b"\0\0\0\0{" else None
+
+
+def refuse_to_replace(path: Path, reason: str) -> NoReturn:
+    raise FileExistsError(errno.EEXIST, f"{reason}; name another file", str(path))
+
+
+def spare_tensors(path: Path, but: str | None = None) -> None:
+    """Refuses an output that would replace tensors, `but` for those of one kind, or their index."""
+    if not is_replaced(path):
+        return
+    if (kind := kind_of_tensors(path)) not in (None, but):
+        refuse_to_replace(path, f"this is a {kind} file, whose tensors would be lost")
+    if any(name.endswith(".index.json") for name in (path.name, path.resolve().name)):
+        refuse_to_replace(path, "this is the index of a checkpoint")
+
+
+def spare_others(path: Path, kind: str) -> None:
+    """Refuses an output of tensors unless the file is of their kind, by its contents or name."""
+    spare_tensors(path, but=kind)
+    if is_replaced(path) and not kind_of_tensors(path):
+        if path.resolve().suffix.lower() != f".{kind.lstrip('.')}":
+            refuse_to_replace(path, f"this is not a {kind} file, and its contents would be lost")
+
+
+def spare_inputs(path: Path, inputs: Iterable[Path]) -> None:
+    if path.is_file() and any(input.exists() and input.samefile(path) for input in inputs):
+        refuse_to_replace(path, "this is an input, and would be lost")
 
 
 @contextlib.contextmanager
@@ -100,7 +144,9 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, tensors: str | None = None) -> Iterator[Path]:
+    """As `replacing_all`, for one file. It replaces no tensors but those of the kind given."""
+    spare_tensors(path, but=tensors)
     with replacing_all([path]) as [draft]:
         try:
             yield draft

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ._cli import Command
-from ._files import read_rest, read_within, replacing
+from ._files import read_rest, read_within, replacing, spare_inputs, spare_tensors
 
 # A module may hold a whole model's weights.
 _MAX_MODULE_BYTES = 32 << 30
@@ -18,12 +18,14 @@ def _run(options: argparse.Namespace) -> None:
         raise RuntimeError("IREE is missing; pip install iree-base-compiler")
     from .iree import rewrite
 
+    output = Path("/dev/stdout" if options.output == "-" else options.output)
+    spare_inputs(output, [Path("/dev/stdin" if options.input == "-" else options.input)])
+    spare_tensors(output)
     if options.input == "-":
         source = read_rest(sys.stdin.buffer, _MAX_MODULE_BYTES)
     else:
         source = read_within(Path(options.input), _MAX_MODULE_BYTES)
     result = rewrite(source.removeprefix(codecs.BOM_UTF8), options.target)
-    output = Path("/dev/stdout" if options.output == "-" else options.output)
     with replacing(output) as draft, draft.open("wb") as file:
         if output.suffix == ".mlirbc":
             result.module.operation.write_bytecode(file)

@@ -13,10 +13,10 @@ import numpy as np
 
 from . import _npy, _operands
 from ._cli import Command, describe
-from ._files import is_standard_output, read_within, replacing_all
+from ._files import is_standard_output, read_within, replacing_all, spare_inputs, spare_others
 from ._operands import TensorType
 from .checkpoint import CheckpointError, load
-from .checkpoint._saved import write_tensors
+from .checkpoint._saved import spare_other_tensors, write_tensors
 from .program import Emulation, Program
 
 _NAMED_TENSOR = re.compile(r"(?P<path>.*?\.(?:safetensors|gguf)):(?P<name>.*)", re.I | re.S)
@@ -121,12 +121,13 @@ def _place_results(targets: Sequence[str], types: Sequence[TensorType]) -> dict[
     return files
 
 
-def _check_losses(files: dict[Path, _Contents], sources: Sequence[str]) -> None:
-    """An output replaces its whole file, which is not what is meant for a model that is read."""
-    inputs = {os.path.realpath(path) for path, name in map(_split, sources) if name}
-    for path, contents in files.items():
-        if os.path.realpath(path) in inputs and (lost := sorted(set(load(path)) - set(contents))):
-            raise ValueError(f"{path} is an input, and would lose '{lost[0]}'; name another file")
+def _check_losses(path: Path, contents: _Contents, inputs: Sequence[Path]) -> None:
+    """An output replaces its whole file, so that must be no more than an earlier result."""
+    spare_inputs(path, inputs)
+    if None in contents:
+        spare_others(path, ".npy")
+    else:
+        spare_other_tensors(path, [name for name in contents if name])
 
 
 def _write(path: Path, results: dict[str | None, Any]) -> None:
@@ -185,7 +186,9 @@ def _run(options: argparse.Namespace) -> None:
         with _about(source):
             arguments.append(_read_input(source, type, f"argument {i}"))
     files = _place_results(options.output, plan["results"])
-    _check_losses(files, options.input)
+    inputs = [options.hsaco, *(path for path, _ in map(_split, options.input))]
+    for path, contents in files.items():
+        _check_losses(path, contents, inputs)
 
     messages = sys.stderr if any(map(is_standard_output, files)) else sys.stdout
     with replacing_all(list(files)) as drafts, contextlib.redirect_stdout(messages):

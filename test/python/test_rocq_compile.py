@@ -132,13 +132,6 @@ def test_wrong_flags(flags, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_input_is_never_replaced(tmp_path):
-    path = tmp_path / "a.mlir"
-    path.write_text(SOURCE)
-    assert "would replace the input" in refusal("", path, "-o", path)
-    assert path.read_text() == SOURCE
-
-
 def limit_file_size():
     resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 

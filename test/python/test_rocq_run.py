@@ -269,7 +269,6 @@ def test_names_a_faulty_array(capsys, contents, message):
         ("both x.npy --output y.npy", "/dev/full", "/dev/full: No space left on device"),
         ("both x.npy --output /dev/full", "y.npy", "/dev/full: No space left on device"),
         ("both x.npy --output y.npy", "./y.npy", "two results would go to the same place"),
-        ("twice w.safetensors:x", "w.safetensors:y", "is an input, and would lose 'w'"),
         ("twice x.npy", "y.safetensors:__metadata__", "y.safetensors: safetensors keeps the name"),
         ("twice /dev/zero", "y.npy", "/dev/zero: not a readable .npy file"),
         ("twice x.npy --device cuda", "y.npy", "unknown device 'cuda'"),

@@ -14,6 +14,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 using namespace llvm;
 using namespace rocq;
@@ -52,11 +53,41 @@ static std::error_code write(raw_fd_ostream &stream, StringRef contents) {
   return error;
 }
 
+static bool isSameFile(StringRef path, StringRef other) {
+  return sys::fs::is_regular_file(path) && sys::fs::equivalent(path, other);
+}
+
 std::string rocq::resolve(StringRef path) {
+  if (path == "-" || isSameFile(path, "/dev/stdout"))
+    return "-";
   std::error_code error;
   std::filesystem::path resolved = std::filesystem::weakly_canonical(
       std::filesystem::absolute(path.str(), error), error);
   return error ? path.str() : resolved.string();
+}
+
+/// By the contents, since a link or a download may have any name.
+static bool holdsTensors(StringRef path) {
+  std::string head(9, ' ');
+  std::ifstream(path.str(), std::ios::binary).read(head.data(), 9);
+  // Safetensors start with the size of their header, and then its JSON.
+  return head.starts_with("\x93NUMPY") || head.starts_with("GGUF") ||
+         head.ends_with(std::string_view("\0\0\0\0{", 5));
+}
+
+Error rocq::checkOutput(StringRef path, StringRef input) {
+  auto refuse = [&](StringRef victim) {
+    return createStringError("writing " + path + " would replace " + victim);
+  };
+  if (path == "-" || !sys::fs::is_regular_file(path))
+    return Error::success();
+  if (isSameFile(path, input == "-" ? "/dev/stdin" : input))
+    return refuse("the input");
+  if (holdsTensors(path))
+    return refuse("a file of tensors");
+  if (path.ends_with(".index.json") || resolve(path).ends_with(".index.json"))
+    return refuse("the index of a checkpoint");
+  return Error::success();
 }
 
 Error rocq::writeAll(ArrayRef<Output> outputs) {
@@ -66,12 +97,12 @@ Error rocq::writeAll(ArrayRef<Output> outputs) {
   SmallVector<std::pair<sys::fs::TempFile, std::string>> drafts;
   auto draft = [&](const Output &output) -> Error {
     std::error_code error;
-    if (output.path == "-" || (sys::fs::exists(output.path) &&
-                               !sys::fs::is_regular_file(output.path))) {
-      raw_fd_ostream stream(output.path, error);
+    std::string path = resolve(output.path);
+    if (path == "-" || (sys::fs::exists(output.path) &&
+                        !sys::fs::is_regular_file(output.path))) {
+      raw_fd_ostream stream(path == "-" ? path : output.path, error);
       return errorCodeToError(error ? error : write(stream, output.contents));
     }
-    std::string path = resolve(output.path);
     Expected<sys::fs::TempFile> temporary =
         sys::fs::TempFile::create(path + ".%%%%%%");
     if (!temporary)

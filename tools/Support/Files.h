@@ -23,10 +23,14 @@ struct Output {
   std::string contents;
 };
 
+/// Fails if writing to `path` would destroy `input`, or a file of tensors.
+llvm::Error checkOutput(llvm::StringRef path, llvm::StringRef input);
+
 /// Replaces no file until all have been written in full.
 llvm::Error writeAll(llvm::ArrayRef<Output> outputs);
 
-/// The file that a path names, through any links.
+/// The file that a path names, through any links; "-" if standard output is
+/// redirected to it.
 std::string resolve(llvm::StringRef path);
 
 /// Prints `error` as `program`'s, and returns the exit status.

@@ -10,7 +10,6 @@
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 
 using namespace llvm;
@@ -98,13 +97,13 @@ static Error checkFlags(Stage stage) {
                              emit);
   if (stage == Stage::Hsaco && output.empty() && !describes)
     return createStringError("name the HSACO with -o");
-  if (output == "-" && report != ReportForm::None)
+  if (rocq::resolve(output) == "-" && report != ReportForm::None)
     return createStringError("--report and -o - both need standard output");
   StringSet<> taken;
   for (StringRef path : {output.getValue().c_str(), planFile.c_str(),
                          traceFile.c_str(), graphFile.c_str()}) {
-    if (sys::fs::equivalent(path, input) && sys::fs::is_regular_file(path))
-      return createStringError("writing " + path + " would replace the input");
+    if (Error error = rocq::checkOutput(path, input))
+      return error;
     if (!path.empty() && !taken.insert(rocq::resolve(path)).second)
       return createStringError("two outputs would be written to " + path);
   }

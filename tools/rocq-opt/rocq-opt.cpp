@@ -20,6 +20,8 @@ using namespace llvm;
 /// when a pass fails. Gives false where the diagnostics have said what failed.
 static Expected<bool> run(StringRef input, StringRef output,
                           mlir::DialectRegistry &registry) {
+  if (Error error = rocq::checkOutput(output, input))
+    return error;
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();
   std::unique_ptr<MemoryBuffer> source = MemoryBuffer::getMemBuffer("");
   if (!config.shouldShowDialects() && !config.shouldListPasses())

@@ -3,7 +3,8 @@
 import functools
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,58 @@ import numpy as np
 import safetensors.numpy
 
 from .._arrays import as_numpy
-from .._files import replacing
+from .._files import is_replaced, kind_of_tensors, refuse_to_replace, replacing, spare_others
 from ..tensor import PART_NAMES, QTensor
 from ._base import CheckpointError, Readers
+from ._safetensors import read_json
 
 METADATA_KEY = "rocq"
 _VERSION = 1
 _FIELDS = (*PART_NAMES, "column_order")
+_PART_SUFFIX = re.compile(rf"\.({'|'.join(_FIELDS)})$")
 
 
 def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
     """Writes QTensors and arrays to one safetensors file, whole or not at all."""
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError("save takes a path, then a mapping from names to tensors")
-    with replacing(Path(path).expanduser()) as draft:
+    file = Path(path).expanduser()
+    spare_other_tensors(file, tensors, unless_saved=True)
+    with replacing(file, "safetensors") as draft:
         try:
             write_tensors(draft, tensors)
         except ValueError as error:
             raise CheckpointError(f"cannot write {path}: {error}") from error
+
+
+def _is_shard(path: Path) -> bool:
+    if re.search(r"-\d+-of-\d+\.safetensors$", path.name):
+        return True
+    maps = (read_json(i).get("weight_map") for i in path.parent.glob("[!.]*.index.json"))
+    return any(isinstance(shards, dict) and path.name in shards.values() for shards in maps)
+
+
+def spare_other_tensors(path: Path, names: Collection[str], unless_saved: bool = False) -> None:
+    """Refuses to replace a shard, or a file that has other tensors than `names`.
+
+    With `unless_saved`, any file that rocq wrote may go.
+    """
+    spare_others(path, "safetensors")
+    if not is_replaced(path) or not kind_of_tensors(path):
+        return
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            keys, is_saved = set(file.keys()), METADATA_KEY in (file.metadata() or {})
+    except safetensors.SafetensorError as error:
+        refuse_to_replace(path, f"its tensors would be lost, and cannot be listed ({error})")
+    if is_saved and unless_saved:
+        return
+    if _is_shard(path) or _is_shard(path.resolve()):
+        refuse_to_replace(path, "this is a shard of a checkpoint")
+    if is_saved:
+        keys = {key if key in names else _PART_SUFFIX.sub("", key) for key in keys}
+    if lost := sorted(keys - set(names)):
+        refuse_to_replace(path, f"its tensor '{lost[0]}' would be lost")
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Any]) -> None:
