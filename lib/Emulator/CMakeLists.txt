@@ -5,6 +5,8 @@ rocq_add_library(RocqEmulator
   Decoder.cpp
   Disassembler.cpp
   Dispatch.cpp
+  FaultLog.cpp
+  Finding.cpp
   Footprint.cpp
   GlobalMemory.cpp
   InterleavedRun.cpp

@@ -45,13 +45,15 @@ static Unit unitOf(StringRef text) {
 }
 
 static bool bindMeaning(Instruction &instruction, const Chip &chip,
-                        unsigned lanes, uint32_t word) {
+                        const Program &program, uint32_t word) {
   auto [text, secondText] = StringRef(instruction.text).split(" :: ");
   std::optional<Syntax> syntax = Syntax::parse(text);
   if (!syntax)
     return false;
+  for (Operand &operand : syntax->operands)
+    operand.placeAccumulators(program.accumulatorBase);
   instruction.operands = syntax->operands;
-  Decoding decoding{*syntax, instruction, chip, lanes, word};
+  Decoding decoding{*syntax, instruction, chip, program.lanes, word};
   if (!secondText.empty()) {
     std::optional<Syntax> second = Syntax::parse(secondText);
     return second && bindDual(decoding, *second) && !syntax->hasModifiers() &&
@@ -65,13 +67,14 @@ static bool bindMeaning(Instruction &instruction, const Chip &chip,
   return false;
 }
 
-static void bindFailure(Instruction &instruction, StringRef message) {
+static void bindFailure(Instruction &instruction, FindingKind kind,
+                        StringRef message) {
   instruction.operands.clear();
   instruction.isPure = instruction.fallsThrough = false;
   instruction.relativeOperands = 0;
   instruction.target.reset();
-  instruction.run = [message](Wave &wave, const Instruction &) {
-    wave.fail(message);
+  instruction.run = [=](Wave &wave, const Instruction &) {
+    wave.fail(kind, message);
   };
 }
 
@@ -85,27 +88,31 @@ static Instruction decodeOne(const Disassembler &disassembler,
       arrayRefFromStringRef(code.bytes.substr(address - code.address));
   if (bytes.size() < 4) {
     instruction.text = "(nothing)";
-    bindFailure(instruction, "out of bounds: execution left the code object");
+    bindFailure(instruction, FindingKind::OutOfBounds,
+                "execution left the code object");
     return instruction;
   }
   uint32_t word = support::endian::read32le(bytes.data());
   std::optional<Disassembler::Line> line = disassembler.read(bytes);
   if (!line) {
     instruction.text = ".long 0x" + utohexstr(word, /*LowerCase=*/true);
-    bindFailure(instruction, "illegal instruction");
+    bindFailure(instruction, FindingKind::IllegalInstruction,
+                "the chip has no such encoding");
     return instruction;
   }
   instruction.text = std::move(line->text);
   instruction.size = line->bytes;
   instruction.unit = unitOf(instruction.text);
-  if (!bindMeaning(instruction, chip, program.lanes, word))
-    bindFailure(instruction, "unknown instruction: the emulator does not "
-                             "implement it, or not with these modifiers");
+  if (!bindMeaning(instruction, chip, program, word))
+    bindFailure(
+        instruction, FindingKind::UnknownInstruction,
+        "the emulator does not implement it, or not with these modifiers");
   else if (!all_of(instruction.operands, [&](const Operand &operand) {
              return operand.end() <= program.endOfFile(operand.first);
            }))
-    bindFailure(instruction, "out of bounds: the kernel descriptor does not "
-                             "allocate one of its registers");
+    bindFailure(instruction, FindingKind::OutOfBounds,
+                "the kernel descriptor does not "
+                "allocate one of its registers");
   return instruction;
 }
 

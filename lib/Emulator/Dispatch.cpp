@@ -61,6 +61,9 @@ Error Dispatch::checkShape() const {
   if (program.descriptor.private_segment_fixed_size > maxScratchBytes)
     return refuse("it needs more than " + Twine(maxScratchBytes) +
                   " bytes of scratch memory for each lane");
+  for (FindingKind kind : options.ignored)
+    if (Error error = parseIgnorableKind(nameOf(kind)).takeError())
+      return error;
   uint64_t needed = 0;
   for (const KernelArgument &argument : info.arguments) {
     uint64_t end = uint64_t(argument.offset) + argument.size;

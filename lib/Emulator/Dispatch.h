@@ -55,6 +55,10 @@ public:
   /// How many of `wanted` workgroups the host holds at once.
   unsigned limitResident(unsigned wanted) const;
 
+  bool ignores(FindingKind kind) const {
+    return llvm::is_contained(options.ignored, kind);
+  }
+
   Tally emptyTally() const;
   Counters count(const Tally &tally) const;
 

@@ -63,8 +63,8 @@ void GlobalAccess::countLines() {
   lines.clear();
 }
 
-void GlobalAccess::failOutOfBounds(uint64_t address, unsigned size,
-                                   unsigned lane) {
+void GlobalAccess::reportOutOfBounds(uint64_t address, unsigned size,
+                                     unsigned lane) {
   constexpr uint64_t reach = uint64_t(4) << 30;
   std::string place =
       formatv("address {0:x}, where nothing is mapped", address);
@@ -80,9 +80,10 @@ void GlobalAccess::failOutOfBounds(uint64_t address, unsigned size,
     place = formatv("byte {0} of '{1}', which has {2} bytes",
                     int64_t(address - near.address), near.name, near.size);
   }
-  wave.fail(formatv("out of bounds: a {0} of {1} bytes at {2}",
-                    kind == Load ? "read" : "write", size, place),
-            lane);
+  wave.report(FindingKind::OutOfBounds,
+              formatv("a {0} of {1} bytes at {2}",
+                      kind == Load ? "read" : "write", size, place),
+              lane);
 }
 
 std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
@@ -92,13 +93,12 @@ std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
     region = wave.group.dispatch.memory.find(address);
   }
   if (!region || address + size > region->address + region->size) {
-    failOutOfBounds(address, size, lane);
+    reportOutOfBounds(address, size, lane);
     return nullptr;
   }
   if (kind != Load && !region->writable) {
-    wave.fail("out of bounds: a write to '" + region->name +
-                  "', which is read-only",
-              lane);
+    wave.report(FindingKind::OutOfBounds,
+                "a write to '" + region->name + "', which is read-only", lane);
     return nullptr;
   }
   if (address != runEnd) {
@@ -159,7 +159,7 @@ void GlobalAccess::load(Transfer &transfer, const Sizes &sizes) {
       continue;
     std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
     if (!data)
-      return;
+      continue;
     if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
       asAtomic(data, sizes[lane],
                [&](auto word) { transfer.data[lane] = split(word); });
@@ -173,10 +173,9 @@ void GlobalAccess::load(Transfer &transfer, const Sizes &sizes) {
 bool GlobalAccess::requireDefined(const Transfer &transfer, unsigned lane,
                                   unsigned size) {
   for (unsigned word = 0; transfer.origin && 4 * word < size; ++word)
-    if (transfer.undefined[lane][word]) {
-      wave.failWithTaint(transfer.origin, "is stored to global memory", lane);
-      return false;
-    }
+    if (transfer.undefined[lane][word])
+      return wave.reportTaint(transfer.origin, "is stored to global memory",
+                              lane);
   return true;
 }
 
@@ -186,7 +185,7 @@ void GlobalAccess::store(const Transfer &transfer, const Sizes &sizes) {
       continue;
     std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
     if (!data || !requireDefined(transfer, lane, sizes[lane]))
-      return;
+      continue;
     const Transfer::Data &words = transfer.data[lane];
     if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
       asAtomic(data, sizes[lane], [&](auto word) {
@@ -230,15 +229,16 @@ void GlobalAccess::update(const Atomic &atomic, Transfer &transfer,
     Transfer::Data operands = std::exchange(transfer.data[lane], {});
     if (sizes[lane] < atomic.bytes)
       continue;
-    if (transfer.address[lane] % atomic.bytes)
-      return wave.fail(
-          formatv("misaligned: an atomic of {0} bytes at address {1:x}",
-                  atomic.bytes, transfer.address[lane]),
-          lane);
+    if (transfer.address[lane] % atomic.bytes &&
+        !wave.report(FindingKind::Misaligned,
+                     formatv("an atomic of {0} bytes at address {1:x}",
+                             atomic.bytes, transfer.address[lane]),
+                     lane))
+      return;
     std::byte *data = locate(transfer.address[lane], atomic.bytes, lane);
     if (!data ||
         !requireDefined(transfer, lane, atomic.bytes << atomic.hasTwoOperands))
-      return;
+      continue;
     auto [old, result] = updateOnHost(data, atomic, operands);
     changed |= old != result;
     transfer.data[lane] = split(old);

@@ -24,7 +24,7 @@ public:
   GlobalAccess(Wave &wave, Kind kind, Scope scope);
   ~GlobalAccess();
 
-  /// The host's copy of these bytes, or null after a finding.
+  /// The host's copy of these bytes, or null if they are out of bounds.
   std::byte *locate(uint64_t address, unsigned size, unsigned lane);
 
   /// Each lane moves as many of its bytes as `sizes` says.
@@ -35,7 +35,7 @@ public:
   void update(const Atomic &atomic, Transfer &transfer, const Sizes &sizes);
 
 private:
-  void failOutOfBounds(uint64_t address, unsigned size, unsigned lane);
+  void reportOutOfBounds(uint64_t address, unsigned size, unsigned lane);
   bool requireDefined(const Transfer &transfer, unsigned lane, unsigned size);
   void noteChange();
   void poll(const Transfer &transfer);

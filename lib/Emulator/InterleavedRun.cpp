@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Checks/Ordering.h"
+#include "Emulator/FaultLog.h"
 #include "Emulator/Scheduling.h"
 #include "Emulator/Workgroup.h"
 
@@ -81,7 +82,7 @@ private:
   Progress progress;
   std::mt19937_64 random;
   const bool isAdversarial;
-  std::optional<std::string> finding;
+  FaultLog faults;
   /// Since memory last changed.
   struct Idleness {
     uint64_t changes = 0, rounds = 0, steps = 0, jump = 1;
@@ -156,10 +157,9 @@ bool InterleavedRun::advance(Device &device) {
   uint64_t before = device.tally.steps;
   group->takeTurn(chooseLength(turnLength), choose(dispatch.waves));
   idle.steps += device.tally.steps - before;
-  if (group->status() == Workgroup::Status::Done) {
-    finding = std::move(group->finding);
+  faults.add(*group);
+  if (group->status() == Workgroup::Status::Done)
     retire(device, *group);
-  }
   return true;
 }
 
@@ -179,7 +179,7 @@ void InterleavedRun::passTime() {
     if (isTimeUp && !device.resident.empty() &&
         idle.steps > device.queue.front()->stepLimit() / 2) {
       device.resident.front()->failWithDeadlock();
-      finding = device.resident.front()->finding;
+      faults.add(*device.resident.front());
       return;
     }
     wake(device);
@@ -189,7 +189,7 @@ void InterleavedRun::passTime() {
 Expected<std::vector<Counters>> InterleavedRun::run() {
   DefaultFloatingPoint environment;
   auto isBusy = [](const Device &device) { return !device.queue.empty(); };
-  auto isStopped = [&] { return finding || progress.isCancelled; };
+  auto isStopped = [&] { return faults.hasEnded() || progress.isCancelled; };
   while (any_of(devices, isBusy) && !isStopped()) {
     // One device runs for a single turn, or far ahead of the others.
     bool advanced = false;
@@ -207,8 +207,8 @@ Expected<std::vector<Counters>> InterleavedRun::run() {
   }
   if (progress.isCancelled)
     return Progress::cancellation();
-  if (finding)
-    return make_error<Finding>(*finding);
+  if (Error error = faults.takeError())
+    return error;
   std::vector<Counters> counters;
   for (Device &device : devices)
     counters.push_back(std::move(device.counters));

@@ -10,8 +10,6 @@ using namespace llvm;
 
 namespace rocq::emulator {
 
-char Finding::ID;
-
 Expected<Counters> launch(const Launch &launch, const Memory &memory,
                           const Options &options) {
   auto dispatch = Dispatch::create(launch, memory, options);

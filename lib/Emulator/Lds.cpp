@@ -112,10 +112,12 @@ void Lds::checkRead(Wave &wave, Access access, unsigned lane,
 
 void Lds::checkOverwrite(Wave &wave, unsigned lane, uint32_t address,
                          Access read) {
+  if (wave.group.dispatch.ignores(FindingKind::Race))
+    return;
   auto message = [&]() -> std::string {
     const Instruction &reader = wave.program.instructions[read.instruction];
     bool lacksOnlyWait = read.number <= seen[wave.index].issued[read.stream];
-    return formatv("race: `{0}` at {1:x} (wave {2}) writes LDS byte {3}, which "
+    return formatv("`{0}` at {1:x} (wave {2}) writes LDS byte {3}, which "
                    "`{4}` at {5:x} (wave {6}) reads, with {7}",
                    wave.current->text, wave.current->address, wave.index,
                    address, reader.text, reader.address, read.wave(),
@@ -124,7 +126,7 @@ void Lds::checkOverwrite(Wave &wave, unsigned lane, uint32_t address,
   };
   Scoreboard &reader = wave.group.wave(read.wave()).scoreboard;
   if (reader.wasUsed(read.number))
-    wave.failWithRace(message(), lane);
+    wave.report(FindingKind::Race, message(), lane);
   else
     reader.failIfUsed(read.number, message);
 }
@@ -178,23 +180,25 @@ void Lds::read(Wave &wave, Transfer &transfer) {
   }
 }
 
-bool Lds::checkBounds(Wave &wave, const Transfer &transfer) {
-  for (unsigned lane : LanesOf(transfer.lanes))
-    if (transfer.address[lane] + transfer.bytes > size) {
-      wave.fail(formatv("out of bounds: a write of {0} bytes at LDS byte {1}, "
-                        "but the workgroup has {2} bytes of LDS",
-                        transfer.bytes, transfer.address[lane], size),
-                lane);
-      return false;
-    }
-  return true;
+uint64_t Lds::lanesInBounds(Wave &wave, const Transfer &transfer) {
+  uint64_t lanes = transfer.lanes;
+  for (unsigned lane : LanesOf(transfer.lanes)) {
+    if (transfer.address[lane] + transfer.bytes <= size)
+      continue;
+    if (!wave.report(FindingKind::OutOfBounds,
+                     formatv("a write of {0} bytes at LDS byte {1}, but the "
+                             "workgroup has {2} bytes of LDS",
+                             transfer.bytes, transfer.address[lane], size),
+                     lane))
+      return 0;
+    lanes &= ~(uint64_t(1) << lane);
+  }
+  return lanes;
 }
 
 void Lds::write(Wave &wave, const Transfer &transfer, Queue queue) {
-  if (!checkBounds(wave, transfer))
-    return;
   Access access = beginAccess(wave, queue);
-  for (unsigned lane : LanesOf(transfer.lanes)) {
+  for (unsigned lane : LanesOf(lanesInBounds(wave, transfer))) {
     if (checks)
       checkWrite(wave, access, lane, transfer);
     copyBytes(&bytes[transfer.address[lane]], &transfer.data[lane],
@@ -204,16 +208,18 @@ void Lds::write(Wave &wave, const Transfer &transfer, Queue queue) {
 
 void Lds::update(Wave &wave, const Atomic &atomic, Transfer &transfer,
                  const Transfer &compare) {
-  if (!checkBounds(wave, transfer))
-    return;
+  uint64_t lanes = lanesInBounds(wave, transfer);
+  for (unsigned lane : LanesOf(transfer.lanes & ~lanes))
+    transfer.data[lane] = {};
   Access access = beginAccess(wave, Queue::Lds);
   access.isAtomic = true;
-  for (unsigned lane : LanesOf(transfer.lanes)) {
-    if (transfer.address[lane] % atomic.bytes)
-      return wave.fail(
-          formatv("misaligned: an atomic of {0} bytes at LDS byte {1}",
-                  atomic.bytes, transfer.address[lane]),
-          lane);
+  for (unsigned lane : LanesOf(lanes)) {
+    if (transfer.address[lane] % atomic.bytes &&
+        !wave.report(FindingKind::Misaligned,
+                     formatv("an atomic of {0} bytes at LDS byte {1}",
+                             atomic.bytes, transfer.address[lane]),
+                     lane))
+      return;
     if (atomic.hasTwoOperands && compare.origin &&
         any_of(ArrayRef(compare.undefined[lane]).take_front(atomic.bytes / 4),
                std::identity()))

@@ -77,7 +77,8 @@ private:
   void checkWrite(Wave &wave, Access access, unsigned lane,
                   const Transfer &transfer);
   void checkOverwrite(Wave &wave, unsigned lane, uint32_t address, Access read);
-  bool checkBounds(Wave &wave, const Transfer &transfer);
+  /// Reports the others.
+  uint64_t lanesInBounds(Wave &wave, const Transfer &transfer);
 
   const uint32_t size;
   const bool checks;

@@ -58,7 +58,6 @@ Error Module::Image::load() {
   return Error::success();
 }
 
-/// Divides the registers that the descriptor grants between the two files.
 static void allocateRegisters(Program &program, const Chip &chip) {
   const kernel_descriptor_t &descriptor = program.descriptor;
   unsigned granule = chip.isCdna() || program.lanes == 32 ? 8 : 4;
@@ -66,15 +65,12 @@ static void allocateRegisters(Program &program, const Chip &chip) {
       granule *
       (1 + AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc1,
                            COMPUTE_PGM_RSRC1_GRANULATED_WORKITEM_VGPR_COUNT));
-  unsigned vectors = std::min(total, 256u);
-  if (chip.isCdna())
-    vectors = std::min<unsigned>(
-        vectors,
-        4 * (1 + AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc3,
-                                 COMPUTE_PGM_RSRC3_GFX90A_ACCUM_OFFSET)));
-  program.vectorEnd = reg::firstVector + vectors;
-  program.accumulatorEnd =
-      reg::firstAccumulator + std::min(total - vectors, 256u);
+  program.vectorEnd =
+      reg::firstVector + std::min(total, chip.isCdna() ? 512u : 256u);
+  program.accumulatorBase =
+      reg::firstVector +
+      4 * (1 + AMDHSA_BITS_GET(descriptor.compute_pgm_rsrc3,
+                               COMPUTE_PGM_RSRC3_GFX90A_ACCUM_OFFSET));
 }
 
 Expected<const Program &> Module::Image::program(StringRef kernel) {
@@ -121,9 +117,7 @@ const Instruction *Program::at(uint64_t address) const {
 }
 
 unsigned Program::endOfFile(unsigned reg) const {
-  if (reg < reg::firstVector)
-    return reg::scc + 1;
-  return reg < reg::firstAccumulator ? vectorEnd : accumulatorEnd;
+  return reg < reg::firstVector ? reg::scc + 1 : vectorEnd;
 }
 
 } // namespace rocq::emulator

@@ -14,11 +14,19 @@ using namespace llvm;
 
 namespace rocq::emulator {
 
-std::string reg::name(unsigned reg) {
-  if (reg >= firstAccumulator)
-    return "a" + std::to_string(reg - firstAccumulator);
-  if (reg >= firstVector)
-    return "v" + std::to_string(reg - firstVector);
+std::string Operand::name(unsigned reg) const {
+  static constexpr std::pair<unsigned, const char *> specials[] = {
+      {reg::vcc, "vcc_lo"},   {reg::vcc + 1, "vcc_hi"},   {reg::m0, "m0"},
+      {reg::exec, "exec_lo"}, {reg::exec + 1, "exec_hi"}, {reg::scc, "scc"}};
+  for (auto [number, special] : specials)
+    if (reg == number)
+      return special;
+  if (isAccumulator())
+    return "a" + std::to_string(reg - accumulatorBase);
+  if (reg >= reg::firstVector)
+    return "v" + std::to_string(reg - reg::firstVector);
+  if (reg >= reg::ttmp)
+    return "ttmp" + std::to_string(reg - reg::ttmp);
   return "s" + std::to_string(reg);
 }
 
@@ -69,7 +77,7 @@ static std::optional<Operand> parseRegisters(StringRef token) {
   };
   static constexpr File files[] = {{"v", reg::firstVector, 256},
                                    {"s", 0, reg::vcc},
-                                   {"a", reg::firstAccumulator, 256},
+                                   {"a", reg::firstVector, 256},
                                    {"ttmp", reg::ttmp, 16}};
   for (const File &file : files) {
     StringRef rest = token;
@@ -85,6 +93,8 @@ static std::optional<Operand> parseRegisters(StringRef token) {
     if (last < first || last >= file.size)
       continue;
     Operand operand = Operand::registers(file.base + first, last - first + 1);
+    if (file.prefix == "a")
+      operand.accumulatorBase = file.base;
     if (rest == ".l" || rest == ".h")
       operand.select(rest == ".h", 16);
     return operand;

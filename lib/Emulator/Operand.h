@@ -18,16 +18,13 @@ namespace rocq::emulator {
 struct Minifloat;
 
 /// Registers are numbered in one space: the scalar ones as the ISA encodes
-/// them, SCC, the vector ones, and the accumulation ones.
+/// them, SCC, and the vector ones. The accumulation registers are other names
+/// for the vector ones from the descriptor's `accum_offset` on.
 namespace reg {
 constexpr unsigned vcc = 106, ttmp = 108, m0 = 124, exec = 126, scc = 128;
-constexpr unsigned firstVector = 160, firstAccumulator = firstVector + 256;
-constexpr unsigned longestTuple = 32;
+constexpr unsigned firstVector = 160, longestTuple = 32;
 /// Leaves room for a tuple to start at the last register.
-constexpr unsigned end = firstAccumulator + 256 + longestTuple;
-
-/// Such as "v12".
-std::string name(unsigned reg);
+constexpr unsigned end = firstVector + 512 + longestTuple;
 } // namespace reg
 
 /// Where LDS and scratch memory appear among flat addresses.
@@ -59,6 +56,8 @@ struct Operand {
   uint8_t valuWait = 0;
   uint16_t first = 0;
   uint16_t count = 0;
+  /// For accumulation registers, the number of a0.
+  uint16_t accumulatorBase = 0;
   uint64_t value = 0;
 
   static Operand registers(unsigned first, unsigned count = 1) {
@@ -74,7 +73,18 @@ struct Operand {
 
   bool isVector() const { return first >= reg::firstVector; }
   bool isScalar() const { return kind == Register && !isVector(); }
+  bool isAccumulator() const { return accumulatorBase != 0; }
   unsigned end() const { return first + count; }
+  /// One of its registers as the instruction spells it, such as "v12" or "m0".
+  std::string name(unsigned reg) const;
+
+  /// If it is in the accumulation registers, makes those start at `base`.
+  void placeAccumulators(unsigned base) {
+    if (!isAccumulator())
+      return;
+    first += base - accumulatorBase;
+    accumulatorBase = base;
+  }
 
   void select(unsigned index, unsigned bits) {
     shift = index * bits;

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/FaultLog.h"
 #include "Emulator/Scheduling.h"
 #include "Emulator/Workgroup.h"
 
@@ -42,8 +43,8 @@ public:
     }
     if (progress.isCancelled)
       return Progress::cancellation();
-    if (finding)
-      return make_error<Finding>(*finding);
+    if (Error error = faults.takeError())
+      return error;
     return counters;
   }
 
@@ -63,13 +64,12 @@ private:
           progress.report();
       }
       ++progress.done;
-      if (!group.finding)
+      if (!group.finding && group.passedFaults.empty())
         continue;
       std::scoped_lock lock(mutex);
-      if (index < end) {
+      faults.add(group, index);
+      if (group.finding && index < end)
         end = index;
-        finding = std::move(group.finding);
-      }
     }
     return dispatch.count(tally);
   }
@@ -78,7 +78,7 @@ private:
   Progress progress;
   std::atomic<uint64_t> next = 0, end;
   std::mutex mutex;
-  std::optional<std::string> finding;
+  FaultLog faults;
 };
 
 } // namespace

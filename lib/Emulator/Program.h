@@ -33,9 +33,9 @@ struct Program {
   /// Ordered by address. Execution cannot run past the last one.
   std::vector<Instruction> instructions;
   uint32_t entry = 0;
-  /// One past the last vector and accumulation registers that it may use.
+  /// One past the last vector register that it may use, and the one that is a0.
   unsigned vectorEnd = reg::firstVector;
-  unsigned accumulatorEnd = reg::firstAccumulator;
+  unsigned accumulatorBase = reg::firstVector;
   bool communicates = false;
 
   /// The instruction at `address` within the code object, or null.

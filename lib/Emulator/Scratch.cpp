@@ -27,7 +27,8 @@ bool Scratch::reach(Wave &wave, const Transfer &transfer) {
   for (unsigned lane : LanesOf(transfer.lanes)) {
     uint64_t end = transfer.address[lane] + transfer.bytes;
     if (end > size) {
-      wave.fail(formatv("out of bounds: {0} bytes at byte {1} of scratch "
+      wave.fail(FindingKind::OutOfBounds,
+                formatv("{0} bytes at byte {1} of scratch "
                         "memory, of which a lane has {2}",
                         transfer.bytes, transfer.address[lane], size),
                 lane);

@@ -21,7 +21,7 @@ Wave::Wave(Workgroup &group, unsigned index)
     : group(group), program(group.dispatch.program), chip(group.dispatch.chip),
       index(index), lanes(program.lanes), checks(group.dispatch.options.checks),
       vectors(std::make_unique_for_overwrite<Row[]>(
-          program.accumulatorEnd + reg::longestTuple - reg::firstVector)) {}
+          program.vectorEnd + reg::longestTuple - reg::firstVector)) {}
 
 void Wave::reset() {
   state = State::Running;
@@ -33,9 +33,6 @@ void Wave::reset() {
   scalars.fill(rubbish);
   scalars[reg::scc] = 0;
   for (unsigned reg = reg::firstVector; reg < program.vectorEnd; ++reg)
-    row(reg).fill(rubbish);
-  for (unsigned reg = reg::firstAccumulator; reg < program.accumulatorEnd;
-       ++reg)
     row(reg).fill(rubbish);
   scratch.reset();
   scoreboard.reset();
@@ -99,10 +96,17 @@ void Wave::executeIndexed(const Instruction &instruction) {
     unsigned end = program.endOfFile(operand.first);
     operand.first += std::min(offset, 256u);
     if (operand.end() > end)
-      return fail("out of bounds: register index " + Twine(offset));
+      return fail(FindingKind::OutOfBounds, "register index " + Twine(offset));
   }
   if (requireDefined(Operand::registers(reg::m0), "indexes registers"))
     execute(moved);
+}
+
+/// One that the emulator does not know has no successor to skip to.
+bool Wave::skips(const Instruction &instruction) const {
+  return mode & mode::skipVectors && chip.isCdna() &&
+         !StringRef(instruction.text).starts_with("s_") &&
+         instruction.fallsThrough;
 }
 
 void Wave::run(uint64_t budget) {
@@ -111,8 +115,10 @@ void Wave::run(uint64_t budget) {
   uint64_t limit = group.dispatch.stepLimit(), done = 0;
   budget = std::min(budget, limit - steps);
   for (; done < budget && state == State::Running; ++done) {
-    ++executed[next];
     current = &instructions[next++];
+    if (skips(*current))
+      continue;
+    ++executed[current->index];
     if (current->relativeOperands ||
         (indexedOperands && current->unit == Unit::Valu))
       executeIndexed(*current);
@@ -122,8 +128,9 @@ void Wave::run(uint64_t budget) {
   steps += done;
   group.tally.steps += done;
   if (steps == limit && state != State::Ended)
-    fail(formatv("deadlock or endless loop: the wave has not ended within the "
-                 "step limit of {0} instructions",
+    fail(FindingKind::Deadlock,
+         formatv("the wave has not ended within the step limit of {0} "
+                 "instructions, and may be in an endless loop",
                  limit));
 }
 
@@ -141,32 +148,39 @@ void Wave::poll(uint64_t hash) {
   }
 }
 
-std::string Wave::locate(const Twine &message,
-                         std::optional<unsigned> lane) const {
-  return formatv("{0}\n  in {1}, wave {2}, lane {3}\n  at {4:x}: {5}",
-                 message.str(), group.describe(), index,
-                 lane.value_or(std::countr_zero(exec()) % maxLanes),
-                 current->address, current->text);
+Fault Wave::locate(FindingKind kind, const Twine &message,
+                   std::optional<unsigned> lane) const {
+  return {kind, current->address,
+          formatv("{0}: {1}\n  in {2}, wave {3}, lane {4}\n  at {5:x}: {6}",
+                  nameOf(kind), message.str(), group.describe(), index,
+                  lane.value_or(std::countr_zero(exec()) % maxLanes),
+                  current->address, current->text)};
 }
 
-void Wave::fail(const Twine &message, std::optional<unsigned> lane) {
-  group.report(locate(message, lane), Workgroup::Severity::Fatal);
-}
-
-void Wave::failWithRace(const Twine &message, std::optional<unsigned> lane) {
-  group.report(locate(message, lane), Workgroup::Severity::Race);
-}
-
-void Wave::failWithTaint(OriginId id, StringRef effect,
-                         std::optional<unsigned> lane) {
-  const Origin &origin = group.origin(id);
-  std::string message = origin.describe() + "; the value " + effect.str();
-  if (origin.kind == Origin::Race)
-    return failWithRace(message, lane);
-  if (origin.kind != Origin::Uninitialized)
-    return fail(message, lane);
-  group.report(locate(message, lane), Workgroup::Severity::UnlessRace);
+void Wave::fail(FindingKind kind, const Twine &message,
+                std::optional<unsigned> lane) {
+  group.fail(locate(kind, message, lane));
   state = State::Ended;
+}
+
+bool Wave::report(FindingKind kind, const Twine &message,
+                  std::optional<unsigned> lane) {
+  if (group.dispatch.ignores(kind))
+    return true;
+  if (!group.dispatch.options.keepGoing) {
+    fail(kind, message, lane);
+    return false;
+  }
+  if (group.isFirstFault(kind, *current))
+    group.passedFaults.push_back(locate(kind, message, lane));
+  return true;
+}
+
+bool Wave::reportTaint(OriginId id, StringRef effect,
+                       std::optional<unsigned> lane) {
+  const Origin &origin = group.origin(id);
+  return report(origin.findingKind(),
+                origin.describe() + "; the value " + effect, lane);
 }
 
 bool Wave::requireDefined(const Operand &operand, StringRef effect,
@@ -175,11 +189,10 @@ bool Wave::requireDefined(const Operand &operand, StringRef effect,
     return true;
   for (unsigned reg = operand.first; reg < operand.end(); ++reg)
     for (unsigned lane : LanesOf(operand.isVector() ? mask : mask != 0))
-      if (taint.bits(reg, lane)) {
-        failWithTaint(taint.originOf(Operand::registers(reg)), effect,
-                      operand.isVector() ? std::optional(lane) : std::nullopt);
-        return false;
-      }
+      if (taint.bits(reg, lane))
+        return reportTaint(taint.originOf(Operand::registers(reg)), effect,
+                           operand.isVector() ? std::optional(lane)
+                                              : std::nullopt);
   return true;
 }
 

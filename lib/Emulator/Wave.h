@@ -11,6 +11,7 @@
 #include "Emulator/Checks/Scoreboard.h"
 #include "Emulator/Checks/Taint.h"
 #include "Emulator/Scratch.h"
+#include "rocq/Emulator/Finding.h"
 
 #include "llvm/ADT/Twine.h"
 
@@ -25,7 +26,7 @@ constexpr uint32_t rounding32 = 3, roundingOther = 3 << 2;
 /// For f32. Those for f16 and f64 are the next two bits.
 constexpr uint32_t keepInputDenormals = 1 << 4, keepOutputDenormals = 1 << 5;
 constexpr uint32_t dx10Clamp = 1 << 8, ieee = 1 << 9;
-constexpr uint32_t saturateOverflow = 1 << 23;
+constexpr uint32_t saturateOverflow = 1 << 23, skipVectors = 1 << 28;
 } // namespace mode
 
 /// The commonest effect that undefined bits must not have.
@@ -95,18 +96,21 @@ public:
     return scalar(Operand::registers(reg::exec, 2)) & allLanes();
   }
 
-  /// Stops the workgroup with a finding about the current instruction. Without
-  /// a lane, it names the first active one.
-  void fail(const llvm::Twine &message, std::optional<unsigned> lane = {});
-  void failWithRace(const llvm::Twine &message,
-                    std::optional<unsigned> lane = {});
+  /// Ends the launch with a finding about the current instruction. Without a
+  /// lane, it names the first active one.
+  void fail(FindingKind kind, const llvm::Twine &message,
+            std::optional<unsigned> lane = {});
+  /// The same for a fault that the launch may ignore or go past. This and the
+  /// next two return whether the wave goes on.
+  bool report(FindingKind kind, const llvm::Twine &message,
+              std::optional<unsigned> lane = {});
   /// Reports that undefined bits have had the given effect.
-  void failWithTaint(OriginId origin, llvm::StringRef effect,
-                     std::optional<unsigned> lane = {});
+  bool reportTaint(OriginId origin, llvm::StringRef effect,
+                   std::optional<unsigned> lane = {});
   /// Reports undefined bits in those lanes of `operand`, if there are any.
   bool requireDefined(const Operand &operand, llvm::StringRef effect,
                       uint64_t mask = ~uint64_t(0));
-  /// The origin of a result that rests on `question`; 0 without checks.
+  /// The origin of a result that rests on `question`; 0 if that is not checked.
   OriginId openQuestion(llvm::StringRef question, unsigned lane);
 
   /// Pauses the wave if this instruction has seen the same thing before.
@@ -140,8 +144,9 @@ public:
 private:
   void execute(const Instruction &instruction);
   void executeIndexed(const Instruction &instruction);
-  std::string locate(const llvm::Twine &message,
-                     std::optional<unsigned> lane) const;
+  bool skips(const Instruction &instruction) const;
+  Fault locate(FindingKind kind, const llvm::Twine &message,
+               std::optional<unsigned> lane) const;
 
   Hazards hazards;
   std::unique_ptr<Row[]> vectors;

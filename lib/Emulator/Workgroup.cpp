@@ -104,7 +104,6 @@ void Workgroup::start(uint64_t index) {
   id = dispatch.workgroup(index);
   current = Status::Runnable;
   turn = completedBarriers = 0;
-  mayBeRace = false;
   finding.reset();
   origins.clear();
   knownOrigins.clear();
@@ -120,14 +119,23 @@ void Workgroup::start(uint64_t index) {
   ++tally.workgroups;
 }
 
+Wave *Workgroup::nextRunning() {
+  for (size_t tried = 0; tried < waves.size(); ++tried)
+    if (Wave &wave = waves[turn++ % waves.size()];
+        wave.state == Wave::State::Running)
+      return &wave;
+  return nullptr;
+}
+
 void Workgroup::takeTurn(uint64_t budget, unsigned skip) {
-  turn += skip;
-  for (size_t tried = 0; tried < waves.size(); ++tried) {
-    Wave &wave = waves[turn++ % waves.size()];
-    if (wave.state == Wave::State::Running) {
-      wave.run(budget);
+  bool inStep = dispatch.options.inStep;
+  uint64_t slice = inStep ? 1 : budget;
+  turn += inStep ? 0 : skip;
+  for (uint64_t spent = 0; spent < budget; spent += slice) {
+    Wave *wave = nextRunning();
+    if (!wave)
       break;
-    }
+    wave->run(slice);
   }
   updateStatus();
 }
@@ -144,7 +152,8 @@ void Workgroup::updateStatus() {
     current = Status::Polling;
   } else {
     if (Wave *stuck = first(Wave::State::AtBarrier))
-      stuck->fail("deadlock: the wave waits at a barrier that cannot complete");
+      stuck->fail(FindingKind::Deadlock,
+                  "the wave waits at a barrier that cannot complete");
     current = Status::Done;
   }
 }
@@ -160,7 +169,8 @@ void Workgroup::wake() {
 void Workgroup::failWithDeadlock() {
   for (Wave &wave : waves)
     if (wave.state == Wave::State::Polling)
-      wave.fail("deadlock: the wave waits for memory to change, and so does "
+      wave.fail(FindingKind::Deadlock,
+                "the wave waits for memory to change, and so does "
                 "every other wave that is resident");
   updateStatus();
 }
@@ -215,7 +225,7 @@ void Workgroup::end(Wave &wave) {
 }
 
 OriginId Workgroup::addOrigin(const Origin &origin) {
-  if (!dispatch.options.checks)
+  if (!dispatch.options.checks || dispatch.ignores(origin.findingKind()))
     return 0;
   // One for each instruction, wave and kind, however long the kernel runs.
   uint64_t key = uint64_t(origin.instruction->index) << 16 | origin.wave << 8 |
@@ -233,13 +243,12 @@ void Workgroup::stop() {
     wave.state = Wave::State::Ended;
 }
 
-void Workgroup::report(std::string message, Severity severity) {
-  if (!finding || (mayBeRace && severity == Severity::Race)) {
-    finding = std::move(message);
-    mayBeRace = severity == Severity::UnlessRace;
-  }
-  if (severity != Severity::UnlessRace)
+void Workgroup::fail(Fault fault) {
+  if (fault.kind != FindingKind::Uninitialized)
     stop();
+  if (!finding || (finding->kind == FindingKind::Uninitialized &&
+                   fault.kind == FindingKind::Race))
+    finding = std::move(fault);
 }
 
 std::string Workgroup::describe() const {

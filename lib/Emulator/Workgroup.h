@@ -10,6 +10,8 @@
 #include "Emulator/Dispatch.h"
 #include "Emulator/Lds.h"
 
+#include "llvm/ADT/DenseSet.h"
+
 namespace rocq::emulator {
 
 class Ordering;
@@ -24,21 +26,13 @@ public:
     Done
   };
 
-  enum class Severity : uint8_t {
-    Fatal,
-    Race,
-    /// A read of unwritten LDS. The other waves go on to the next barrier, as
-    /// the true fault may be a race with a write that is yet to come.
-    UnlessRace
-  };
-
   Workgroup(Dispatch &dispatch, Tally &tally);
   ~Workgroup();
 
   /// Sets up the dispatch's workgroup number `index` as hardware would.
   void start(uint64_t index);
   /// Gives a turn of `budget` instructions to the next wave that can run, after
-  /// skipping `skip` of them.
+  /// skipping `skip` of them. Waves that run in step share the turn.
   void takeTurn(uint64_t budget, unsigned skip = 0);
   /// Lets polling waves look again.
   void wake();
@@ -51,10 +45,17 @@ public:
   void end(Wave &wave);
 
   Wave &wave(unsigned index) { return waves[index]; }
-  /// Returns 0 if checks are off.
+  /// Returns 0 if its kind is not checked.
   OriginId addOrigin(const Origin &origin);
   const Origin &origin(OriginId id) const { return origins[id - 1]; }
-  void report(std::string message, Severity severity);
+  /// Stops the waves. After a read of unwritten LDS the others go on to the
+  /// next barrier, as the true fault may be a race with a write that is yet to
+  /// come.
+  void fail(Fault fault);
+  /// True once for each kind and instruction, over all the workgroups it runs.
+  bool isFirstFault(FindingKind kind, const Instruction &instruction) {
+    return knownFaults.insert({unsigned(kind), instruction.index}).second;
+  }
   /// Such as "kernel 'k', workgroup (1, 0, 0)".
   std::string describe() const;
 
@@ -64,11 +65,14 @@ public:
   Lds lds;
   /// Set if accesses are checked against those of other ranks.
   std::unique_ptr<Ordering> ordering;
-  std::optional<std::string> finding;
+  /// The fault that stopped it, and those that it went past.
+  std::optional<Fault> finding;
+  std::vector<Fault> passedFaults;
 
 private:
   void initializeScalars(Wave &wave) const;
   void initializeLanes(Wave &wave) const;
+  Wave *nextRunning();
   void arrive(Wave &wave);
   void depart(Wave &wave);
   void stop();
@@ -78,7 +82,7 @@ private:
   Status current = Status::Done;
   unsigned turn = 0;
   uint64_t completedBarriers = 0;
-  bool mayBeRace = false;
+  llvm::DenseSet<std::pair<unsigned, uint32_t>> knownFaults;
   std::vector<Origin> origins;
   llvm::DenseMap<uint64_t, OriginId> knownOrigins;
 };

@@ -16,17 +16,34 @@ using namespace rocq::emulator;
 
 namespace rocq::python {
 
+/// Names in a damaged file may be any bytes.
+static py::object decode(const std::string &text) {
+  return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
+}
+
+static py::object toException(const Finding &finding) {
+  py::module_ emulator = py::module_::import("rocq.emulator");
+  py::list faults;
+  for (const Fault &fault : finding.faults())
+    faults.append(emulator.attr("Fault")(nameOf(fault.kind).str(),
+                                         fault.address, decode(fault.message)));
+  return emulator.attr("Finding")(decode(finding.message()), faults);
+}
+
 /// Raises a failure as one of the exceptions of `rocq.emulator`.
 template <typename T>
 static T unwrapLaunch(llvm::Expected<T> value) {
   if (value)
     return std::forward<T>(*value);
-  const char *type =
-      value.template errorIsA<Finding>() ? "Finding" : "LaunchError";
-  std::string message = llvm::toString(value.takeError());
-  // Names in a damaged file may be any bytes.
-  py::set_error(py::module_::import("rocq.emulator").attr(type),
-                py::bytes(message).attr("decode")("utf-8", "backslashreplace"));
+  py::object exception;
+  llvm::handleAllErrors(
+      value.takeError(),
+      [&](const Finding &finding) { exception = toException(finding); },
+      [&](const llvm::ErrorInfoBase &error) {
+        exception = py::module_::import("rocq.emulator")
+                        .attr("LaunchError")(decode(error.message()));
+      });
+  py::set_error(py::type::handle_of(exception), exception);
   throw py::error_already_set();
 }
 
@@ -136,6 +153,12 @@ void bindEmulator(py::module_ module) {
   py::class_<Options>(module, "Options")
       .def(py::init())
       .def_readwrite("checks", &Options::checks)
+      .def("ignore",
+           [](Options &self, const std::string &kind) {
+             self.ignored.push_back(unwrapLaunch(parseIgnorableKind(kind)));
+           })
+      .def_readwrite("keep_going", &Options::keepGoing)
+      .def_readwrite("in_step", &Options::inStep)
       .def_readwrite("workgroups", &Options::workgroups)
       .def_readwrite("step_limit", &Options::stepLimit)
       .def_readwrite("resident_workgroups", &Options::residentWorkgroups)

@@ -14,16 +14,20 @@ from ._rocq import emulator as _native
 __all__ = [
     "Counters",
     "EmulatorError",
+    "Fault",
     "Finding",
     "Launch",
     "LaunchError",
     "Memory",
+    "Parameter",
     "launch",
     "launch_ranks",
+    "parameters",
 ]
 
 Counters = _native.Counters
 Argument = np.ndarray | np.generic | None
+Arguments = Sequence[Argument] | bytes | bytearray | memoryview
 Extent = int | Sequence[int]
 
 _STEP_LIMIT = _native.Options().step_limit
@@ -34,8 +38,20 @@ class EmulatorError(RuntimeError):
     """The emulator did not run a kernel to its end."""
 
 
+class Fault(NamedTuple):
+    """One fault of the instruction at `address`. Its message starts with its `kind`."""
+
+    kind: str
+    address: int
+    message: str
+
+
 class Finding(EmulatorError):
     """The kernel did something that hardware would punish, or that the emulator does not know."""
+
+    def __init__(self, message: str, faults: Iterable[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = list(faults)
 
 
 class LaunchError(EmulatorError, ValueError):
@@ -49,8 +65,16 @@ class Launch(NamedTuple):
     kernel: str
     grid: Extent
     block: Extent
-    args: Sequence[Argument]
+    args: Arguments
     lds_bytes: int = 0
+
+
+class Parameter(NamedTuple):
+    """Where an argument lies among a kernel's packed arguments, in bytes."""
+
+    is_pointer: bool
+    offset: int
+    size: int
 
 
 class Memory:
@@ -70,6 +94,12 @@ class Memory:
         if key not in self._mapped:
             self._mapped[key] = self._native.map(name, *key), array
         return np.uint64(self._mapped[key][0])
+
+
+def _bytes(hsaco: object) -> bytes:
+    if not isinstance(hsaco, bytes | bytearray | memoryview):
+        raise LaunchError(f"give the code object as bytes, not {type(hsaco).__name__}")
+    return bytes(hsaco)
 
 
 def _count(value: int, what: str, bits: int = 32) -> int:
@@ -102,30 +132,43 @@ def _encode(value: Argument, name: str, is_pointer: bool, size: int, memory: Mem
     raise LaunchError(f"{name} is {wanted}, not {type(value).__name__}")
 
 
+def _pack(call: Launch, module: _native.Module, memory: Memory, prefix: str) -> bytes:
+    if isinstance(call.args, bytes | bytearray | memoryview):
+        return bytes(call.args)
+    slots = module.parameters(call.kernel)
+    if len(call.args) != len(slots):
+        raise LaunchError(
+            f"kernel '{call.kernel}' takes {len(slots)} arguments, but {len(call.args)} were given"
+        )
+    packed = bytearray(max((offset + size for _, offset, size in slots), default=0))
+    for index, (is_pointer, offset, size) in enumerate(slots):
+        name = f"{prefix}argument {index}"
+        packed[offset : offset + size] = _encode(call.args[index], name, is_pointer, size, memory)
+    return bytes(packed)
+
+
 def _prepare(
     call: Launch, memory: Memory, load: Callable[[bytes], _native.Module], prefix: str = ""
 ) -> _native.Launch:
-    if not isinstance(call.hsaco, bytes | bytearray | memoryview):
-        raise LaunchError(f"give the code object as bytes, not {type(call.hsaco).__name__}")
-    module = load(bytes(call.hsaco))
-    parameters = module.parameters(call.kernel)
-    if len(call.args) != len(parameters):
-        raise LaunchError(
-            f"kernel '{call.kernel}' takes {len(parameters)} arguments, "
-            f"but {len(call.args)} were given"
-        )
-    packed = bytearray(max((offset + size for _, offset, size in parameters), default=0))
-    for index, (is_pointer, offset, size) in enumerate(parameters):
-        name = f"{prefix}argument {index}"
-        packed[offset : offset + size] = _encode(call.args[index], name, is_pointer, size, memory)
+    module = load(_bytes(call.hsaco))
+    packed = _pack(call, module, memory, prefix)
     grid, block = _three(call.grid, "the grid", 1), _three(call.block, "the block", 1)
     lds_bytes = _count(call.lds_bytes, "lds_bytes")
-    return _native.Launch(module, call.kernel, grid, block, bytes(packed), lds_bytes)
+    return _native.Launch(module, call.kernel, grid, block, packed, lds_bytes)
 
 
-def _options(checks: bool, step_limit: int, resident_workgroups: int) -> _native.Options:
+def _options(
+    checks: bool,
+    ignore: str | Iterable[str],
+    keep_going: bool,
+    in_step: bool,
+    step_limit: int,
+    resident_workgroups: int,
+) -> _native.Options:
     options = _native.Options()
-    options.checks = checks
+    options.checks, options.keep_going, options.in_step = checks, keep_going, in_step
+    for kind in [ignore] if isinstance(ignore, str) else ignore:
+        options.ignore(kind)
     options.step_limit = _count(step_limit, "step_limit", 64)
     options.resident_workgroups = _count(resident_workgroups, "resident_workgroups")
     return options
@@ -149,15 +192,23 @@ def _run(
         return _native.run(ranks, memory._native, options, show)
 
 
+def parameters(hsaco: bytes, kernel: str) -> list[Parameter]:
+    """The explicit arguments of `kernel`, as its metadata gives them."""
+    return [Parameter(*each) for each in _native.Module(_bytes(hsaco)).parameters(kernel)]
+
+
 def launch(
     hsaco: bytes,
     kernel: str,
     grid: Extent,
     block: Extent,
-    args: Sequence[Argument],
+    args: Arguments,
     lds_bytes: int = 0,
     *,
     checks: bool = True,
+    ignore: str | Iterable[str] = (),
+    keep_going: bool = False,
+    in_step: bool = False,
     workgroups: Iterable[Extent] | None = None,
     memory: Memory | None = None,
     threads: int = 0,
@@ -166,12 +217,16 @@ def launch(
 ) -> Counters:
     """Runs `kernel` over `grid` workgroups of `block` work-items, and returns what it did.
 
-    `args` are NumPy arrays, which are changed in place, and NumPy scalars. `lds_bytes` is the
-    dynamic LDS. `workgroups` limits the run to those positions in the grid. `step_limit` is the
-    instructions that one wave may execute. Raises `Finding` for a fault of the kernel.
+    `args` are NumPy arrays, which are changed in place, and NumPy scalars; or else the packed
+    bytes of all arguments, with addresses from `memory`. `lds_bytes` is the dynamic LDS.
+    `workgroups` limits the run to those positions in the grid. `step_limit` is the instructions
+    that one wave may execute. `in_step` runs a workgroup's waves by turns of one instruction.
+
+    Raises `Finding` for a fault of the kernel, unless its kind is in `ignore`. With `keep_going`,
+    it does so at the end, and lists every fault.
     """
     memory = memory or Memory()
-    options = _options(checks, step_limit, resident_workgroups)
+    options = _options(checks, ignore, keep_going, in_step, step_limit, resident_workgroups)
     options.threads = _count(threads, "threads")
     if workgroups is not None:
         options.workgroups = sorted({_three(each, "a workgroup", 0) for each in workgroups})
@@ -186,6 +241,9 @@ def launch_ranks(
     *,
     seed: int = 0,
     checks: bool = True,
+    ignore: str | Iterable[str] = (),
+    keep_going: bool = False,
+    in_step: bool = False,
     memory: Memory | None = None,
     step_limit: int = _STEP_LIMIT,
     resident_workgroups: int = _RESIDENT_WORKGROUPS,
@@ -196,7 +254,7 @@ def launch_ranks(
     ordered is a `Finding`. Returns the counters of each rank.
     """
     memory = memory or Memory()
-    options = _options(checks, step_limit, resident_workgroups)
+    options = _options(checks, ignore, keep_going, in_step, step_limit, resident_workgroups)
     options.seed = _count(seed, "seed", 64)
     prepared = []
     for rank, calls in enumerate(ranks):

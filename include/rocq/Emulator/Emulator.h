@@ -9,6 +9,7 @@
 
 #include "rocq/CodeObject/CodeObject.h"
 #include "rocq/Emulator/Counters.h"
+#include "rocq/Emulator/Finding.h"
 #include "rocq/Emulator/Memory.h"
 
 #include <array>
@@ -19,15 +20,6 @@
 namespace rocq::emulator {
 
 using Dim3 = std::array<uint32_t, 3>;
-
-/// A fault of the kernel, or an instruction that the emulator does not know.
-/// Any other error is about the launch itself.
-class Finding : public llvm::ErrorInfo<Finding, llvm::StringError> {
-public:
-  static char ID; // NOLINT(readability-identifier-naming)
-  explicit Finding(const llvm::Twine &message)
-      : ErrorInfo(message, llvm::inconvertibleErrorCode()) {}
-};
 
 /// A loaded code object. It decodes each kernel at its first launch. Copies
 /// share that work, and may be launched from several threads.
@@ -63,6 +55,15 @@ struct Options {
   /// Looks for uninitialized values, missing waits, races and hazards. The
   /// bounds of memory, deadlocks and the step limit are always checked.
   bool checks = true;
+  /// Kinds of finding to turn off. An access that is out of bounds is then left
+  /// out, and reads as zero. What a wave cannot go past is still a finding.
+  std::vector<FindingKind> ignored;
+  /// Goes past each fault that could be ignored, and fails at the end with the
+  /// first fault of each kind at each instruction.
+  bool keepGoing = false;
+  /// Runs the waves of a workgroup by turns of one instruction, as a kernel
+  /// needs that counts on their timing. Otherwise each runs far ahead.
+  bool inStep = false;
   /// Fills in the distinct bytes and lines of the counters.
   bool countDistinct = true;
   /// Runs only these workgroups; all of them if empty.

@@ -57,9 +57,9 @@ static unsigned scalarWaitStates(const Instruction &writer,
                                  const Operand &operand) {
   if (user.unit != Unit::Load && user.unit != Unit::OtherMemory)
     return 0;
+  // The table lists global and scratch loads to LDS, but not a buffer's.
   if (operand.first == reg::m0)
-    return writer.unit == Unit::Salu && &operand == &user.operands.back() &&
-           !user.operands[0].isWritten && user.unit == Unit::Load;
+    return writer.unit == Unit::Salu && user.mnemonic().contains("_load_lds_");
   return writer.unit == Unit::Valu ? 5 : 0;
 }
 
@@ -113,11 +113,13 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
           wave.chip.isCdna()
               ? cdnaWaitStates(writer, instruction, operand, wave.chip)
               : rdnaWaitStates(writer, instruction, operand);
-      if (passed < needed)
-        return wave.fail(formatv("hazard: {0} is used {1} wait states after "
-                                 "`{2}` at {3:x} wrote it, and needs {4}",
-                                 reg::name(reg), passed, writer.text,
-                                 writer.address, needed));
+      if (passed < needed &&
+          !wave.report(FindingKind::Hazard,
+                       formatv("{0} is used {1} wait states after `{2}` at "
+                               "{3:x} wrote it, and needs {4}",
+                               operand.name(reg), passed, writer.text,
+                               writer.address, needed)))
+        return;
     }
   }
   time += wave.chip.isCdna() ? instruction.waitStates : isVector;

@@ -159,7 +159,8 @@ void Ordering::beginAccess(Wave &wave, Scope reach, bool writes) {
                        wave.current,  place,          reach == Scope::System};
   if (history.events[state.lastEvent] != added) {
     if (history.events.size() == History::maxEvents)
-      return wave.fail(formatv("too long to check: the ranks have run {0} "
+      return wave.fail(FindingKind::TooLongToCheck,
+                       formatv("the ranks have run {0} "
                                "memory instructions; turn the checks off",
                                History::maxEvents));
     state.lastEvent = history.events.size();
@@ -212,29 +213,31 @@ void Ordering::synchronize(const Wave &wave, const std::byte *data, bool reads,
 
 void Ordering::access(Wave &wave, unsigned lane, const std::byte *data,
                       unsigned size, bool reads, bool writes) {
-  auto fail = [&](History::Mark mark, StringRef verb) {
+  auto report = [&](History::Mark mark, StringRef verb) {
     const History::Event &other = history.events[mark.event];
-    wave.fail(formatv("race between ranks: this {0} memory that `{1}` at {2:x} "
-                      "({3}) {4}, and no release and acquire at system scope "
-                      "order the two",
-                      writes ? "writes" : "reads", other.instruction->text,
-                      other.instruction->address, *other.place, verb),
-              lane);
+    return wave.report(
+        FindingKind::RaceBetweenRanks,
+        formatv("this {0} memory that `{1}` at {2:x} "
+                "({3}) {4}, and no release and acquire at system scope "
+                "order the two",
+                writes ? "writes" : "reads", other.instruction->text,
+                other.instruction->address, *other.place, verb),
+        lane);
   };
   uintptr_t first = reinterpret_cast<uintptr_t>(data), end = first + size;
   for (uintptr_t at = first & -4; at < end; at += 4) {
     unsigned bytes = lowBits(std::min<uintptr_t>(end - at, 4)) &
                      ~lowBits(std::max(first, at) - at);
     History::Word &word = history.word(at / 4);
-    if (conflicts(wave, word.write, bytes))
-      return fail(word.write, "wrote");
+    if (conflicts(wave, word.write, bytes) && !report(word.write, "wrote"))
+      return;
     auto mark = [&](History::Mark &last) {
       last = {event, last.event == event ? last.bytes | bytes : bytes};
     };
     if (writes) {
       for (History::Mark read : {word.read, word.otherRead})
-        if (conflicts(wave, read, bytes))
-          return fail(read, "read");
+        if (conflicts(wave, read, bytes) && !report(read, "read"))
+          return;
       mark(word.write);
     } else {
       if (history.events[word.read.event].wave.rank != self.rank)

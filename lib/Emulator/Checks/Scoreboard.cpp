@@ -51,11 +51,13 @@ void Scoreboard::use(Wave &wave, const Instruction &instruction,
                       load.queue != Queue::Scalar;
   if (load.number > completed(load.queue) && !landsInOrder) {
     const Instruction &source = wave.program.instructions[load.instruction];
-    return wave.fail(formatv(
-        "missing wait: {0} is {1} before a wait covers its load by `{2}` at "
-        "{3:x}",
-        reg::name(reg), operand.isRead ? "read" : "overwritten", source.text,
-        source.address));
+    if (!wave.report(
+            FindingKind::MissingWait,
+            formatv(
+                "{0} is {1} before a wait covers its load by `{2}` at {3:x}",
+                operand.name(reg), operand.isRead ? "read" : "overwritten",
+                source.text, source.address)))
+      return;
   }
   if (!operand.isRead || load.queue != Queue::Lds || wasUsed(load.number))
     return;
@@ -63,7 +65,7 @@ void Scoreboard::use(Wave &wave, const Instruction &instruction,
     usedReads.resize(load.number + 1);
   usedReads.set(load.number);
   if (auto race = racingReads.find(load.number); race != racingReads.end())
-    wave.failWithRace(race->second + "; the value is used here");
+    wave.report(FindingKind::Race, race->second + "; the value is used here");
 }
 
 /// The halves of its registers that `operand` covers, as [first, last].

@@ -14,6 +14,13 @@ using namespace llvm;
 
 namespace rocq::emulator {
 
+FindingKind Origin::findingKind() const {
+  static constexpr FindingKind kinds[] = {
+      FindingKind::Uninitialized, FindingKind::OutOfBounds, FindingKind::Race,
+      FindingKind::MissingWait, FindingKind::OpenBehaviour};
+  return kinds[kind];
+}
+
 std::string Origin::describe() const {
   std::string access =
       formatv("`{0}` at {1:x} (wave {2}, lane {3})", instruction->text,
@@ -24,26 +31,26 @@ std::string Origin::describe() const {
                     otherWave);
   switch (kind) {
   case Uninitialized:
-    return formatv("uninitialized: {0} read LDS byte {1}, which nothing had "
+    return formatv("{0} read LDS byte {1}, which nothing had "
                    "written",
                    access, ldsAddress);
   case OutOfBounds:
-    return formatv("out of bounds: {0} read LDS byte {1}, past the end of the "
+    return formatv("{0} read LDS byte {1}, past the end of the "
                    "workgroup's LDS",
                    access, ldsAddress);
   case Race:
-    return formatv("race: {0} accessed LDS byte {1}, which {2} writes, with no "
+    return formatv("{0} accessed LDS byte {1}, which {2} writes, with no "
                    "barrier between them",
                    access, ldsAddress, write);
   case MissingWait:
-    return formatv("missing wait: {0} accessed LDS byte {1} before a wait "
+    return formatv("{0} accessed LDS byte {1} before a wait "
                    "covered its write by {2}{3}",
                    access, ldsAddress, write,
                    wave == otherWave
                        ? ""
                        : "; unless that wait precedes the barrier, they race");
   case Open:
-    return formatv("open behaviour: {0} depends on {1}, which the manuals do "
+    return formatv("{0} depends on {1}, which the manuals do "
                    "not settle",
                    access, question);
   }

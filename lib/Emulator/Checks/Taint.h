@@ -9,6 +9,7 @@
 
 #include "Emulator/Instruction.h"
 #include "Emulator/Lanes.h"
+#include "rocq/Emulator/Finding.h"
 
 #include <memory>
 
@@ -38,6 +39,7 @@ struct Origin {
   unsigned otherWave = 0;
   llvm::StringRef question;
 
+  FindingKind findingKind() const;
   std::string describe() const;
 };
 

@@ -164,8 +164,8 @@ void Computation::compute(Wave &wave, const Instruction &instruction,
   if (isFloat(operation.result)) {
     if (wave.mode & (operation.result == Type::F32 ? mode::rounding32
                                                    : mode::roundingOther))
-      return wave.fail(
-          "unknown rounding mode: the emulator only rounds to nearest even");
+      return wave.fail(FindingKind::UnknownInstruction,
+                       "the emulator has no rounding mode but to nearest even");
     finishFloat(wave, result);
   } else if (clamps && operation.isExact) {
     saturate(operation.result, lanes, result);

@@ -77,8 +77,8 @@ static bool bindJump(const Decoding &decoding) {
         return;
       if (!target)
         return wave.fail(
-            formatv("out of bounds: a jump to {0:x}, where no instruction is",
-                    address));
+            FindingKind::OutOfBounds,
+            formatv("a jump to {0:x}, where no instruction is", address));
       wave.next = target->index;
     }
     if (links)
@@ -190,6 +190,22 @@ static bool bindFloatMode(const Decoding &decoding) {
   });
 }
 
+static bool bindVectorSkip(const Decoding &decoding) {
+  if (decoding.name() != "s_setvskip")
+    return false;
+  decoding.operand(0).resolve();
+  decoding.operand(1).resolve();
+  return decoding.bind([](Wave &wave, const Instruction &self) {
+    for (const Operand &operand : self.operands)
+      if (!wave.requireDefined(operand, "decides which instructions run"))
+        return;
+    bool skips = hasBit(wave.scalar(self.operands[0]),
+                        wave.scalar(self.operands[1]) % 32);
+    wave.mode &= ~mode::skipVectors;
+    wave.mode |= skips ? mode::skipVectors : 0;
+  });
+}
+
 static bool bindIndexMode(const Decoding &decoding) {
   if (decoding.name() == "s_set_gpr_idx_off")
     return decoding.bind(
@@ -255,13 +271,13 @@ bool bindControl(const Decoding &decoding) {
   if (name == "s_trap" || name == "s_code_end") {
     instruction.fallsThrough = false;
     return decoding.bind([](Wave &wave, const Instruction &) {
-      wave.fail("trap: the kernel aborted");
+      wave.fail(FindingKind::Trap, "the kernel aborted");
     });
   }
   return bindBranch(decoding) || bindJump(decoding) || bindWait(decoding) ||
          bindBarrier(decoding) || bindClock(decoding) ||
          bindHardwareRegister(decoding) || bindFloatMode(decoding) ||
-         bindIndexMode(decoding);
+         bindVectorSkip(decoding) || bindIndexMode(decoding);
 }
 
 } // namespace rocq::emulator

@@ -49,17 +49,20 @@ static bool bindTransposingRead(const Decoding &decoding, unsigned bits) {
   uint32_t offset = decoding.syntax.number("offset").value_or(0);
   decoding.operand(0).written();
   return decoding.bind([=](Wave &wave, const Instruction &self) {
-    Transfer transfer(wave.exec(), 8);
-    if (transfer.lanes != wave.allLanes())
-      return wave.fail(
-          "inactive lanes: a transposing read needs all of EXEC set");
+    Transfer transfer(wave.allLanes(), 8);
+    if (wave.exec() != wave.allLanes() &&
+        !wave.report(FindingKind::InactiveLanes,
+                     "a transposing read needs all of EXEC set"))
+      return;
     if (!locate(wave, self.operands[1], offset, transfer))
       return;
     for (unsigned lane = 0; lane < wave.lanes; ++lane)
-      if (transfer.address[lane] % 8)
-        return wave.fail("misaligned: a transposing read needs addresses that "
-                         "are multiples of 8",
-                         lane);
+      if (transfer.address[lane] % 8 &&
+          !wave.report(
+              FindingKind::Misaligned,
+              "a transposing read needs addresses that are multiples of 8",
+              lane))
+        return;
     read(wave, transfer);
     transpose(transfer.data, bits);
     if (transfer.origin)

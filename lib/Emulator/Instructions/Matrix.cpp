@@ -251,9 +251,10 @@ void MatrixInstruction::taintRows(Wave &wave, const Operand &result,
 void MatrixInstruction::operator()(Wave &wave,
                                    const Instruction &instruction) const {
   ArrayRef<Operand> operands = instruction.operands;
-  if (!wave.chip.isCdna() && wave.exec() != wave.allLanes())
-    return wave.fail(
-        "inactive lanes: a matrix instruction needs all of EXEC set");
+  if (!wave.chip.isCdna() && wave.exec() != wave.allLanes() &&
+      !wave.report(FindingKind::InactiveLanes,
+                   "a matrix instruction needs all of EXEC set"))
+    return;
   Factors factors;
   a.decode(wave, operands[1], elements() >> isSparse, factors.a);
   b.decode(wave, operands[2], elements(), factors.b);

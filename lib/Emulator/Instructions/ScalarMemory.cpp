@@ -1,4 +1,4 @@
-//===- ScalarMemory.cpp - Loads to scalar registers -----------------------===//
+//===- ScalarMemory.cpp - Scalar loads, stores and atomics ----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,9 +7,32 @@
 #include "Emulator/Instructions/MemoryAccess.h"
 #include "Emulator/Workgroup.h"
 
+#include "llvm/ADT/Hashing.h"
+
 using namespace llvm;
 
 namespace rocq::emulator {
+namespace {
+
+/// Its operands are the data, the base and an offset.
+struct ScalarAccess {
+  GlobalAccess::Kind kind;
+  Scope scope = Scope::Workgroup;
+  Element element;
+  Atomic atomic = {};
+  bool isBuffer = false;
+  int64_t offset = 0;
+
+  void operator()(Wave &wave, const Instruction &instruction) const;
+
+private:
+  void load(Wave &wave, const Operand &result, uint64_t address,
+            unsigned size) const;
+  void write(Wave &wave, const Operand &data, uint64_t address,
+             unsigned size) const;
+};
+
+} // namespace
 
 /// The compiler widens a scalar load up to its alignment, so it may run that
 /// far past the end of a region.
@@ -23,10 +46,52 @@ static unsigned bytesToRead(const Wave &wave, uint64_t address, unsigned size) {
   return isWidened ? end - address : size;
 }
 
-static void load(Wave &wave, ArrayRef<Operand> operands, Element element,
-                 int64_t offset, bool isBuffer) {
-  const Operand &result = operands[0], &base = operands[1],
-                &extra = operands[2];
+static void define(Wave &wave, unsigned first, ArrayRef<uint32_t> words) {
+  for (auto [index, word] : enumerate(words)) {
+    wave.scalars[first + index] = word;
+    wave.taint.clear(first + index, ~uint64_t(0));
+  }
+}
+
+void ScalarAccess::load(Wave &wave, const Operand &result, uint64_t address,
+                        unsigned size) const {
+  std::array<uint32_t, 16> words = {};
+  if (size) {
+    size = bytesToRead(wave, address, size);
+    if (const std::byte *data =
+            GlobalAccess(wave, kind, scope).locate(address, size, 0))
+      std::memcpy(words.data(), data, size);
+  }
+  if (element.isSigned)
+    words[0] = SignExtend32(words[0], 8 * element.bytes);
+  define(wave, result.first, ArrayRef(words).take_front(result.count));
+  if (scope != Scope::Workgroup)
+    wave.poll(hash_combine(address, hash_combine_range(words)));
+}
+
+void ScalarAccess::write(Wave &wave, const Operand &data, uint64_t address,
+                         unsigned size) const {
+  if (!wave.requireDefined(data, "is stored to global memory"))
+    return;
+  Transfer transfer(/*lanes=*/1, element.bytes);
+  transfer.address[0] = address;
+  transfer.data[0] = {};
+  std::copy_n(&wave.scalars[data.first], data.count, transfer.data[0].begin());
+  GlobalAccess::Sizes sizes = {uint8_t(size)};
+  GlobalAccess access(wave, kind, scope);
+  if (kind == GlobalAccess::Store)
+    return access.store(transfer, sizes);
+  access.update(atomic, transfer, sizes);
+  if (data.isWritten)
+    define(wave, data.first,
+           ArrayRef(transfer.data[0]).take_front(atomic.bytes / 4));
+}
+
+void ScalarAccess::operator()(Wave &wave,
+                              const Instruction &instruction) const {
+  const Operand &data = instruction.operands[0],
+                &base = instruction.operands[1],
+                &extra = instruction.operands[2];
   if (!wave.requireDefined(base, usedAsAddress) ||
       !wave.requireDefined(extra, usedAsAddress))
     return;
@@ -40,41 +105,51 @@ static void load(Wave &wave, ArrayRef<Operand> operands, Element element,
     size = start < limit ? std::min<uint64_t>(limit - start, size) & -unit : 0;
   }
   address &= -uint64_t(unit);
-  std::array<uint32_t, 16> words = {};
-  if (size) {
-    size = bytesToRead(wave, address, size);
-    const std::byte *data =
-        GlobalAccess(wave, GlobalAccess::Load, Scope::Workgroup)
-            .locate(address, size, 0);
-    if (!data)
-      return;
-    std::memcpy(words.data(), data, size);
-  }
-  if (element.isSigned)
-    words[0] = SignExtend32(words[0], 8 * element.bytes);
-  for (unsigned word = 0; word < result.count; ++word) {
-    wave.scalars[result.first + word] = words[word];
-    wave.taint.clear(result.first + word, ~uint64_t(0));
-  }
+  if (kind == GlobalAccess::Load)
+    load(wave, data, address, size);
+  else
+    write(wave, data, address, size);
 }
 
 bool bindScalarMemory(const Decoding &decoding) {
   StringRef name = decoding.name();
-  bool isBuffer = name.consume_front("s_buffer_load_");
-  std::optional<Element> element = isBuffer || name.consume_front("s_load_")
-                                       ? Element::parse(name)
-                                       : std::nullopt;
-  if (!element)
+  bool isBuffer = name.consume_front("s_buffer_");
+  if (!isBuffer && !name.consume_front("s_"))
     return false;
-  int64_t offset = decoding.syntax.number("offset").value_or(0);
-  decoding.syntax.flag("glc");
-  CachePolicy::parse(decoding, /*isAtomic=*/false);
-  decoding.operand(0).written();
+  ScalarAccess access{.kind = GlobalAccess::Load, .isBuffer = isBuffer};
+  bool isAtomic = name.consume_front("atomic_");
+  if (isAtomic) {
+    std::optional<Atomic> atomic = Atomic::parse(name);
+    if (!atomic)
+      return false;
+    access.kind = GlobalAccess::Update;
+    access.atomic = *atomic;
+    access.element.bytes = atomic->bytes;
+  } else {
+    if (name.consume_front("store_"))
+      access.kind = GlobalAccess::Store;
+    else if (!name.consume_front("load_"))
+      return false;
+    std::optional<Element> element = Element::parse(name);
+    if (!element)
+      return false;
+    access.element = *element;
+  }
+  access.offset = decoding.syntax.number("offset").value_or(0);
+  // GLC goes past the scalar cache. On an atomic, it asks for the old value.
+  bool isCoherent = decoding.syntax.flag("glc");
+  access.scope = CachePolicy::parse(decoding, isAtomic).scope;
+  if (isCoherent)
+    access.scope = std::max(access.scope, Scope::Device);
+  if (access.kind == GlobalAccess::Load)
+    decoding.operand(0).written();
+  else if (isAtomic && isCoherent)
+    decoding.operand(0).updated();
   decoding.padOperands(3);
   decoding.instruction.queue = Queue::Scalar;
-  return decoding.bind([=](Wave &wave, const Instruction &self) {
-    load(wave, self.operands, *element, offset, isBuffer);
-  });
+  decoding.instruction.communicates =
+      access.scope != Scope::Workgroup && access.kind != GlobalAccess::Store;
+  return decoding.bind(access);
 }
 
 } // namespace rocq::emulator

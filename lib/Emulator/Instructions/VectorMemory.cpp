@@ -56,8 +56,8 @@ bool MemoryInstruction::locateInBuffer(Wave &wave, ArrayRef<Operand> operands,
   if (!wave.requireDefined(operands[base + 1], usedAsAddress, transfer.lanes))
     return false;
   if (buffer.isSwizzled) {
-    wave.fail(
-        "unknown kind of buffer: the emulator does not implement swizzling");
+    wave.fail(FindingKind::UnknownInstruction,
+              "the emulator does not implement swizzled buffers");
     return false;
   }
   if (wave.chip.isCdna())
@@ -93,11 +93,11 @@ bool MemoryInstruction::locateInBuffer(Wave &wave, ArrayRef<Operand> operands,
       continue;
     OriginId origin = wave.openQuestion(
         "whether the range check counts the scalar offset", lane);
-    if (kind != GlobalAccess::Load) {
-      wave.failWithTaint(origin, "may or may not be stored", lane);
+    if (kind == GlobalAccess::Load)
+      transfer.taint(lane, sizes[lane], doubtful, origin);
+    else if (origin &&
+             !wave.reportTaint(origin, "may or may not be stored", lane))
       return false;
-    }
-    transfer.taint(lane, sizes[lane], doubtful, origin);
   }
   return true;
 }
@@ -154,7 +154,8 @@ void MemoryInstruction::accessScratch(Wave &wave, Transfer &transfer) const {
   else if (kind == GlobalAccess::Store)
     wave.scratch.write(wave, transfer);
   else
-    wave.fail("out of bounds: an atomic cannot access scratch memory");
+    wave.fail(FindingKind::OutOfBounds,
+              "an atomic cannot access scratch memory");
 }
 
 /// Each lane's address says which memory it means.

@@ -38,11 +38,14 @@ class Launch:
 
 class Options:
     checks: bool
+    keep_going: bool
+    in_step: bool
     workgroups: list[_Dim3]
     step_limit: int
     resident_workgroups: int
     threads: int
     seed: int
+    def ignore(self, kind: str) -> None: ...
 
 def run(
     ranks: list[list[Launch]],

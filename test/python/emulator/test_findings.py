@@ -158,7 +158,7 @@ def test_waves_may_store_the_same_value_but_not_different_ones(chip):
 @on_every_chip
 def test_endless_loop(chip):
     assert run(chip, "count_down", 1, 1000, step_limit=100_000)[0] == 1
-    with pytest.raises(Finding, match="deadlock or endless loop"):
+    with pytest.raises(Finding, match=r"^deadlock: .* endless loop"):
         run(chip, "count_down", 1, 1001, step_limit=100_000)
 
 
