@@ -1,0 +1,82 @@
+"""Launches of AITER's attention and mixture-of-experts code objects, with real inputs."""
+
+from pathlib import Path
+
+import numpy as np
+from aiter_kernels import BF16, FP8, Call, CodeObject, Slot, ceil_div, shuffle
+
+HEAD = 128
+
+
+def attention(folder: Path, name: str, tokens: int, heads: int, kv_heads: int) -> Call:
+    """Prefill on bf16, for one sequence."""
+    code, random = CodeObject.find(folder, name), np.random.default_rng(0)
+    q, k, v = (
+        random.normal(size=(tokens, count, HEAD)).astype(BF16)
+        for count in (heads, kv_heads, kv_heads)
+    )
+    is_causal, group = code["mask"] != 0, heads // kv_heads
+    keys, values = (each.astype(np.float64).repeat(group, 1).swapaxes(0, 1) for each in (k, v))
+    scores = q.astype(np.float64).swapaxes(0, 1) @ keys.swapaxes(1, 2) * HEAD**-0.5
+    weights = np.exp(scores) * (np.tri(tokens) if is_causal else 1)
+    expected = (weights / weights.sum(2, keepdims=True) @ values).swapaxes(0, 1)
+
+    def strides(array: np.ndarray) -> list[Slot]:
+        """Of a token, a head and a sequence."""
+        return [*array.strides[:2], array.nbytes]
+
+    tile, order = code["tsqo"], 3 if is_causal and heads % 8 else 5
+    slots: list[Slot] = ["out", "q", "k", "v", None, HEAD**-0.5, tokens, q.strides[0]]
+    slots += [tile * q.strides[0], *strides(q)[1:], group, *strides(k), order, 0, tokens]
+    slots += [HEAD, HEAD, heads, *strides(v), *strides(q), *[None] * 14]
+    # Under a causal mask, a workgroup takes a tile from each end.
+    grid = ceil_div(tokens, tile << is_causal), heads, 1
+    return Call(code, grid, 512, slots, {"out": np.zeros_like(q), "q": q, "k": k, "v": v}, expected)
+
+
+def _sort(chosen: np.ndarray, weights: np.ndarray, block: int) -> dict[str, np.ndarray]:
+    """Each expert's tokens, padded to whole blocks. An entry has the choice in its top byte."""
+    tokens, choices = chosen.shape
+    entries, factors, experts = [], [], []
+    for expert in np.unique(chosen):
+        token, choice = np.nonzero(chosen == expert)
+        padding = -len(token) % block
+        entries += [*(choice << 24 | token), *[choices << 24 | tokens] * padding]
+        factors += [*weights[token, choice], *[0] * padding]
+        experts += [expert] * ceil_div(len(token), block)
+    return {
+        "counts": np.array([len(entries), tokens], np.int32),
+        "entries": np.array(entries, np.int32),
+        "factors": np.array(factors, np.float32),
+        "experts": np.array(experts, np.int32),
+    }
+
+
+def moe(folder: Path, name: str, tokens: int, width: int, inner: int, experts: int = 3) -> Call:
+    """Two gated SiLU experts for each token, on FP8 with a scale for each row."""
+    code, random = CodeObject.find(folder, name), np.random.default_rng(0)
+    element, buffers = FP8[code.chip], {"out": np.zeros((tokens, width), BF16)}
+
+    def draw(name: str, *shape: int) -> np.ndarray:
+        codes = random.normal(0, 32, shape).astype(element)
+        scales = random.uniform(0.5, 2, shape[:-1]).astype(np.float32) / 32
+        scales /= 1 if name == "x" else shape[-1] ** 0.5
+        buffers[name], buffers[f"{name} scales"] = codes if name == "x" else shuffle(codes), scales
+        return codes.astype(np.float64) * scales[..., None]
+
+    x = draw("x", tokens, width)
+    gate_up, down = draw("gate, up", experts, 2 * inner, width), draw("down", experts, width, inner)
+    chosen = np.array([random.permutation(experts)[:2] for _ in range(tokens)])
+    weights = random.uniform(0.2, 1, chosen.shape).astype(np.float32)
+    buffers |= _sort(chosen, weights, code["subgum"])
+
+    gate, up = np.split(x @ gate_up.swapaxes(1, 2), 2, axis=2)
+    results = gate / (1 + np.exp(-gate)) * up @ down.swapaxes(1, 2)
+    expected = (results[chosen, np.arange(tokens)[:, None]] * weights[..., None]).sum(1)
+
+    parts = ceil_div(inner, code["subgun"])
+    slots: list[Slot] = ["out", "x", "gate, up", "counts", "down", "x scales", "gate, up scales"]
+    slots += ["down scales", None, "entries", "factors", "experts", width, inner, tokens, experts]
+    slots += [width, width, inner, 2 * width, 2 * inner * width, inner * width]
+    slots += [8 * inner, 4 * width, 4 * inner, 2, 0, parts]
+    return Call(code, (parts, len(buffers["experts"]), 1), 256, slots, buffers, expected)
