@@ -34,14 +34,23 @@ class CodeObject:
     row: dict[str, str]
 
     @classmethod
+    def of_family(cls, folder: Path, chip: str, family: str) -> list["CodeObject"]:
+        found = []
+        for table in sorted(Path(folder, "hsa", chip, family).rglob("*.csv")):
+            # Some families have another build for the MI308 beside that for the MI300.
+            place = table.parent / "MI300" if (table.parent / "MI300").is_dir() else table.parent
+            for row in csv.DictReader(table.read_text().splitlines()):
+                columns = {key.lower().replace("_", ""): value for key, value in row.items()}
+                found.append(cls(place / row["co_name"], chip, family, columns))
+        return found
+
+    @classmethod
     def find(cls, folder: Path, name: str) -> "CodeObject":
         """From a path within the checkout, such as "hsa/gfx950/f4gemm/NAME.co"."""
-        path, (_, chip, family, *_) = Path(folder, name), Path(name).parts
-        for table in sorted(Path(folder, "hsa", chip, family).rglob("*.csv")):
-            for row in csv.DictReader(table.read_text().splitlines()):
-                if row["co_name"] == path.name:
-                    columns = {key.lower().replace("_", ""): value for key, value in row.items()}
-                    return cls(path, chip, family, columns)
+        _, chip, family, *_ = Path(name).parts
+        for code in cls.of_family(folder, chip, family):
+            if code.path == Path(folder, name):
+                return code
         raise FileNotFoundError(f"no table of the AITER checkout in {folder} lists {name}")
 
     def __getitem__(self, column: str) -> int:

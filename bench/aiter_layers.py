@@ -1,16 +1,15 @@
 """Launches of AITER's attention and mixture-of-experts code objects, with real inputs."""
 
-from pathlib import Path
-
+import ml_dtypes
 import numpy as np
 from aiter_kernels import BF16, FP8, Call, CodeObject, Slot, ceil_div, shuffle
 
 HEAD = 128
 
 
-def attention(folder: Path, name: str, tokens: int, heads: int, kv_heads: int) -> Call:
+def attention(code: CodeObject, tokens: int, heads: int, kv_heads: int) -> Call:
     """Prefill on bf16, for one sequence."""
-    code, random = CodeObject.find(folder, name), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     q, k, v = (
         random.normal(size=(tokens, count, HEAD)).astype(BF16)
         for count in (heads, kv_heads, kv_heads)
@@ -52,9 +51,9 @@ def _sort(chosen: np.ndarray, weights: np.ndarray, block: int) -> dict[str, np.n
     }
 
 
-def moe(folder: Path, name: str, tokens: int, width: int, inner: int, experts: int = 3) -> Call:
+def moe(code: CodeObject, tokens: int, width: int, inner: int, experts: int = 3) -> Call:
     """Two gated SiLU experts for each token, on FP8 with a scale for each row."""
-    code, random = CodeObject.find(folder, name), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     element, buffers = FP8[code.chip], {"out": np.zeros((tokens, width), BF16)}
 
     def draw(name: str, *shape: int) -> np.ndarray:
@@ -71,10 +70,14 @@ def moe(folder: Path, name: str, tokens: int, width: int, inner: int, experts: i
     buffers |= _sort(chosen, weights, code["subgum"])
 
     gate, up = np.split(x @ gate_up.swapaxes(1, 2), 2, axis=2)
-    results = gate / (1 + np.exp(-gate)) * up @ down.swapaxes(1, 2)
+    # A workgroup quantizes its part of the hidden values, with a scale for each token.
+    parts = inner // code["subgun"]
+    hidden = (gate / (1 + np.exp(-gate)) * up).reshape(experts, tokens, parts, -1)
+    scales = np.abs(hidden).max(3, keepdims=True) / float(ml_dtypes.finfo(element).max)
+    hidden = (hidden / scales).astype(element).astype(np.float64) * scales
+    results = hidden.reshape(gate.shape) @ down.swapaxes(1, 2)
     expected = (results[chosen, np.arange(tokens)[:, None]] * weights[..., None]).sum(1)
 
-    parts = ceil_div(inner, code["subgun"])
     slots: list[Slot] = ["out", "x", "gate, up", "counts", "down", "x scales", "gate, up scales"]
     slots += ["down scales", None, "entries", "factors", "experts", width, inner, tokens, experts]
     slots += [width, width, inner, 2 * width, 2 * inner * width, inner * width]
