@@ -118,7 +118,8 @@ static bool isWithinLimits(llvm::MemoryBufferRef bytecode,
 
 llvm::Error rocq::measureBytecode(llvm::MemoryBufferRef bytecode,
                                   const DialectRegistry &registry) {
-  // Only the reader can tell how deep bytecode nests, and it recurses.
+  // Only the reader can tell how deep bytecode nests, and it recurses. No guard
+  // against crashes survives a stack that overflows.
   constexpr std::optional<unsigned> stackBytes = 256 << 20;
   bool fits = false;
   llvm::thread(stackBytes, [&] {

@@ -4,14 +4,17 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Pipelines/CrashGuard.h"
 #include "Pipelines/Report.h"
 #include "Pipelines/Source.h"
 #include "rocq/Dialect/Plan/Transforms/Export.h"
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -58,6 +61,21 @@ private:
   Printer printer;
   ScopedDiagnosticHandler handler;
 };
+
+struct StopBetweenPasses : PassInstrumentation {
+  void runAfterPass(Pass *pass, Operation *op) override {
+    if (isInterrupted(op->getContext()))
+      signalPassFailure(pass);
+  }
+};
+
+/// What to do with a module once it is parsed.
+struct Job {
+  function_ref<LogicalResult(PassManager &)> addPasses;
+  /// Reads the module if the passes succeed.
+  function_ref<void(ModuleOp, CompileResult &)> finish;
+  std::function<bool()> isInterrupted;
+};
 } // namespace
 
 static OwningOpRef<ModuleOp> parse(StringRef source, StringRef name,
@@ -89,25 +107,45 @@ static void addReport(DictionaryAttr kernels, CompileResult &result) {
   result.reportJson = llvm::formatv("{0:2}\n", json);
 }
 
-/// Parses `source`, runs the passes that `build` adds, and lets `finish` read
-/// the module if they succeed.
-static CompileResult run(StringRef source, StringRef name,
-                         function_ref<LogicalResult(PassManager &)> build,
-                         function_ref<void(ModuleOp, CompileResult &)> finish) {
+static CompileResult runUnguarded(StringRef source, StringRef name,
+                                  const Job &job) {
   DialectRegistry registry;
   registerDialects(registry);
   MLIRContext context(registry, MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
+  if (job.isInterrupted)
+    context.registerActionHandler(
+        [&](function_ref<void()> goOn, const tracing::Action &action) {
+          if (!isa<Checkpoint>(action) || !job.isInterrupted())
+            goOn();
+        });
 
   CompileResult result;
   llvm::SourceMgr sources;
   DiagnosticRecorder recorder(sources, context, result.diagnostics);
   OwningOpRef<ModuleOp> module = parse(source, name, sources, context);
   auto pm = PassManager::on<ModuleOp>(&context);
+  pm.addInstrumentation(std::make_unique<StopBetweenPasses>());
   result.succeeded =
-      module && succeeded(build(pm)) && succeeded(pm.run(*module));
+      module && succeeded(job.addPasses(pm)) && succeeded(pm.run(*module));
   if (result.succeeded)
-    finish(*module, result);
+    job.finish(*module, result);
+  else if (isInterrupted(&context))
+    emitError(UnknownLoc::get(&context), "the compile was interrupted");
+  return result;
+}
+
+static CompileResult run(StringRef source, StringRef name, const Job &job) {
+  CompileResult result;
+  if (llvm::Error crash =
+          runGuarded([&] { result = runUnguarded(source, name, job); })) {
+    std::string message = llvm::toString(std::move(crash));
+    result.diagnostics.push_back(
+        {.severity = "error",
+         .message = message,
+         .file = name.str(),
+         .text = (name + ": error: " + message + "\n").str()});
+  }
   return result;
 }
 
@@ -124,7 +162,7 @@ CompileResult rocq::compile(StringRef source, StringRef name,
     pm.addPass(createToHsacoPass(options));
     return success();
   };
-  return run(source, name, build, [&](ModuleOp module, CompileResult &result) {
+  auto finish = [&](ModuleOp module, CompileResult &result) {
     if (options.emit <= Stage::Gpu)
       return print(module, {}, result);
     gpu::BinaryOp binary = getEmittedBinary(module);
@@ -133,11 +171,13 @@ CompileResult rocq::compile(StringRef source, StringRef name,
     if (auto report =
             binary->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName))
       addReport(report, result);
-  });
+  };
+  return run(source, name, {build, finish, options.isInterrupted});
 }
 
 CompileResult rocq::runPasses(StringRef source, StringRef name,
-                              StringRef pipeline) {
+                              StringRef pipeline,
+                              std::function<bool()> isInterrupted) {
   static std::once_flag registered;
   std::call_once(registered, registerPasses);
   auto build = [&](PassManager &pm) -> LogicalResult {
@@ -147,7 +187,8 @@ CompileResult rocq::runPasses(StringRef source, StringRef name,
       return emitError(UnknownLoc::get(pm.getContext()), problem);
     return success();
   };
-  return run(source, name, build, [](ModuleOp module, CompileResult &result) {
+  auto finish = [](ModuleOp module, CompileResult &result) {
     print(module, OpPrintingFlags().printGenericOpForm(), result);
-  });
+  };
+  return run(source, name, {build, finish, std::move(isInterrupted)});
 }

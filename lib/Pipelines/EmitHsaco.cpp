@@ -4,10 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Backend.h"
+#include "Codegen/Backend.h"
 #include "Pipelines/Report.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Dialect/Plan/Transforms/Export.h"
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Pipelines/Pipelines.h"
 
@@ -143,11 +144,14 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
     for (auto kernel : kernels.getOps<LLVM::LLVMFuncOp>())
       if (!kernel.isExternal())
         addAttributes(kernel, *llvmModule->getFunction(kernel.getName()));
-    Backend backend(std::move(llvmContext), std::move(llvmModule),
-                    target->chip);
+    auto isStopped = [&] { return isInterrupted(&getContext()); };
+    Backend backend(std::move(llvmContext), std::move(llvmModule), target->chip,
+                    isStopped);
     llvm::Expected<std::string> code = compile(backend, target->chip, *plan);
     if (!code)
       return refuse(code.takeError());
+    if (isStopped())
+      return failure();
 
     auto builder = OpBuilder::atBlockEnd(module.getBody());
     auto chip = ROCDL::ROCDLTargetAttr::get(&getContext(), /*optLevel=*/2,

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Pipelines/Pipelines.h"
 #include "rocq/Target/Target.h"
@@ -89,9 +90,12 @@ static LogicalResult lower(gpu::GPUModuleOp kernels, amdgpu::Chipset chipset) {
 
   LLVMConversionTarget target(*context);
   target.addLegalDialect<ROCDL::ROCDLDialect>();
-  target.addLegalOp<gpu::GPUModuleOp>();
-  if (failed(applyFullConversion(kernels, target, std::move(patterns))))
-    return failure();
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(*kernels.getBody())))
+    if (rocq::isInterrupted(context) ||
+        failed(applyFullConversion(op, target, frozen)))
+      return failure();
 
   SmallVector<UnrealizedConversionCastOp> casts;
   kernels.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });

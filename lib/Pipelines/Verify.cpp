@@ -19,7 +19,8 @@ static bool isSet(ArrayRef<int64_t> axes) {
   return llvm::adjacent_find(sorted) == sorted.end();
 }
 
-/// Nothing has been verified, so any attribute may be missing.
+/// On these, upstream reads or writes out of bounds, and need not crash at
+/// once. Nothing has been verified, so any attribute may be missing.
 static LogicalResult checkAxes(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([](tensor::ConcatOp concat) -> LogicalResult {

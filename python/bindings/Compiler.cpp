@@ -6,16 +6,37 @@
 
 #include "Bindings.h"
 
+#include "Pipelines/CrashGuard.h"
 #include "Pipelines/Source.h"
 #include "rocq/Pipelines/Compile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 
+#include <chrono>
+
 namespace py = pybind11;
 using namespace py::literals;
 
-static py::dict run(llvm::function_ref<rocq::CompileResult()> work) {
-  rocq::CompileResult result = rocq::python::withoutGil(work);
+static py::dict
+run(llvm::function_ref<rocq::CompileResult(std::function<bool()>)> work) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point next = Clock::now();
+  std::optional<py::error_already_set> raised;
+  auto isInterrupted = [&] {
+    // Another thread may keep the GIL for milliseconds.
+    if (!raised && Clock::now() >= next) {
+      py::gil_scoped_acquire gil;
+      if (PyErr_CheckSignals() != 0)
+        raised.emplace();
+      next = Clock::now() + std::chrono::milliseconds(100);
+    }
+    return raised.has_value();
+  };
+  std::shared_ptr<void> handler = rocq::catchFatalErrors();
+  rocq::CompileResult result =
+      rocq::python::withoutGil([&] { return work(isInterrupted); });
+  if (raised)
+    throw std::move(*raised);
   // A diagnostic quotes the source, which may be any bytes.
   using llvm::json::fixUTF8;
   py::list diagnostics;
@@ -44,12 +65,18 @@ static py::dict compile(const std::string &source, const std::string &name,
                                occupancyCeiling,
                                stagger,
                                rocq::python::unwrap(rocq::parseStage(emit))};
-  return run([&] { return rocq::compile(source, name, options); });
+  return run([&](std::function<bool()> isInterrupted) {
+    options.isInterrupted = std::move(isInterrupted);
+    return rocq::compile(source, name, options);
+  });
 }
 
 static py::dict runPasses(const std::string &source,
                           const std::string &pipeline) {
-  return run([&] { return rocq::runPasses(source, "<source>", pipeline); });
+  return run([&](std::function<bool()> isInterrupted) {
+    return rocq::runPasses(source, "<source>", pipeline,
+                           std::move(isInterrupted));
+  });
 }
 
 /// For the parser of another MLIR, whose bytecode only that can read.

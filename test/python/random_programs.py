@@ -1,7 +1,8 @@
 """Random valid programs, each from a seed.
 
 The emulator with all its checks, and the linalg reference, must give what NumPy does. Every fourth
-program is compiled again by another process, to equal bytes.
+program is compiled again by another process, to equal bytes. Each seed also gives a program of
+integer_programs.py.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import math
 import random
 import subprocess
 
+import integer_programs
 import numpy as np
 import reference
 from graph import EXACT, REDUCTIONS, Dynamic, Graph, Revealed
@@ -265,24 +267,24 @@ def main():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--show", action="store_true", help="print the programs, and run none")
+    parser.add_argument("--integers", action="store_true", help="only the integer programs")
     options = parser.parse_args()
 
     failures, features = 0, collections.Counter()
     for seed in range(options.first, options.first + options.count):
         if options.show:
-            generator = Generator(seed)
+            generator = (integer_programs.Generator if options.integers else Generator)(seed)
             print(f"// {generator.target}\n{generator.source()}")
             continue
         try:
-            source = check(seed)
+            integer_programs.Generator(seed).check()
+            source = "" if options.integers else check(seed)
             features.update(feature for feature in FEATURES if feature in source)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {' '.join(str(error).split())[:300]}", flush=True)
     if not options.show:
-        print(
-            f"{options.count - failures} of {options.count} programs passed, with", dict(features)
-        )
+        print(f"{options.count - failures} of {options.count} seeds passed", dict(features) or "")
     raise SystemExit(failures > 0)
 
 

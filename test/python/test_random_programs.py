@@ -1,5 +1,6 @@
 """A quick slice of random_programs.py."""
 
+import integer_programs
 import margins
 import numpy as np
 import pytest
@@ -9,6 +10,11 @@ import random_programs
 @pytest.mark.parametrize("seed", range(40))
 def test_matches_numpy(seed):
     random_programs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_integers_match_python(seed):
+    integer_programs.Generator(seed).check()
 
 
 @pytest.mark.parametrize(("buffer", "index"), [("x", 0), ("x", 4), ("y", -1), ("y", 4)])

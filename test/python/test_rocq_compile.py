@@ -213,17 +213,6 @@ def test_wrong_axes_are_refused(op, message):
     assert message in refusal(source)
 
 
-def test_a_fatal_error_of_llvm_leaves_the_process_alive(clean):
-    kernels = """gpu.module @kernels { gpu.func @sleep() kernel {
-      rocdl.s.wait.dscnt 0
-      gpu.return
-    } }"""
-    for _ in range(2):
-        with pytest.raises(rocq.CompileError, match="LLVM failed: Cannot select"):
-            rocq.compile(kernels, "gfx942")
-    assert rocq.compile(SOURCE, "gfx950").hsaco == clean
-
-
 @pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1201"])
 @pytest.mark.parametrize(
     ("intrinsic", "owners"),

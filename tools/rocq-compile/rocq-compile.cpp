@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Support/Files.h"
+#include "Pipelines/CrashGuard.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Pipelines/Compile.h"
 
@@ -146,6 +147,7 @@ static Expected<bool> run() {
 
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
+  std::shared_ptr<void> handler = rocq::catchFatalErrors();
   cl::HideUnrelatedOptions(category);
   cl::SetVersionPrinter(
       [](raw_ostream &out) { out << "rocq " ROCQ_VERSION "\n"; });

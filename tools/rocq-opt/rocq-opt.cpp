@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Support/Files.h"
+#include "Pipelines/CrashGuard.h"
 #include "Pipelines/Source.h"
 #include "rocq/Pipelines/Pipelines.h"
 
@@ -34,9 +35,13 @@ static Expected<bool> run(StringRef input, StringRef output,
 
   std::string text;
   raw_string_ostream stream(text);
-  bool succeeded =
-      mlir::MlirOptMain(stream, std::move(source), registry, config)
-          .succeeded();
+  bool succeeded = false;
+  if (Error crash = rocq::runGuarded([&] {
+        succeeded =
+            mlir::MlirOptMain(stream, std::move(source), registry, config)
+                .succeeded();
+      }))
+    return crash;
   // A test with split input reads the parts that passed.
   if (succeeded || output == "-")
     if (Error error = rocq::writeAll({{output.str(), std::move(text)}}))
@@ -46,6 +51,7 @@ static Expected<bool> run(StringRef input, StringRef output,
 
 int main(int argc, char **argv) {
   InitLLVM init(argc, argv);
+  std::shared_ptr<void> handler = rocq::catchFatalErrors();
   mlir::registerAllPasses();
   rocq::registerPasses();
 

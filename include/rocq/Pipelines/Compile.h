@@ -15,6 +15,7 @@
 #include "llvm/Support/Error.h"
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,9 @@ struct CompileOptions {
   double occupancyCeiling = -1;
   double stagger = -1;
   Stage emit = Stage::Hsaco;
+  /// Asked between kernels. Once it says so, it must keep saying so, and the
+  /// compile fails.
+  std::function<bool()> isInterrupted;
 };
 
 struct CompileDiagnostic {
@@ -68,7 +72,8 @@ constexpr size_t maxSourceBytes = size_t(512) << 20;
 constexpr int maxSourceNesting = 256;
 
 /// Takes MLIR text or bytecode; `name` stands for it in diagnostics. Equal
-/// arguments give equal bytes, and threads may call it at the same time.
+/// arguments give equal bytes, and threads may call it at the same time. A
+/// crash of LLVM or MLIR is an error of the result.
 CompileResult compile(llvm::StringRef source, llvm::StringRef name,
                       const CompileOptions &options);
 
@@ -76,7 +81,8 @@ CompileResult compile(llvm::StringRef source, llvm::StringRef name,
 /// output is in the generic form, which a program that lacks rocq's dialects
 /// can read.
 CompileResult runPasses(llvm::StringRef source, llvm::StringRef name,
-                        llvm::StringRef pipeline);
+                        llvm::StringRef pipeline,
+                        std::function<bool()> isInterrupted = {});
 
 } // namespace rocq
 

@@ -138,11 +138,6 @@ Int KernelBuilder::workgroup(int axis) {
 }
 
 Value KernelBuilder::round(Value value, Type element) {
-  // LLVM 22 would merge a product and its rounding to f16 into one instruction
-  // that adds +0, which loses the sign of zero. Its own arithmetic fence aborts
-  // on a value that is the same in all lanes.
-  if (element.isF16() && getElementTypeOrSelf(value).isF32())
-    value = tile::HoldOp::create(*this, value);
   return convertFloat(*this, value, element);
 }
 

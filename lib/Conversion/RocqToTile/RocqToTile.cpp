@@ -11,6 +11,7 @@
 #include "Dialect/Rocq/Transforms/Group.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -196,6 +197,8 @@ LogicalResult FunctionLowering::run() {
   bindSignature();
   addChecks();
   for (Operation &op : function.front()) {
+    if (isInterrupted(op.getContext()))
+      return failure();
     markIfPrepared(&op);
     if (isView(&op))
       bindView(&op);

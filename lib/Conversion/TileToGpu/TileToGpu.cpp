@@ -6,6 +6,7 @@
 
 #include "Conversion/TileToGpu/Patterns.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
@@ -71,7 +72,8 @@ void ConvertTileToGpuPass::runOnOperation() {
   SmallVector<gpu::GPUFuncOp> kernels;
   getOperation().walk([&](gpu::GPUFuncOp op) { kernels.push_back(op); });
   for (gpu::GPUFuncOp kernel : kernels) {
-    if (failed(createArena(kernel, target->chip)))
+    if (isInterrupted(&getContext()) ||
+        failed(createArena(kernel, target->chip)))
       return signalPassFailure();
     SmallVector<Operation *> ops;
     kernel.walk([&](Operation *op) {

@@ -129,9 +129,7 @@ Value Channel::getOutbox(int distance, Int offset) const {
                   select(failed, 0, peer::slotBytes - offset));
 }
 
-/// The fences alone do not wait for enough. On CDNA a workgroup's fence leaves
-/// stores in flight, and LLVM 22 drops the wait for a cache's write-back when
-/// no other access is pending.
+/// On CDNA a workgroup's fence leaves stores in flight.
 static void waitForMemory(KernelBuilder &k) {
   if (k.getTarget().chip.has(Feature::SplitWaits)) {
     ROCDL::WaitLoadcntOp::create(k, 0);
@@ -160,7 +158,6 @@ Int Channel::meet() const {
   Int flags = round % 2 * (int64_t(peer::maxRanks) * flagBytes) +
               offsetof(peer::Channel, flags);
   LLVM::FenceOp::create(k, AtomicOrdering::release, systemScope);
-  waitForMemory(k);
   storeShared(k, flag, addressChannel(receiver, flags + rank * flagBytes));
 
   Value awaited = addressChannel(own, flags + k.thread() * flagBytes);

@@ -60,12 +60,6 @@ static void setRegisterBudget(KernelBuilder &k, const ProductKernel &kernel) {
       kernel.shape.usesAccumulatorFile ? kernel.shape.accumulatorRegisters : 0;
   if (accumulators)
     k.setLlvmAttribute("amdgpu-agpr-alloc", Twine(accumulators));
-  // LLVM 22 cannot disassemble an FP4 or FP6 operand in the last four
-  // registers. The attribute counts pairs.
-  if (kernel.route.instruction->takesScales())
-    k.setLlvmAttribute(
-        "amdgpu-num-vgpr",
-        Twine((Chip::addressableRegisters - 4 + accumulators) / 2));
 }
 
 static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Backend.h"
+#include "Codegen/Backend.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -13,8 +13,9 @@
 using namespace llvm;
 
 /// LLVM 22 refuses most intrinsics that a chip lacks. On these it crashes, or
-/// emits another chip's instruction. Each row has the start of their names, and
-/// the features that the chip must have or lack.
+/// emits another chip's instruction, which no guard against crashes sees. Each
+/// row has the start of their names, and the features that the chip must have
+/// or lack.
 static constexpr std::pair<StringLiteral, StringLiteral> unguarded[] = {
     {"cvt.scalef32.", "+fp8-cvt-scale-insts"},
     {"exp[.]", "+gfx10-insts"},

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_LIB_PIPELINES_BACKEND_H
-#define ROCQ_LIB_PIPELINES_BACKEND_H
+#ifndef ROCQ_LIB_CODEGEN_BACKEND_H
+#define ROCQ_LIB_CODEGEN_BACKEND_H
 
 #include "rocq/Target/Target.h"
 
@@ -26,9 +26,11 @@ namespace rocq {
 /// Compiles one LLVM module for a chip. Threads may each use their own.
 class Backend {
 public:
-  /// Gives `module` the chip's triple and data layout.
+  /// Gives `module` the chip's triple and data layout. Once `isInterrupted`,
+  /// the steps end soon, and what they give is of no use.
   Backend(std::unique_ptr<llvm::LLVMContext> context,
-          std::unique_ptr<llvm::Module> module, const Chip &chip);
+          std::unique_ptr<llvm::Module> module, const Chip &chip,
+          llvm::function_ref<bool()> isInterrupted);
   ~Backend();
 
   llvm::Module &getModule() const { return *module; }
@@ -43,12 +45,12 @@ public:
   llvm::Expected<std::string> emitHsaco();
 
 private:
-  /// Returns the errors of `passes`. After one, the backend is of no more use.
-  llvm::Error run(llvm::function_ref<void()> passes);
+  llvm::Error takeErrors();
   llvm::Expected<std::string> generateCode(bool asText);
 
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> module;
+  llvm::function_ref<bool()> isInterrupted;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::string errors;
 };
@@ -67,4 +69,4 @@ llvm::Error linkDeviceLibs(llvm::Module &module, const Chip &chip,
 
 } // namespace rocq
 
-#endif // ROCQ_LIB_PIPELINES_BACKEND_H
+#endif // ROCQ_LIB_CODEGEN_BACKEND_H

@@ -4,21 +4,19 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Backend.h"
+#include "Codegen/Backend.h"
+
+#include "Codegen/Errata/Errata.h"
 
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/BuryPointer.h"
-#include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-
-#include <csetjmp>
-#include <mutex>
 
 using namespace llvm;
 using rocq::Backend;
@@ -55,10 +53,13 @@ static void collectError(const DiagnosticInfo *info, void *errors) {
 }
 
 Backend::Backend(std::unique_ptr<LLVMContext> ownContext,
-                 std::unique_ptr<Module> ownModule, const Chip &chip)
-    : context(std::move(ownContext)), module(std::move(ownModule)) {
+                 std::unique_ptr<Module> ownModule, const Chip &chip,
+                 function_ref<bool()> isInterrupted)
+    : context(std::move(ownContext)), module(std::move(ownModule)),
+      isInterrupted(isInterrupted) {
   Triple triple("amdgcn-amd-amdhsa");
-  std::string features = "+wavefrontsize" + std::to_string(chip.waveSize);
+  std::string features = "+wavefrontsize" + std::to_string(chip.waveSize) +
+                         errata::getFeatures(chip.name);
   machine.reset(getAmdgpuTarget(triple).createTargetMachine(
       triple, chip.name, features, TargetOptions(), Reloc::PIC_, std::nullopt,
       CodeGenOptLevel::Default));
@@ -71,54 +72,22 @@ Backend::Backend(std::unique_ptr<LLVMContext> ownContext,
 
 Backend::~Backend() = default;
 
-namespace {
-/// Where a fatal error on this thread goes.
-struct Recovery {
-  std::jmp_buf place;
-  std::string &errors;
-};
-thread_local Recovery *recovery = nullptr;
-} // namespace
-
-/// Kernels that were written by hand can ask for what a chip lacks, and LLVM
-/// takes that for fatal.
-static void recover(void *, const char *reason, bool) {
-  if (!recovery) {
-    errs() << "LLVM ERROR: " << reason << "\n";
-    return;
-  }
-  recovery->errors += reason;
-  std::longjmp(recovery->place, 1);
-}
-
-Error Backend::run(function_ref<void()> passes) {
-  static std::once_flag installed;
-  std::call_once(installed, install_fatal_error_handler, recover, nullptr);
-
-  const void *trace = SavePrettyStackState();
-  Recovery own{.errors = errors};
-  recovery = &own;
-  if (setjmp(own.place) == 0) {
-    passes();
-  } else {
-    // These still point into the frames that were left, and cannot be freed.
-    RestorePrettyStackState(trace);
-    BuryPointer(std::move(machine));
-    BuryPointer(std::move(module));
-    BuryPointer(std::move(context));
-  }
-  recovery = nullptr;
+Error Backend::takeErrors() {
   if (errors.empty())
     return Error::success();
-  return createStringError("LLVM failed: " + StringRef(errors).trim());
+  return createStringError("LLVM failed: " +
+                           StringRef(std::exchange(errors, {})).trim());
 }
 
-static void runOptimizations(Module &module, TargetMachine &machine) {
+Error Backend::optimize() {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager components;
   ModuleAnalysisManager modules;
-  PassBuilder builder(&machine);
+  PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback(
+      [&](StringRef, const Any &) { return !isInterrupted(); });
+  PassBuilder builder(machine.get(), {}, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(components);
   builder.registerFunctionAnalyses(functions);
@@ -127,11 +96,9 @@ static void runOptimizations(Module &module, TargetMachine &machine) {
 
   ModulePassManager passes;
   cantFail(builder.parsePassPipeline(passes, optimizations));
-  passes.run(module, modules);
-}
-
-Error Backend::optimize() {
-  return run([&] { runOptimizations(*module, *machine); });
+  passes.run(*module, modules);
+  errata::fixModule(*module, machine->getTargetCPU());
+  return takeErrors();
 }
 
 void Backend::addSection(StringRef name, StringRef contents) {
@@ -143,19 +110,61 @@ void Backend::addSection(StringRef name, StringRef contents) {
   module->appendModuleInlineAsm(assembly);
 }
 
+namespace {
+/// A pipeline cannot be left halfway, but empty kernels take no time.
+struct EmptyWhenInterrupted : FunctionPass {
+  static inline char id = 0;
+  explicit EmptyWhenInterrupted(function_ref<bool()> isInterrupted)
+      : FunctionPass(id), isInterrupted(isInterrupted) {}
+
+  bool runOnFunction(Function &function) override {
+    if (!isInterrupted())
+      return false;
+    function.dropAllReferences();
+    LLVMContext &context = function.getContext();
+    new UnreachableInst(context, BasicBlock::Create(context, "", &function));
+    return true;
+  }
+
+  function_ref<bool()> isInterrupted;
+};
+
+/// Takes the target's passes, and puts rocq's between them.
+struct CodeGenPasses : legacy::PassManager {
+  CodeGenPasses(StringRef chip, function_ref<bool()> isInterrupted)
+      : chip(chip), isInterrupted(isInterrupted) {}
+
+  void add(Pass *pass) override {
+    const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
+    StringRef name = info ? info->getPassArgument() : "";
+    SmallVector<Pass *> passes;
+    // The first pass of each long run over one kernel.
+    if (is_contained({"amdgpu-atomic-optimizer", "lowerswitch", "amdgpu-isel"},
+                     name))
+      passes.push_back(new EmptyWhenInterrupted(isInterrupted));
+    rocq::errata::createPassesBefore(name, chip, passes);
+    passes.push_back(pass);
+    for (Pass *each : passes)
+      PassManager::add(each);
+  }
+
+  StringRef chip;
+  function_ref<bool()> isInterrupted;
+};
+} // namespace
+
 Expected<std::string> Backend::generateCode(bool asText) {
   if (Error error = checkIntrinsics(*module, *machine->getMCSubtargetInfo()))
     return error;
   SmallString<0> code;
   raw_svector_ostream stream(code);
   machine->Options.MCOptions.AsmVerbose = asText;
-  if (Error error = run([&] {
-        legacy::PassManager passes;
-        machine->addPassesToEmitFile(passes, stream, nullptr,
-                                     asText ? CodeGenFileType::AssemblyFile
-                                            : CodeGenFileType::ObjectFile);
-        passes.run(*module);
-      }))
+  CodeGenPasses passes(machine->getTargetCPU(), isInterrupted);
+  machine->addPassesToEmitFile(passes, stream, nullptr,
+                               asText ? CodeGenFileType::AssemblyFile
+                                      : CodeGenFileType::ObjectFile);
+  passes.run(*module);
+  if (Error error = takeErrors())
     return error;
   return std::string(code);
 }

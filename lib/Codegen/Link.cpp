@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Backend.h"
+#include "Codegen/Backend.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,0 +1,129 @@
+//===- Errata.cpp - Every workaround, and its source ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Codegen/Errata/Errata.h"
+
+#include "Codegen/Errata/Fixes.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/Module.h"
+
+#include <climits>
+
+using namespace llvm;
+using namespace rocq;
+using namespace rocq::errata;
+
+namespace {
+/// A row has one of the three kinds of workaround.
+struct Erratum {
+  /// The names of the chips start with this.
+  StringRef chips;
+  /// The first major version of LLVM that is known to need no workaround.
+  int retiredBy;
+
+  StringRef featureToDrop;
+  void (*fixFunction)(Function &) = nullptr;
+  Pass *(*createPass)() = nullptr;
+  StringRef before;
+};
+} // namespace
+
+constexpr int noKnownVersion = INT_MAX;
+
+/// "llvm#N" is an issue or a pull request of llvm/llvm-project.
+static constexpr Erratum table[] = {
+    // v_cvt_scalef32_2xpk16_* runs in several passes, so its result may not
+    // overlap a source. llvm#188809.
+    {.chips = "gfx950",
+     .retiredBy = 23,
+     .createPass = createSeparateFp6Results,
+     .before = "detect-dead-lanes"},
+
+    // The chip sometimes drops the low sum of v_pk_fma_f32 op_sel:[0,1,0].
+    // ROCm/rocMLIR#2459 reports that form alone, but LLVM swaps the factors
+    // freely, so no low sum reads any high half here.
+    {.chips = "gfx950",
+     .retiredBy = noKnownVersion,
+     .createPass = createReadPackedFmaFromLowHalves,
+     .before = "si-fix-sgpr-copies"},
+
+    // The SDWA peephole folds v_ashrrev_i16 into a user that reads 32 bits,
+    // which then sees the sign where the shift leaves zeros. Found on rocq's
+    // emulator; llvm#218512 may be the same.
+    {.chips = "gfx9",
+     .retiredBy = noKnownVersion,
+     .createPass = createHideShortShifts,
+     .before = "si-peephole-sdwa"},
+
+    // Bytes that are put together become a v_perm_b32, which takes the sign
+    // bytes of an arithmetic shift for zeros. llvm#198708.
+    {.chips = "gfx",
+     .retiredBy = 23,
+     .createPass = createHideSignBits,
+     .before = "amdgpu-isel"},
+
+    // v_bitop3 gets a wrong truth table when its logic shares a subexpression.
+    // llvm#198556, with the tests of llvm#212335.
+    {.chips = "gfx950", .retiredBy = 24, .featureToDrop = "bitop3-insts"},
+
+    // A product that is rounded to f16 becomes a v_fma_mix that adds +0, which
+    // loses the sign of -0. llvm#214544.
+    {.chips = "gfx",
+     .retiredBy = 24,
+     .createPass = createAddNegativeZero,
+     .before = "si-fix-sgpr-copies"},
+
+    // The wait after buffer_wbl2 is dropped when no other access is pending,
+    // so a release can overtake its data. llvm#178316.
+    {.chips = "gfx9",
+     .retiredBy = 23,
+     .createPass = createAwaitWriteBacks,
+     .before = "si-mode-register"},
+
+    // LLVM selects v_cvt_pk_f32_fp8_e32, which later assemblers, such as
+    // Triton's, reject. llvm#224032.
+    {.chips = "gfx12",
+     .retiredBy = noKnownVersion,
+     .fixFunction = widenFp8FromHighWord},
+
+    // The disassembler fails on an FP4 or FP6 operand of an MFMA in the last
+    // four registers, so no tool could read the kernel. Found with
+    // llvm-objdump.
+    {.chips = "gfx950",
+     .retiredBy = noKnownVersion,
+     .fixFunction = reserveLastRegisters},
+};
+
+static auto getErrata(StringRef chip) {
+  return make_filter_range(table, [=](const Erratum &erratum) {
+    return chip.starts_with(erratum.chips) &&
+           LLVM_VERSION_MAJOR < erratum.retiredBy;
+  });
+}
+
+std::string errata::getFeatures(StringRef chip) {
+  std::string features;
+  for (const Erratum &erratum : getErrata(chip))
+    if (!erratum.featureToDrop.empty())
+      features += (",-" + erratum.featureToDrop).str();
+  return features;
+}
+
+void errata::fixModule(Module &module, StringRef chip) {
+  for (const Erratum &erratum : getErrata(chip))
+    if (erratum.fixFunction)
+      for (Function &function : module)
+        erratum.fixFunction(function);
+}
+
+void errata::createPassesBefore(StringRef next, StringRef chip,
+                                SmallVectorImpl<Pass *> &passes) {
+  for (const Erratum &erratum : getErrata(chip))
+    if (erratum.createPass && erratum.before == next)
+      passes.push_back(erratum.createPass());
+}

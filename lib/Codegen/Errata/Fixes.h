@@ -1,0 +1,33 @@
+//===- Fixes.h - The workarounds that change code ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The table in Errata.cpp says what each is for, and when it runs.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_LIB_CODEGEN_ERRATA_FIXES_H
+#define ROCQ_LIB_CODEGEN_ERRATA_FIXES_H
+
+namespace llvm {
+class Function;
+class Pass;
+} // namespace llvm
+
+namespace rocq::errata {
+
+void widenFp8FromHighWord(llvm::Function &function);
+void reserveLastRegisters(llvm::Function &function);
+llvm::Pass *createHideSignBits();
+
+llvm::Pass *createSeparateFp6Results();
+llvm::Pass *createReadPackedFmaFromLowHalves();
+llvm::Pass *createAddNegativeZero();
+llvm::Pass *createHideShortShifts();
+llvm::Pass *createAwaitWriteBacks();
+
+} // namespace rocq::errata
+
+#endif // ROCQ_LIB_CODEGEN_ERRATA_FIXES_H

@@ -1,0 +1,104 @@
+"""Each workaround of lib/Codegen/Errata, on a program that LLVM 22 alone gets wrong."""
+
+import re
+
+import numpy as np
+import pytest
+from graph import Graph
+from integer_programs import Program
+from sources import CHIPS
+
+import rocq
+
+WORDS = [0x80FF7F01 * n for n in range(128)]
+
+
+def instructions(source, chip, mnemonic):
+    found = re.findall(rf"^\s*({mnemonic}.*)$", rocq.emit(source, "asm", chip), re.MULTILINE)
+    assert found, f"the program has no {mnemonic}"
+    return found
+
+
+@pytest.mark.parametrize("format", ["mxfp6_e2m3", "mxfp6_e3m2"])
+def test_a_result_in_fp6_overlaps_no_source(format):
+    g = Graph()
+    q = g.quantize(g.input(np.random.default_rng(0).standard_normal((5, 256)), "f32"), format)
+    for line in instructions(g.source(q), "gfx950", "v_cvt_scalef32_2xpk16"):
+        operands = re.findall(r"\bv\[?(\d+)(?::(\d+))?", line)
+        result, *sources = (range(int(a), int(b or a) + 1) for a, b in operands)
+        assert set(result).isdisjoint(set().union(*sources)), line
+    g.check("gfx950", q)
+
+
+@pytest.mark.parametrize("weights", ["fp8", "mxfp4"])
+def test_no_low_sum_reads_a_high_half(weights):
+    g = Graph()
+    numbers = np.random.default_rng(0)
+    x, w = (g.input(numbers.standard_normal((rows, 1024)), "bf16") for rows in (64, 128))
+    tiling = "{tiling = [#rocq.tiling<block = [16, 64, 512], waves = [1, 4], stages = 3>]}"
+    y = g.matmul(g.quantize(x, "fp8_g128"), g.quantize(w, weights), "f32", attributes=tiling)
+    assert not any("op_sel:" in line for line in instructions(g.source(y), "gfx950", "v_pk_fma"))
+    g.check("gfx950", y)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("element", ["f32", "f64"])
+def test_a_sign_is_extended_no_further_than_asked(chip, element):
+    p = Program((256,))
+    short = p.resize(p.input(range(-128, 128), 8), 16, signed=True)
+    y = p.to_float(short, element, signed=False)
+    assert y.numbers[1] == 65409
+    p.check(chip, y)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("amount", [8, 16, 24])
+def test_a_permute_keeps_the_sign_bytes(chip, amount):
+    p = Program((len(WORDS),))
+    shifted = p.apply("shrsi", p.input(WORDS, 32), amount)
+    p.check(chip, p.apply("ori", shifted, p.apply("shli", shifted, 32 - amount)))
+
+
+def test_logic_may_share_a_subexpression():
+    p = Program((len(WORDS),))
+    a, b, c = (p.input([word * factor >> 7 for word in WORDS], 32) for factor in (3, 77, 1001))
+    t = p.apply("xori", b, c)
+    y = p.apply("ori", p.apply("xori", t, p.apply("andi", t, c)), a)
+    p.check("gfx950", y)
+    # instcombine happens to rewrite this one, but not every one.
+    assert "v_bitop3" not in rocq.emit(p.source(y), "asm", "gfx950")
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_only_a_program_s_own_zero_clears_the_sign(chip):
+    source = """func.func @f(%a: !s, %b: !s) -> (!h, !h) {
+      %zero = arith.constant dense<0.0> : !s
+      %product = arith.mulf %a, %b : !s
+      %sum = math.fma %a, %b, %zero : !s
+      %y = arith.truncf %product : !s to !h
+      %z = arith.truncf %sum : !s to !h
+      return %y, %z : !h, !h
+    }""".replace("!s", "tensor<3xf32>").replace("!h", "tensor<3xf16>")
+    y, z = rocq.compile(source, chip).emulate(*np.float32([[-0.0] * 3, [3] * 3])).outputs
+    assert np.signbit(y).all() and not np.signbit(z).any()
+
+
+@pytest.mark.parametrize("chip", CHIPS[:2])
+def test_a_release_waits_for_its_write_back(chip):
+    kernels = """gpu.module @kernels { gpu.func @f(%flag: !llvm.ptr<1>, %x: i32) kernel {
+      %old = llvm.load %flag atomic monotonic {alignment = 4} : !llvm.ptr<1> -> i32
+      rocdl.s.waitcnt 0
+      llvm.fence release
+      llvm.store %x, %flag atomic monotonic {alignment = 4} : i32, !llvm.ptr<1>
+      gpu.return
+    } }"""
+    assert re.search(r"buffer_wbl2.*\n\s*s_waitcnt vmcnt\(0\)", rocq.emit(kernels, "asm", chip))
+
+
+@pytest.mark.parametrize("format", ["fp8", "fp8_e5m2"])
+def test_fp8_is_widened_by_the_long_encoding(format):
+    g = Graph()
+    x = g.input(np.random.default_rng(0).standard_normal((3, 64)), "f32")
+    y = g.dequantize(g.quantize(x, format), "f32")
+    assert not any("_e32" in line for line in instructions(g.source(y), "gfx1201", "v_cvt_pk_f32_"))
+    g.check("gfx1201", y)
