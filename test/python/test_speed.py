@@ -1,6 +1,5 @@
 """What docs/performance.md and docs/sparsity.md count. The kernels here run on zeros."""
 
-import functools
 import re
 import runpy
 import sys
@@ -9,39 +8,31 @@ from pathlib import Path
 import counts
 import pytest
 import sparse
+from published import near, table
 from workloads import PRODUCTS, Product
 
 from rocq._rocq import target
 
 ROOT = Path(__file__).parents[2]
-OVERHEADS = {
-    "mxfp4": 12.5,
-    "mxfp6": 18,
-    "mxfp8": 26.8,
-    "fp8-gfx950": 27.8,
-    "fp8-gfx942": 28.8,
-    "uint4-gfx942": 118,
-    "uint4-gfx1201": 417,
-    "q2-gfx1201": 417,
-    "decode-gfx942": 1248,
-    "decode-gfx1201": 3056,
-}
 DECODE = [name for name, product in PRODUCTS.items() if product.m == 16]
 PREFILL = [name for name in PRODUCTS if name not in DECODE]
 
 
-@functools.cache
-def measured(name):
-    return counts.measure_rocq(PRODUCTS[name], None, whole=name in DECODE)
+def published_row(page, column, product):
+    key = str(product), str(product.m)
+    [row] = (row for row in table(page, column, "Spills") if (row["Product"], row["M"]) == key)
+    return row
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_the_hot_loop_is_tight(name):
-    kernel = measured(name)
+    kernel = counts.measure_rocq(PRODUCTS[name], None, whole=name in DECODE)
     code = kernel.code
     # A share of a split K can be short enough to unroll whole.
     assert code.in_loop or name in DECODE
-    assert code.overhead <= OVERHEADS[name]
+    row = published_row("performance.md", "Overhead", kernel.product)
+    for column, cell in zip(counts.COLUMNS[:-1], kernel.cells(), strict=False):
+        assert float(cell) == near(row[column]), column
     assert (code.spills, code.accumulator_copies, kernel.counters.lds_read_conflicts) == (0, 0, 0)
     assert all("_16x16x" in opcode for opcode in code.matrix_opcodes)
     if name in PREFILL and kernel.product.chip == "gfx950":
@@ -70,9 +61,10 @@ def assert_streams_its_weights(kernel):
 @pytest.mark.parametrize("m", [8192, 16])
 def test_sparsity_halves_the_cycles_and_saves_bytes(chip, m):
     dense, pruned = sparse.compare(Product(chip, "fp8", "fp8", m=m), verify=False)
-    assert 0.48 < sparse.matrix_cycles(pruned) / sparse.matrix_cycles(dense) <= 0.5
-    assert 0.5 < sparse.weight_bytes(pruned) / sparse.weight_bytes(dense) <= 0.63
-    assert pruned.code.spills == 0
+    row = published_row("sparsity.md", "Matrix cycles", dense.product)
+    assert sparse.matrix_cycles(pruned) / sparse.matrix_cycles(dense) == near(row["Matrix cycles"])
+    assert sparse.weight_bytes(pruned) / sparse.weight_bytes(dense) == near(row["Weight bytes"])
+    assert pruned.code.spills == dense.code.spills == 0
 
 
 def test_the_ternary_example_takes_both_routes(monkeypatch, capsys):
