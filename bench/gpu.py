@@ -18,8 +18,8 @@ from tqdm import tqdm
 from workloads import LAYERS, PLAIN, PRODUCTS, Operands, Product
 
 import rocq
+from rocq._devices import open_device
 from rocq._files import replacing
-from rocq._rocq import runtime
 
 # M, N and K: one row, ragged in every axis, decode, and prefill.
 SHAPES = [(1, 4, 96), (77, 130, 704), (16, 4096, 2880), (1024, 1024, 4096)]
@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("rocq-gpu-report.md"))
     options = parser.parse_args()
     try:
-        device = runtime.open_device(options.device, "")
+        device = open_device(options.device)
         if device.uses_host_memory:
             raise ValueError("this needs an AMD GPU, not the emulator")
         bench = Bench(device.name, device.chip, options.target or device.chip, options.repeats)

@@ -1,6 +1,7 @@
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
-add_library(rocq_stand_in_hip MODULE Runtime/Inputs/StandInHip.cpp)
+add_library(rocq_stand_in_hip MODULE
+  Runtime/Inputs/StandInHip.cpp Runtime/Inputs/StandInStreams.cpp)
 rocq_configure_target(rocq_stand_in_hip)
 target_link_libraries(rocq_stand_in_hip PRIVATE RocqRuntime)
 target_compile_options(rocq_stand_in_hip PRIVATE -O0)

@@ -43,8 +43,8 @@ typedef struct RocqTensor {
 const char *rocqErrorMessage(const RocqError *error);
 void rocqErrorDestroy(RocqError *error);
 
-/// Loads a copy of an HSACO on "auto", "emulator" or "hip:N". A program is for
-/// one thread at a time, and each of its calls must be ordered after the last.
+/// Loads a copy of an HSACO on "auto", "emulator" or "hip:N". Any threads may
+/// call a program, on any streams.
 RocqError *rocqProgramLoad(const void *hsaco, size_t bytes, const char *device,
                            RocqProgram **program);
 void rocqProgramDestroy(RocqProgram *program);
@@ -54,15 +54,17 @@ void rocqProgramDestroy(RocqProgram *program);
 const char *rocqProgramDevice(const RocqProgram *program);
 const char *rocqProgramPlan(const RocqProgram *program);
 
-/// Prepares the arguments that are weights, ignores the others, and waits.
-/// Here and below, `stream` is a hipStream_t, or null for the default stream.
+/// Prepares the weights that are given with their parts, and waits. They must
+/// not change while `weights` is in use. Give a weight that does change with
+/// its shape and no parts. The other arguments are ignored. Here and below,
+/// `stream` is a hipStream_t, or null for the default stream.
 RocqError *rocqProgramPrepare(RocqProgram *program, const RocqTensor *arguments,
                               size_t argumentCount, void *stream,
                               RocqWeights **weights);
 void rocqWeightsDestroy(RocqWeights *weights);
 
-/// Issues one call, which may not have begun until `rocqProgramWait`. `weights`
-/// may be null if the plan has no preparations.
+/// Issues one call, which may not have begun until `rocqProgramWait`. It first
+/// prepares every weight that `weights`, which may be null, does not hold.
 RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
                           size_t argumentCount, const RocqTensor *results,
                           size_t resultCount, const RocqWeights *weights,

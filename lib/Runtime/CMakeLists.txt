@@ -3,10 +3,14 @@ rocq_add_library(RocqRuntime
   EmulatorDevice.cpp
   Group.cpp
   HipDevice.cpp
+  HipLibrary.cpp
   HostMemory.cpp
   Program.cpp
   Signature.cpp
-  LINK RocqCodeObject RocqEmulator RocqNumerics ${CMAKE_DL_LIBS})
+  Streams.cpp
+  Weights.cpp
+  Workspace.cpp
+  LINK RocqCodeObject RocqEmulator RocqNumerics RocqTarget ${CMAKE_DL_LIBS})
 
 # librocq_runtime.so, which exports the C API and nothing else.
 add_library(rocq_runtime SHARED CApi.cpp)

@@ -150,13 +150,20 @@ Expected<Handle> EmulatorDevice::allocate(uint64_t bytes) {
   return Handle(memory->get(),
                 [device = weak_from_this(), memory = *memory](void *) {
                   std::shared_ptr<EmulatorDevice> self = device.lock();
-                  if (self && !self->queues.empty())
+                  if (!self)
+                    return;
+                  std::lock_guard lock(self->queueMutex);
+                  if (self->isRunning || !self->queues.empty())
                     self->retired.push_back(memory);
                 });
 }
 
 Expected<Handle> EmulatorDevice::createStream() {
-  return std::make_shared<char>();
+  Handle stream = std::make_shared<char>();
+  // An earlier stream may have had this address.
+  std::lock_guard lock(queueMutex);
+  dropped.erase(stream.get());
+  return stream;
 }
 
 Expected<Handle> EmulatorDevice::createEvent() {
@@ -228,7 +235,9 @@ Error EmulatorDevice::await(Event event, Stream stream) {
 }
 
 void EmulatorDevice::enqueue(Stream stream, Task task) {
+  std::lock_guard lock(queueMutex);
   task.issued = issued++;
+  task.stream = stream;
   queues[stream].push_back(std::move(task));
 }
 
@@ -289,32 +298,56 @@ Error EmulatorDevice::execute(Call &call) {
   return Error::success();
 }
 
+std::optional<EmulatorDevice::Task> EmulatorDevice::takeTaskFor(Stream stream) {
+  std::lock_guard lock(queueMutex);
+  isRunning = queues.contains(stream);
+  if (isRunning)
+    return takeTask();
+  if (queues.empty())
+    retired.clear();
+  return std::nullopt;
+}
+
 Error EmulatorDevice::synchronize(Stream stream) {
-  while (queues.contains(stream)) {
-    Task task = takeTask();
-    if (task.run)
-      task.run();
-    if (Error error = task.call ? execute(*task.call) : Error::success()) {
+  std::lock_guard running(runMutex);
+  while (std::optional<Task> task = takeTaskFor(stream)) {
+    if (task->run)
+      task->run();
+    if (Error error = task->call ? execute(*task->call) : Error::success()) {
+      std::lock_guard lock(queueMutex);
+      std::string message = toStringWithoutConsuming(error);
+      dropped[task->stream] = message;
+      for (Stream other : make_first_range(queues))
+        dropped[other] = message;
+      dropped.erase(stream);
       queues.clear();
       retired.clear();
+      isRunning = false;
       return error;
     }
   }
-  if (queues.empty())
-    retired.clear();
+  std::lock_guard lock(queueMutex);
+  if (auto lost = dropped.extract(stream))
+    return createStringError("a failure dropped this stream's work: " +
+                             lost.mapped());
   return Error::success();
 }
 
 Expected<std::vector<emulator::Counters>> EmulatorDevice::synchronizeTogether(
     ArrayRef<std::shared_ptr<EmulatorDevice>> devices) {
   scope_exit release([&] {
-    for (const std::shared_ptr<EmulatorDevice> &device : devices)
+    for (const std::shared_ptr<EmulatorDevice> &device : devices) {
+      std::lock_guard lock(device->queueMutex);
       device->retired.clear();
+      device->isRunning = false;
+    }
   });
   // Fills run ahead of every launch. That is safe: a program fills only memory
   // that no earlier call leaves anything in.
   std::vector<std::pair<size_t, std::shared_ptr<Call>>> queued;
   for (auto [rank, device] : enumerate(devices)) {
+    std::lock_guard lock(device->queueMutex);
+    device->isRunning = true;
     while (!device->queues.empty()) {
       Task task = device->takeTask();
       if (task.run)

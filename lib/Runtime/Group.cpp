@@ -80,6 +80,8 @@ Error Group::allocate(const std::shared_ptr<Device> &device, unsigned rank,
   ownRank = rank;
   timeout = timeoutSeconds;
   memories.resize(ranks);
+  if (Error error = owner->createEvent().moveInto(ended))
+    return error;
   if (Error error =
           owner->allocateShared(sizeof(peer::Memory)).moveInto(memories[rank]))
     return error;
@@ -143,6 +145,34 @@ Group::create(ArrayRef<std::shared_ptr<Device>> devices,
     }
   }
   return groups;
+}
+
+Error Group::takeTurn(const Sequence &sequence, function_ref<Error()> issue) {
+  std::lock_guard lock(turn);
+  Stream stream = sequence.stream;
+  if (!sequence.capture) {
+    if (std::exchange(lastRun, sequence).value_or(sequence) != sequence)
+      if (Error error = owner->await(ended.get(), stream))
+        return error;
+    if (Error error = issue())
+      return error;
+    return owner->record(ended.get(), stream);
+  }
+
+  if (lastCaptured.capture == sequence.capture && lastCaptured != sequence) {
+    Nodes nodes;
+    if (Error error = owner->getDependencies(stream).moveInto(nodes))
+      return error;
+    for (void *node : endNodes)
+      if (!is_contained(nodes, node))
+        nodes.push_back(node);
+    if (Error error = owner->setDependencies(stream, nodes))
+      return error;
+  }
+  if (Error error = issue())
+    return error;
+  lastCaptured = sequence;
+  return owner->getDependencies(stream).moveInto(endNodes);
 }
 
 Error Group::checkStatus(Stream stream) {

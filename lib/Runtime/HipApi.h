@@ -14,6 +14,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 namespace rocq::hip {
 
@@ -32,6 +33,12 @@ constexpr int memcpyHostToDevice = 1;
 constexpr int memcpyDeviceToHost = 2;
 constexpr int streamCaptureStatusNone = 0;
 constexpr int streamCaptureModeThreadLocal = 1;
+constexpr int streamCaptureModeRelaxed = 2;
+constexpr unsigned streamSetCaptureDependencies = 1;
+/// Streams that are not created.
+constexpr uintptr_t streamLegacy = 1, streamPerThread = 2;
+/// A version is the sum of its numbers, each times its unit.
+constexpr int versionMajorUnit = 10'000'000, versionMinorUnit = 100'000;
 
 /// hipDeviceProp_tR0600, whose layout is fixed from ROCm 6 on.
 struct alignas(8) DeviceProperties {
@@ -51,6 +58,7 @@ struct IpcMemHandle {
   X(const char *, hipGetErrorName, (int))                                      \
   X(const char *, hipGetErrorString, (int))                                    \
   X(int, hipGetLastError, ())                                                  \
+  X(int, hipRuntimeGetVersion, (int *))                                        \
   X(int, hipGetDeviceCount, (int *))                                           \
   X(int, hipGetDevice, (int *))                                                \
   X(int, hipSetDevice, (int))                                                  \
@@ -75,7 +83,11 @@ struct IpcMemHandle {
   X(int, hipStreamDestroy, (void *))                                           \
   X(int, hipStreamSynchronize, (void *))                                       \
   X(int, hipStreamWaitEvent, (void *, void *, unsigned))                       \
-  X(int, hipStreamIsCapturing, (void *, int *))                                \
+  X(int, hipStreamGetCaptureInfo_v2,                                           \
+    (void *, int *, unsigned long long *, void **, void *const **, size_t *))  \
+  X(int, hipStreamUpdateCaptureDependencies,                                   \
+    (void *, void **, size_t, unsigned))                                       \
+  X(int, hipThreadExchangeStreamCaptureMode, (int *))                          \
   X(int, hipStreamBeginCapture, (void *, int))                                 \
   X(int, hipStreamEndCapture, (void *, void **))                               \
   X(int, hipEventCreateWithFlags, (void **, unsigned))                         \

@@ -5,119 +5,23 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/HipDevice.h"
-#include "Runtime/HipApi.h"
 
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/Process.h"
 
 #include <chrono>
-#include <dlfcn.h>
 
 using namespace llvm;
 using namespace rocq;
 using namespace rocq::runtime;
-
-//===----------------------------------------------------------------------===//
-// The library
-//===----------------------------------------------------------------------===//
-
-namespace {
-
-template <typename Signature>
-struct Function {
-  const char *name;
-  Signature *address = nullptr;
-  /// A status that is no failure to the caller.
-  hip::Status harmless = hip::success;
-};
-
-/// The library is never unloaded: HIP's threads outlive its last user.
-struct Library {
-#define DECLARE(result, name, parameters)                                      \
-  Function<result parameters> name{#name};
-  ROCQ_HIP_FUNCTIONS(DECLARE)
-#undef DECLARE
-
-  static Expected<Library> load();
-
-  template <typename... Parameters, typename... Arguments>
-  Error call(Function<hip::Status(Parameters...)> function,
-             Arguments... arguments) const {
-    hip::Status status = function.address(arguments...);
-    // HIP would hand the status to the next library that asks, as PyTorch does.
-    if (status != hip::success)
-      hipGetLastError.address();
-    if (status == hip::success || status == function.harmless)
-      return Error::success();
-    return createStringError("%s failed: %s (%s)", function.name,
-                             hipGetErrorString.address(status),
-                             hipGetErrorName.address(status));
-  }
-};
-
-} // namespace
-
-static Expected<void *> openLibrary() {
-  std::vector<std::string> paths;
-  if (std::optional<std::string> path =
-          sys::Process::GetEnv("ROCQ_HIP_LIBRARY"))
-    paths = {*path};
-  else
-    paths = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so",
-             sys::Process::GetEnv("ROCM_PATH").value_or("/opt/rocm") +
-                 "/lib/libamdhip64.so"};
-  // A copy that is loaded already comes first: the caller's streams are its.
-  std::string cause;
-  for (int mode : {RTLD_NOLOAD, 0}) {
-    for (const std::string &path : paths) {
-      if (void *library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | mode))
-        return library;
-      const char *message = dlerror();
-      if (message && mode == 0 && cause.empty())
-        cause = message;
-    }
-  }
-  return createStringError("cannot load HIP (" + cause +
-                           "); install ROCm 6 or later, or set "
-                           "ROCQ_HIP_LIBRARY to the path of libamdhip64");
-}
-
-Expected<Library> Library::load() {
-  Expected<void *> handle = openLibrary();
-  if (!handle)
-    return handle.takeError();
-  Library library;
-  const char *missing = nullptr;
-  auto find = [&]<typename Signature>(Function<Signature> &function) {
-    function.address =
-        reinterpret_cast<Signature *>(dlsym(*handle, function.name));
-    if (!function.address && !missing)
-      missing = function.name;
-  };
-#define FIND(result, name, parameters) find(library.name);
-  ROCQ_HIP_FUNCTIONS(FIND)
-#undef FIND
-  if (missing)
-    return createStringError(
-        "the HIP library has no %s; rocq needs ROCm 6 or later", missing);
-  return library;
-}
-
-static Expected<int> countDevices(const Library &hip) {
-  int count = 0;
-  auto getCount = hip.hipGetDeviceCount;
-  getCount.harmless = hip::errorNoDevice;
-  if (Error error = hip.call(getCount, &count))
-    return std::move(error);
-  return count;
-}
-
-//===----------------------------------------------------------------------===//
-// The device
-//===----------------------------------------------------------------------===//
+using hip::Function;
+using hip::Library;
 
 using Clock = std::chrono::steady_clock;
 static thread_local Clock::time_point lastLaunch;
+
+static bool isSpecial(Stream stream, uintptr_t which) {
+  return reinterpret_cast<uintptr_t>(stream) == which;
+}
 
 namespace {
 
@@ -153,14 +57,14 @@ public:
   }
 
   Expected<Handle> allocate(uint64_t bytes) override {
-    return explain(create(hip.hipFree, hip.hipMalloc, bytes), bytes);
+    return allocateWith(hip.hipMalloc, bytes);
   }
 
   Expected<Handle> allocateShared(uint64_t bytes) override {
-    Expected<Handle> memory =
-        explain(create(hip.hipFree, hip.hipExtMallocWithFlags, bytes,
-                       hip::deviceMallocUncached),
-                bytes);
+    if (Error error = checkUncachedMemory())
+      return std::move(error);
+    Expected<Handle> memory = allocateWith(hip.hipExtMallocWithFlags, bytes,
+                                           hip::deviceMallocUncached);
     if (!memory)
       return memory;
     if (Error error = zero({memory->get(), bytes}, nullptr))
@@ -232,7 +136,10 @@ public:
   }
 
   Error record(Event event, Stream stream) override {
-    return call(hip.hipEventRecord, event, stream);
+    // A wait for an event of the default stream crashes if that stream was
+    // given by its other name (ROCm/rocm-systems#11011).
+    return call(hip.hipEventRecord, event,
+                isSpecial(stream, hip::streamLegacy) ? nullptr : stream);
   }
 
   Error await(Event event, Stream stream) override {
@@ -250,32 +157,71 @@ public:
       ;
   }
 
-  Expected<bool> isCapturing(Stream stream) override {
+  Expected<Sequence> findSequence(Stream stream) override {
     int status = hip::streamCaptureStatusNone;
-    if (Error error = call(hip.hipStreamIsCapturing, stream, &status))
+    unsigned long long id = 0;
+    if (Error error = call(hip.hipStreamGetCaptureInfo_v2, stream, &status, &id,
+                           nullptr, nullptr, nullptr))
       return std::move(error);
-    return status != hip::streamCaptureStatusNone;
+    Sequence sequence{stream};
+    if (isSpecial(stream, hip::streamPerThread))
+      sequence.thread = std::this_thread::get_id();
+    if (status != hip::streamCaptureStatusNone)
+      sequence.capture = id;
+    return sequence;
+  }
+
+  Expected<Nodes> getDependencies(Stream stream) override {
+    int status = hip::streamCaptureStatusNone;
+    void *const *nodes = nullptr;
+    size_t count = 0;
+    if (Error error = call(hip.hipStreamGetCaptureInfo_v2, stream, &status,
+                           nullptr, nullptr, &nodes, &count))
+      return std::move(error);
+    return Nodes(ArrayRef(nodes, count));
+  }
+
+  Error setDependencies(Stream stream, Nodes nodes) override {
+    return call(hip.hipStreamUpdateCaptureDependencies, stream, nodes.data(),
+                nodes.size(), hip::streamSetCaptureDependencies);
   }
 
   Expected<double> time(function_ref<Error(Stream)> issue,
                         unsigned repeats) override;
 
-private:
-  /// Calls HIP with this device current, and leaves the caller's as it was.
-  template <typename Signature, typename... Arguments>
-  Error call(Function<Signature> function, Arguments... arguments) const {
+  Error asCurrent(function_ref<Error()> work) const override {
     int current = 0;
     if (Error error = hip.call(hip.hipGetDevice, &current))
       return error;
     if (current == ordinal)
-      return hip.call(function, arguments...);
+      return work();
     if (Error error = hip.call(hip.hipSetDevice, ordinal))
       return error;
     scope_exit restore([&] { hip.hipSetDevice.address(current); });
-    return hip.call(function, arguments...);
+    return work();
   }
 
-  Expected<Handle> explain(Expected<Handle> memory, uint64_t bytes) const {
+private:
+  template <typename Signature, typename... Arguments>
+  Error call(Function<Signature> function, Arguments... arguments) const {
+    return asCurrent([&] { return hip.call(function, arguments...); });
+  }
+
+  /// Unless a thread asks for this mode, HIP ends the captures of every thread
+  /// when it allocates or frees.
+  [[nodiscard]] auto relaxCaptures() const {
+    int mode = hip::streamCaptureModeRelaxed;
+    hip.hipThreadExchangeStreamCaptureMode.address(&mode);
+    return scope_exit([this, mode]() mutable {
+      hip.hipThreadExchangeStreamCaptureMode.address(&mode);
+    });
+  }
+
+  template <typename Signature, typename... Flags>
+  Expected<Handle> allocateWith(Function<Signature> function, uint64_t bytes,
+                                Flags... flags) {
+    auto relaxed = relaxCaptures();
+    Expected<Handle> memory = create(hip.hipFree, function, bytes, flags...);
     if (!memory)
       return createStringError("cannot allocate " + Twine(bytes) +
                                " bytes on " + name() + ": " +
@@ -283,8 +229,11 @@ private:
     return memory;
   }
 
+  Error checkUncachedMemory() const;
+
   Handle own(void *object, Function<hip::Status(void *)> destroy) {
     return {object, [self = shared_from_this(), destroy](void *object) {
+              auto relaxed = self->relaxCaptures();
               if (object)
                 consumeError(self->call(destroy, object));
             }};
@@ -309,6 +258,25 @@ private:
 };
 
 } // namespace
+
+/// On RDNA4, an older HIP answers a request for uncached memory with ordinary
+/// memory, in which a kernel does not see what other GPUs write
+/// (ROCm/rocm-systems#1670).
+Error HipDevice::checkUncachedMemory() const {
+  if (!chipName.starts_with("gfx120"))
+    return Error::success();
+  int version = 0;
+  if (Error error = hip.call(hip.hipRuntimeGetVersion, &version))
+    return error;
+  std::pair release(version / hip::versionMajorUnit,
+                    version % hip::versionMajorUnit / hip::versionMinorUnit);
+  if (release >= std::pair(7, 2))
+    return Error::success();
+  return createStringError(
+      "collectives on a %s need ROCm 7.2 or later, and this is HIP %d.%d, "
+      "which gives that chip no uncached memory",
+      chipName.c_str(), release.first, release.second);
+}
 
 Expected<Handle> HipDevice::capture(function_ref<Error(Stream)> issue,
                                     unsigned repeats, Stream stream) {
@@ -357,18 +325,9 @@ Expected<double> HipDevice::time(function_ref<Error(Stream)> issue,
   return milliseconds * 1000.0 / repeats;
 }
 
-Expected<int> rocq::runtime::countHipDevices() {
-  Expected<Library> hip = Library::load();
-  if (!hip)
-    return hip.takeError();
-  return countDevices(*hip);
-}
-
-Expected<std::shared_ptr<Device>> rocq::runtime::openHipDevice(int ordinal) {
-  Expected<Library> hip = Library::load();
-  if (!hip)
-    return hip.takeError();
-  Expected<int> count = countDevices(*hip);
+Expected<std::shared_ptr<Device>>
+rocq::runtime::openHipDevice(const Library &hip, int ordinal) {
+  Expected<int> count = hip.countDevices();
   if (!count)
     return count.takeError();
   if (ordinal >= *count)
@@ -376,10 +335,10 @@ Expected<std::shared_ptr<Device>> rocq::runtime::openHipDevice(int ordinal) {
                              *count, *count == 1 ? "" : "s");
   hip::DeviceProperties properties{};
   if (Error error =
-          hip->call(hip->hipGetDevicePropertiesR0600, &properties, ordinal))
+          hip.call(hip.hipGetDevicePropertiesR0600, &properties, ordinal))
     return std::move(error);
   properties.gcnArchName.back() = '\0';
   // The chip's name is followed by its features, as in "gfx942:xnack-".
   StringRef chip = StringRef(properties.gcnArchName.data()).split(':').first;
-  return std::make_shared<HipDevice>(*hip, ordinal, chip.str());
+  return std::make_shared<HipDevice>(hip, ordinal, chip.str());
 }

@@ -7,13 +7,13 @@
 #ifndef ROCQ_RUNTIME_HIPDEVICE_H
 #define ROCQ_RUNTIME_HIPDEVICE_H
 
+#include "Runtime/HipLibrary.h"
 #include "rocq/Runtime/Device.h"
 
 namespace rocq::runtime {
 
-/// Both load libamdhip64, or the library that ROCQ_HIP_LIBRARY names.
-llvm::Expected<int> countHipDevices();
-llvm::Expected<std::shared_ptr<Device>> openHipDevice(int ordinal);
+llvm::Expected<std::shared_ptr<Device>> openHipDevice(const hip::Library &hip,
+                                                      int ordinal);
 
 } // namespace rocq::runtime
 

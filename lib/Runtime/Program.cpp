@@ -6,6 +6,7 @@
 
 #include "rocq/Runtime/Program.h"
 #include "Runtime/Signature.h"
+#include "Runtime/Workspace.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -15,6 +16,11 @@ using Kind = Plan::Buffer::Kind;
 //===----------------------------------------------------------------------===//
 // Loading
 //===----------------------------------------------------------------------===//
+
+Program::Program(std::shared_ptr<Device> device, std::shared_ptr<Group> group)
+    : owner(std::move(device)), group(std::move(group)) {}
+
+Program::~Program() = default;
 
 Expected<std::unique_ptr<Program>> Program::load(std::shared_ptr<Device> device,
                                                  const CodeObject &object) {
@@ -42,9 +48,8 @@ Error Program::initialize(const CodeObject &object) {
     return error;
   if (Error error = loadCode(object))
     return error;
-  if (Error error = loadConstants())
-    return error;
-  return createStreams();
+  traceSources();
+  return loadConstants();
 }
 
 Error Program::checkGroup() const {
@@ -75,9 +80,9 @@ Error Program::loadCode(const CodeObject &object) {
 }
 
 Error Program::loadConstants() {
-  memories.resize(launchPlan.buffers.size());
+  constants.resize(launchPlan.buffers.size());
   addresses.resize(launchPlan.buffers.size());
-  for (auto [i, buffer, memory] : enumerate(launchPlan.buffers, memories)) {
+  for (auto [i, buffer, memory] : enumerate(launchPlan.buffers, constants)) {
     names.push_back(launchPlan.nameOf(i));
     if (buffer.kind == Kind::Peer)
       names.back() =
@@ -86,46 +91,12 @@ Error Program::loadConstants() {
       names.back() += formatv(" of rank {0}", group->rank());
     if (buffer.data.empty())
       continue;
-    if (Error error =
-            owner->allocate(buffer.data.size()).moveInto(memory.handle))
+    if (Error error = owner->allocate(buffer.data.size()).moveInto(memory))
       return error;
-    if (Error error = owner->upload({memory.handle.get(), buffer.data.size()},
+    if (Error error = owner->upload({memory.get(), buffer.data.size()},
                                     buffer.data.data(), nullptr))
       return error;
   }
-  return Error::success();
-}
-
-Error Program::createStreams() {
-  const std::vector<Plan::Launch> &launches = launchPlan.launches;
-  std::vector<bool> isAwaited(launches.size());
-  std::array<std::optional<uint32_t>, Plan::maxStreams> lastOnStream;
-  for (auto [i, launch] : enumerate(launches)) {
-    forks.push_back(launch.stream != 0 && !lastOnStream[launch.stream] &&
-                    launch.waits.empty());
-    lastOnStream[launch.stream] = i;
-    for (uint32_t awaited : launch.waits)
-      isAwaited[awaited] = true;
-  }
-
-  for (auto [stream, last] : enumerate(lastOnStream)) {
-    if (stream == 0 || !last)
-      continue;
-    streams.resize(stream + 1);
-    if (Error error = owner->createStream().moveInto(streams.back()))
-      return error;
-    if (!isAwaited[*last])
-      joins.push_back(*last);
-    isAwaited[*last] = true;
-  }
-
-  events.resize(launches.size());
-  for (auto [i, event] : enumerate(events))
-    if (isAwaited[i])
-      if (Error error = owner->createEvent().moveInto(event))
-        return error;
-  if (is_contained(forks, true))
-    return owner->createEvent().moveInto(callStarted);
   return Error::success();
 }
 
@@ -160,14 +131,17 @@ static Expected<std::optional<Dim3>> resolveGrid(const Plan::Launch &launch,
   return grid;
 }
 
-Expected<Program::Steps> Program::resolve(ArrayRef<Plan::Launch> launches,
-                                          const Symbols &symbols) const {
+Expected<Program::Steps>
+Program::resolve(ArrayRef<Plan::Launch> launches, const Symbols &symbols,
+                 function_ref<bool(const Plan::Launch &)> isWanted) const {
   Steps resolved;
   resolved.usedBytes.resize(launchPlan.buffers.size());
   // Worked out only for buffers in use: an idle variant's may overflow.
   std::vector<int64_t> capacities(launchPlan.buffers.size(), -1);
   for (const Plan::Launch &launch : launches) {
     Step &step = resolved.list.emplace_back();
+    if (isWanted && !isWanted(launch))
+      continue;
     std::optional<Dim3> grid;
     if (Error error = resolveGrid(launch, symbols).moveInto(grid))
       return std::move(error);
@@ -219,6 +193,7 @@ Error Program::adoptSymbols(const Symbols &bound) {
 }
 
 Error Program::checkShapes(ArrayRef<Tensor> arguments) {
+  std::lock_guard lock(mutex);
   Expected<Symbols> bound = Symbols::bind(launchPlan, arguments);
   return bound ? adoptSymbols(*bound) : bound.takeError();
 }
@@ -240,64 +215,32 @@ Error Program::runChecks(const Steps &resolved, const Symbols &bound,
   return Error::success();
 }
 
-Error Program::checkWeights(ArrayRef<Tensor> arguments,
-                            const Weights *weights) const {
-  if (!weights) {
-    bool needsWeights = any_of(launchPlan.buffers, [](const Plan::Buffer &b) {
-      return b.kind == Kind::Prepared;
-    });
-    return needsWeights ? fail("the weights of {0} must be prepared first",
-                               launchPlan.name)
-                        : Error::success();
+Expected<Workspace &> Program::findWorkspace(Stream stream) {
+  Expected<Sequence> sequence = owner->findSequence(stream);
+  if (!sequence)
+    return sequence.takeError();
+  auto found = find_if(workspaces, [&](const Workspace &workspace) {
+    return workspace.sequence == *sequence;
+  });
+  if (found != workspaces.end()) {
+    workspaces.splice(workspaces.begin(), workspaces, found);
+    return *found;
   }
-  if (weights->module != module)
-    return fail("the weights were prepared by another program");
-  Expected<Symbols> bound =
-      Symbols::bind(launchPlan, arguments, /*weightsOnly=*/true);
-  if (!bound)
-    return bound.takeError();
-  if (*bound != weights->symbols)
-    return fail("the weights were prepared from arguments of other shapes");
-  return Error::success();
-}
 
-Error Program::reserveWorkspace(Stream stream) {
-  std::optional<bool> capturing;
-  for (auto [buffer, memory, bytes] :
-       zip(launchPlan.buffers, memories, steps.usedBytes)) {
-    if (buffer.kind != Kind::Workspace || bytes == 0)
-      continue;
-    if (!capturing)
-      if (Error error = owner->isCapturing(stream).moveInto(capturing))
-        return error;
-    bool grows = bytes > memory.bytes;
-    bool needsZeros = buffer.zeroed && (grows || !memory.holdsZeros);
-    if (*capturing && (grows || needsZeros))
-      return fail("{0} cannot set up its workspace while a graph is captured; "
-                  "call it once with these shapes before",
-                  launchPlan.name);
-    if (grows) {
-      // Freeing waits for the work that uses the memory.
-      if (memory.captured)
-        retired.push_back(memory.handle);
-      memory = {};
-      if (Error error = owner->allocate(bytes).moveInto(memory.handle))
-        return error;
-      memory.bytes = bytes;
-    }
-    if (needsZeros) {
-      if (Error error =
-              owner->zero({memory.handle.get(), memory.bytes}, stream))
-        return error;
-      memory.holdsZeros = true;
-    }
-    memory.captured |= *capturing;
-  }
-  return Error::success();
+  // Nothing tells of a stream that is destroyed, so the idlest make room. A
+  // graph can be replayed at any time.
+  constexpr unsigned mostStreams = 32;
+  unsigned streams = 1;
+  if (!sequence->capture)
+    workspaces.remove_if([&](const Workspace &workspace) {
+      return !workspace.sequence.capture && ++streams > mostStreams;
+    });
+  return workspaces.emplace_front(launchPlan, *sequence);
 }
 
 void Program::locateBuffers(ArrayRef<Tensor> arguments,
-                            ArrayRef<Tensor> results, const Weights *weights) {
+                            ArrayRef<Tensor> results, const Kept &kept,
+                            const Workspace *workspace) {
   for (auto [i, buffer, address] : enumerate(launchPlan.buffers, addresses)) {
     if (buffer.kind == Kind::Argument || buffer.kind == Kind::Result) {
       ArrayRef<Tensor> tensors =
@@ -309,9 +252,12 @@ void Program::locateBuffers(ArrayRef<Tensor> arguments,
           isGiven ? tensors[buffer.index].parts[buffer.part].data : nullptr;
     } else if (buffer.kind == Kind::Peer) {
       address = group->memoryOf(group->rankAt(buffer.index));
+    } else if (buffer.kind == Kind::Constant) {
+      address = constants[i].get();
+    } else if (auto found = kept.find(i); found != kept.end()) {
+      address = found->second;
     } else {
-      address = buffer.kind == Kind::Prepared ? weights->buffers[i].get()
-                                              : memories[i].handle.get();
+      address = workspace ? workspace->addressOf(i) : nullptr;
     }
   }
 }
@@ -334,89 +280,31 @@ Error Program::issue(const Plan::Launch &launch, Kernel kernel, Step &step,
   return Error::success();
 }
 
-Expected<Weights> Program::prepare(ArrayRef<Tensor> arguments, Stream stream) {
-  Weights weights;
-  weights.module = module;
-  if (Error error = Symbols::bind(launchPlan, arguments, /*weightsOnly=*/true)
-                        .moveInto(weights.symbols))
-    return std::move(error);
-  if (Error error = checkArguments(launchPlan, weights.symbols, arguments,
-                                   /*weightsOnly=*/true, *owner))
-    return std::move(error);
-  Expected<Steps> resolved = resolve(launchPlan.preparations, weights.symbols);
-  if (!resolved)
-    return resolved.takeError();
-  if (Error error = runChecks(*resolved, weights.symbols, arguments, stream))
-    return std::move(error);
-  Expected<bool> capturing = owner->isCapturing(stream);
-  if (!capturing)
-    return capturing.takeError();
-  if (*capturing)
-    return fail("{0} cannot prepare weights while a graph is captured; call it "
-                "once with these weights before",
-                launchPlan.name);
-
-  weights.buffers.resize(launchPlan.buffers.size());
-  for (auto [buffer, handle] : zip(launchPlan.buffers, weights.buffers)) {
-    if (buffer.kind != Kind::Prepared)
-      continue;
-    Expected<int64_t> bytes = weights.symbols.count(buffer.bytes);
-    if (!bytes)
-      return bytes.takeError();
-    if (Error error = owner->allocate(*bytes).moveInto(handle))
-      return std::move(error);
-    owner->discard({handle.get(), static_cast<uint64_t>(*bytes)}, stream);
-  }
-
-  locateBuffers(arguments, {}, &weights);
+Error Program::issuePreparations(Steps &preparations, Stream stream) {
   for (auto [launch, kernel, step] :
-       zip(launchPlan.preparations, preparationKernels, resolved->list)) {
-    if (Error error = issue(launch, kernel, step, stream)) {
-      consumeError(wait(stream));
-      return std::move(error);
-    }
-  }
-  if (Error error = wait(stream))
-    return std::move(error);
-  return weights;
+       zip(launchPlan.preparations, preparationKernels, preparations.list))
+    if (Error error = issue(launch, kernel, step, stream))
+      return error;
+  return Error::success();
 }
 
-/// After a failure only the launches are left out. The events still bring every
-/// stream back to the caller's, so that waiting for that one waits for all.
-Error Program::issueLaunches(Stream stream) {
-  std::optional<std::string> failure;
-  auto attempt = [&](Error error) {
-    if (error && !failure)
-      failure = toString(std::move(error));
-    else
-      consumeError(std::move(error));
+Error Program::issueCall(Steps &preparations, Workspace &workspace) {
+  const Sequence &sequence = workspace.sequence;
+  if (Error error = issuePreparations(preparations, sequence.stream))
+    return error;
+  std::optional<Stream> previous;
+  auto issueLaunch = [&](size_t i, Stream stream) {
+    if (steps.list[i].runs &&
+        std::exchange(previous, stream).value_or(stream) != stream)
+      owner->stagger(launchPlan.staggerMicroseconds);
+    return issue(launchPlan.launches[i], kernels[i], steps.list[i], stream);
   };
-
-  if (callStarted)
-    attempt(owner->record(callStarted.get(), stream));
-  std::optional<uint32_t> previous;
-  for (auto [i, launch, step] : enumerate(launchPlan.launches, steps.list)) {
-    Stream own = launch.stream == 0 ? stream : streams[launch.stream].get();
-    if (forks[i])
-      attempt(owner->await(callStarted.get(), own));
-    for (uint32_t awaited : launch.waits)
-      attempt(owner->await(events[awaited].get(), own));
-    if (step.runs && !failure) {
-      if (previous.value_or(launch.stream) != launch.stream)
-        owner->stagger(launchPlan.staggerMicroseconds);
-      previous = launch.stream;
-      attempt(issue(launch, kernels[i], step, own));
-    }
-    if (events[i])
-      attempt(owner->record(events[i].get(), own));
-  }
-  for (uint32_t last : joins)
-    attempt(owner->await(events[last].get(), stream));
-  return failure ? createStringError(*failure) : Error::success();
+  return workspace.issue(*owner, launchPlan, issueLaunch);
 }
 
 Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
-                   const Weights *weights, Stream stream) {
+                   ArrayRef<const Weights *> weights, Stream stream) {
+  std::lock_guard lock(mutex);
   if (Error error = checkGroup())
     return error;
   Expected<Symbols> bound = Symbols::bind(launchPlan, arguments);
@@ -428,28 +316,59 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
   if (Error error =
           checkResults(launchPlan, *bound, arguments, results, *owner))
     return error;
-  if (Error error = checkWeights(arguments, weights))
-    return error;
+  Expected<Kept> kept = findKept(arguments, weights);
+  if (!kept)
+    return kept.takeError();
   if (Error error = adoptSymbols(*bound))
+    return error;
+
+  std::set<uint32_t> missing;
+  for (uint32_t buffer : make_first_range(bufferSources))
+    if (!kept->contains(buffer))
+      missing.insert(buffer);
+  Expected<Steps> preparations = resolvePreparations(missing, *bound);
+  if (!preparations)
+    return preparations.takeError();
+  if (Error error = runChecks(*preparations, *bound, arguments, stream))
     return error;
   if (Error error = runChecks(steps, *bound, arguments, stream))
     return error;
-  if (Error error = reserveWorkspace(stream))
-    return error;
 
+  std::vector<uint64_t> bytes(launchPlan.buffers.size());
+  for (auto [i, buffer] : enumerate(launchPlan.buffers))
+    if (buffer.kind == Kind::Workspace || missing.contains(i))
+      bytes[i] = std::max(steps.usedBytes[i], preparations->usedBytes[i]);
+  Expected<Workspace &> workspace = findWorkspace(stream);
+  if (!workspace)
+    return workspace.takeError();
+  if (Error error = workspace->reserve(*owner, launchPlan, bytes))
+    return error;
   for (const Tensor &result : results)
     for (Span part : result.parts)
       owner->discard(part, stream);
-  for (auto [buffer, memory, bytes] :
-       zip(launchPlan.buffers, memories, steps.usedBytes))
-    if (buffer.kind == Kind::Workspace && !buffer.zeroed)
-      owner->discard({memory.handle.get(), bytes}, stream);
 
-  locateBuffers(arguments, results, weights);
-  Error error = issueLaunches(stream);
+  locateBuffers(arguments, results, *kept, &*workspace);
+  auto issueAll = [&] { return issueCall(*preparations, *workspace); };
+  Error error =
+      group ? group->takeTurn(workspace->sequence, issueAll) : issueAll();
   if (error)
-    distrustWorkspace();
+    distrustWorkspaces();
   return error;
+}
+
+Expected<double> Program::time(ArrayRef<Tensor> arguments,
+                               ArrayRef<Tensor> results,
+                               ArrayRef<const Weights *> weights,
+                               unsigned repeats) {
+  std::lock_guard lock(mutex);
+  size_t before = workspaces.size();
+  Expected<double> microseconds = owner->time(
+      [&](Stream stream) { return run(arguments, results, weights, stream); },
+      repeats);
+  // The graph is gone, and so its workspace can go.
+  if (workspaces.size() > before)
+    workspaces.pop_front();
+  return microseconds;
 }
 
 Error Program::wait(Stream stream) {
@@ -457,14 +376,14 @@ Error Program::wait(Stream stream) {
   if (!error && group)
     error = group->checkStatus(stream);
   if (error)
-    distrustWorkspace();
+    distrustWorkspaces();
   return error;
 }
 
-/// A call that stopped halfway has not put its zeros back.
-void Program::distrustWorkspace() {
-  for (Memory &memory : memories)
-    memory.holdsZeros = false;
+void Program::distrustWorkspaces() {
+  std::lock_guard lock(mutex);
+  for (Workspace &workspace : workspaces)
+    workspace.distrust();
   if (group)
     group->markBroken();
 }

@@ -120,7 +120,7 @@ Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
                                     ArrayRef<Tensor> arguments,
                                     bool weightsOnly, const Device &device) {
   for (auto [index, type, argument] : enumerate(plan.arguments, arguments))
-    if (!weightsOnly || type.weight)
+    if (!weightsOnly || (type.weight && !argument.parts.empty()))
       if (Error error =
               checkParts("argument", index, type, argument, symbols, device))
         return error;

@@ -12,8 +12,6 @@
 #include "rocq/Runtime/EmulatorDevice.h"
 #include "rocq/Runtime/Program.h"
 
-#include "llvm/Support/xxhash.h"
-
 #include <pybind11/stl.h>
 
 namespace py = pybind11;
@@ -26,6 +24,7 @@ namespace {
 using Dims = std::vector<int64_t>;
 /// An address and a number of bytes.
 using Extent = std::pair<uintptr_t, uint64_t>;
+using AllWeights = std::vector<const Weights *>;
 using Operands = std::vector<std::pair<Dims, std::vector<Extent>>>;
 
 struct Code {
@@ -199,11 +198,6 @@ static void bindDevice(py::module_ &module) {
   module.def("allocate_lazily", [](uint64_t bytes) {
     return Allocation{released([&] { return allocateLazily(bytes); }), bytes};
   });
-  module.def("digest", [](Extent extent) {
-    llvm::ArrayRef bytes(static_cast<const uint8_t *>(toPointer(extent.first)),
-                         extent.second);
-    return withoutGil([&] { return llvm::xxh3_64bits(bytes); });
-  });
 
   py::class_<Device, std::shared_ptr<Device>>(module, "Device")
       .def_property_readonly("name", &Device::name)
@@ -229,6 +223,20 @@ static void bindDevice(py::module_ &module) {
                                     toPointer(stream));
              });
            })
+      .def("as_current",
+           [](Device &self, const py::function &work) {
+             py::object result;
+             throwFailure(self.asCurrent([&] {
+               return callBack<py::object>([&] { return work(); }, "")
+                   .moveInto(result);
+             }));
+             return result;
+           })
+      .def("is_capturing",
+           [](Device &self, uintptr_t stream) {
+             return released(
+                 [&] { return self.isCapturing(toPointer(stream)); });
+           })
       .def("synchronize", [](Device &self, uintptr_t stream) {
         released([&] { return self.synchronize(toPointer(stream)); });
       });
@@ -238,10 +246,11 @@ static void bindDevice(py::module_ &module) {
            py::arg("seed") = py::none(), py::arg("step_limit") = py::none(),
            py::arg("choose") = py::none(), py::arg("log") = py::none(),
            py::arg("show") = py::none());
-  module.def("open_device",
-             [](const std::string &name, const std::string &chip) {
-               return released([&] { return openDevice(name, chip); });
-             });
+  module.def("open_devices", [](const std::string &name,
+                                const std::string &chip, unsigned ranks,
+                                const std::vector<std::string> &libraries) {
+    return released([&] { return openDevices(name, chip, ranks, libraries); });
+  });
 }
 
 static std::shared_ptr<Group> joinGroup(const std::shared_ptr<Device> &device,
@@ -305,19 +314,22 @@ void rocq::python::bindRuntime(py::module_ module) {
       .def(py::init([](const std::shared_ptr<Group> &group, const Code &code) {
         return released([&] { return Program::load(group, code.object); });
       }))
+      .def_property_readonly("sources", &Program::sources)
       .def("check_shapes",
            [](Program &self, const Operands &arguments) {
-             check(self.checkShapes(toTensors(arguments)));
+             released([&] { return self.checkShapes(toTensors(arguments)); });
            })
       .def("prepare",
-           [](Program &self, const Operands &arguments, uintptr_t stream) {
+           [](Program &self, const Operands &arguments,
+              const AllWeights &earlier, uintptr_t stream) {
              return released([&] {
-               return self.prepare(toTensors(arguments), toPointer(stream));
+               return self.prepare(toTensors(arguments), toPointer(stream),
+                                   earlier);
              });
            })
       .def("run",
            [](Program &self, const Operands &arguments, const Operands &results,
-              const Weights *weights, uintptr_t stream) {
+              const AllWeights &weights, uintptr_t stream) {
              released([&] {
                return self.run(toTensors(arguments), toTensors(results),
                                weights, toPointer(stream));
@@ -329,14 +341,10 @@ void rocq::python::bindRuntime(py::module_ module) {
            })
       .def("time",
            [](Program &self, const Operands &arguments, const Operands &results,
-              const Weights *weights, unsigned repeats) {
+              const AllWeights &weights, unsigned repeats) {
              return released([&] {
-               return self.device().time(
-                   [&](Stream stream) {
-                     return self.run(toTensors(arguments), toTensors(results),
-                                     weights, stream);
-                   },
-                   repeats);
+               return self.time(toTensors(arguments), toTensors(results),
+                                weights, repeats);
              });
            });
 }

@@ -6,6 +6,7 @@ from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
 from .cost import Estimate, estimate
 from .emulator import EmulatorError
+from .prepared import Prepared, prepare
 from .program import Emulation, Group, Program
 from .tensor import FORMATS, QTensor, compliance, quantize, sparsify
 
@@ -18,6 +19,7 @@ __all__ = [
     "EmulatorError",
     "Estimate",
     "Group",
+    "Prepared",
     "Program",
     "QTensor",
     "compile",
@@ -27,6 +29,7 @@ __all__ = [
     "estimate",
     "linear",
     "load",
+    "prepare",
     "quantize",
     "save",
     "sparsify",

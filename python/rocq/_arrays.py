@@ -9,6 +9,8 @@ from ._rocq import runtime
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _DLPACK_CPU = 1
+# With CUDA's and ROCm's pinned memory. PyTorch reports CUDA's on ROCm too.
+_DLPACK_HOSTS = (_DLPACK_CPU, 3, 11)
 
 
 class _Exported:
@@ -33,7 +35,19 @@ class _Writable:
 
 
 def is_on_host(array: Any) -> bool:
-    return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] == _DLPACK_CPU
+    return not hasattr(array, "__dlpack_device__") or array.__dlpack_device__()[0] in _DLPACK_HOSTS
+
+
+def is_negated(array: Any) -> bool:
+    """Whether this is a view of PyTorch's whose memory holds the negatives of its values."""
+    return hasattr(array, "is_neg") and array.is_neg()
+
+
+def resolve(array: Any) -> Any:
+    """Without what DLPack cannot carry: a gradient, and a negation that is yet to be applied."""
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    return array.resolve_neg() if is_negated(array) else array
 
 
 def as_numpy(array: Any) -> np.ndarray:
@@ -42,9 +56,7 @@ def as_numpy(array: Any) -> np.ndarray:
         return np.asarray(array)
     if not is_on_host(array):
         raise ValueError("the array is in device memory; copy it to the host first")
-    if getattr(array, "requires_grad", False):
-        array = array.detach()
-    capsule = array.__dlpack__()
+    capsule = resolve(array).__dlpack__()
     is_bfloat16 = runtime.relabel_bfloat16(capsule)
     view = np.asarray(_Writable(np.from_dlpack(_Exported(capsule))))
     return view.view(BFLOAT16) if is_bfloat16 else view

@@ -3,17 +3,19 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _operands
-from ._arrays import as_numpy, is_on_host
+from ._arrays import is_on_host
 from ._cache import compile_once
-from ._operands import Array, DeviceArray, DeviceQTensor, Shape
+from ._devices import default_target
+from ._operands import Array, DeviceArray, DeviceQTensor, Shape, as_array
 from ._rocq import numerics
-from .program import Program, default_target
+from .prepared import Prepared, stored
+from .program import Program
 from .tensor import QTensor, element_name
 
 _Operand = Array | QTensor | DeviceQTensor
@@ -111,12 +113,26 @@ def _kind(operand: _Operand, name: str) -> _Kind:
     return _Kind(element_name(operand.dtype, name))
 
 
-def _array(value: Any, name: str, stream: int) -> Array:
-    return as_numpy(value) if is_on_host(value) else _operands.import_from_gpu(value, name, stream)
-
-
 def _operand(value: Any, name: str, stream: int) -> _Operand:
-    return value if isinstance(value, QTensor | DeviceQTensor) else _array(value, name, stream)
+    value = stored(value)
+    return value if isinstance(value, QTensor | DeviceQTensor) else as_array(value, name, stream)
+
+
+def _as_stored(w: Any) -> Sequence[Any]:
+    """The weight, followed by the order of its columns if that is act-order."""
+    if isinstance(w, Prepared):
+        return w._act_order or [w]
+    if isinstance(w, QTensor) and w.column_order is not None:
+        return [w.as_stored(), w.column_order]
+    return [w]
+
+
+def _find_gpu(*operands: _Operand | None) -> str | None:
+    for operand in operands:
+        part = operand.parts[0] if isinstance(operand, DeviceQTensor) else operand
+        if part is not None and not isinstance(part, QTensor) and not is_on_host(part):
+            return f"hip:{part.__dlpack_device__()[1]}"
+    return None
 
 
 def _reshape(array: Any, shape: Shape) -> Any:
@@ -129,19 +145,22 @@ _chip_of = functools.cache(default_target)
 
 
 @functools.cache
-def _program(layer: _Layer, target: str, device: str, stream: int) -> Program:
-    """One for each stream, since the calls of a program share its workspace."""
+def _program(layer: _Layer, target: str, device: str) -> Program:
     return Program(compile_once(layer.source(), target), device=device)
 
 
 def _describe(
-    x: _Operand, w: _Operand, bias: Array | None, activations: str | None, dtype: DTypeLike | None
+    x: _Operand,
+    w: _Operand,
+    bias: Array | None,
+    activations: str | None,
+    dtype: DTypeLike | None,
+    is_reordered: bool,
 ) -> _Layer:
     if len(w.shape) != 2 or x.shape[-1:] != w.shape[1:]:
         raise ValueError(f"x must be [..., K] and w [N, K], but they are {x.shape} and {w.shape}")
     if bias is not None and bias.shape != w.shape[:1]:
         raise ValueError(f"bias must have the shape {w.shape[:1]}, not {bias.shape}")
-    is_reordered = getattr(w, "column_order", None) is not None
     x_kind, w_kind = _kind(x, "x"), _kind(w, "w")
     if w_kind.element == "f32":
         raise TypeError('no matrix instruction takes a float32 w; use rocq.quantize(w, "bf16")')
@@ -186,29 +205,34 @@ def linear(
 ) -> Any:
     """Computes `x @ w.T + bias` for x of the shape [..., K] and w of [N, K].
 
-    `w` is a QTensor, or an f16 or bf16 array. With `activations`, a format, x is quantized on the
-    way. The result has x's type unless `dtype` gives another. `target` defaults to the chip of the
-    GPU, and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
+    `w` is a QTensor or an f16 or bf16 array, which is repacked at each call, or what `rocq.prepare`
+    made of one, which is repacked once. With `activations`, a format, x is quantized on the way.
+    The result has x's type unless `dtype` gives another. `target` defaults to the chip of the GPU,
+    and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
 
     A layer is compiled once for any number of rows, and kept on disk for later processes.
     """
     x = _operand(x, "x", stream)
-    bias = None if bias is None else _array(bias, "bias", stream)
-    layer = _describe(x, _operand(w, "w", stream), bias, activations, dtype)
+    weights = _as_stored(w)
+    matrix = _operand(weights[0], "w", stream)
+    vector = None if bias is None else as_array(stored(bias), "bias", stream)
+    result = None if out is None else as_array(out, "out", stream, is_result=True)
+    layer = _describe(x, matrix, vector, activations, dtype, is_reordered=len(weights) > 1)
     if target is None:
-        target = _chip_of(f"hip:{x.gpu}" if isinstance(x, DeviceArray) else device)
-    program = _program(layer, target, device, stream)
+        target = _chip_of(_find_gpu(x, matrix, vector, result) or device)
+    program = _program(layer, target, device)
 
-    # The program knows a prepared weight by its identity, so it gets the caller's own object.
-    weights = [w.as_stored(), w.column_order] if layer.is_reordered else [w]
     rows, shape = math.prod(x.shape[:-1]), (*x.shape[:-1], layer.outputs)
     if len(x.shape) != 2:
         x = _reshape(x, (rows, layer.inputs))
-    arguments = [x, *weights] if bias is None else [x, *weights, bias]
-    if out is None:
+    arguments = (
+        [x, *weights]
+        if bias is None
+        else [x, *weights, bias if isinstance(bias, Prepared) else vector]
+    )
+    if result is None:
         return _reshape(program(*arguments, stream=stream), shape)
 
-    result = _array(out, "out", stream)
     if result.shape != shape or (isinstance(result, np.ndarray) and not result.flags.c_contiguous):
         raise ValueError(f"out must be contiguous, and have the shape {shape}")
     program(*arguments, out=_reshape(result, (rows, layer.outputs)), stream=stream)

@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ._arrays import as_numpy, is_on_host
+from ._arrays import as_numpy, is_negated, is_on_host, resolve
+from ._devices import open_gpu
 from ._rocq import runtime
 from .tensor import QTensor
 
@@ -17,6 +19,7 @@ Shape = tuple[int, ...]
 TensorType = dict[str, Any]
 
 _DLPACK_ROCM = 10
+_DLPACK_NO_STREAM = -1
 # By MLIR's name: the NumPy type, and DLPack's code for it.
 _TYPES = {
     "i1": (np.bool_, 6),
@@ -41,6 +44,13 @@ _FROM_DLPACK = {code: dtype for dtype, code in _TO_DLPACK.items()}
 _BYTES = {DTYPES["i8"], DTYPES["ui8"]}
 
 
+@dataclasses.dataclass
+class _Writer:
+    """The stream of the last call that wrote an array."""
+
+    stream: int
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class DeviceArray:
     """A dense array in a GPU's memory. Hand it on through DLPack, as in `torch.from_dlpack`."""
@@ -50,10 +60,8 @@ class DeviceArray:
     address: int
     gpu: int
     _owner: object = dataclasses.field(repr=False)
-    # Waits until the array can be used on a stream.
-    _make_ready: Callable[[int | None], None] = dataclasses.field(
-        default=lambda stream: None, repr=False
-    )
+    # Only of a result that rocq allocated.
+    _writer: _Writer | None = dataclasses.field(default=None, repr=False)
 
     @property
     def nbytes(self) -> int:
@@ -66,6 +74,22 @@ class DeviceArray:
         self._make_ready(stream)
         device, dtype = self.__dlpack_device__(), _TO_DLPACK[self.dtype]
         return runtime.make_capsule(self._owner, self.address, device, dtype, self.shape)
+
+    def _is_other(self, stream: int | None) -> bool:
+        """Whether this is not the writer's stream. What a graph records does not run yet."""
+        return (
+            self._writer is not None
+            and stream not in (self._writer.stream, _DLPACK_NO_STREAM)
+            and not open_gpu(self.gpu).is_capturing(stream or 0)
+        )
+
+    def _make_ready(self, stream: int | None) -> None:
+        if self._writer and self._is_other(stream):
+            open_gpu(self.gpu).synchronize(self._writer.stream)
+
+    def _written_on(self, stream: int) -> None:
+        if self._writer and self._is_other(stream):
+            self._writer.stream = stream
 
 
 Array = np.ndarray | DeviceArray
@@ -95,6 +119,40 @@ def extent(array: Array) -> tuple[int, int]:
     return address, array.nbytes
 
 
+def refuse_capture(device: runtime.Device, stream: int) -> None:
+    """HIP would record the copy, and replay it from memory that is long gone."""
+    if device.is_capturing(stream):
+        raise ValueError(
+            "nothing can be copied to or from the host while a graph is captured; put every array "
+            "on the GPU, or use rocq.prepare and call once before"
+        )
+
+
+def allocate(
+    shape: Shape, dtype: np.dtype, device: runtime.Device, writer: int | None = None
+) -> DeviceArray:
+    memory = device.allocate(math.prod(shape) * dtype.itemsize)
+    gpu = int(device.name.removeprefix("hip:"))
+    written = None if writer is None else _Writer(writer)
+    return DeviceArray(shape, dtype, memory.extent[0], gpu, memory, written)
+
+
+def upload(array: Array, device: runtime.Device, stream: int) -> DeviceArray:
+    refuse_capture(device, stream)
+    copy = allocate(array.shape, array.dtype, device)
+    if array.nbytes:
+        device.upload(copy.address, extent(array), stream)
+    return copy
+
+
+def download(array: DeviceArray, stream: int) -> np.ndarray:
+    device, copy = open_gpu(array.gpu), np.empty(array.shape, array.dtype)
+    refuse_capture(device, stream)
+    if array.nbytes:
+        device.download(extent(copy), array.address, stream)
+    return copy
+
+
 def part_dtypes(type: TensorType) -> list[np.dtype]:
     return [DTYPES[part["dtype"]] for part in type.get("parts", [type])]
 
@@ -107,13 +165,28 @@ def _describe_format(format: str, sparse: bool) -> str:
     return f"a {'2:4 ' if sparse else ''}QTensor of {format}"
 
 
+def _export(value: Any, name: str, stream: int) -> object:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        # PyTorch does not know its own stream by the handle, and would make it wait for itself,
+        # which crashes HIP in a capture (ROCm/rocm-systems#11517).
+        if stream == torch.cuda.current_stream(value.device).cuda_stream:
+            stream = _DLPACK_NO_STREAM
+        elif is_negated(value):
+            # PyTorch would reuse the memory of a copy while the other stream still reads it.
+            raise ValueError(f"{name} has its negative bit set; pass its resolve_neg()")
+    return resolve(value).__dlpack__(stream=stream)
+
+
 def import_from_gpu(value: Any, name: str, stream: int) -> DeviceArray:
+    if isinstance(value, DeviceArray):
+        value._make_ready(stream)
+        return value
     kind, gpu = value.__dlpack_device__()
     if kind != _DLPACK_ROCM:
         raise ValueError(f"{name} is neither on the host nor on an AMD GPU")
-    if getattr(value, "requires_grad", False):
-        value = value.detach()
-    capsule = value.__dlpack__(stream=stream)
+    # Libraries export only what is on the current GPU.
+    capsule = open_gpu(gpu).as_current(lambda: _export(value, name, stream))
     address, code, shape, strides = runtime.describe_capsule(capsule)
     if code not in _FROM_DLPACK:
         raise TypeError(f"{name} has a type that rocq does not know: DLPack's {code}")
@@ -141,8 +214,14 @@ def _convert_exactly(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarra
     )
 
 
+def as_array(value: Any, name: str, stream: int, is_result: bool = False) -> Array:
+    if is_result and is_negated(value):
+        raise ValueError(f"{name} has its negative bit set, so it cannot be written in place")
+    return as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream)
+
+
 def _take_array(value: Any, dtype: np.dtype, name: str, stream: int, is_result: bool) -> Array:
-    array = as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream)
+    array = as_array(value, name, stream, is_result)
     has_type = array.dtype == dtype or {array.dtype, dtype} == _BYTES
     if isinstance(array, np.ndarray) and not is_result:
         return np.asarray(array if has_type else _convert_exactly(array, dtype, name), order="C")

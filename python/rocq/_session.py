@@ -2,146 +2,136 @@
 
 import contextlib
 import dataclasses
-import functools
-import math
+import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from ._operands import Array, DeviceArray, Operand, Shape, extent
+from ._operands import Array, DeviceArray, Operand, allocate, extent, refuse_capture, upload
 from ._rocq import runtime
-
-_DLPACK_NO_STREAM = -1
+from .prepared import Prepared
 
 
 @dataclasses.dataclass
 class Weights:
-    """One set of weights, as the device holds it."""
+    """What a call need neither upload nor derive."""
 
     operands: dict[int, Operand]
-    prepared: runtime.Weights
-    fingerprint: Hashable = None
-    # Weak references, whose callbacks drop this entry with the caller's weights.
-    watchers: list[object] = dataclasses.field(default_factory=list)
+    derived: list[runtime.Weights]
 
 
-def _fingerprint(value: Any, operand: Operand) -> Hashable:
-    """Changes if the weight does, as far as can be told without waiting for a GPU."""
-    parts = tuple(
-        extent(part) if isinstance(part, DeviceArray) else runtime.digest(extent(part))
-        for part in operand.parts
-    )
-    # PyTorch counts the writes to a tensor, but refuses to tell for one made in inference mode.
-    versions = []
-    for array in getattr(value, "parts", [value]):
-        with contextlib.suppress(AttributeError, RuntimeError):
-            versions.append(array._version)
-    return operand.shape, parts, tuple(versions)
+@dataclasses.dataclass
+class _Kept:
+    """What the program derived from some `Prepared` weights."""
 
-
-def _wait_if_other(device: runtime.Device, own: int, stream: int | None) -> None:
-    if stream not in (own, _DLPACK_NO_STREAM):
-        device.synchronize(own)
+    derived: runtime.Weights
+    # Weak references, whose callbacks drop this entry with the first of those weights.
+    watchers: list[object]
+    is_in_graph: bool = False
 
 
 class Session:
-    def __init__(
-        self, place: runtime.Device | runtime.Group, code: runtime.Code, plan: dict[str, Any]
-    ) -> None:
+    def __init__(self, place: runtime.Device | runtime.Group, code: runtime.Code) -> None:
         self.device = place.device if isinstance(place, runtime.Group) else place
         self.program = runtime.Program(place, code)
-        self._weight_positions = [i for i, t in enumerate(plan["arguments"]) if t.get("weight")]
-        self._prepares = any(buffer["kind"] == "prepared" for buffer in plan["buffers"])
-        self._weights: dict[tuple[int, ...], Weights] = {}
+        # Each set of weights that something is derived from, after its subsets.
+        sources = {tuple(sorted(each)) for each in self.program.sources.values()}
+        self._sources = sorted(sources, key=len)
+        self._kept: dict[Hashable, _Kept] = {}
         self._staging: dict[Hashable, DeviceArray] = {}
+        # The stream and thread of a call that may still be reading those.
+        self._staging_user: tuple[int, int] | None = None
 
-    def allocate(self, shape: Shape, dtype: np.dtype, stream: int) -> DeviceArray:
-        memory = self.device.allocate(math.prod(shape) * dtype.itemsize)
-        gpu = int(self.device.name.removeprefix("hip:"))
-        make_ready = functools.partial(_wait_if_other, self.device, stream)
-        return DeviceArray(shape, dtype, memory.extent[0], gpu, memory, make_ready)
-
-    def _stand_in(self, array: Array, key: Hashable, stream: int) -> Array:
-        """Memory that the device can reach. With a key, later calls reuse it."""
-        if self.device.uses_host_memory or isinstance(array, DeviceArray):
-            return array
-        if key is None:
-            return self.allocate(array.shape, array.dtype, stream)
-        if key not in self._staging or self._staging[key].nbytes < array.nbytes:
-            self._staging.pop(key, None)
-            self._staging[key] = self.allocate(array.shape, array.dtype, stream)
-        return dataclasses.replace(self._staging[key], shape=array.shape)
-
-    def _place(self, operand: Operand, key: Hashable, stream: int, upload: bool) -> Operand:
-        placed = Operand(operand.shape, [])
-        for i, part in enumerate(operand.parts):
-            placed.parts.append(self._stand_in(part, key and (key, i), stream))
-            if upload and placed.parts[-1] is not part and part.nbytes:
-                self.device.upload(extent(placed.parts[-1])[0], extent(part), stream)
-        return placed
-
-    def prepare(self, arguments: Sequence[Operand], stream: int) -> Weights:
+    def prepare_all(self, arguments: Sequence[Operand]) -> Weights:
+        """For one call on the emulator."""
         self.program.check_shapes([(argument.shape, []) for argument in arguments])
-        placed = {i: self._place(arguments[i], None, stream, True) for i in self._weight_positions}
-        native = [placed.get(i, argument).native() for i, argument in enumerate(arguments)]
-        # Only copies are kept: the caller's own arrays must be free to die.
-        copies = {
-            i: operand
-            for i, operand in placed.items()
-            if not set(map(id, operand.parts)) & set(map(id, arguments[i].parts))
-        }
-        return Weights(copies, self.program.prepare(native, stream))
+        return Weights({}, [self.program.prepare([each.native() for each in arguments], [], 0)])
 
     def find_weights(
         self, values: Sequence[Any], arguments: Sequence[Operand], stream: int
-    ) -> Weights | None:
-        """Prepares the weights, unless they are those of an earlier call and have not changed."""
-        positions = self._weight_positions
-        if not self._prepares and (self.device.uses_host_memory or not positions):
-            return None
-        key = tuple(id(values[i]) for i in positions)
-        fingerprint = tuple(_fingerprint(values[i], arguments[i]) for i in positions)
-        if key in self._weights and self._weights[key].fingerprint == fingerprint:
-            return self._weights[key]
+    ) -> Weights:
+        """What depends on `Prepared` values alone. The call itself derives all the rest."""
+        fixed = {i: value for i, value in enumerate(values) if isinstance(value, Prepared)}
+        weights = Weights({i: self._upload_once(fixed[i], arguments[i], stream) for i in fixed}, [])
+        for sources in self._sources:
+            if not all(i in fixed for i in sources):
+                continue
+            key = sources, *(id(fixed[i]) for i in sources)
+            if key not in self._kept:
+                shapes: list[Any] = [(argument.shape, []) for argument in arguments]
+                self.program.check_shapes(shapes)
+                for i in sources:
+                    shapes[i] = weights.operands[i].native()
+                derived = self.program.prepare(shapes, weights.derived, stream)
+                self._kept[key] = _Kept(derived, [self._watch(fixed[i], key) for i in sources])
+            kept = self._kept[key]
+            kept.is_in_graph = kept.is_in_graph or self.device.is_capturing(stream)
+            weights.derived.append(kept.derived)
+        return weights
 
-        self._weights.pop(key, None)
-        weights = self.prepare(arguments, stream)
-        weights.fingerprint = fingerprint
+    def forget_weights(self) -> None:
+        for key, kept in self._kept.copy().items():
+            if not kept.is_in_graph:
+                self._kept.pop(key, None)
+
+    def _watch(self, weight: Prepared, key: Hashable) -> object:
         session = weakref.ref(self)
 
         def forget(_: object) -> None:
             if alive := session():
-                alive._weights.pop(key, None)
+                alive._kept.pop(key, None)
 
-        # What cannot be watched, such as a list, is not kept.
-        with contextlib.suppress(TypeError):
-            weights.watchers = [weakref.ref(values[i], forget) for i in positions]
-            self._weights[key] = weights
-        return weights
+        return weakref.ref(weight, forget)
 
-    def forget_weights(self) -> None:
-        self._weights.clear()
+    def _upload_once(self, weight: Prepared, operand: Operand, stream: int) -> Operand:
+        if self.device.uses_host_memory or weight.device:
+            return operand
+        # Programs may take a plain array as different types.
+        key = self.device.name, operand.parts[0].dtype
+        if key not in weight._uploads:
+            parts: list[Array] = [upload(part, self.device, stream) for part in operand.parts]
+            weight._uploads.setdefault(key, Operand(operand.shape, parts))
+        return weight._uploads[key]
+
+    def _stage(self, array: Array, key: Hashable, stream: int) -> Array:
+        """Memory that the device can reach, which later calls reuse."""
+        if self.device.uses_host_memory or isinstance(array, DeviceArray):
+            return array
+        refuse_capture(self.device, stream)
+        user = stream, threading.get_ident()
+        if self._staging_user not in (None, user):
+            # Freeing waits for the work that uses the memory.
+            self._staging.clear()
+        self._staging_user = user
+        if key not in self._staging or self._staging[key].nbytes < array.nbytes:
+            self._staging.pop(key, None)
+            self._staging[key] = allocate(array.shape, array.dtype, self.device)
+        return dataclasses.replace(self._staging[key], shape=array.shape)
+
+    def _place(self, operand: Operand, key: Hashable, stream: int, is_read: bool) -> Operand:
+        placed = Operand(operand.shape, [])
+        for i, part in enumerate(operand.parts):
+            placed.parts.append(self._stage(part, (key, i), stream))
+            if is_read and placed.parts[-1] is not part and part.nbytes:
+                self.device.upload(extent(placed.parts[-1])[0], extent(part), stream)
+        return placed
 
     @contextlib.contextmanager
     def placed(
         self,
         arguments: Sequence[Operand],
         results: Sequence[Operand],
-        weights: Weights | None,
+        weights: Weights,
         stream: int,
-    ) -> Iterator[tuple[Any, Any, runtime.Weights | None]]:
+    ) -> Iterator[tuple[Any, Any, list[runtime.Weights]]]:
         """Yields a call as the runtime takes it, and then brings results for the host back."""
-        kept = weights.operands if weights else {}
         inputs = [
-            kept.get(i) or self._place(argument, ("argument", i), stream, True)
+            weights.operands.get(i) or self._place(argument, ("argument", i), stream, True)
             for i, argument in enumerate(arguments)
         ]
         outputs = [self._place(r, ("result", i), stream, False) for i, r in enumerate(results)]
-        prepared = weights.prepared if weights else None
         try:
-            yield [x.native() for x in inputs], [y.native() for y in outputs], prepared
+            yield [x.native() for x in inputs], [y.native() for y in outputs], weights.derived
         except RuntimeError:
             # The launches before a failed one still use the arrays.
             with contextlib.suppress(RuntimeError):
@@ -155,15 +145,19 @@ class Session:
         ]
         if self.device.uses_host_memory or any(part is not placed for part, placed in pairs):
             self.program.wait(stream)
+            if self._staging_user == (stream, threading.get_ident()):
+                self._staging_user = None
         for part, placed in pairs:
-            if part is not placed and part.nbytes:
+            if isinstance(part, DeviceArray):
+                part._written_on(stream)
+            elif part is not placed and part.nbytes:
                 self.device.download(extent(part), extent(placed)[0], stream)
 
     def run(
         self,
         arguments: Sequence[Operand],
         results: Sequence[Operand],
-        weights: Weights | None,
+        weights: Weights,
         stream: int,
     ) -> None:
         with self.placed(arguments, results, weights, stream) as call:
@@ -173,10 +167,12 @@ class Session:
         self,
         arguments: Sequence[Operand],
         results: Sequence[Operand],
-        weights: Weights | None,
+        weights: Weights,
         repeats: int,
     ) -> float:
-        with self.placed(arguments, results, weights, 0) as call:
-            self.program.run(*call, 0)
+        """Times steady calls, which find every weight prepared."""
+        with self.placed(arguments, results, weights, 0) as (inputs, outputs, kept):
+            derived = [*kept, self.program.prepare(inputs, kept, 0)]
+            self.program.run(inputs, outputs, derived, 0)
             self.program.wait(0)
-            return self.program.time(*call, repeats)
+            return self.program.time(inputs, outputs, derived, repeats)

@@ -13,6 +13,7 @@ from ._rocq import runtime
 from ._session import Session, Weights
 from ._signature import Allocate, Signature, find_gpu
 from .emulator import Counters
+from .prepared import stored
 from .tensor import QTensor
 
 
@@ -21,6 +22,7 @@ def _split(value: Any, name: str, ranks: int) -> Sequence[Any]:
         if len(value) != ranks:
             raise ValueError(f"{name} lists {len(value)} values, but the program has {ranks} ranks")
         return value
+    value = stored(value)
     value = value if isinstance(value, QTensor) else as_numpy(value)
     if value.shape[:1] != (ranks,) or (isinstance(value, QTensor) and len(value.shape) < 2):
         raise ValueError(
@@ -65,7 +67,7 @@ class _Share:
     values: Sequence[Any]
     inputs: list[Operand]
     outputs: list[Operand]
-    weights: Weights | None = None
+    weights: Weights = dataclasses.field(init=False)
 
 
 # By call and by rank. A rank that stays away has no share.
@@ -87,7 +89,7 @@ class Team:
         self.devices = devices
         self._signature = Signature(code, plan)
         places = runtime.create_groups(devices, timeout) if len(devices) > 1 else devices
-        self.sessions = [Session(place, code, plan) for place in places]
+        self.sessions = [Session(place, code) for place in places]
         self.is_broken = False
 
     def _share_out(self, arguments: Sequence[Any], allocate: Allocate) -> list[_Share | None]:
@@ -103,7 +105,7 @@ class Team:
             if ranks > 1 and any(value is None for value in values):
                 shares.append(None)
                 continue
-            inputs = self._signature.take(values, "argument")
+            inputs = self._signature.take(list(map(stored, values)), "argument")
             if find_gpu(inputs):
                 raise ValueError("the emulator, and a call of all ranks, take only host arrays")
             outputs = self._signature.allocate_results(inputs, allocate)
@@ -111,11 +113,11 @@ class Team:
         return shares
 
     def prepare(self, calls: Sequence[Sequence[Any]], allocate: Allocate, anew: bool) -> Batch:
-        """Checks the calls and prepares their weights: `anew`, or only those that have changed."""
+        """Checks the calls and prepares weights: all `anew`, or those that can be kept."""
         batch = [self._share_out(arguments, allocate) for arguments in calls]
         for share in _present(batch):
             if anew:
-                share.weights = share.session.prepare(share.inputs, 0)
+                share.weights = share.session.prepare_all(share.inputs)
             else:
                 share.weights = share.session.find_weights(share.values, share.inputs, 0)
         return batch

@@ -9,9 +9,9 @@ from collections.abc import Hashable
 import torch
 import torch.distributed as dist
 
-from ._rocq import runtime
+from ._devices import default_target, open_device
 from .compiler import compile
-from .program import TIMEOUT, Group, Program, default_target
+from .program import TIMEOUT, Group, Program
 
 __all__ = ["Communicator"]
 
@@ -52,10 +52,10 @@ def _first_axis(tensor: torch.Tensor) -> int:
 class Communicator:
     """rocq's collectives within each node, and the group's own backend between nodes.
 
-    Every rank of `group` makes its communicator at the same time, and calls it in the same order,
-    on one stream at a time. Ranks with equal `node` share memory; by default they are those that
-    one `torchrun` started on one host. `device` is as for `rocq.Program`, with PyTorch's current
-    GPU for "auto", and `target` is by default its chip. A rank waits `timeout` seconds for another.
+    Every rank of `group` makes its communicator at the same time, and calls it in the same order.
+    Ranks with equal `node` share memory; by default they are those that one `torchrun` started on
+    one host. `device` is as for `rocq.Program`, with PyTorch's current GPU for "auto", and `target`
+    is by default its chip. A rank waits `timeout` seconds for another.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Communicator:
             raise ValueError("this process is not in the group")
         if device == "auto" and torch.version.hip and torch.cuda.is_available():
             device = f"hip:{torch.cuda.current_device()}"
-        self.device = runtime.open_device(device, "").name
+        self.device = open_device(device).name
         self.target = target or default_target(self.device)
 
         nodes = self._find_nodes(node)
@@ -160,10 +160,12 @@ class Communicator:
 
     def wait(self) -> None:
         """Waits for the current stream, and raises the failure of any collective on a GPU."""
-        on_gpu = self.device != "emulator" and torch.cuda.is_available()
+        stream = 0
+        if self.device != "emulator" and torch.cuda.is_available():
+            stream = torch.cuda.current_stream(int(self.device.removeprefix("hip:"))).cuda_stream
         # Any program of the group reports the failures of all.
         if self._latest:
-            self._latest.wait(torch.cuda.current_stream().cuda_stream if on_gpu else 0)
+            self._latest.wait(stream)
 
     def _gather_objects(self, own: object) -> list:
         gathered = [None] * self.ranks

@@ -11,19 +11,19 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from . import _operands
-from ._operands import Operand
+from ._devices import open_device, open_devices
+from ._operands import Array, Operand, Shape
 from ._rocq import runtime
 from ._session import Session
 from ._signature import Signature, find_gpu
 from ._team import Team
 from .emulator import Counters, _progress
+from .prepared import stored
 
 Dim3 = tuple[int, int, int]
 ChooseWorkgroups = Callable[[str, Dim3], Sequence[Dim3] | None]
 
 TIMEOUT = 30.0
-# What is compiled for where there is no GPU to ask.
-_EMULATED_CHIP = "gfx950"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +60,10 @@ class EmulationOptions(TypedDict, total=False):
     timeout: float
 
 
-def _open(name: str, chip: str) -> runtime.Device:
-    device = runtime.open_device(name, chip)
-    if isinstance(device, runtime.EmulatorDevice):
-        device.configure()
-    return device
-
-
-def default_target(device: str) -> str:
-    return runtime.open_device(device, "").chip or _EMULATED_CHIP
+def _allocate_result(device: runtime.Device, stream: int, shape: Shape, dtype: np.dtype) -> Array:
+    if device.is_capturing(stream):
+        raise ValueError("a call that is captured in a graph needs `out`, to which replays write")
+    return _operands.allocate(shape, dtype, device, stream)
 
 
 def _unpack(results: tuple[Any, ...]) -> Any:
@@ -99,7 +94,7 @@ class Group:
     ) -> None:
         if not 0 <= rank < ranks:
             raise ValueError(f"there is no rank {rank} among {ranks}")
-        opened = _open(device, "")
+        opened = open_device(device)
         self.rank, self.ranks, self.device = rank, ranks, opened.name
         self._native = runtime.Group(opened, rank, ranks, timeout, exchange)
 
@@ -107,8 +102,8 @@ class Group:
 class Program:
     """An HSACO that rocq compiled, ready to be called.
 
-    `device` is "emulator", "hip:N", or "auto" for a GPU of the program's chip if there is one and
-    the emulator if not. Nothing is loaded on it before the first call.
+    `device` is "emulator", "hip:N", or "auto" for a GPU of the program's chip, or the emulator on
+    a machine with no AMD GPU. Nothing is loaded on it before the first call.
 
     A program with collectives runs all of its ranks, on the emulator or on GPUs N and up. Each
     argument is then a list with a value for each rank, or has a leading axis of ranks, as the
@@ -160,13 +155,14 @@ class Program:
     @functools.cached_property
     def device(self) -> str:
         """Where calls on host arrays run: "emulator" or "hip:N"."""
-        return runtime.open_device(self._wanted_device, self._code.chip).name
+        ranks = self.ranks if self._runs_all_ranks and self._wanted_device == "auto" else 1
+        return open_devices(self._wanted_device, self._code.chip, ranks)[0].name
 
     def join(self, group: Group) -> "Program":
         """This program as the group's rank: its calls take and give that rank's tensors alone."""
         member = Program(self.hsaco, device=group.device, report=self._report)
         member._is_member = True
-        member._sessions[group.device] = Session(group._native, self._code, self._plan)
+        member._sessions[group.device] = Session(group._native, self._code)
         return member
 
     def chrome_trace(self) -> str:
@@ -180,34 +176,38 @@ class Program:
     def __call__(self, *arguments: Any, out: Any = None, stream: int = 0) -> Any:
         """Returns the result, or a tuple if there are several.
 
-        Arguments are NumPy or DLPack arrays and QTensors. If one is on a GPU, so are the results,
-        and the call is only issued to `stream`, a hipStream_t. `out` gives the results' memory.
+        Arguments are NumPy or DLPack arrays, QTensors and `Prepared` weights. If one is on a GPU,
+        so are the results, and the call is only issued to `stream`, a hipStream_t. `out` gives the
+        results' memory.
         """
         if self._runs_all_ranks:
             if out is not None or stream:
                 raise ValueError("a call of all ranks takes neither `out` nor `stream`")
             with self._lock:
-                team = self._team(self.device, TIMEOUT)
+                team = self._team(
+                    "emulator" if self.device == "emulator" else self._wanted_device, TIMEOUT
+                )
                 batch = team.prepare([arguments], np.empty, anew=False)
                 team.run(batch)
             return _unpack(team.give(batch))
 
-        inputs = self._signature.take(arguments, "argument", stream)
+        inputs = self._signature.take(list(map(stored, arguments)), "argument", stream)
         given = None if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
         outputs = None if given is None else self._signature.take(given, "result", stream)
         gpu = self._find_gpu([*inputs, *(outputs or [])])
         with self._lock:
-            session = self._session(gpu or self.device)
+            session = self._session(gpu or self.device, stream)
             if outputs is None:
-                on_gpu = functools.partial(session.allocate, stream=stream)
+                on_gpu = functools.partial(_allocate_result, session.device, stream)
                 outputs = self._signature.allocate_results(inputs, on_gpu if gpu else np.empty)
             session.run(inputs, outputs, session.find_weights(arguments, inputs, stream), stream)
         return _unpack(self._signature.give(outputs) if given is None else given)
 
     def wait(self, stream: int = 0) -> None:
         """Waits for the calls that were issued to a GPU's stream, and raises their failure."""
-        with self._lock:
-            for session in self._sessions.values():
+        # Without the lock, so that other threads can go on calling. The emulator leaves no work.
+        for session in list(self._sessions.values()):
+            if not session.device.uses_host_memory:
                 session.program.wait(stream)
 
     def emulate(self, *arguments: Any, **options: Unpack[EmulationOptions]) -> Emulation:
@@ -270,7 +270,7 @@ class Program:
             raise ValueError(f"repeats is {repeats}, but must be at least 1")
         if self._runs_all_ranks:
             raise ValueError("a program with collectives is timed by each rank that has joined")
-        inputs = self._signature.take(arguments, "argument")
+        inputs = self._signature.take(list(map(stored, arguments)), "argument")
         outputs = self._signature.allocate_results(inputs, np.empty)
         with self._lock:
             session = self._session(self._find_gpu(inputs) or self.device)
@@ -281,7 +281,7 @@ class Program:
             )
 
     def forget_weights(self) -> None:
-        """Frees all prepared weights. Call this after changing a weight in a GPU's memory."""
+        """Frees what was derived from `Prepared` weights, except what a graph uses."""
         with self._lock:
             in_teams = (session for team in self._teams.values() for session in team.sessions)
             for session in [*self._sessions.values(), *in_teams]:
@@ -291,16 +291,19 @@ class Program:
     def _runs_all_ranks(self) -> bool:
         return self.ranks > 1 and not self._is_member
 
-    def _session(self, device: str) -> Session:
-        if device not in self._sessions:
-            self._sessions[device] = Session(_open(device, self._code.chip), self._code, self._plan)
-        return self._sessions[device]
+    def _session(self, name: str, stream: int = 0) -> Session:
+        if name not in self._sessions:
+            device = open_device(name, self._code.chip)
+            if device.is_capturing(stream):
+                raise ValueError(
+                    f"{self._plan['name']} cannot be loaded while a graph is captured; "
+                    "call it once before"
+                )
+            self._sessions[name] = Session(device, self._code)
+        return self._sessions[name]
 
     def _open_team(self, first: str, timeout: float) -> Team:
-        names = [first] * self.ranks
-        if first != "emulator":
-            names = [f"hip:{int(first.removeprefix('hip:')) + rank}" for rank in range(self.ranks)]
-        devices = [_open(name, self._code.chip) for name in names]
+        devices = open_devices(first, self._code.chip, self.ranks)
         return Team(devices, self._code, self._plan, timeout)
 
     def _team(self, first: str, timeout: float) -> Team:

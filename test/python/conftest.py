@@ -7,14 +7,24 @@ import signal
 
 import pytest
 from environment import BUILD
+from stand_in import Caller
+
+from rocq import _linear
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The tests compile for every chip, whichever the machine has.
+os.environ["ROCQ_DEVICE"] = "emulator"
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _cache_of_this_run(tmp_path_factory):
     os.environ["ROCQ_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def _forget_layers():
+    _linear._program.cache_clear()
+    _linear._chip_of.cache_clear()
 
 
 @pytest.fixture
@@ -26,10 +36,18 @@ def hip(monkeypatch):
     monkeypatch.delenv("ROCQ_DEVICE", raising=False)
     library = ctypes.CDLL(stand_in)
     library.standInReset(b"gfx1201,gfx942")
+    _forget_layers()
     yield library
+    _forget_layers()
     gc.collect()
     assert library.standInLiveObjects() == 0
     current = ctypes.c_int()
     library.hipGetDevice(ctypes.byref(current))
     assert current.value == 0
     assert library.hipGetLastError() == 0
+
+
+@pytest.fixture
+def caller(hip):
+    with Caller(hip) as caller:
+        yield caller

@@ -15,8 +15,8 @@ import torch.distributed as dist
 from collective_reference import assert_same, operands
 
 import rocq
+from rocq._devices import open_device
 from rocq._operands import DeviceArray
-from rocq._rocq import runtime
 from rocq.distributed import Communicator
 
 
@@ -96,7 +96,7 @@ class Graph:
 
     def __init__(self, node):
         self.hip = hip = ctypes.CDLL(os.environ["ROCQ_HIP_LIBRARY"])
-        self.device = runtime.open_device(node.device, "")
+        self.device = open_device(node.device)
         self.program = node.join(rocq.compile(expected.source(2, 64, "f16"), node.target))
         self.x, self.y = (
             DeviceArray((64,), np.dtype(np.float16), memory.extent[0], 0, memory)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import plans
 import pytest
+from stand_in import GpuArray, assert_holds
 
 import rocq
 
@@ -17,55 +18,94 @@ OWN, NEXT = 2, 3
 
 
 @functools.cache
-def compiled(kernel):
+def compiled(name, chip="gfx942"):
     """A program of two ranks that has one launch."""
-    launch = plans.launch(
-        kernel, *{"send": (0, NEXT), "receive": (OWN, 1), "twice": (0, 1)}[kernel]
-    )
+    launch = {
+        "send": plans.launch("send", 0, NEXT),
+        "keep": plans.launch("send", 0, OWN),
+        "receive": plans.launch("receive", OWN, 1),
+        "twice": plans.launch("twice", 0, 1),
+    }[name]
     for pointer in launch["arguments"][:2]:
         if pointer["buffer"] in (OWN, NEXT):
             pointer["bytes"] = 2**21
     peers = [{"kind": "peer", "distance": distance} for distance in range(2)]
-    return plans.hsaco(plans.plan([launch], buffers=peers))
+    return plans.hsaco(plans.plan([launch], buffers=peers), chip)
 
 
 def on_each_rank(body):
-    """Runs `body(rank, exchange)` twice. The ranks take turns, as the stand-in needs."""
-    turn, barrier, messages = threading.Lock(), threading.Barrier(2, timeout=60), [None, None]
+    """Runs `body(rank, exchange)` on two threads."""
+    barrier, messages = threading.Barrier(2, timeout=60), [None, None]
 
     def exchange(rank, message):
-        turn.release()
-        try:
-            messages[rank] = message
-            barrier.wait()
-            gathered = list(messages)
-            barrier.wait()
-            return gathered
-        finally:
-            turn.acquire()
+        messages[rank] = message
+        barrier.wait()
+        gathered = list(messages)
+        barrier.wait()
+        return gathered
 
     def run(rank):
-        with turn:
-            try:
-                return body(rank, functools.partial(exchange, rank))
-            except (RuntimeError, ValueError) as error:
-                return str(error)
+        try:
+            return body(rank, functools.partial(exchange, rank))
+        except (RuntimeError, ValueError) as error:
+            return str(error)
 
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(run, range(2)))
 
 
+def swap(devices, chip, rank, exchange):
+    group = rocq.Group(rank, 2, exchange, device=devices[rank])
+    rocq.Program(compiled("send", chip)).join(group)(X[rank])
+    exchange(b"")
+    return rocq.Program(compiled("receive", chip)).join(group)(X[rank])
+
+
 @pytest.mark.parametrize("devices", [["emulator"] * 2, ["hip:0", "hip:1"]], ids=["emulator", "hip"])
 def test_programs_of_a_group_share_its_memory(hip, devices):
     hip.standInReset(b"gfx942,gfx942")
+    outcomes = on_each_rank(functools.partial(swap, devices, "gfx942"))
+    np.testing.assert_array_equal(outcomes, X[::-1])
 
-    def swap(rank, exchange):
-        group = rocq.Group(rank, 2, exchange, device=devices[rank])
-        rocq.Program(compiled("send")).join(group)(X[rank])
-        exchange(b"")
-        return rocq.Program(compiled("receive")).join(group)(X[rank])
 
-    np.testing.assert_array_equal(on_each_rank(swap), X[::-1])
+@pytest.mark.parametrize("captures", [False, True])
+def test_the_calls_of_a_group_take_turns_on_any_streams(hip, caller, captures):
+    """The second call reads the shared memory that the first writes."""
+    groups = on_each_rank(lambda rank, exchange: rocq.Group(rank, 2, exchange, device="hip:1"))
+    keep, receive = (rocq.Program(compiled(name)).join(groups[0]) for name in ("keep", "receive"))
+    x, y, first, second = GpuArray(X[0]), GpuArray(X[0]), caller.stream(), caller.stream()
+
+    def work():
+        caller.order(first, second)
+        keep(x, out=unused, stream=first)
+        receive(x, out=y, stream=second)
+        caller.order(second, first)
+
+    unused = GpuArray(X[0])
+    graph = captures and caller.capture(first, work)
+    for i in range(12):
+        x.write(X[0] + i)
+        caller.replay(graph, first) if captures else work()
+        assert_holds(y, X[0] + i, first)
+
+
+@pytest.mark.parametrize(
+    ("chip", "version", "works"),
+    [
+        ("gfx1201", (7, 1), False),
+        ("gfx1201", (7, 2), True),
+        ("gfx1201", (10, 0), True),
+        ("gfx942", (6, 2), True),
+    ],
+)
+def test_rdna4_needs_a_hip_that_has_uncached_memory(hip, chip, version, works):
+    hip.standInReset(f"{chip},{chip}".encode())
+    hip.standInSetVersion(*version)
+    outcomes = on_each_rank(functools.partial(swap, ["hip:0", "hip:1"], chip))
+    if works:
+        np.testing.assert_array_equal(outcomes, X[::-1])
+    else:
+        assert all("need ROCm 7.2 or later, and this is HIP 7.1" in str(e) for e in outcomes)
 
 
 def test_the_c_api_joins_a_group():

@@ -1,6 +1,5 @@
 """rocq.linear, and its cache of compiled programs."""
 
-import ctypes
 import functools
 import gc
 import os
@@ -14,11 +13,12 @@ import pytest
 import reference
 from numpy.testing import assert_array_equal
 from reference import BF16
+from stand_in import download, upload
 
 import rocq
 from rocq import _cache, _linear
-from rocq._operands import DeviceArray, DeviceQTensor, extent
-from rocq._rocq import numerics, runtime
+from rocq._operands import DeviceQTensor
+from rocq._rocq import numerics
 
 N, K = 40, 160
 
@@ -102,42 +102,20 @@ def test_a_weight_is_neither_kept_alive_nor_used_stale(rng):
     assert watcher() is None
 
 
-def test_on_a_gpu_the_kernels_go_to_the_callers_stream(hip, rng, request):
+def test_on_a_gpu_the_kernels_go_to_the_callers_stream(caller, rng):
     """A graph that is captured from that stream must hold the whole layer."""
-    request.addfinalizer(_linear._program.cache_clear)
-    gpu = runtime.open_device("hip:1", "")
-
-    def upload(array):
-        memory = gpu.allocate(array.nbytes)
-        gpu.upload(memory.extent[0], extent(array), 0)
-        return DeviceArray(array.shape, array.dtype, memory.extent[0], 1, memory)
-
-    def download(array):
-        host = np.empty(array.shape, array.dtype)
-        gpu.synchronize(stream.value)
-        gpu.download(extent(host), array.address, 0)
-        return host
-
-    stream, graph, executable = (ctypes.c_void_p() for _ in range(3))
-    hip.hipSetDevice(1)
-    hip.hipStreamCreateWithFlags(ctypes.byref(stream), 1)
     weight, values = random_weight(rng, "mxfp4")
     w = DeviceQTensor("mxfp4", (N, K), [upload(part) for part in weight.parts])
-    host = rng.standard_normal((2, 3, K)).astype(BF16)
+    host, stream = rng.standard_normal((2, 3, K)).astype(BF16), caller.stream()
     x, y, expected = upload(host), upload(np.zeros((2, 3, N), "f4")), host.astype(float) @ values.T
-    assert_close(download(rocq.linear(x, w, dtype="f4", stream=stream.value)), expected)
+    assert_close(download(rocq.linear(x, w, dtype="f4", stream=stream)), expected)
+    # The weight's GPU decides the chip if x is on the host.
+    assert_close(download(rocq.linear(host, w, dtype="f4")), expected)
 
-    assert hip.hipStreamBeginCapture(stream, 0) == 0
-    rocq.linear(x, w, dtype="f4", out=y, stream=stream.value)
-    assert hip.hipStreamEndCapture(stream, ctypes.byref(graph)) == 0
-    assert not download(y).any()
-    hip.hipGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_ulonglong(0))
-    assert hip.hipGraphLaunch(executable, stream) == 0
-    assert_close(download(y), expected)
-    hip.hipGraphExecDestroy(executable)
-    hip.hipGraphDestroy(graph)
-    hip.hipStreamDestroy(stream)
-    hip.hipSetDevice(0)
+    graph = caller.capture(stream, lambda: rocq.linear(x, w, dtype="f4", out=y, stream=stream))
+    assert not download(y, stream).any()
+    caller.replay(graph, stream)
+    assert_close(download(y, stream), expected)
 
 
 X, W = np.ones((2, K), BF16), np.ones((N, K), BF16)

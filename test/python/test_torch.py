@@ -60,11 +60,7 @@ def test_the_op_passes_pytorchs_own_checks(torch):
     assert set(torch.library.opcheck(torch.ops.rocq.linear, arguments).values()) == {"SUCCESS"}
 
 
-def test_weights_are_prepared_once_and_again_after_a_change(torch, model, monkeypatch):
-    prepare, prepared = rocq._session.Session.prepare, []
-    monkeypatch.setattr(
-        rocq._session.Session, "prepare", lambda *given: prepared.append(1) or prepare(*given)
-    )
+def test_a_change_to_the_weights_shows(torch, model):
     other = copy.deepcopy(model)
     other[0].weight.neg_()
     x = torch.randn(2, 96)
@@ -73,7 +69,6 @@ def test_weights_are_prepared_once_and_again_after_a_change(torch, model, monkey
         rocq.torch.swap_linears(each, *W4A6)
     with torch.inference_mode():
         assert torch.equal(model(x), model(x))
-    assert len(prepared) == 2
     model.load_state_dict(other.state_dict())
     np.testing.assert_allclose(model(x), expected, atol=1e-5)
 

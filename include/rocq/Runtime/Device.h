@@ -12,6 +12,7 @@
 #include "llvm/ADT/STLFunctionalExtras.h"
 
 #include <memory>
+#include <thread>
 
 namespace rocq::runtime {
 
@@ -47,8 +48,24 @@ struct KernelLaunch {
   uint32_t dynamicLdsBytes = 0;
 };
 
+/// Nodes of a graph that is being captured.
+using Nodes = llvm::SmallVector<void *, 2>;
+
+/// Tells apart the sequences of work that can run at the same time. A stream
+/// has one for the work that it runs, and one for each graph that it records.
+struct Sequence {
+  Stream stream = nullptr;
+  /// Set for a stream that stands for another one in each thread.
+  std::thread::id thread;
+  /// The device's number for the capture.
+  std::optional<uint64_t> capture;
+
+  bool operator==(const Sequence &) const = default;
+};
+
 /// Work on one stream runs in order. It may not have begun until `synchronize`
-/// is called, which is also where its failures are reported.
+/// is called, which is also where its failures are reported. Threads may share
+/// a device.
 class Device {
 public:
   virtual ~Device() = default;
@@ -91,8 +108,25 @@ public:
   virtual void discard(Span span, Stream stream) {}
   /// Returns once this long has passed since the calling thread's last launch.
   virtual void stagger(double microseconds) {}
+
+  /// Runs another library's work with this as the thread's current GPU.
+  virtual llvm::Error asCurrent(llvm::function_ref<llvm::Error()> work) const {
+    return work();
+  }
+
+  /// Where work that is put on the stream now would go.
+  virtual llvm::Expected<Sequence> findSequence(Stream stream) {
+    return Sequence{stream};
+  }
   /// Whether the stream's work is being recorded into a graph.
-  virtual llvm::Expected<bool> isCapturing(Stream stream) { return false; }
+  llvm::Expected<bool> isCapturing(Stream stream);
+  /// The nodes that the next one follows, on a stream that is capturing.
+  virtual llvm::Expected<Nodes> getDependencies(Stream stream) {
+    return Nodes();
+  }
+  virtual llvm::Error setDependencies(Stream stream, Nodes nodes) {
+    return llvm::Error::success();
+  }
 
   /// Records what `issue` puts on a stream `repeats` times into a graph, and
   /// returns the device's microseconds per repeat.
@@ -103,10 +137,19 @@ public:
 };
 
 /// Opens "emulator", "hip", "hip:N" or "auto". The last is what the environment
-/// variable ROCQ_DEVICE names, or else the first GPU that is a `chip`, or else
-/// the emulator. An empty `chip` stands for any.
-llvm::Expected<std::shared_ptr<Device>> openDevice(llvm::StringRef name,
-                                                   llvm::StringRef chip);
+/// variable ROCQ_DEVICE names, or else the first GPU that is a `chip`, or else,
+/// on a machine with no AMD GPU, the emulator. An empty `chip` stands for any
+/// that rocq compiles for. HIP is looked for in `libraries` before the system's
+/// own places.
+llvm::Expected<std::shared_ptr<Device>>
+openDevice(llvm::StringRef name, llvm::StringRef chip,
+           llvm::ArrayRef<std::string> libraries = {});
+
+/// Opens a device for each of several ranks: for "hip:N", GPUs N and up. If
+/// "auto" finds GPUs of the chip, but too few, all ranks are emulated.
+llvm::Expected<std::vector<std::shared_ptr<Device>>>
+openDevices(llvm::StringRef name, llvm::StringRef chip, unsigned ranks,
+            llvm::ArrayRef<std::string> libraries = {});
 
 } // namespace rocq::runtime
 

@@ -13,6 +13,8 @@
 #include "llvm/ADT/MapVector.h"
 
 #include <deque>
+#include <map>
+#include <mutex>
 #include <random>
 
 namespace rocq::runtime {
@@ -22,7 +24,6 @@ llvm::Expected<Handle> allocateLazily(uint64_t bytes);
 
 /// Queues work, and runs it on the CPU in `synchronize`. A kernel can reach
 /// only the spans that it is given, and write only those marked as written.
-/// For one thread at a time.
 class EmulatorDevice : public Device,
                        public std::enable_shared_from_this<EmulatorDevice> {
 public:
@@ -64,7 +65,8 @@ public:
   llvm::Error launch(const KernelLaunch &launch, Stream stream) override;
   llvm::Error record(Event event, Stream stream) override;
   llvm::Error await(Event event, Stream stream) override;
-  /// A failure drops all work that is still queued.
+  /// A failure drops all work that is still queued. Every stream that loses
+  /// work reports that when it is next waited for.
   llvm::Error synchronize(Stream stream) override;
   void discard(Span span, Stream stream) override;
 
@@ -83,6 +85,7 @@ private:
     /// If there is one, the task cannot run until it is true.
     std::shared_ptr<bool> awaited;
     uint64_t issued = 0;
+    Stream stream = nullptr;
   };
   using Queue = std::deque<Task>;
 
@@ -90,6 +93,8 @@ private:
   void enqueue(Stream stream, Task task);
   Queue &chooseQueue();
   Task takeTask();
+  /// The next task on the way to the end of `stream`'s work, if it has any.
+  std::optional<Task> takeTaskFor(Stream stream);
   /// Returns false if none of the launch's workgroups is chosen.
   llvm::Expected<bool> choose(const emulator::Launch &launch,
                               emulator::Options &chosen) const;
@@ -98,6 +103,14 @@ private:
   Options options;
   bool waitsForOtherProcesses = false;
   std::mt19937_64 random;
+
+  /// Held while tasks run. Their callbacks may wait for a thread that is
+  /// freeing memory, so the members below have a mutex of their own.
+  std::mutex runMutex;
+  std::mutex queueMutex;
+  bool isRunning = false;
+  /// The streams whose work was dropped, and why.
+  std::map<Stream, std::string> dropped;
   /// None of them is empty.
   llvm::MapVector<Stream, Queue> queues;
   Stream lastChosen = nullptr;

@@ -9,10 +9,13 @@
 
 #include "rocq/Runtime/Device.h"
 
+#include <atomic>
+#include <mutex>
+
 namespace rocq::runtime {
 
 /// One rank's hold on the peer memory of all ranks. Programs that share a group
-/// must be called in the same order on every rank, each after the last.
+/// must be called in the same order on every rank.
 class Group {
 public:
   /// Gives every rank's message, in order of rank. All have the same length.
@@ -38,6 +41,12 @@ public:
   }
   void *memoryOf(unsigned rank) const { return memories[rank].get(); }
 
+  /// Puts what `issue` issues after the group's last call, whichever stream had
+  /// that: all calls use the same peer memory. A graph cannot wait for work
+  /// outside it, so the caller must order its replays.
+  llvm::Error takeTurn(const Sequence &sequence,
+                       llvm::function_ref<llvm::Error()> issue);
+
   /// Reports a failure of the collectives that have run on `stream`.
   llvm::Error checkStatus(Stream stream);
   /// After a failure the ranks disagree on what their memories hold.
@@ -54,7 +63,15 @@ private:
   double timeout = 0;
   /// By rank, each a `peer::Memory`.
   std::vector<Handle> memories;
-  bool broken = false;
+  std::atomic<bool> broken = false;
+
+  std::mutex turn;
+  /// The last call that ran, and its end.
+  std::optional<Sequence> lastRun;
+  Handle ended;
+  /// The same of the last call that was captured.
+  Sequence lastCaptured;
+  Nodes endNodes;
 };
 
 } // namespace rocq::runtime

@@ -10,6 +10,11 @@
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Runtime/Group.h"
 
+#include <list>
+#include <map>
+#include <mutex>
+#include <set>
+
 namespace rocq::runtime {
 
 using Shape = llvm::SmallVector<int64_t, 4>;
@@ -50,20 +55,22 @@ llvm::Error checkContents(const Plan &plan, const Plan::Check &check,
                           const Symbols &symbols,
                           llvm::ArrayRef<Tensor> arguments);
 
-/// What a program derived from one set of weights.
+class Workspace;
+
+/// What a program derived from weights that do not change while this is in use.
 class Weights {
   friend class Program;
 
   /// Tells which program that was.
   Handle module;
-  Symbols symbols;
+  /// Of the arguments that it was derived from, by position.
+  std::map<uint32_t, Shape> shapes;
   /// By the plan's numbering of buffers.
-  std::vector<Handle> buffers;
+  std::map<uint32_t, Handle> buffers;
 };
 
-/// A code object, loaded on a device with its constants, streams and workspace.
-/// Calls share that workspace, so each must be ordered after the one before:
-/// load the code object twice to run it twice at once.
+/// A code object, loaded on a device. Any threads may call it on any streams:
+/// each stream, and each graph that is captured, gets a workspace of its own.
 class Program {
 public:
   static llvm::Expected<std::unique_ptr<Program>>
@@ -72,6 +79,8 @@ public:
   static llvm::Expected<std::unique_ptr<Program>>
   load(const std::shared_ptr<Group> &group, const CodeObject &object);
 
+  ~Program();
+
   const Plan &plan() const { return launchPlan; }
   Device &device() const { return *owner; }
 
@@ -79,17 +88,32 @@ public:
   /// this is for refusing a call before its weights are prepared.
   llvm::Error checkShapes(llvm::ArrayRef<Tensor> arguments);
 
-  /// Runs the preparations on the arguments that are weights, and waits for
-  /// them. The other arguments are ignored.
-  llvm::Expected<Weights> prepare(llvm::ArrayRef<Tensor> arguments,
-                                  Stream stream = nullptr);
+  /// Positions of arguments.
+  using Sources = std::set<uint32_t>;
+  /// For each prepared buffer, the weights that decide its contents.
+  const std::map<uint32_t, Sources> &sources() const { return bufferSources; }
 
-  /// Issues one call. Nothing is launched unless all of the call is valid.
-  /// Unless the workspace must grow, this neither allocates device memory nor
-  /// waits. `weights` may be null if the plan has no preparations.
+  /// Derives what depends only on the weights that are given with their parts
+  /// and is not in `earlier`, and waits for that. Of the other weights it reads
+  /// the shapes, and it ignores the other arguments.
+  llvm::Expected<Weights> prepare(llvm::ArrayRef<Tensor> arguments,
+                                  Stream stream = nullptr,
+                                  llvm::ArrayRef<const Weights *> earlier = {});
+
+  /// Issues one call, which first derives from the arguments whatever none of
+  /// `weights` holds; those may be null. Nothing is launched unless all of the
+  /// call is valid. Unless the stream's workspace must grow, this neither
+  /// allocates device memory nor waits.
   llvm::Error run(llvm::ArrayRef<Tensor> arguments,
-                  llvm::ArrayRef<Tensor> results, const Weights *weights,
+                  llvm::ArrayRef<Tensor> results,
+                  llvm::ArrayRef<const Weights *> weights,
                   Stream stream = nullptr);
+
+  /// The microseconds that a call takes, from a graph of `repeats` calls.
+  llvm::Expected<double> time(llvm::ArrayRef<Tensor> arguments,
+                              llvm::ArrayRef<Tensor> results,
+                              llvm::ArrayRef<const Weights *> weights,
+                              unsigned repeats);
 
   /// Waits for the calls on `stream`, and reports how they went.
   llvm::Error wait(Stream stream = nullptr);
@@ -107,66 +131,58 @@ private:
     /// How much of each buffer the launches that run use.
     std::vector<uint64_t> usedBytes;
   };
-  struct Memory {
-    Handle handle;
-    uint64_t bytes = 0;
-    bool holdsZeros = false;
-    /// A graph may replay launches that point to it.
-    bool captured = false;
-  };
+  /// Prepared buffers by their number, and their addresses.
+  using Kept = std::map<uint32_t, void *>;
 
-  Program(std::shared_ptr<Device> device, std::shared_ptr<Group> group)
-      : owner(std::move(device)), group(std::move(group)) {}
+  Program(std::shared_ptr<Device> device, std::shared_ptr<Group> group);
 
   llvm::Error initialize(const CodeObject &object);
   llvm::Error checkGroup() const;
   llvm::Error loadCode(const CodeObject &object);
   llvm::Error loadConstants();
-  llvm::Error createStreams();
+  void traceSources();
 
-  llvm::Expected<Steps> resolve(llvm::ArrayRef<Plan::Launch> launches,
-                                const Symbols &symbols) const;
+  llvm::Expected<Steps> resolve(
+      llvm::ArrayRef<Plan::Launch> launches, const Symbols &symbols,
+      llvm::function_ref<bool(const Plan::Launch &)> isWanted = nullptr) const;
+  /// Skips the preparations that write none of `buffers`.
+  llvm::Expected<Steps> resolvePreparations(const std::set<uint32_t> &buffers,
+                                            const Symbols &symbols) const;
   llvm::Error adoptSymbols(const Symbols &bound);
   llvm::Error runChecks(const Steps &resolved, const Symbols &bound,
                         llvm::ArrayRef<Tensor> arguments, Stream stream);
-  llvm::Error checkWeights(llvm::ArrayRef<Tensor> arguments,
-                           const Weights *weights) const;
-  llvm::Error reserveWorkspace(Stream stream);
+  llvm::Expected<Kept> findKept(llvm::ArrayRef<Tensor> arguments,
+                                llvm::ArrayRef<const Weights *> weights) const;
+  llvm::Expected<Workspace &> findWorkspace(Stream stream);
   void locateBuffers(llvm::ArrayRef<Tensor> arguments,
-                     llvm::ArrayRef<Tensor> results, const Weights *weights);
+                     llvm::ArrayRef<Tensor> results, const Kept &kept,
+                     const Workspace *workspace);
   llvm::Error issue(const Plan::Launch &launch, Kernel kernel, Step &step,
                     Stream stream);
-  llvm::Error issueLaunches(Stream stream);
-  void distrustWorkspace();
+  llvm::Error issuePreparations(Steps &preparations, Stream stream);
+  llvm::Error issueCall(Steps &preparations, Workspace &workspace);
+  void distrustWorkspaces();
 
   std::shared_ptr<Device> owner;
   /// Null unless the plan has several ranks.
   std::shared_ptr<Group> group;
   Plan launchPlan;
+  std::map<uint32_t, Sources> bufferSources;
 
   Handle module;
   std::vector<Kernel> preparationKernels, kernels;
-
-  /// These three go by the plan's numbering of buffers.
+  /// These two go by the plan's numbering of buffers.
   std::vector<std::string> names;
-  std::vector<Memory> memories;
-  std::vector<void *> addresses;
-  /// Outgrown workspace that graphs still point to.
-  std::vector<Handle> retired;
+  std::vector<Handle> constants;
 
-  /// The first is unused: stream 0 is the caller's.
-  std::vector<Handle> streams;
-  Handle callStarted;
-  /// For each launch, its event if anything waits for it.
-  std::vector<Handle> events;
-  /// The launches that begin a side stream without waiting for another.
-  std::vector<bool> forks;
-  /// The launches that end a side stream, and that no other waits for.
-  std::vector<uint32_t> joins;
-
+  /// Guards all below.
+  std::recursive_mutex mutex;
+  /// The one that was used last comes first.
+  std::list<Workspace> workspaces;
   /// Those of the latest call.
   std::optional<Symbols> symbols;
   Steps steps;
+  std::vector<void *> addresses;
 };
 
 } // namespace rocq::runtime

@@ -12,6 +12,7 @@
 // Leaves out the templates that overload some of the functions.
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
+#include <string_view>
 #include <type_traits>
 
 /// The type by which HipApi.h knows one of HIP's.
@@ -51,6 +52,11 @@ struct Erase<T *> {
   using Type = Erased<T> *;
 };
 
+template <typename T>
+struct Erase<T *const> {
+  using Type = Erased<T> *const;
+};
+
 template <typename Result, typename... Parameters>
 struct Erase<Result(Parameters...)> {
   using Type = Erased<Result>(Erased<Parameters>...);
@@ -75,6 +81,16 @@ static_assert(memcpyHostToDevice == hipMemcpyHostToDevice);
 static_assert(memcpyDeviceToHost == hipMemcpyDeviceToHost);
 static_assert(streamCaptureStatusNone == hipStreamCaptureStatusNone);
 static_assert(streamCaptureModeThreadLocal == hipStreamCaptureModeThreadLocal);
+static_assert(streamCaptureModeRelaxed == hipStreamCaptureModeRelaxed);
+static_assert(streamSetCaptureDependencies == hipStreamSetCaptureDependencies);
+static_assert(HIP_VERSION == HIP_VERSION_MAJOR * versionMajorUnit +
+                                 HIP_VERSION_MINOR * versionMinorUnit +
+                                 HIP_VERSION_PATCH);
+#define SPELL(text) #text
+#define EXPAND(macro) std::string_view(SPELL(macro))
+static_assert(EXPAND(hipStreamLegacy).ends_with(")1)") && streamLegacy == 1);
+static_assert(EXPAND(hipStreamPerThread).ends_with(")2)") &&
+              streamPerThread == 2);
 
 static_assert(sizeof(IpcMemHandle) == sizeof(hipIpcMemHandle_t));
 static_assert(sizeof(DeviceProperties) == sizeof(hipDeviceProp_tR0600));

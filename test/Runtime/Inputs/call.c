@@ -36,7 +36,6 @@ int main(int argc, char **argv) {
   if (failed(rocqProgramLoad(hsaco, bytes, "emulator", &program)) ||
       failed(rocqProgramPrepare(program, arguments, 2, NULL, &weights)))
     return 1;
-  failed(rocqProgramRun(program, arguments, 2, &result, 1, NULL, NULL));
   failed(rocqProgramRun(program, arguments, 2, &tooSmall, 1, weights, NULL));
   failed(rocqProgramRun(program, NULL, 2, &result, 1, weights, NULL));
   if (failed(
