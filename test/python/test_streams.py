@@ -1,5 +1,6 @@
 """The stream examples, and the schedules that the compiler gives them."""
 
+import graphlib
 import json
 import re
 import sys
@@ -47,3 +48,14 @@ def test_products_that_fill_the_device_stay_on_one_stream():
     source = transformer_layer.source(transformer_layer.Sizes(8192, 4096, 4096, 4096))
     plan = rocq.compile(source, "mi300a", entry="qkv").plan
     assert {launch["stream"] for launch in plan["launches"]} == {0}
+
+
+@pytest.mark.parametrize(("target", "width"), [("mi355x", 4096), ("r9700", 1024)])
+def test_side_streams_wait_for_one_another_in_no_cycle(target, width):
+    source = independent_requests.source([16] * 8, width)
+    launches = rocq.compile(source, target).plan["launches"]
+    order = graphlib.TopologicalSorter()
+    for launch in launches:
+        if launch["stream"]:
+            order.add(launch["stream"], *(launches[i]["stream"] for i in launch["waits"]))
+    assert len(set(order.static_order()) - {0}) > 1

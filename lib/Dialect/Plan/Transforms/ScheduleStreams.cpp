@@ -8,12 +8,16 @@
 // are ready start in order of the longest path that hangs on them, for as long
 // as a stream is free and the policy's limits hold.
 //
+// Side streams never wait for one another in a cycle, since HIP crashes at the
+// end of a capture in which they did (ROCm/rocm-systems#11589).
+//
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Plan/Transforms/Schedule.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Target/Target.h"
 
+#include <bitset>
 #include <set>
 
 namespace rocq::plan {
@@ -55,7 +59,10 @@ private:
   void finish(unsigned task);
   bool fits(unsigned task);
   bool startOne();
-  void start(unsigned task);
+  /// Fails if every free stream would close a cycle. Stream 0 never does.
+  bool start(unsigned task);
+  bool closesCycle(unsigned stream, ArrayRef<unsigned> waits) const;
+  void noteWaits(unsigned stream, ArrayRef<unsigned> waits);
   SmallVector<unsigned> findWaits(unsigned task, unsigned stream) const;
   void advance();
 
@@ -65,6 +72,8 @@ private:
   std::set<std::tuple<bool, double, unsigned>> ready;
   /// By stream.
   SmallVector<std::optional<Running>> running;
+  /// By side stream, those that it waits for, directly or through others.
+  SmallVector<std::bitset<plan::maxStreams>> awaitedStreams;
   double now = 0;
   /// The positions of the launches that ended at `now`.
   SmallVector<unsigned> justEnded;
@@ -77,7 +86,8 @@ private:
 
 Scheduler::Scheduler(ArrayRef<LaunchOp> launches, const StreamPolicy &policy)
     : policy(policy), tasks(launches.size()), running(policy.maxStreams),
-      order(policy.maxStreams), timeline(policy.staggerMicroseconds) {
+      awaitedStreams(policy.maxStreams), order(policy.maxStreams),
+      timeline(policy.staggerMicroseconds) {
   std::vector<bool> idle = findIdleVariants(launches);
   for (auto [i, dependences] : llvm::enumerate(findDependences(launches))) {
     Task &task = tasks[i];
@@ -152,14 +162,31 @@ SmallVector<unsigned> Scheduler::findWaits(unsigned task,
   return fewest.value_or(SmallVector<unsigned>());
 }
 
-void Scheduler::start(unsigned task) {
+bool Scheduler::closesCycle(unsigned stream, ArrayRef<unsigned> waits) const {
+  return llvm::any_of(waits, [&](unsigned awaited) {
+    return awaitedStreams[order.getStream(awaited)][stream];
+  });
+}
+
+void Scheduler::noteWaits(unsigned stream, ArrayRef<unsigned> waits) {
+  for (unsigned awaited : waits) {
+    unsigned other = order.getStream(awaited);
+    if (stream == 0 || other == 0)
+      continue;
+    for (auto [waiter, streams] : llvm::enumerate(awaitedStreams))
+      if (waiter == stream || streams[stream])
+        (streams |= awaitedStreams[other]).set(other);
+  }
+}
+
+bool Scheduler::start(unsigned task) {
   // Fewer events are better, and of two streams the one that ran a predecessor.
   auto continuesChain = [&](unsigned stream) {
     return llvm::any_of(tasks[task].predecessors, [&](unsigned predecessor) {
       return order.getStream(tasks[predecessor].position) == stream;
     });
   };
-  unsigned stream = 0;
+  std::optional<unsigned> chosen;
   SmallVector<unsigned> waits;
   std::pair<size_t, bool> lowest = {SIZE_MAX, true};
   for (unsigned candidate : llvm::seq<unsigned>(running.size())) {
@@ -167,13 +194,17 @@ void Scheduler::start(unsigned task) {
       continue;
     SmallVector<unsigned> needed = findWaits(task, candidate);
     std::pair<size_t, bool> cost = {needed.size(), !continuesChain(candidate)};
-    if (cost < lowest) {
+    if (cost < lowest && !closesCycle(candidate, needed)) {
       lowest = cost;
-      stream = candidate;
+      chosen = candidate;
       waits = std::move(needed);
     }
   }
+  if (!chosen)
+    return false;
 
+  unsigned stream = *chosen;
+  noteWaits(stream, waits);
   tasks[task].position = started.size();
   started.push_back(task);
   order.append(stream, waits);
@@ -182,6 +213,7 @@ void Scheduler::start(unsigned task) {
   else
     running[stream] = {
         task, timeline.append(stream, now, tasks[task].microseconds).end};
+  return true;
 }
 
 bool Scheduler::startOne() {
@@ -192,9 +224,8 @@ bool Scheduler::startOne() {
   auto entry = ready.begin();
   for (size_t i = 0; i < std::min(lookAhead, ready.size()); ++i, ++entry) {
     unsigned task = std::get<2>(*entry);
-    if (fits(task)) {
+    if (fits(task) && start(task)) {
       ready.erase(entry);
-      start(task);
       return true;
     }
   }
