@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 import rocq
-from rocq.emulator import Counters
+from rocq.emulator import Counters, Timing
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 FP8 = {"gfx942": np.dtype(ml_dtypes.float8_e4m3fnuz), "gfx950": np.dtype(ml_dtypes.float8_e4m3fn)}
@@ -81,11 +81,16 @@ class Call:
 
     def launch(self, **options: Any) -> Counters:
         """Takes the options of `rocq.emulator.launch`."""
+        return self._call(rocq.emulator.launch, options)
+
+    def profile(self, **options: Any) -> Timing:
+        """Takes the options of `rocq.emulator.profile`."""
+        return self._call(rocq.emulator.profile, options)
+
+    def _call(self, function: Callable[..., Any], options: dict[str, Any]) -> Any:
         hsaco, memory = self.code.path.read_bytes(), rocq.emulator.Memory()
         kernel, args = self.code.row["knlname"], self.pack(hsaco, memory)
-        return rocq.emulator.launch(
-            hsaco, kernel, self.grid, self.block, args, memory=memory, **options
-        )
+        return function(hsaco, kernel, self.grid, self.block, args, memory=memory, **options)
 
     def error(self) -> float:
         """After a launch, as a share of the largest result."""

@@ -43,6 +43,16 @@ rocq_add_library(RocqEmulator
   Instructions/ScalarMemory.cpp
   Instructions/Vector.cpp
   Instructions/VectorMemory.cpp
+  Timing/ComputeUnit.cpp
+  Timing/Hardware.cpp
+  Timing/Operation.cpp
+  Timing/Paths.cpp
+  Timing/Placement.cpp
+  Timing/Recorder.cpp
+  Timing/Report.cpp
+  Timing/Slice.cpp
+  Timing/Survey.cpp
+  Timing/Timing.cpp
   LINK RocqCodeObject)
 target_compile_options(RocqEmulator PRIVATE
   -fno-exceptions -fno-math-errno -fno-strict-aliasing -fwrapv)

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "rocq/Emulator/Counters.h"
+#include "rocq/Emulator/Timing.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -23,6 +24,7 @@ Traffic &Traffic::operator+=(const Traffic &other) {
 Counters &Counters::operator+=(const Counters &other) {
   workgroups += other.workgroups;
   waves += other.waves;
+  timing.reset();
   for (const auto &[name, count] : other.instructions)
     instructions[name] += count;
   for (const auto &[name, count] : other.opcodes)
@@ -57,7 +59,7 @@ json::Value toJSON(const Counters &counters) {
     regions.try_emplace(name,
                         json::Object{{"read", describe(traffic.read)},
                                      {"written", describe(traffic.written)}});
-  return json::Object{{"workgroups", counters.workgroups},
+  json::Object object{{"workgroups", counters.workgroups},
                       {"waves", counters.waves},
                       {"instructions", describe(counters.instructions)},
                       {"opcodes", describe(counters.opcodes)},
@@ -65,6 +67,9 @@ json::Value toJSON(const Counters &counters) {
                       {"lds_read_conflicts", counters.ldsReadConflicts},
                       {"lds_write_conflicts", counters.ldsWriteConflicts},
                       {"regions", std::move(regions)}};
+  if (counters.timing)
+    object.try_emplace("timing", toJSON(*counters.timing));
+  return object;
 }
 
 raw_ostream &operator<<(raw_ostream &os, const Counters &counters) {

@@ -15,6 +15,7 @@
 namespace rocq::emulator {
 
 class History;
+class Wave;
 
 /// What the workgroups of one host thread have done.
 struct Tally {
@@ -77,6 +78,11 @@ public:
   System *system = nullptr;
   /// Set if there are several.
   std::optional<unsigned> rank;
+  /// Shows the profiler each access to memory other than LDS, with the address
+  /// and the bytes of each lane. If it returns false, the access is left out.
+  std::function<bool(const Wave &, uint64_t lanes, const uint64_t *addresses,
+                     const uint8_t *sizes)>
+      intercept;
 
 private:
   Dispatch(const Launch &launch, const Program &program, const Options &options)

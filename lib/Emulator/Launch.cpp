@@ -5,13 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Scheduling.h"
+#include "rocq/Emulator/Timing.h"
 
 using namespace llvm;
 
 namespace rocq::emulator {
 
-Expected<Counters> launch(const Launch &launch, const Memory &memory,
-                          const Options &options) {
+static Expected<Counters> run(const Launch &launch, const Memory &memory,
+                              const Options &options) {
   auto dispatch = Dispatch::create(launch, memory, options);
   if (!dispatch)
     return dispatch.takeError();
@@ -25,9 +26,31 @@ Expected<Counters> launch(const Launch &launch, const Memory &memory,
   return std::move(counters->front());
 }
 
+Expected<Counters> launch(const Launch &launch, const Memory &memory,
+                          const Options &options) {
+  if (!options.timing)
+    return run(launch, memory, options);
+  Expected<Timing> timing = profile(launch, memory, options);
+  if (!timing && (options.timing->only || !timing.errorIsA<Finding>()))
+    return timing.takeError();
+  Expected<Counters> counters =
+      options.timing->only ? Counters() : run(launch, memory, options);
+  // A run has checks, which tell more of a fault than the profiler can.
+  if (!counters)
+    consumeError(timing.takeError());
+  else if (!timing)
+    return timing.takeError();
+  else
+    counters->timing = std::make_shared<Timing>(std::move(*timing));
+  return counters;
+}
+
 Expected<std::vector<Counters>> launchRanks(ArrayRef<std::vector<Launch>> ranks,
                                             const Memory &memory,
                                             const Options &options) {
+  if (options.timing)
+    return createStringError("the profiler times one device, not several "
+                             "ranks that wait for each other");
   std::vector<Dispatches> queues(ranks.size());
   for (auto [launches, queue] : zip(ranks, queues))
     for (const Launch &launch : launches) {

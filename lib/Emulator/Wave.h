@@ -48,6 +48,8 @@ public:
   void reset();
   /// Executes at most `budget` instructions, until it blocks or ends.
   void run(uint64_t budget);
+  /// Whether s_setvskip has turned that instruction off.
+  bool skips(const Instruction &instruction) const;
 
   Row &row(unsigned reg) {
     assert(reg >= reg::firstVector && reg < reg::end);
@@ -144,7 +146,6 @@ public:
 private:
   void execute(const Instruction &instruction);
   void executeIndexed(const Instruction &instruction);
-  bool skips(const Instruction &instruction) const;
   Fault locate(FindingKind kind, const llvm::Twine &message,
                std::optional<unsigned> lane) const;
 

@@ -20,6 +20,8 @@ void bindEmulator(pybind11::module_ module);
 void bindRuntime(pybind11::module_ module);
 void bindCompiler(pybind11::module_ module);
 void bindTarget(pybind11::module_ module);
+/// Adds to the emulator's submodule.
+void bindTiming(pybind11::module_ module);
 /// Adds to the runtime's submodule.
 void bindDlpack(pybind11::module_ module);
 

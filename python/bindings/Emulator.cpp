@@ -6,6 +6,7 @@
 
 #include "rocq/Emulator/Emulator.h"
 #include "Bindings.h"
+#include "rocq/Emulator/Timing.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -99,6 +100,7 @@ static void bindCounters(py::module_ &module) {
       .def_readonly("lds_read_conflicts", &Counters::ldsReadConflicts)
       .def_readonly("lds_write_conflicts", &Counters::ldsWriteConflicts)
       .def_readonly("regions", &Counters::regions)
+      .def_readonly("timing", &Counters::timing)
       .def("to_json", asJson)
       .def(
           "__add__", [](Counters a, const Counters &b) { return a += b; },
@@ -118,6 +120,7 @@ static void bindCounters(py::module_ &module) {
 }
 
 void bindEmulator(py::module_ module) {
+  bindTiming(module);
   bindCounters(module);
   py::class_<Module>(module, "Module")
       .def(py::init([](std::string_view hsaco) {
@@ -163,6 +166,7 @@ void bindEmulator(py::module_ module) {
       .def_readwrite("step_limit", &Options::stepLimit)
       .def_readwrite("resident_workgroups", &Options::residentWorkgroups)
       .def_readwrite("threads", &Options::threads)
+      .def_readwrite("timing", &Options::timing)
       .def_readwrite("seed", &Options::seed);
   module.def("run", run);
 }

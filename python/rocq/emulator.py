@@ -20,12 +20,16 @@ __all__ = [
     "LaunchError",
     "Memory",
     "Parameter",
+    "Timing",
+    "chrome_trace",
     "launch",
     "launch_ranks",
     "parameters",
+    "profile",
 ]
 
 Counters = _native.Counters
+Timing = _native.Timing
 Argument = np.ndarray | np.generic | None
 Arguments = Sequence[Argument] | bytes | bytearray | memoryview
 Extent = int | Sequence[int]
@@ -174,6 +178,14 @@ def _options(
     return options
 
 
+def _timing(timing: bool | str | None, only: bool = False) -> _native.TimingOptions | None:
+    if timing is None or timing is False:
+        return None
+    if timing is not True and not (isinstance(timing, str) and timing):
+        raise LaunchError(f"name the device or the chip to time, such as 'mi355x', not {timing!r}")
+    return _native.TimingOptions("" if timing is True else timing, only)
+
+
 @contextlib.contextmanager
 def _progress() -> Iterator[Callable[[int, int], None]]:
     with tqdm(desc="emulating", unit=" workgroups", delay=1, leave=False, disable=None) as bar:
@@ -212,6 +224,7 @@ def launch(
     workgroups: Iterable[Extent] | None = None,
     memory: Memory | None = None,
     threads: int = 0,
+    timing: bool | str | None = None,
     step_limit: int = _STEP_LIMIT,
     resident_workgroups: int = _RESIDENT_WORKGROUPS,
 ) -> Counters:
@@ -221,6 +234,7 @@ def launch(
     bytes of all arguments, with addresses from `memory`. `lds_bytes` is the dynamic LDS.
     `workgroups` limits the run to those positions in the grid. `step_limit` is the instructions
     that one wave may execute. `in_step` runs a workgroup's waves by turns of one instruction.
+    `timing` names a device, or is True for the chip's usual one, on which the launch is also timed.
 
     Raises `Finding` for a fault of the kernel, unless its kind is in `ignore`. With `keep_going`,
     it does so at the end, and lists every fault.
@@ -228,12 +242,45 @@ def launch(
     memory = memory or Memory()
     options = _options(checks, ignore, keep_going, in_step, step_limit, resident_workgroups)
     options.threads = _count(threads, "threads")
+    options.timing = _timing(timing)
     if workgroups is not None:
         options.workgroups = sorted({_three(each, "a workgroup", 0) for each in workgroups})
         if not options.workgroups:
             raise LaunchError("`workgroups` is empty; leave it out to run them all")
     prepared = _prepare(Launch(hsaco, kernel, grid, block, args, lds_bytes), memory, _native.Module)
     return _run([[prepared]], memory, options)[0]
+
+
+def profile(
+    hsaco: bytes,
+    kernel: str,
+    grid: Extent,
+    block: Extent,
+    args: Arguments,
+    lds_bytes: int = 0,
+    *,
+    device: str | None = None,
+    ignore: str | Iterable[str] = (),
+    memory: Memory | None = None,
+    step_limit: int = _STEP_LIMIT,
+    resident_workgroups: int = _RESIDENT_WORKGROUPS,
+) -> Timing:
+    """Times what `launch` would run, from a sample of its workgroups. The arrays do not change.
+
+    `device` is by default the usual one of the code object's chip.
+    """
+    memory = memory or Memory()
+    options = _options(False, ignore, False, False, step_limit, resident_workgroups)
+    options.timing = _timing(True if device is None else device, only=True)
+    prepared = _prepare(Launch(hsaco, kernel, grid, block, args, lds_bytes), memory, _native.Module)
+    timing = _run([[prepared]], memory, options)[0].timing
+    assert timing
+    return timing
+
+
+def chrome_trace(timings: Iterable[Timing]) -> str:
+    """The waves of these launches, one launch after the other, as JSON for Perfetto."""
+    return _native.chrome_trace(list(timings))
 
 
 def launch_ranks(

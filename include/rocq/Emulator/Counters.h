@@ -11,9 +11,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 namespace rocq::emulator {
+
+struct Timing;
 
 /// One direction of the traffic of vector and scalar memory instructions.
 struct Traffic {
@@ -49,6 +52,8 @@ struct Counters {
   uint64_t ldsWriteConflicts = 0;
   /// By the name of the region. Regions that were not touched are left out.
   std::map<std::string, RegionTraffic> regions;
+  /// Set if it was asked for. A sum of counters has none.
+  std::shared_ptr<Timing> timing;
 
   Counters &operator+=(const Counters &other);
 };

@@ -51,6 +51,13 @@ struct Launch {
   uint32_t dynamicLdsBytes = 0;
 };
 
+struct TimingOptions {
+  /// A device, or a chip for its usual device. If empty, the code object's.
+  std::string device;
+  /// Does not run the launch. Its counters then have nothing but the timing.
+  bool only = false;
+};
+
 struct Options {
   /// Looks for uninitialized values, missing waits, races and hazards. The
   /// bounds of memory, deadlocks and the step limit are always checked.
@@ -82,6 +89,8 @@ struct Options {
   /// deadlock. Otherwise time is simulated, and runs ahead while all waves
   /// wait.
   bool realTime = false;
+  /// Makes `launch` fill in `Counters::timing`.
+  std::optional<TimingOptions> timing;
   /// Chooses the interleaving of `launchRanks`.
   uint64_t seed = 0;
 };

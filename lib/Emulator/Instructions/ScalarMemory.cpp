@@ -105,6 +105,10 @@ void ScalarAccess::operator()(Wave &wave,
     size = start < limit ? std::min<uint64_t>(limit - start, size) & -unit : 0;
   }
   address &= -uint64_t(unit);
+  if (uint8_t bytes = size;
+      wave.group.dispatch.intercept &&
+      !wave.group.dispatch.intercept(wave, /*lanes=*/1, &address, &bytes))
+    return;
   if (kind == GlobalAccess::Load)
     load(wave, data, address, size);
   else

@@ -200,6 +200,10 @@ void MemoryInstruction::operator()(Wave &wave,
   Sizes sizes;
   if (!locate(wave, operands, transfer, sizes))
     return;
+  if (const auto &intercept = wave.group.dispatch.intercept;
+      intercept &&
+      !intercept(wave, transfer.lanes, transfer.address.data(), sizes.data()))
+    return;
   if (kind != GlobalAccess::Load) {
     Element given = element;
     given.bytes <<= atomic.hasTwoOperands;

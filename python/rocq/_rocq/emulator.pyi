@@ -12,6 +12,54 @@ class RegionTraffic:
     read: Traffic
     written: Traffic
 
+class TimingOptions:
+    def __init__(self, device: str, only: bool = False) -> None: ...
+
+class Calibration:
+    launch_microseconds: float
+    miss_nanoseconds: float
+    bandwidth_share: float
+    loaded_gigahertz: float
+    base_power_share: float
+    def __init__(self, *constants: float) -> None: ...
+
+class InstructionTiming:
+    address: int
+    text: str
+    executions: float
+    cycles: float
+    conflict_cycles: float
+    stalls: dict[str, float]
+
+class Timing:
+    kernel: str
+    device: str
+    cycles: int
+    issue_cycles: float
+    stalls: dict[str, float]
+    microseconds: float
+    gigahertz: float
+    matrix_use: float
+    bandwidth_use: float
+    device_use: float
+    memory_bytes: int
+    units: int
+    peak_bytes_per_cycle: float
+    workgroups: int
+    surveyed_workgroups: int
+    occupancy: int
+    rounds: float
+    instructions: list[InstructionTiming]
+    steering_regions: set[str]
+    written_regions: set[str]
+    _calibration: Calibration
+    def _recalibrate(self, calibration: Calibration) -> Timing: ...
+    def to_json(self) -> str: ...
+    def disassembly(self) -> str: ...
+    def chrome_trace(self) -> str: ...
+
+def chrome_trace(launches: list[Timing]) -> str: ...
+
 class Counters:
     workgroups: int
     waves: int
@@ -21,6 +69,7 @@ class Counters:
     lds_read_conflicts: int
     lds_write_conflicts: int
     regions: dict[str, RegionTraffic]
+    timing: Timing | None
     def to_json(self) -> str: ...
     def __add__(self, other: Counters) -> Counters: ...
 
@@ -44,6 +93,7 @@ class Options:
     step_limit: int
     resident_workgroups: int
     threads: int
+    timing: TimingOptions | None
     seed: int
     def ignore(self, kind: str) -> None: ...
 

@@ -1,0 +1,124 @@
+//===- Timing.cpp - From one unit's cycles to a launch's time -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Timing/ComputeUnit.h"
+
+#include <numeric>
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+/// The clock at which a launch stays within the power limit. Power goes with
+/// the clock, and with a base plus the share of all matrix cores that is busy.
+static double clockUnderLoad(const Recording &recording,
+                             const Calibration &calibration, double cycles) {
+  const Device &device = recording.device;
+  double use = recording.matrixCycles / (simdsPerUnit * device.units * cycles);
+  double base = calibration.basePowerShare;
+  return std::min(device.gigahertz,
+                  calibration.loadedGigahertz / (base + (1 - base) * use));
+}
+
+/// Spreads the launch's cycles over the instructions as the waves spent theirs.
+static void attribute(const Replay &replayed, const Program &program,
+                      Timing &timing) {
+  double waveCycles = 0;
+  for (const Replay::Instruction &sums : replayed.instructions)
+    waveCycles += std::reduce(sums.cycles.begin(), sums.cycles.end());
+  double scale = waveCycles ? replayed.cycles / waveCycles : 0;
+  for (unsigned stall = 0; stall < stallCount; ++stall)
+    timing.stalls[nameOf(Stall(stall)).str()] = 0;
+  for (auto [instruction, sums] :
+       zip(program.instructions, replayed.instructions)) {
+    InstructionTiming &line = timing.instructions.emplace_back(
+        instruction.address, instruction.text, scale * sums.executions,
+        scale * std::reduce(sums.cycles.begin(), sums.cycles.end()),
+        scale * sums.conflictCycles);
+    timing.issueCycles += scale * sums.cycles.back();
+    for (unsigned stall = 0; stall < stallCount; ++stall)
+      if (double cycles = scale * sums.cycles[stall]) {
+        std::string name = nameOf(Stall(stall)).str();
+        timing.stalls[name] += line.stalls[name] = cycles;
+      }
+  }
+}
+
+static Timing simulate(const std::shared_ptr<const Recording> &recording,
+                       const Calibration &calibration) {
+  const Device &device = recording->device;
+  Placement placement = place(*recording);
+  double launchCycles =
+      std::round(calibration.launchMicroseconds * 1000 * device.gigahertz);
+
+  // Memory keeps its own time, so at a lower clock it takes fewer cycles.
+  double gigahertz = device.gigahertz;
+  Replay replayed = replay(*recording, placement, calibration, gigahertz);
+  constexpr unsigned maxReplays = 3;
+  constexpr double sameClock = 0.005;
+  for (unsigned replays = 0; replays < maxReplays; ++replays) {
+    double loaded =
+        clockUnderLoad(*recording, calibration, replayed.cycles + launchCycles);
+    if (std::abs(loaded - gigahertz) < sameClock * gigahertz)
+      break;
+    gigahertz = loaded;
+    replayed = replay(*recording, placement, calibration, gigahertz);
+  }
+
+  Timing timing{recording->program.info.name, device.name.str(), calibration};
+  timing.recording = recording;
+  timing.cycles = std::llround(replayed.cycles + launchCycles);
+  timing.gigahertz = gigahertz;
+  double microseconds = replayed.cycles / gigahertz / 1000;
+  timing.microseconds = calibration.launchMicroseconds + microseconds;
+  timing.stalls["launch"] = launchCycles;
+  attribute(replayed, recording->program, timing);
+
+  for (const RegionFlows &region : recording->regions) {
+    timing.memoryBytes +=
+        region.read.memoryBytes() + region.written.memoryBytes();
+    if (region.steers && !region.name.empty())
+      timing.steeringRegions.insert(region.name);
+    if (region.written.high)
+      timing.writtenRegions.insert(region.name);
+  }
+  if (microseconds) {
+    timing.matrixUse =
+        std::min(replayed.matrixCycles / simdsPerUnit / replayed.cycles, 1.0);
+    timing.bandwidthUse = std::min(timing.memoryBytes / microseconds / 1e6 /
+                                       device.terabytesPerSecond,
+                                   1.0);
+  }
+  timing.units = device.units;
+  timing.peakBytesPerCycle =
+      device.terabytesPerSecond * 1000 / device.gigahertz;
+  timing.deviceUse = placement.deviceUse;
+  timing.workgroups = recording->workgroups;
+  timing.surveyedWorkgroups = recording->surveyed.size();
+  timing.occupancy = placement.occupancy;
+  timing.rounds = double(timing.workgroups) / device.units / timing.occupancy;
+  return timing;
+}
+
+Expected<Timing> profile(const Launch &launch, const Memory &memory,
+                         const Options &options) {
+  TimingOptions timing = options.timing.value_or(TimingOptions{.only = true});
+  Expected<const Device &> device =
+      findDevice(timing.device, launch.module.codeObject().chip());
+  if (!device)
+    return device.takeError();
+  bool surveysAll = !timing.only && options.workgroups.empty();
+  auto recording = survey(launch, memory, *device, surveysAll, options);
+  if (!recording)
+    return recording.takeError();
+  return simulate(*recording, device->calibration);
+}
+
+Timing recalibrate(const Timing &timing, const Calibration &calibration) {
+  return simulate(timing.recording, calibration);
+}
+
+} // namespace rocq::emulator
