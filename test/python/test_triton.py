@@ -56,7 +56,7 @@ def launch(function, chip, programs, arguments, **constants):
         ("gfx942", "mxfp6_e3m2", "ceil", None),
         ("gfx942", "fp8_g128", "even", None),
         ("gfx1201", "q2_0", "even", None),
-        ("gfx1201", "fp8_g128", "even", "v_cvt_pk_f32_fp8"),
+        ("gfx1201", "fp8_g128", "even", "v_cvt_pk_fp8_f32"),
     ],
 )
 def test_a_kernel_encodes_and_decodes(chip, format, rule, instruction):
