@@ -67,7 +67,7 @@ def scratch() -> list[np.ndarray]:
     return [np.zeros(4, np.uint8), np.zeros(4, np.uint8)]
 
 
-def _shuffle_scales(scales: np.ndarray, mfma: int) -> np.ndarray:
+def shuffle_scales(scales: np.ndarray, mfma: int) -> np.ndarray:
     """The inverse of `triton_kernels.unshuffle_scales`."""
     if not mfma:
         return scales
@@ -81,7 +81,7 @@ def _shuffle_scales(scales: np.ndarray, mfma: int) -> np.ndarray:
 
 def _pack_mx(operands: Operands, config: Config) -> tuple[list[np.ndarray], list[int]]:
     a, b = operands.a, operands.b
-    scales = [_shuffle_scales(each.scales, config.constants["SHUFFLE_FOR"]) for each in (a, b)]
+    scales = [shuffle_scales(each.scales, config.constants["SHUFFLE_FOR"]) for each in (a, b)]
     return [a.data, b.data, *scales], [a.data.shape[1], b.data.shape[1], scales[0].shape[1]]
 
 
@@ -171,14 +171,18 @@ QUANTIZE = Case(
 )
 
 
-def compile(case: Case, config: Config, cached: bool = True) -> Any:
-    """With the hints that Triton's JIT derives for aligned tensors under 2 GiB."""
+def compile(case: Case, config: Config, cached: bool = True, ragged: Sequence[str] = ()) -> Any:
+    """With the hints that Triton's JIT derives for aligned tensors under 2 GiB.
+
+    The integers named in `ragged` need not be multiples of 16.
+    """
     names = [name for name in case.kernel.arg_names if name not in config.constants]
     types = [f"*{element}" for element in case.pointers]
     types += ["i32"] * (len(names) - len(types))
     signature = dict(zip(names, types, strict=True)) | dict.fromkeys(config.constants, "constexpr")
     aligned, small = ["tt.divisibility", 16], ["tt.pointer_range", 32]
     hints = {(i,): [aligned] if type == "i32" else [aligned, small] for i, type in enumerate(types)}
+    hints = {at: hint for at, hint in hints.items() if names[at[0]] not in ragged}
     target = GPUTarget("hip", case.chip, 32 if case.chip == "gfx1201" else 64)
     with triton.knobs.compilation.scope(), triton.knobs.amd.scope():
         triton.knobs.compilation.always_compile = not cached

@@ -13,7 +13,7 @@ PLAIN = {"f16": np.dtype(np.float16), "bf16": np.dtype(ml_dtypes.bfloat16)}
 PERIOD = 509
 
 
-def _type(rows: int, columns: int, format: str) -> str:
+def _type(rows: int | str, columns: int, format: str) -> str:
     if format in PLAIN:
         return f"tensor<{rows}x{columns}x{format}>"
     return f"!rocq.tensor<{rows}x{columns}, {format}>"
@@ -29,7 +29,12 @@ def _repeat(tensor: Any, rows: int) -> Any:
     which = np.arange(rows) % tensor.shape[0]
     if isinstance(tensor, np.ndarray):
         return tensor[which]
-    parts = [part[which] if part.ndim == 2 else part for part in tensor.parts]
+
+    def repeat(part: np.ndarray) -> np.ndarray:
+        share = -(-tensor.shape[0] // len(part))
+        return part[which[::share] // share]
+
+    parts = [repeat(part) if part.ndim == 2 else part for part in tensor.parts]
     return rocq.QTensor.from_parts(tensor.format, (rows, tensor.shape[1]), parts, tensor.sparse)
 
 
@@ -77,17 +82,22 @@ class Product:
         return self.lhs if self.lhs in PLAIN else "bf16"
 
     @property
+    def is_fp8(self) -> bool:
+        return self.lhs.startswith(("fp8", "<e4m3"))
+
+    @property
     def tolerance(self) -> float:
         """Of `Operands.error`: the result is rounded to 16 bits, and some weights to f16."""
         return 2.0**-7
 
-    def source(self, quantizes: bool = True) -> str:
+    def source(self, quantizes: bool = True, dynamic_m: bool = False) -> str:
         """Takes `x` and `b` of the operands, or `a` and `b` if it does not quantize."""
-        a, y = _type(self.m, self.k, self.lhs), _type(self.m, self.n, self.element)
+        m = "?" if dynamic_m else self.m
+        a, y = _type(m, self.k, self.lhs), _type(m, self.n, self.element)
         b = _type(self.n, self.k, self.rhs + ", 2:4" * self.sparse)
         argument, first = f"%a: {a}", ""
         if quantizes and self.lhs not in PLAIN:
-            x = _type(self.m, self.k, self.element)
+            x = _type(m, self.k, self.element)
             argument, first = f"%x: {x}", f"%a = rocq.quantize %x : {x} -> {a}"
         return f"""func.func @linear({argument}, %b: {b} {{rocq.weight}}) -> {y} {{
           {first}
@@ -98,7 +108,8 @@ class Product:
     def zeros(self) -> list[Any]:
         """The arguments of `source`, all zeros."""
         plain = PLAIN.get(self.rhs, np.dtype(np.float32))
-        b: Any = np.zeros((1, self.k), plain)
+        # As many rows as share a scale.
+        b: Any = np.zeros((min(self.n, 128), self.k), plain)
         b = b if self.rhs in PLAIN else rocq.quantize(b, self.rhs)
         b = rocq.sparsify(b) if self.sparse else b
         return [np.zeros((self.m, self.k), PLAIN[self.element]), _repeat(b, self.n)]
