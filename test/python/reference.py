@@ -37,6 +37,7 @@ SCALES = {
     "bf16": BF16,
     "f32": np.float32,
 }
+MOST_MAGNITUDE = float.fromhex("0x1.f8p127")
 LEGAL_NIBBLES = (0x4, 0x8, 0x9, 0xC, 0xD, 0xE)
 
 
@@ -189,6 +190,32 @@ def _store_scales(scales, format):
     return stored.view(np.uint8) if stored.itemsize == 1 else stored
 
 
+def _block_max(array, format):
+    """The largest element of each block, or 0."""
+    result = np.zeros(np.prod(scale_shape(array.shape, format)))
+    np.maximum.at(result, _block_of(array.shape, format).ravel(), array.ravel().astype(np.float64))
+    return result
+
+
+def _steps(x, format):
+    """What the f16, bf16 or f32 scale of each block is rounded up from."""
+    if format.zero_points:
+        return _f32(_f32(_block_max(x, format) + _block_max(-x, format)) / 15)
+    return _f32(np.minimum(_block_max(np.abs(x), format), MOST_MAGNITUDE) / largest(format.element))
+
+
+@np.errstate(all="ignore")
+def out_of_range(x, format):
+    """Marks the elements of the finite blocks that their scale cannot reach."""
+    format, x = parse(format), _f32(x)
+    if format.scale != "f16" and not format.zero_points:
+        return np.zeros(x.shape, bool)
+    amax = _block_max(np.abs(x), format)
+    beyond = (format.scale == "f16") & (_steps(x, format) > 65504)
+    beyond |= format.zero_points & (amax > 2.0**126)
+    return (beyond & np.isfinite(amax))[_block_of(x.shape, format)]
+
+
 @np.errstate(all="ignore")
 def encode(x, format, rule="even"):
     """The parts of x, quantized."""
@@ -198,35 +225,26 @@ def encode(x, format, rule="even"):
         return (halves.view(np.uint8),)
 
     block, blocks = _block_of(x.shape, format), scale_shape(x.shape, format)
-
-    def block_max(array):
-        result = np.zeros(np.prod(blocks))
-        np.maximum.at(result, block.ravel(), array.ravel().astype(np.float64))
-        return result
-
-    spoilt = block_max(~np.isfinite(x)) > 0
+    spoilt = _block_max(~np.isfinite(x) | out_of_range(x, format), format) > 0
     x = np.where(np.isfinite(x), x, 0)
-    amax, cap = block_max(np.abs(x)), float.fromhex("0x1.f8p127")
+    amax = _block_max(np.abs(x), format)
     factor, extras = 1.0, []
 
     if format.scale == "e8m0":
         scales = 2.0 ** _power_of_two(amax, format.element, rule)
     elif format.factor:
-        factor = max(_f32(min(amax.max(initial=0), cap) / (6 * 448)), 2.0**-117)
+        factor = max(_f32(min(amax.max(initial=0), MOST_MAGNITUDE) / (6 * 448)), 2.0**-117)
         step = np.clip(_f32(amax / _f32(6 * factor)), 2.0**-9, 448)
         nearest = values("e4m3")[_nearest(step, "e4m3")]
         scales = np.where(step < 2.0**-6, np.ceil(step * 512) / 512, nearest)
         extras = [np.array([factor], np.float32)]
-    elif format.zero_points:
-        above, below = (np.minimum(block_max(side), 2.0**126) for side in (x, -x))
-        scales = _round_up(_f32(_f32(above + below) / 15), format.scale)
     else:
-        scales = _round_up(_f32(np.minimum(amax, cap) / largest(format.element)), format.scale)
+        scales = _round_up(_steps(x, format), format.scale)
 
     reciprocal = _f32(1 / _f32(scales * factor))
     y = _f32(x * reciprocal[block])
     if format.zero_points:
-        zero = np.minimum(np.rint(_f32(below * reciprocal)), 15)
+        zero = np.minimum(np.rint(_f32(_block_max(-x, format) * reciprocal)), 15)
         codes = np.clip(np.rint(y) + zero[block], 0, 15).astype(np.int64)
         extras = [np.where(spoilt, 0, zero).astype(np.uint8).reshape(blocks)]
     else:

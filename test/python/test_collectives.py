@@ -120,6 +120,14 @@ def test_bf16_sums_past_the_range_of_f16():
     assert (build("gfx950", 2, 128, "bf16", "codec = none")(x) == 262144).all()
 
 
+def test_a_sum_that_an_f16_scale_cannot_reach_is_nan():
+    x = np.ones((4, 64), np.float16)
+    x[:, 0] = 60000
+    y = build("gfx950", 4, "?", "f16", "codec = int3")(x)
+    assert np.isnan(y[:, :32]).all()
+    np.testing.assert_allclose(y[:, 32:], 4, rtol=2**-8)
+
+
 def test_sums_are_in_f32():
     x = np.array([[60000, 2048], [60000, 1], [-60000, 1], [-60000, 0]], np.float16)
     assert build("gfx942", 4, 2, "f16")(x).tolist() == [[0, 2050]] * 4

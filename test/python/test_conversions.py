@@ -71,7 +71,9 @@ def check_quantize(chip, x, element, format, rule="even", shape=None):
         x = x.astype(DTYPES[element])
     (q,) = run(chip, quantize_source(shape or x.shape, element, format, rule), x)
     assert_same_bytes(q, reference.encode(x, format, rule))
-    assert_same_bytes(q, rocq.quantize(x, format, rule=rule).parts)
+    # The host refuses the blocks that a kernel makes NaN for their size.
+    if not reference.out_of_range(x, format).any():
+        assert_same_bytes(q, rocq.quantize(x, format, rule=rule).parts)
 
 
 def varied(shape, seed=0):
@@ -102,6 +104,29 @@ def test_quantizes_ragged_rows_with_corner_blocks(chip, format):
     finite = np.nan_to_num(corners, posinf=1, neginf=-1)
     x = np.stack([corners, finite, varied(corners.shape)])
     check_quantize(chip, x, "f32", format, shape=(3, "?", 165))
+
+
+@every_chip
+@pytest.mark.parametrize(
+    ("format", "reach"),
+    [
+        ("int4_g128", 7 * 65504),
+        ("uint4_g32", 15 * 65504),
+        ("q2_0", 65504),
+        ("<int8, scale = f16, block = 1x?>", 127 * 65504),
+        ("<e4m3, scale = f16, block = ?x?>", 448 * 65504),
+        ("<uint4, scale = bf16, block = 1x32, zero_points>", 2.0**126),
+    ],
+)
+def test_a_block_that_its_scale_cannot_reach_is_nan(chip, format, reach):
+    past = np.nextafter(np.float32(reach), np.inf)
+    x = np.zeros((5, 1, 32), np.float32)
+    x[:, 0, 3] = reach, -reach, past, -past, 3e38
+    (q,) = run(chip, quantize_source(x.shape, "f32", format), x)
+    assert_same_bytes(q, reference.encode(x, format))
+    y = reference.decode(q.parts, x.shape, format)
+    np.testing.assert_allclose(y[:2], x[:2], rtol=2.0**-7)
+    assert np.isnan(y[2:]).all()
 
 
 @every_chip

@@ -53,14 +53,15 @@ private:
                     function_ref<Int(Int)> measure);
   Value findLargestOfBlocks(function_ref<Int(Int)> measure);
   Value chooseFactor();
-  /// The bits of the scale of a finite block.
+  /// The bits of the scale of a block that is in range.
   Int chooseScale(const Index &block);
+  /// What an f16, bf16 or f32 scale is rounded up from.
+  Real getStep(const Index &block);
   Int roundUp(Real step);
   Real getSide(Value side, const Index &block);
   Real getReciprocal(const Index &block);
-  Int isFinite(const Index &block) {
-    return b.readInt(largest, block) < infinityBits;
-  }
+  /// Whether a block is finite, and its scale can reach it.
+  Int isInRange(const Index &block);
   Int getCode(const Index &index);
 
   GenericBuilder &b;
@@ -120,7 +121,7 @@ Int Quantizer::roundUp(Real step) {
   if (format.scale == ScaleType::F32)
     return max(step, 0x1p-126f).getBits();
   bool isF16 = format.scale == ScaleType::F16;
-  step = isF16 ? clamp(step, 0x1p-24f, 65504) : max(step, 0x1p-126f);
+  step = max(step, isF16 ? 0x1p-24f : 0x1p-126f);
   Value nearest =
       convertFloat(b, step.get(b), isF16 ? b.getF16Type() : b.getBF16Type());
   return narrow(Int(b, arith::BitcastOp::create(b, b.getI16Type(), nearest))) +
@@ -128,7 +129,22 @@ Int Quantizer::roundUp(Real step) {
 }
 
 Real Quantizer::getSide(Value side, const Index &block) {
-  return min(Real::fromBits(b.readInt(side, block)), 0x1p126f);
+  return Real::fromBits(b.readInt(side, block));
+}
+
+Real Quantizer::getStep(const Index &block) {
+  if (format.hasZeroPoints)
+    return (getSide(above, block) + getSide(below, block)) / 15;
+  return min(Real::fromBits(b.readInt(largest, block)), mostMagnitude) /
+         getInfo(format.element).largest;
+}
+
+Int Quantizer::isInRange(const Index &block) {
+  Int bits = b.readInt(largest, block);
+  Int fits = format.hasZeroPoints ? bits <= Real(0x1p126f).getBits()
+                                  : bits < infinityBits;
+  return format.scale == ScaleType::F16 ? fits & !(65504 < getStep(block))
+                                        : fits;
 }
 
 Int Quantizer::chooseScale(const Index &block) {
@@ -140,11 +156,9 @@ Int Quantizer::chooseScale(const Index &block) {
     // A subnormal does not round up to the next scale.
     return select(bits < (1 << 23), 0, min(max(binade, emax), 254) - emax);
   }
-  if (format.hasZeroPoints)
-    return roundUp((getSide(above, block) + getSide(below, block)) / 15);
-  Real amax = Real::fromBits(bits);
   if (!format.hasFactor)
-    return roundUp(min(amax, mostMagnitude) / getInfo(format.element).largest);
+    return roundUp(getStep(block));
+  Real amax = Real::fromBits(bits);
   Real step = max(amax / (6 * Real(b, b.read(result.factor, Int(0)))), 0x1p-9f);
   return encode(Element::E4M3,
                 select(step < 0x1p-6f, ceil(step * 512) / 512, step));
@@ -161,7 +175,7 @@ Int Quantizer::getCode(const Index &index) {
   Real y = Real(b, b.read(input, index)) * getReciprocal(block);
   if (format.hasZeroPoints)
     y = roundEven(y) + Real::fromSigned(result.getZeroPoint(b, index));
-  return select(isFinite(block), encode(format.element, y), 0);
+  return select(isInRange(block), encode(format.element, y), 0);
 }
 
 Parts Quantizer::run() {
@@ -194,7 +208,7 @@ Parts Quantizer::run() {
                                .getZExtValue()
                   : format.scale == ScaleType::E8M0 ? 0xFF
                                                     : 0x7F;
-    Int bits = select(isFinite(block), chooseScale(block), nan);
+    Int bits = select(isInRange(block), chooseScale(block), nan);
     return b.createOrFold<arith::BitcastOp>(
         stored, b.toBits(bits, stored.getIntOrFloatBitWidth()));
   });
@@ -203,7 +217,7 @@ Parts Quantizer::run() {
         b.generate(blocks, b.getI8Type(), [&](const Index &block) {
           Int zero = encode(Element::UInt4,
                             getSide(below, block) * getReciprocal(block));
-          return b.toBits(select(isFinite(block), zero, 0), 8);
+          return b.toBits(select(isInRange(block), zero, 0), 8);
         });
   result.codes =
       b.generate(b.getSizes(input), b.getI32Type(),

@@ -13,6 +13,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <cfloat>
+
 using namespace mlir;
 using namespace rocq;
 
@@ -22,6 +24,9 @@ constexpr int64_t magnitudeMask = 0x7FFFFFFF;
 constexpr int64_t infinityBits = 0x7F800000;
 /// Keeps `largest * scale` finite, once the scale has been rounded up.
 constexpr float magnitudeLimit = 0x1.F8p127f;
+/// The same for each side of zero, with zero points.
+constexpr float sideLimit = 0x1p126f;
+constexpr float largestF16 = 65504;
 
 bool rocq::areScalesFoundApart(Format format) {
   format.hasFactor = false;
@@ -118,7 +123,7 @@ Real rocq::decodeScale(KernelBuilder &k, ScaleType type, Int bits) {
 
 Int Quantizer::roundScaleUp(Real scale) const {
   if (format.scale == ScaleType::F16) {
-    scale = clamp(scale, 0x1p-24f, 65504);
+    scale = max(scale, 0x1p-24f);
     Value half = convertFloat(k, scale.get(k), k.getF16Type());
     Int bits = k.wrap(arith::BitcastOp::create(k, k.getI16Type(), half));
     return narrow(bits) + narrow(Real(k, half) < scale);
@@ -150,33 +155,39 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     Int nearest = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
     scale = select(exact < 0x1p-6f, ceil(exact * 512).toSigned(), nearest);
   } else if (format.hasZeroPoints) {
-    Int limit = Real(0x1p126f).getBits();
-    Real above = Real::fromBits(min(amax, limit));
-    Real below = Real::fromBits(min(k.wrap(range[1]), limit));
-    scale = roundScaleUp((above + below) / largest);
+    Real below = Real::fromBits(k.wrap(range[1]));
+    Real span = Real::fromBits(amax) + below;
+    scale = roundScaleUp(span / largest);
     zeroPoint =
         min(roundEven(below * (1 / decodeScale(k, format.scale, scale))),
             largest)
             .toSigned();
-    amax = max(amax, k.wrap(range[1]));
+    amax = format.scale == ScaleType::F16 ? span.getBits()
+                                          : max(amax, below.getBits());
+  } else if (format.scale == ScaleType::F16) {
+    scale = roundScaleUp(Real::fromBits(amax) / largest);
   } else {
     scale = roundScaleUp(min(Real::fromBits(amax), magnitudeLimit) / largest);
   }
-  Int isFinite = amax < infinityBits;
-  return {select(isFinite, scale, getNanBits(format.scale)),
-          format.hasZeroPoints ? select(isFinite, zeroPoint, 0) : zeroPoint,
+
+  // As bits, a NaN is larger than any of these.
+  float reach = format.scale == ScaleType::F16 ? largest * largestF16
+                : format.hasZeroPoints         ? sideLimit
+                                               : FLT_MAX;
+  Int isInRange = amax <= Real(reach).getBits();
+  return {select(isInRange, scale, getNanBits(format.scale)),
+          format.hasZeroPoints ? select(isInRange, zeroPoint, 0) : zeroPoint,
           factor};
 }
 
-/// Whether a value of type `source`, over its scale, can round past the largest
-/// element.
-static bool mayBeClamped(Format format, Type source) {
+/// Whether a value, over its scale, can round past the largest element.
+static bool mayBeClamped(Format format) {
   if (format.hasZeroPoints)
     return true;
   if (format.scale == ScaleType::F16)
-    return !source.isF16();
-  // These never saturate. What `magnitudeLimit` lets past the largest element
-  // still rounds to it, unless the steps are as fine as those of int8.
+    return false;
+  // What `magnitudeLimit` lets past the largest element still rounds to it,
+  // unless the steps are as fine as those of int8.
   if (format.scale == ScaleType::F32 || format.scale == ScaleType::BF16)
     return format.element == Element::Int8;
   return true;
@@ -186,10 +197,11 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
   int length = cast<VectorType>(run.getType()).getNumElements();
   if (!format.isScaled()) {
     Type half = getHalfType(k, format.element);
-    return {block, length, reinterpret(k, k.round(run, half), k.getI32Type())};
+    return {block, length,
+            reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
   }
 
-  bool isInRange = !mayBeClamped(format, getElementTypeOrSelf(run));
+  bool isInRange = !mayBeClamped(format);
   Value exponent;
   if (format.scale == ScaleType::E8M0) {
     exponent = k.i32(min(block.scale, 254));
