@@ -61,6 +61,13 @@ static bool variesWith(const Term &term, unsigned loop, int depth = 10) {
          (isBinary && variesWith(term[1], loop, depth - 1));
 }
 
+/// As a sum of squares at one token. It would fill one column of a matrix
+/// instruction, and as a reduction it shares a kernel with its neighbours.
+static bool hasOneColumn(linalg::LinalgOp op) {
+  ArrayRef<int64_t> shape = op.getShape(op.getDpsInitOperand(0));
+  return !shape.empty() && shape.back() == 1;
+}
+
 static llvm::Expected<Value> buildProduct(linalg::LinalgOp op,
                                           const Term &product) {
   OpOperand *output = op.getDpsInitOperand(0);
@@ -204,7 +211,7 @@ struct ConvertLinalgToRocq
     if (!product)
       return;
     bool hasCodes = isQuantized((*product)[0]) || isQuantized((*product)[1]);
-    if (quantizedOnly && !hasCodes)
+    if (!hasCodes && (quantizedOnly || hasOneColumn(op)))
       return;
     llvm::Expected<Value> result = buildProduct(op, *product);
     if (result)

@@ -82,7 +82,7 @@ static std::optional<Formula> matchUnscaled(const Term &term) {
 }
 
 static std::optional<Formula> matchFormula(Term term) {
-  while (term.is<arith::ExtFOp, arith::TruncFOp>() && !isNarrowFloat(term))
+  while (term.isNearestFloat() && !isNarrowFloat(term))
     term = term[0];
   // With any other scale, this op would first cut it to a power of two.
   bool scalesBlock = term.is<arith::ScalingExtFOp>() &&

@@ -8,6 +8,7 @@
 
 #include "Dialect/Rocq/IR/Sizes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Quant/IR/Quant.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -96,6 +97,13 @@ Term::Term(Value value, AffineMap start) : type(getElementTypeOrSelf(value)) {
     if (tensor && tensor.getElementType() == type && !tensor.getEncoding())
       reads.push_back({value, point});
   }
+}
+
+bool Term::isNearestFloat() const {
+  constexpr auto even = arith::RoundingMode::to_nearest_even;
+  if (auto rounding = dyn_cast_if_present<arith::TruncFOp>(op))
+    return rounding.getRoundingmode().value_or(even) == even;
+  return is<arith::ExtFOp>();
 }
 
 TypedAttr Term::getSplat() const {

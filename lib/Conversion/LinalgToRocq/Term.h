@@ -34,6 +34,10 @@ public:
   /// The number, if it is the same everywhere.
   mlir::TypedAttr getSplat() const;
 
+  /// Whether it comes from a cast between floats that is exact, or rounds to
+  /// nearest even.
+  bool isNearestFloat() const;
+
   template <typename... Ops>
   bool is() const {
     return llvm::isa_and_present<Ops...>(op);
