@@ -19,11 +19,14 @@ using namespace mlir;
 
 void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
+  pm.addPass(createCheckAttributesPass());
+  pm.addPass(createNormalizePass());
   pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
+  pm.addPass(createSplitReductionsPass());
   pm.addPass(createFusePass());
   pm.addPass(createSelectTilingPass());
 }

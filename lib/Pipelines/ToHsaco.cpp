@@ -117,11 +117,12 @@ struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
   }
 
   LogicalResult compile(const CompileOptions &options) {
-    auto setTarget = [](OpPassManager &pm, const CompileOptions &options) {
+    auto resume = [](OpPassManager &pm, const CompileOptions &options) {
+      pm.addPass(createCheckAttributesPass());
       pm.addPass(createSetTargetPass({options.target}));
     };
     bool resumes = hasKernels(getOperation());
-    if (failed(resumes ? runStage(setTarget, options)
+    if (failed(resumes ? runStage(resume, options)
                        : runStage(buildSourceToRocq, options)))
       return failure();
     if (options.emit > Stage::Rocq && !resumes &&

@@ -4,6 +4,7 @@ rocq_add_library(RocqToTile MLIR
   Collective/Collective.cpp
   Collective/Message.cpp
   Elementwise.cpp
+  Expansions.cpp
   Gather.cpp
   KernelBuilder.cpp
   Legality.cpp

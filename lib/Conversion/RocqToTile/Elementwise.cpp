@@ -6,8 +6,9 @@
 
 #include "Conversion/RocqToTile/Elementwise.h"
 
+#include "Conversion/RocqToTile/Expansions.h"
 #include "Conversion/RocqToTile/Gather.h"
-#include "Dialect/Tile/Utils/Real.h"
+#include "Dialect/Rocq/Transforms/Combiner.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -44,9 +45,8 @@ Values rocq::applyElementwise(KernelBuilder &k, Operation *op,
       return {arith::ExtSIOp::create(k, types[0], runs[0])};
     return {resize(source, width).get(k)};
   }
-  if (auto rounding = dyn_cast<arith::TruncFOp>(op);
-      rounding && !rounding.getRoundingmode())
-    return {k.round(runs[0], getElementTypeOrSelf(types[0]))};
+  if (Value expanded = expandElementwise(k, op, runs))
+    return {expanded};
   // Masked lanes hold zeros, and dividing by those would be undefined.
   if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
           arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
@@ -61,39 +61,18 @@ Values rocq::applyElementwise(KernelBuilder &k, Operation *op,
 // Reductions
 //===----------------------------------------------------------------------===//
 
-Operation *rocq::getCombiner(linalg::LinalgOp op, unsigned index) {
-  Value sum = op.getRegionOutputArgs()[index];
-  Value next = op.getBlock()->getTerminator()->getOperand(index);
-  Operation *combiner = next.getDefiningOp();
-  if (!sum.hasOneUse() || !next.hasOneUse() || combiner != *sum.user_begin() ||
-      !isa<arith::AddFOp, arith::MulFOp, arith::MaximumFOp, arith::MinimumFOp,
-           arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp, arith::MulIOp,
-           arith::MaxSIOp, arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp,
-           arith::AndIOp, arith::OrIOp, arith::XOrIOp>(combiner))
-    return nullptr;
-  return combiner;
-}
-
 Reduction rocq::getReduction(KernelBuilder &k, linalg::LinalgOp op) {
   Reduction reduction;
   SmallVector<Operation *> combiners;
   for (unsigned index : llvm::seq(op->getNumResults())) {
     combiners.push_back(getCombiner(op, index));
-    Value neutral = arith::ConstantOp::create(
-        k, *arith::getNeutralElement(combiners.back()));
-    if (neutral.getType().isF16() || neutral.getType().isBF16())
-      neutral = Real(k, neutral).get(k);
-    reduction.neutral.push_back(neutral);
+    reduction.neutral.push_back(
+        arith::ConstantOp::create(k, getNeutral(combiners.back())));
   }
   reduction.combine = [&k, combiners](ValueRange a, ValueRange b) {
     Values combined;
-    // Flags such as `nsw` speak of the program's own order, and are dropped.
     for (auto [combiner, lhs, rhs] : llvm::zip(combiners, a, b))
-      combined.push_back(
-          k.OpBuilder::create(combiner->getLoc(),
-                              combiner->getName().getIdentifier(), {lhs, rhs},
-                              lhs.getType())
-              ->getResult(0));
+      combined.push_back(combine(k, combiner, lhs, rhs));
     return combined;
   };
   return reduction;

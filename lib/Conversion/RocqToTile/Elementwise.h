@@ -22,11 +22,6 @@ namespace rocq {
 KernelBuilder::Values applyElementwise(KernelBuilder &k, mlir::Operation *op,
                                        mlir::ValueRange operands);
 
-/// The op that folds an element into result `index` of a reduction, if it is a
-/// plain sum, product, maximum or the like.
-mlir::Operation *getCombiner(mlir::linalg::LinalgOp op, unsigned index);
-
-/// Floats narrower than f32 are reduced in f32.
 Reduction getReduction(KernelBuilder &k, mlir::linalg::LinalgOp op);
 
 /// Computes the numbers of a program: those in the body of a linalg op, and

@@ -6,8 +6,6 @@
 
 #include "Conversion/RocqToTile/KernelBuilder.h"
 
-#include "Dialect/Tile/Utils/Real.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -135,10 +133,6 @@ Int KernelBuilder::workgroup(int axis) {
     Value id = gpu::BlockIdOp::create(*this, gpu::Dimension(axis));
     return wrap(arith::IndexCastUIOp::create(*this, getI32Type(), id));
   });
-}
-
-Value KernelBuilder::round(Value value, Type element) {
-  return convertFloat(*this, value, element);
 }
 
 Int KernelBuilder::uniform(Int value) {

@@ -60,8 +60,6 @@ public:
   mlir::Value i1(Int value) { return resize(value, 1).get(*this); }
   mlir::Value i32(Int value) { return narrow(value).get(*this); }
   mlir::Value i64(Int value) { return wide(value).get(*this); }
-  /// As `convertFloat`, for a value that the program can see.
-  mlir::Value round(mlir::Value value, mlir::Type element);
   /// Tells the compiler that `value` is the same in all lanes.
   Int uniform(Int value);
   mlir::VectorType getDwordsType(int64_t count) {

@@ -6,7 +6,7 @@
 
 #include "Conversion/RocqToTile/Legality.h"
 
-#include "Conversion/RocqToTile/Elementwise.h"
+#include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Rocq/Transforms/Group.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

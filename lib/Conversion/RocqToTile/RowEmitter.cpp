@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToTile/RowEmitter.h"
+#include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Rocq/Transforms/Group.h"
 
 #include "Conversion/RocqToTile/Gather.h"
@@ -20,10 +21,6 @@ using namespace mlir;
 using namespace rocq;
 
 using Values = RowEmitter::Values;
-
-Extent rocq::getDomain(const Shapes &shapes, FusedOp group) {
-  return getDomain(shapes, group.getYield()->getPrevNode());
-}
 
 RunNeeds rocq::getRunNeeds(ProgramBuilder &program, FusedOp group) {
   RunNeeds needs;
@@ -65,7 +62,8 @@ Position RowEmitter::getOwn(Value tensor) const {
 }
 
 void RowEmitter::bind(Value tensor, Value run) {
-  runs[tensor] = {{getOwn(tensor), k.round(run, getElementTypeOrSelf(tensor))}};
+  runs[tensor] = {
+      {getOwn(tensor), convertFloat(k, run, getElementTypeOrSelf(tensor))}};
 }
 
 Value RowEmitter::getRun(Value tensor) {
@@ -134,9 +132,8 @@ Values RowEmitter::computeBody(linalg::LinalgOp op, const Position &position) {
   Operation *yield = op.getBlock()->getTerminator();
   Values outputs(yield->getOperands());
   for (auto [index, output] : llvm::enumerate(outputs))
-    if (Operation *combiner = isReduction ? output.getDefiningOp() : nullptr)
-      output = combiner->getOperand(combiner->getOperand(0) ==
-                                    op.getRegionOutputArgs()[index]);
+    if (isReduction)
+      output = getTerm(op, index);
   // In the body's order, so that a long one does not recurse deeply.
   for (Operation &inner : op.getBlock()->without_terminator())
     if (!isReduction || !llvm::is_contained(inner.getUsers(), yield))
@@ -177,7 +174,7 @@ Reduction RowEmitter::getRowReduction(KernelBuilder &k, Operation *op) {
 }
 
 static Value convertLike(KernelBuilder &k, Value number, Type element) {
-  return isa<FloatType>(element) ? k.round(number, element) : number;
+  return isa<FloatType>(element) ? convertFloat(k, number, element) : number;
 }
 
 Values RowEmitter::getRowShare(Operation *op) {
@@ -292,7 +289,7 @@ Value RowEmitter::dequantize(DequantizeOp op) {
       type.isSparse()
           ? spreadRun(k, quantizer.decode(run, run.length / 2), run.indices)
           : quantizer.decode(run, run.length);
-  return k.round(values, getElementTypeOrSelf(op.getResult()));
+  return convertFloat(k, values, getElementTypeOrSelf(op.getResult()));
 }
 
 //===----------------------------------------------------------------------===//

@@ -9,7 +9,7 @@
 
 #include "Conversion/RocqToTile/Elementwise.h"
 #include "Conversion/RocqToTile/Runs.h"
-#include "Dialect/Rocq/Transforms/Positions.h"
+#include "Dialect/Rocq/Transforms/Group.h"
 
 namespace rocq {
 
@@ -78,9 +78,6 @@ private:
   llvm::DenseMap<mlir::Value, QuantizedRun> quantizedRuns;
   llvm::DenseMap<mlir::Operation *, Values> rowTotals;
 };
-
-/// The rows and columns that the kernel of `group` covers.
-Extent getDomain(const Shapes &shapes, FusedOp group);
 
 /// What a group asks of the kernel that runs it.
 struct RunNeeds {

@@ -7,15 +7,19 @@ rocq_add_library(RocqDialect MLIR
   LINK RocqNumerics RocqTarget)
 
 rocq_add_library(RocqTransforms MLIR
+  Transforms/CheckAttributes.cpp
   Transforms/ChooseSparsity.cpp
+  Transforms/Combiner.cpp
   Transforms/Fuse.cpp
   Transforms/Group.cpp
+  Transforms/Normalize.cpp
   Transforms/Positions.cpp
   Transforms/Products.cpp
   Transforms/SelectEntry.cpp
   Transforms/SelectTiling.cpp
   Transforms/SetTarget.cpp
   Transforms/Shapes.cpp
+  Transforms/SplitReductions.cpp
   Transforms/Untangle.cpp
   Transforms/WeightFacts.cpp
   LINK RocqDialect)

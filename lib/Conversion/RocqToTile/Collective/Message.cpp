@@ -103,7 +103,7 @@ Value Message::load(Value tensor, const Step &step) const {
 
 void Message::store(Value tensor, const Step &step, Value block) const {
   access(k.write(k.getProgram().getStorage(tensor).data), tensor, step,
-         k.round(block, getElementTypeOrSelf(tensor)));
+         convertFloat(k, block, getElementTypeOrSelf(tensor)));
 }
 
 //===----------------------------------------------------------------------===//

@@ -79,6 +79,7 @@ private:
   SmallVector<Place> getUserPlaces(Operation *op) const;
   bool tryJoin(Operation *op, ArrayRef<Place> users);
   bool tryMerge(Operation *op, Place early, Place late, bool hasOtherUsers);
+  bool tryLead(Operation *reduction, Place place, bool hasOtherUsers);
   void wrap(const Group &group, Place place);
 
   Block &body;
@@ -133,6 +134,19 @@ bool Fuser::tryMerge(Operation *op, Place early, Place late,
   return true;
 }
 
+/// Ops that only work on the results of a reduction, as the division of a mean
+/// does, follow it once for each of its rows.
+bool Fuser::tryLead(Operation *reduction, Place place, bool hasOtherUsers) {
+  Group led(shapes, getDomain(shapes, reduction));
+  for (Operation *member : groups.at(place).getOps())
+    if (!led.tryAdd(member, getUserPlaces(member) != ArrayRef(place)))
+      return false;
+  if (!led.tryAdd(reduction, hasOtherUsers))
+    return false;
+  groups.at(place) = std::move(led);
+  return true;
+}
+
 bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
   auto first = groups.find(users.front());
   if (first == groups.end() || getKind(op) == OpKind::None ||
@@ -140,7 +154,9 @@ bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
     return false;
   if (users.size() > 1 && tryMerge(op, users[0], users[1], users.size() > 2))
     return true;
-  return first->second.tryAdd(op, users.size() > 1);
+  return first->second.tryAdd(op, users.size() > 1) ||
+         (getKind(op) == OpKind::Reduction &&
+          tryLead(op, users.front(), users.size() > 1));
 }
 
 void Fuser::wrap(const Group &group, Place place) {

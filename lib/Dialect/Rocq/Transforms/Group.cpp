@@ -45,6 +45,13 @@ bool rocq::readsElements(OpOperand &operand) {
          (!structured || structured.payloadUsesValueFromOperand(&operand));
 }
 
+Extent rocq::getDomain(const Shapes &shapes, FusedOp group) {
+  for (Operation &op : *group.getBody())
+    if (getKind(&op) == OpKind::Reduction)
+      return getDomain(shapes, &op);
+  return getDomain(shapes, group.getYield()->getPrevNode());
+}
+
 static ScaleReach getReach(Operation *op) {
   auto quantize = dyn_cast<QuantizeOp>(op);
   return quantize ? getScaleReach(quantize.getType().getFormat())
@@ -127,11 +134,13 @@ bool Group::tryAdd(Operation *op, bool isStored) {
   OpKind kind = getKind(op);
   if (kind == OpKind::None || isClosed || ops.size() == maxOps)
     return false;
-  Access access{*shapes, ops.empty() ? getDomain(*shapes, op) : domain};
+  Access access{*shapes, domain.rows ? domain : getDomain(*shapes, op)};
   Shape shape = shapes->getShape(op->getResult(0));
+  bool isPerRow = kind == OpKind::Reduction ||
+                  shapes->getExtent(op->getResult(0)) != access.domain;
   std::optional<Position> position =
-      kind == OpKind::Reduction ? getRowPosition(shape, op->getContext())
-                                : getOwnPosition(shape, op->getContext());
+      isPerRow ? getRowPosition(shape, op->getContext())
+               : getOwnPosition(shape, op->getContext());
   if (auto demand = demands.find(op); demand != demands.end())
     position = demand->second;
   if (!position || !admits(op, access, *position, isStored))
@@ -178,7 +187,10 @@ LogicalResult Group::verify(FusedOp fused, const Shapes &shapes) {
   if (fused.getNumResults() == 0)
     return fused.emitOpError("must have a result");
 
-  Group group(shapes);
+  for (Operation &op : body.without_terminator())
+    if (getKind(&op) == OpKind::None)
+      return op.emitOpError("cannot share a kernel with the ops after it");
+  Group group(shapes, getDomain(shapes, fused));
   for (Operation &op : llvm::reverse(body.without_terminator()))
     if (!group.tryAdd(&op, llvm::is_contained(op.getUsers(), &body.back())))
       return op.emitOpError("cannot share a kernel with the ops after it");

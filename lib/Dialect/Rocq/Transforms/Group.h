@@ -33,6 +33,9 @@ llvm::SetVector<mlir::Value> getInputs(mlir::Operation *op);
 /// Whether `op` reads the elements of `operand`, and not just its shape.
 bool readsElements(mlir::OpOperand &operand);
 
+/// The rows and columns that the kernel of `group` covers.
+Extent getDomain(const Shapes &shapes, FusedOp group);
+
 /// The ops of one kernel, gathered from the last to the first. Each is computed
 /// at one position, the one that its users in the group ask for.
 class Group {
@@ -42,7 +45,9 @@ public:
   /// As gate and up.
   static constexpr size_t maxProducts = 2;
 
-  explicit Group(const Shapes &shapes) : shapes(&shapes) {}
+  /// With no `domain`, it is that of the op that is added first.
+  explicit Group(const Shapes &shapes, Extent domain = {})
+      : shapes(&shapes), domain(domain) {}
 
   /// Adds `op`, which comes before all ops so far, unless it cannot share their
   /// kernel. `isStored` says that a result is also used outside the group.

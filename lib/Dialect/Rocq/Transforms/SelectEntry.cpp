@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Rocq/Transforms/CheckAttributes.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -75,6 +76,8 @@ public:
         builder.clone(op, mapping);
         continue;
       }
+      if (failed(rocq::checkAttributes(call)))
+        return failure();
       if (++depth > maxCallDepth)
         return emitError(op.getLoc())
                << "calls are recursive, or nest more than " << maxCallDepth
@@ -89,6 +92,8 @@ public:
     }
     if (!isa<func::ReturnOp>(body.back()))
       return body.back().emitOpError("cannot end a function; use 'return'");
+    if (failed(rocq::checkAttributes(&body.back())))
+      return failure();
     return SmallVector<Value>(lookUp(body.back().getOperands()));
   }
 

@@ -32,6 +32,35 @@ def SelectEntryPass : Pass<"rocq-select-entry", "::mlir::ModuleOp"> {
   ];
 }
 
+def CheckAttributesPass : Pass<"rocq-check-attributes", "::mlir::ModuleOp"> {
+  let summary = "Refuse the attributes that no pass would honour";
+  let description = [{
+    An op in a function may have only the attributes that it defines, and a
+    tensor no encoding. A module, a function, an argument and a result may also
+    carry the attributes of other dialects, unless these resemble rocq's own.
+  }];
+}
+
+def NormalizePass : Pass<"rocq-normalize", "::mlir::ModuleOp"> {
+  let summary = "Spell constants and math as later passes take them";
+  let description = [{
+    A `dense_resource` constant becomes a `dense` one, and `math.sincos` a sine
+    and a cosine.
+  }];
+}
+
+def SplitReductionsPass : Pass<"rocq-split-reductions", "::mlir::ModuleOp"> {
+  let summary = "Spread a long reduction with few results over the device";
+  let description = [{
+    A first stage reduces rows, or chunks of a long row, side by side, and a
+    second folds their results in a fixed order.
+    [Fusion](fusion.md#long-reductions) gives the rules.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ChooseSparsityPass : Pass<"rocq-choose-sparsity", "::mlir::ModuleOp"> {
   let summary = "Make a dense weight 2:4 where that pays";
   let description = [{
