@@ -65,7 +65,8 @@ def make(description):
         arrays[name] = np.resize(values, shape).astype(type)
     metadata = description.get("metadata") and {"rocq": json.dumps(description["metadata"])}
     (folder / "model").write_bytes(safetensors.numpy.save(arrays, metadata))
-    (folder / "config.json").write_text(json.dumps({"quantization_config": description["config"]}))
+    model = (description.get("model") or {}) | {"quantization_config": description["config"]}
+    (folder / "config.json").write_text(json.dumps(model))
 
 
 def test_one_input(data):

@@ -16,36 +16,55 @@ def tensor(type, *shape, values=(1,)):
     return [type, shape, values]
 
 
-def layer(config, metadata=None, **tensors):
+def layer(config, metadata=None, model=None, **tensors):
     named = {f"fc.{name.replace('__', '.')}": each for name, each in tensors.items()}
-    return {"config": config, "metadata": metadata, "tensors": named}
+    return {"config": config, "metadata": metadata, "model": model, "tensors": named}
 
 
 def quark(*stages):
     weight = [{"group_size": None, "ch_axis": -1, "qscheme": "per_group"} | s for s in stages]
     export = {"pack_method": "reorder"}
-    return {"quant_method": "quark", "global_quant_config": {"weight": weight}, "export": export}
+    return {
+        "quant_method": "quark",
+        "global_quant_config": {"weight": weight},
+        "export": export,
+        "algo_config": [{"name": "rotation", "r4": False}],
+    }
 
 
 def compressed(**weights):
+    rotation = {"apply": [{"targets": ["re:other"], "location": "input"}]}
     return {
         "quant_method": "compressed-tensors",
         "config_groups": {"0": {"targets": ["Linear", "re:f."], "weights": weights}},
         "sparsity_config": {"format": "sparse-24-bitmask"},
+        "transform_config": {"config_groups": {"R4": rotation}},
     }
 
 
 def layers():
-    """Each has a `config`, rocq's `metadata`, and the type, shape and values of its `tensors`."""
+    """Each has a quantization `config`, more keys of the `model`, rocq's `metadata`, and the type,
+    shape and values of its `tensors`."""
     int4 = {"bits": 4, "group_size": 32}
     zeros, scales = tensor("int32", 2, 1), tensor("float16", 2, 8)
     order = tensor("int32", 64, values=(0, 1))
     gptq = int4 | {"quant_method": "gptq", "sym": False, "dynamic": {"+:fc": {"desc_act": True}}}
+    gptq["meta"] = {"quantizer": ["gptqmodel:7.7.0"]}
     yield layer(gptq, qweight=tensor("int32", 8, 8), qzeros=zeros, scales=scales, g_idx=order)
     awq = int4 | {"quant_method": "awq"}
     yield layer(awq, qweight=tensor("int32", 64, 1), qzeros=zeros, scales=scales)
     fp8 = {"quant_method": "fp8", "weight_block_size": [128, 128]}
     yield layer(fp8, weight=tensor(FP8, 4, 130), weight_scale_inv=tensor("float32", 1, 2))
+    yield layer(
+        fp8,
+        model={"hidden_size": 4, "model_type": "qwen3_vl_moe"},
+        up_proj=tensor(FP8, 2, 4, 8),
+        up_proj_scale_inv=tensor("float32", 2, 1, 1),
+    )
+    packed = {"weight": tensor("int8", 2, 16), "scale": tensor("uint8", 2, 1)}
+    yield layer(fp8, model={"expert_dtype": "fp4"}, **packed)
+    dividing = {"quant_method": "fp8", "weight_scale_semantics": "inverse", "format": FP8}
+    yield layer(dividing, weight=tensor(FP8, 4, 8), weight_scale_inv=tensor("float32", 4))
     yield layer(None, weight=tensor(FP8, 4, 8), weight_scale=tensor("float32", 4))
     blocks, exponents = tensor("uint8", 2, 2, 1, 16), tensor("uint8", 2, 2, 1)
     yield layer({"quant_method": "mxfp4"}, up_blocks=blocks, up_scales=exponents)
@@ -54,10 +73,24 @@ def layers():
     fp4 = quark({"dtype": "fp4", "group_size": 32})
     yield layer(fp4, weight=codes, weight_scale=tensor("uint8", 2, 1))
     yield layer(
-        quark({"dtype": "fp4", "group_size": 16}, {"dtype": "fp8_e4m3", "is_scale_quant": True}),
+        quark(
+            {"dtype": "fp4", "group_size": 16},
+            {"dtype": "fp8_e4m3", "is_scale_quant": True, "qscheme": "per_tensor"},
+        ),
         weight=codes,
         weight_scale=tensor(FP8, 2, 2),
         weight_scale_2=tensor("float32"),
+    )
+    yield layer(
+        {
+            "quant_algo": "MIXED_PRECISION",
+            "quantized_layers": {"fc": {"quant_algo": "NVFP4", "group_size": 16}},
+            "config_groups": {"0": {"targets": ["fc"], "weights": {"num_bits": 4}}},
+        },
+        weight=codes,
+        weight_scale=tensor(FP8, 2, 2),
+        weight_scale_2=tensor("float32"),
+        input_scale=tensor("float32"),
     )
     grouped = quark({"dtype": "int4", "group_size": 32})
     yield layer(
@@ -80,7 +113,7 @@ def layers():
             weight_packed=tensor("int32", 8, 2 * bits),
             weight_shape=tensor("int64", 2, values=(8, 64)),
             weight_scale=tensor("bfloat16", 8, 2),
-            weight_zero_point=tensor("int32", 1, 2),
+            weight_zero_point=tensor("int32", 1, 2, values=(bits % 8,)),
             weight_g_idx=order,
         )
     yield layer(
@@ -97,6 +130,8 @@ def layers():
         weight_scale=tensor("float32", 1, 1),
     )
 
+    yield layer(compressed(), weight=tensor("float16", 2, 4), weight_scale=tensor("float32", 1))
+
     saved = {"format": "f16", "shape": [2, 4], "parts": ["data", "indices", "column_order"]}
     yield layer(
         None,
@@ -111,8 +146,11 @@ def write_gguf(path, type, columns, size):
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_token_list(["a", "b"])
     writer.add_token_scores([0.0, 1.0])
-    writer.add_array("nested", [[1], [2]])
-    writer.add_tensor("w", np.ones(size, np.int8), raw_shape=(1, columns), raw_dtype=type)
+    writer.add_array("general.nested", [[1], [2]])
+    writer.add_array("prism.hadamard.weight_names", ["w.bias"])
+    writer.add_tensor("w.weight", np.ones(size, np.int8), raw_shape=(1, columns), raw_dtype=type)
+    for name in "w.scale", "w.bias":
+        writer.add_tensor(name, np.ones(1, np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

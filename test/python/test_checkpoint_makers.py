@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from checkpoints import FP8, awq_tensors, gptq_tensors, refusal, write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rocq
@@ -32,7 +33,14 @@ def tiny_llama():
     for name in LAYERS:
         weight = model.get_submodule(name).weight
         weight *= 4 * torch.rand(len(weight), 1) * torch.linspace(0.2, 2, weight.shape[1])
+        # Rows of one sign have the least and the greatest zero point.
+        weight[2], weight[3] = weight[2].abs(), -weight[3].abs()
     return model
+
+
+def assert_has_extreme_zero_points(weight):
+    if weight.zero_points is not None:
+        assert (weight.zero_points.min(), weight.zero_points.max()) == (0, 15)
 
 
 def calibrate(module):
@@ -52,12 +60,15 @@ def calibrate(module):
         module.weight_zero_point.data = zero.reshape(module.weight_zero_point.shape)
 
 
-def write_compressed(folder, schemes):
+def write_compressed(folder, schemes, transforms=None):
     """Gives the model as the package decodes it. A second scheme is for the down projection."""
     from compressed_tensors import ModelCompressor
     from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+    from compressed_tensors.transform import apply_transform_config
 
     model = tiny_llama()
+    if transforms:
+        apply_transform_config(model, transforms)
     targets = [["Linear"], ["re:.*down_proj"]]
     groups = dict(zip(schemes, targets, strict=False))
     apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=["lm_head"]))
@@ -98,8 +109,24 @@ def test_compressed_tensors(tmp_path, schemes, formats):
         weight = checkpoint[f"{name}.weight"]
         assert formats is None or weight.format == formats[index % len(formats)]
         expected = model.get_submodule(name).weight.detach().float().numpy()
+        assert_has_extreme_zero_points(weight)
         # The package decodes FP4 in bf16, which rounds a product with NVFP4's factor.
         assert_allclose(weight.dequantize(), expected, rtol=2**-7 * (weight.format == "nvfp4"))
+
+
+def test_compressed_tensors_with_rotations(tmp_path):
+    from compressed_tensors.transform import TransformArgs, TransformConfig, TransformScheme
+
+    places = [
+        TransformArgs(targets=["re:.*down_proj"], location="input"),
+        TransformArgs(targets=["re:.*(down|q)_proj"], location="weight_input", inverse=True),
+    ]
+    scheme = TransformScheme(type="hadamard", head_dim=64, apply=places)
+    model = write_compressed(tmp_path, ["W4A16"], TransformConfig(config_groups={"R4": scheme}))
+    folded, online = LAYERS
+    assert "transform_config.config_groups.R4" in refusal(tmp_path, f"{online}.weight")
+    expected = model.get_submodule(folded).weight.detach()
+    assert_array_equal(rocq.load(tmp_path)[f"{folded}.weight"].dequantize(), expected)
 
 
 def test_a_model_that_transformers_loaded_runs_on_its_checkpoints_weights(tmp_path):
@@ -131,6 +158,9 @@ def test_a_model_that_transformers_loaded_runs_on_its_checkpoints_weights(tmp_pa
         ("int4_wo_32", "quark", "<int4, scale = f32, block = 1x32>"),
         ("uint4_wo_32", "quark", "<uint4, scale = f32, block = 1x32, zero_points>"),
         ("uint4_wo_32", "awq", "<uint4, scale = f32, block = 1x32, zero_points>"),
+        ("int4_wo_32", "awq", "<int4, scale = f32, block = 1x32>"),
+        ("uint4_wo_32", "awq in order", "<uint4, scale = f32, block = 1x32, zero_points>"),
+        ("uint4_wo_32", "quark in order", "<uint4, scale = f32, block = 1x32, zero_points>"),
     ],
 )
 def test_quark(tmp_path, monkeypatch, scheme, mode, format):
@@ -147,9 +177,10 @@ def test_quark(tmp_path, monkeypatch, scheme, mode, format):
         name: layer.get_quant_weight(layer.weight).clone() for name, layer in layers.items()
     }
     model = quantizer.freeze(model)
+    mode, _, order = mode.partition(" in ")
     if mode == "awq":
         model.quant_config.algo_config = [AWQConfig()]
-    export_safetensors(model, tmp_path, custom_mode=mode)
+    export_safetensors(model, tmp_path, custom_mode=mode, pack_method=order or "reorder")
 
     assert (
         json.loads((tmp_path / "config.json").read_text())["quantization_config"]["quant_method"]
@@ -158,9 +189,37 @@ def test_quark(tmp_path, monkeypatch, scheme, mode, format):
     checkpoint = rocq.load(tmp_path)
     for name in LAYERS:
         assert checkpoint[f"{name}.weight"].format == format
+        assert_has_extreme_zero_points(checkpoint[f"{name}.weight"])
         # Quark applies NVFP4's two scales in the other order.
         tolerance = 2**-22 * (format == "nvfp4")
         assert_allclose(checkpoint[f"{name}.weight"].dequantize(), expected[name], rtol=tolerance)
+
+
+def auto_gptq_layer(module, **options):
+    """Only the layer is loaded: the rest of the package needs an older transformers."""
+    (package,) = importlib.util.find_spec("auto_gptq").submodule_search_locations
+    return runpy.run_path(f"{package}/nn_modules/qlinear/{module}.py")["QuantLinear"](
+        bits=4, group_size=32, infeatures=256, outfeatures=64, bias=False, **options
+    )
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="auto-gptq has no wheel")
+def test_auto_gptq_with_zero_points_of_0_and_15(tmp_path):
+    """Its packer spoils the zero points after a 0, so its own decoder is the reference."""
+    import torch
+    from safetensors.torch import save_file
+
+    packed = auto_gptq_layer("qlinear_cuda_old", weight_dtype=torch.float32)
+    torch.manual_seed(0)
+    zeros = torch.randint(16, (64, 8))
+    layer = torch.nn.Linear(256, 64, bias=False).requires_grad_(False)
+    layer.weight.copy_(torch.randint(16, (64, 256)) - zeros.repeat_interleave(32, 1))
+    packed.pack(layer, torch.ones(64, 8), zeros, None)
+    save_file(packed.state_dict(prefix="fc."), tmp_path / "model.safetensors")
+    (tmp_path / "quantize_config.json").write_text('{"bits": 4, "group_size": 32, "sym": false}')
+    weight = rocq.load(tmp_path)["fc.weight"]
+    assert_has_extreme_zero_points(weight)
+    assert_array_equal(weight.dequantize(), packed(torch.eye(256)).T)
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="auto-gptq has no wheel")
@@ -169,11 +228,7 @@ def test_auto_gptq(tmp_path, symmetric, act_order):
     import torch
     from safetensors.torch import save_file
 
-    # Only the packer is loaded: the rest of the package needs an older transformers.
-    (package,) = importlib.util.find_spec("auto_gptq").submodule_search_locations
-    packed = runpy.run_path(f"{package}/nn_modules/qlinear/qlinear_cuda.py")["QuantLinear"](
-        bits=4, group_size=32, infeatures=256, outfeatures=64, bias=False
-    )
+    packed = auto_gptq_layer("qlinear_cuda")
     torch.manual_seed(0)
     groups = (torch.randperm(256) if act_order else torch.arange(256)).int() // 32
     scales = (torch.rand(64, 8) + 0.5).half().float()
@@ -187,6 +242,51 @@ def test_auto_gptq(tmp_path, symmetric, act_order):
     assert_array_equal(rocq.load(tmp_path)["fc.weight"].dequantize(), layer.weight)
 
 
+def test_the_configs_that_transformers_writes(tmp_path):
+    import transformers
+
+    rng, sizes = np.random.default_rng(0), {"bits": 4, "group_size": 32}
+    for config, (tensors, expected) in [
+        (transformers.GPTQConfig(**sizes, sym=False), gptq_tensors(rng, np.arange(64) // 32)),
+        (transformers.AwqConfig(**sizes), awq_tensors(rng)),
+    ]:
+        weight = rocq.load(write(tmp_path, tensors, config.to_dict()))["fc.weight"]
+        assert_array_equal(weight.dequantize(), expected)
+
+
+@pytest.mark.parametrize("experts", ["fp8", "fp4"])
+def test_fp8_as_transformers_decodes_it(tmp_path, experts):
+    import torch
+    import transformers
+    from transformers.integrations.finegrained_fp8 import Fp8Dequantize
+
+    codes = torch.arange(256 * 256).reshape(256, 256).to(torch.uint8)
+    if experts == "fp8":
+        scales = torch.tensor([[2.0**-126, -3], [0, 0.3]])
+        ours, theirs = codes.numpy().view(FP8), codes.view(torch.float8_e4m3fn)
+    else:
+        scales = (torch.arange(256 * 16).reshape(256, 16) % 253).to(torch.uint8)
+        ours, theirs = codes.numpy().view(np.int8), codes.view(torch.int8)
+    config = transformers.FineGrainedFP8Config(expert_dtype=experts).to_dict()
+    write(tmp_path, {"weight": ours, "weight_scale_inv": scales.numpy()}, config)
+    expected = Fp8Dequantize(None)._dequantize_one(theirs, scales, torch.float32)
+    assert_array_equal(rocq.load(tmp_path)["fc.weight"].dequantize(), expected)
+
+
+def test_torchao_is_refused_and_not_taken_for_plain(tmp_path):
+    import torch
+    from safetensors.torch import save_file
+    from torchao.prototype.safetensors.safetensors_support import flatten_tensor_state_dict
+    from torchao.quantization import Float8WeightOnlyConfig, quantize_
+
+    model = torch.nn.Sequential(torch.nn.Linear(32, 8))
+    quantize_(model, Float8WeightOnlyConfig())
+    tensors, metadata = flatten_tensor_state_dict(model.state_dict())
+    save_file(tensors, tmp_path / "model.safetensors", metadata)
+    assert "'0._weight_scale' beside it" in refusal(tmp_path, "0._weight_qdata")
+    assert_array_equal(rocq.load(tmp_path)["0.bias"], model[0].bias.detach())
+
+
 def test_gpt_oss_as_transformers_decodes_it(tmp_path):
     import torch
     from safetensors.torch import save_file
@@ -195,6 +295,7 @@ def test_gpt_oss_as_transformers_decodes_it(tmp_path):
     torch.manual_seed(0)
     blocks = torch.randint(0, 256, (2, 6, 3, 16), dtype=torch.uint8)
     scales = torch.randint(120, 134, (2, 6, 3), dtype=torch.uint8)
+    scales[0, 0] = torch.tensor([0, 1, 252])
     save_file({"down_proj_blocks": blocks, "down_proj_scales": scales}, tmp_path / "m.safetensors")
     (tmp_path / "config.json").write_text('{"quantization_config": {"quant_method": "mxfp4"}}')
     expected = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32).transpose(1, 2)

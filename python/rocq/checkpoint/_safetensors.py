@@ -3,14 +3,17 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 import safetensors
 
-from .._files import read_within
-from ._base import CheckpointError, check_is_present
+from ._base import Checkpoint, CheckpointError, Readers, check_is_present, numbered_siblings
+from ._config import Config, read_config, read_json
+from ._saved import METADATA_KEY, take_saved
+from ._schemes import readers_of
+from ._weight import Model
 
 _DTYPES = {
     "BOOL": np.bool_,
@@ -35,34 +38,18 @@ _DTYPES = {
 }
 # Tensors of these types come as rows of bytes.
 _PACKED_BITS = {"F4": 4, "F6_E2M3": 6, "F6_E3M2": 6}
-_MAX_JSON_BYTES = 128 << 20
-
-
-def _number(text: str) -> int | float:
-    """Some tools write a group size of 32 as 32.0."""
-    return int(number) if (number := float(text)).is_integer() else number
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_within(path, _MAX_JSON_BYTES), parse_float=_number)
-    except (ValueError, RecursionError) as error:
-        raise CheckpointError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise CheckpointError(f"{path} does not hold a JSON object")
-    return content
+_MAX_HEADER_BYTES = 100_000_000
 
 
 def _diagnose(path: Path, error: Exception) -> str:
     """The safetensors package does not say which tensor a cut runs through."""
-    import huggingface_hub
-
-    with path.open("rb") as file:
-        header_bytes = int.from_bytes(file.read(8), "little")
     try:
-        tensors = huggingface_hub.parse_local_safetensors_file_metadata(path).tensors
+        with path.open("rb") as file:
+            header_bytes = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(min(header_bytes, _MAX_HEADER_BYTES)))
+        header.pop("__metadata__", None)
         available = path.stat().st_size - 8 - header_bytes
-        ends = [(info.data_offsets[1], name) for name, info in tensors.items()]
+        ends = [(info["data_offsets"][1], name) for name, info in header.items()]
         _, name = min(end for end in ends if end[0] > available)
     except Exception:  # The header itself is at fault.
         return f"{path} is not a complete safetensors file: {error}"
@@ -104,19 +91,69 @@ def _read_index(path: Path) -> dict[str, str]:
     return shard_of
 
 
-def find_shards(path: Path) -> tuple[list[Path], dict[str, str]]:
-    """The files of a checkpoint, and the file in which its index promises each tensor.
+class Shards(NamedTuple):
+    """The files of a checkpoint, its index, and the file in which that promises each tensor."""
 
-    A single shard brings those of its siblings that exist, since a layer may straddle two.
-    """
+    files: list[Path]
+    index_file: Path | None
+    promised: dict[str, str]
+
+
+def find_shards(path: Path) -> Shards:
+    """The files that a folder's checkpoint, or the one that a shard is a part of, should have."""
     folder = path if path.is_dir() else path.parent
-    indices = [_read_index(index) for index in sorted(folder.glob("*.safetensors.index.json"))]
+    indices = {i: _read_index(i) for i in sorted(folder.glob("[!.]*.safetensors.index.json"))}
     if not path.is_dir():
-        names = next((set(i.values()) for i in indices if path.name in i.values()), {path.name})
-        return [folder / name for name in sorted(names) if (folder / name).exists()], {}
-    if not indices:
-        return sorted(folder.glob("[!.]*.safetensors")), {}
-    if len(indices) > 1:
+        indices = {i: shard_of for i, shard_of in indices.items() if path.name in shard_of.values()}
+    elif len(indices) > 1:
         raise CheckpointError(f"{folder} holds several checkpoints; name a file of one")
-    shards = [folder / name for name in sorted(set(indices[0].values()))]
-    return [shard for shard in shards if shard.exists()], indices[0]
+    for index, shard_of in indices.items():
+        return Shards([folder / name for name in sorted(set(shard_of.values()))], index, shard_of)
+    files: set[Path] = set()
+    for file in folder.glob("[!.]*.safetensors") if path.is_dir() else [path]:
+        if file not in files:
+            files.update(numbered_siblings(file))
+    return Shards(sorted(files), None, {})
+
+
+def _check_is_whole(shards: Shards, homes: dict[str, Path]) -> None:
+    for name, file in shards.promised.items():
+        if name not in homes and shards.index_file:
+            shard = shards.index_file.parent / file
+            cause = "does not have it" if shard.exists() else "is missing"
+            raise CheckpointError(f"the index puts '{name}' in {shard}, which {cause}")
+    for shard in shards.files:
+        if not shard.exists():
+            raise CheckpointError(f"{shard}, a shard of the checkpoint, is missing")
+
+
+def read_safetensors(path: Path, shards: Shards) -> Checkpoint:
+    readers: Readers = {}
+    foreign: dict[str, np.ndarray] = {}
+    homes: dict[str, Path] = {}
+    all_metadata: dict[str, str] = {}
+    for shard in filter(Path.exists, shards.files):
+        arrays, metadata = map_file(shard)
+        all_metadata = metadata | all_metadata
+        for name in arrays:
+            if homes.setdefault(name, shard) != shard:
+                raise CheckpointError(f"'{name}' is in both {homes[name]} and {shard}; name a file")
+        if METADATA_KEY in metadata:
+            readers |= take_saved(shard, arrays, metadata[METADATA_KEY])
+            readers |= {name: array.view for name, array in arrays.items()}
+        else:
+            foreign |= arrays
+    _check_is_whole(shards, homes)
+
+    # What rocq saved describes itself, whatever lies beside it.
+    folder = path if path.is_dir() else path.parent
+    config = read_config(folder) if foreign else Config({}, [], None, [])
+    readers |= readers_of(Model(foreign, config))
+    return Checkpoint(
+        path,
+        dict(sorted(readers.items())),
+        files=[*shards.files, *filter(None, [shards.index_file]), *config.files],
+        metadata=all_metadata,
+        config=config.model,
+        quantization_config=config.merged(),
+    )
