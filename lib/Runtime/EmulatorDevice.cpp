@@ -284,8 +284,10 @@ Error EmulatorDevice::execute(Call &call) {
   emulator::Options chosen = options.emulator;
   chosen.realTime |= waitsForOtherProcesses;
   Expected<bool> runs = choose(call.launch(), chosen);
-  if (!runs || !*runs)
+  if (!runs || (!*runs && !chosen.timing))
     return runs.takeError();
+  if (!*runs)
+    chosen.timing->only = true;
   Expected<emulator::Memory> memory = Call::bind(&call);
   if (!memory)
     return memory.takeError();

@@ -150,9 +150,11 @@ static void configure(EmulatorDevice &device, bool checks,
                       std::optional<uint64_t> stepLimit,
                       const std::optional<py::function> &choose,
                       const std::optional<py::list> &log,
-                      const std::optional<py::function> &show) {
+                      const std::optional<py::function> &show,
+                      std::optional<emulator::TimingOptions> timing) {
   EmulatorDevice::Options options{.seed = seed, .poison = !choose};
   options.emulator.checks = checks;
+  options.emulator.timing = std::move(timing);
   options.emulator.countDistinct = log.has_value();
   options.emulator.seed = seed.value_or(0);
   options.emulator.stepLimit = stepLimit.value_or(options.emulator.stepLimit);
@@ -245,7 +247,7 @@ static void bindDevice(py::module_ &module) {
       .def("configure", configure, py::kw_only(), py::arg("checks") = true,
            py::arg("seed") = py::none(), py::arg("step_limit") = py::none(),
            py::arg("choose") = py::none(), py::arg("log") = py::none(),
-           py::arg("show") = py::none());
+           py::arg("show") = py::none(), py::arg("timing") = py::none());
   module.def("open_devices", [](const std::string &name,
                                 const std::string &chip, unsigned ranks,
                                 const std::vector<std::string> &libraries) {

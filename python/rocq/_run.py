@@ -13,10 +13,18 @@ import numpy as np
 
 from . import _npy, _operands
 from ._cli import Command, describe
-from ._files import is_standard_output, read_within, replacing_all, spare_inputs, spare_others
+from ._files import (
+    is_standard_output,
+    read_within,
+    replacing_all,
+    spare_inputs,
+    spare_others,
+    spare_tensors,
+)
 from ._operands import TensorType
 from .checkpoint import CheckpointError, load
 from .checkpoint._saved import spare_other_tensors, write_tensors
+from .profiler import Profile
 from .program import Emulation, Program
 
 _NAMED_TENSOR = re.compile(r"(?P<path>.*?\.(?:safetensors|gguf)):(?P<name>.*)", re.I | re.S)
@@ -58,6 +66,19 @@ def _command() -> Command:
     emulator.add_argument(
         "--step-limit", type=int, metavar="N", help="the instructions that one wave may execute"
     )
+    profiler = parser.add_argument_group("the profiler, which each of these turns on")
+    profiler.add_argument(
+        "--profile",
+        action="store_true",
+        help="print where each launch's simulated cycles go; with no --output, compute no result",
+    )
+    profiler.add_argument(
+        "--profile-on", metavar="NAME", help="the device, such as mi325x, if not the usual one"
+    )
+    profiler.add_argument(
+        "--disassembly", action="store_true", help="print the cycles of each instruction"
+    )
+    profiler.add_argument("--trace", type=Path, metavar="FILE", help="write the waves for Perfetto")
     return parser
 
 
@@ -157,7 +178,24 @@ def _print_counters(emulation: Emulation) -> None:
         print(f"\nrank {rank}, all launches\n{str(counters).rstrip()}")
 
 
-def _call(program: Program, arguments: Sequence[Any], options: argparse.Namespace) -> Sequence[Any]:
+def _check_trace(trace: Path, outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    if os.path.realpath(trace) in map(os.path.realpath, outputs):
+        raise ValueError(f"{trace}: a result and the trace would go to the same place")
+    spare_inputs(trace, inputs)
+    spare_tensors(trace)
+
+
+def _call(
+    program: Program, arguments: Sequence[Any], options: argparse.Namespace
+) -> tuple[Sequence[Any], Profile | None]:
+    """The results, if they are wanted, and the profile, if that is."""
+    profile = None
+    if options.profile and (options.only_profiles or program.device != "emulator"):
+        profile = program.profile(
+            *arguments, device=options.profile_on, step_limit=options.step_limit
+        )
+    if options.only_profiles:
+        return (), profile
     print(f"device: {program.device}", flush=True)
     if program.device == "emulator":
         emulation = program.emulate(
@@ -165,14 +203,15 @@ def _call(program: Program, arguments: Sequence[Any], options: argparse.Namespac
             seed=options.seed,
             checks=not options.no_checks,
             step_limit=options.step_limit,
+            timing=options.profile if options.profile_on is None else options.profile_on,
         )
         if options.stats:
             _print_counters(emulation)
-        return emulation.outputs
+        return emulation.outputs, emulation.profile if options.profile else None
     returned = program(*arguments)
     if options.stats and program.ranks == 1:
         print(f"{program.time(*arguments):.1f} microseconds a call")
-    return returned if isinstance(returned, tuple) else (returned,)
+    return returned if isinstance(returned, tuple) else (returned,), profile
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -180,21 +219,33 @@ def _run(options: argparse.Namespace) -> None:
         program = Program(read_within(options.hsaco, _MAX_HSACO_BYTES), device=options.device)
     plan = program.plan
     _check_count(options.input, plan["arguments"], "argument", "--input")
-    _check_count(options.output, plan["results"], "result", "--output")
+    options.profile |= options.disassembly or (options.profile_on, options.trace) != (None, None)
+    options.only_profiles = options.profile and not options.output and not options.stats
+    wanted = [] if options.profile and not options.output else plan["results"]
+    _check_count(options.output, wanted, "result", "--output")
     arguments = []
     for i, (source, type) in enumerate(zip(options.input, plan["arguments"], strict=True)):
         with _about(source):
             arguments.append(_read_input(source, type, f"argument {i}"))
-    files = _place_results(options.output, plan["results"])
+    files = _place_results(options.output, wanted)
     inputs = [options.hsaco, *(path for path, _ in map(_split, options.input))]
     for path, contents in files.items():
         _check_losses(path, contents, inputs)
+    paths = list(files)
+    if options.trace:
+        _check_trace(options.trace, paths, inputs)
+        paths.append(options.trace)
 
-    messages = sys.stderr if any(map(is_standard_output, files)) else sys.stdout
-    with replacing_all(list(files)) as drafts, contextlib.redirect_stdout(messages):
-        results = _call(program, arguments, options)
+    messages = sys.stderr if any(map(is_standard_output, paths)) else sys.stdout
+    with replacing_all(paths) as drafts, contextlib.redirect_stdout(messages):
+        results, profile = _call(program, arguments, options)
+        if profile:
+            print(profile.describe(options.disassembly))
+            if options.trace:
+                with _about(options.trace):
+                    drafts[-1].write_text(profile.chrome_trace(), encoding="utf-8")
         print(end="", flush=True)
-        for draft, (path, contents) in zip(drafts, files.items(), strict=True):
+        for draft, (path, contents) in zip(drafts, files.items(), strict=False):
             with _about(path):
                 _write(draft, {name: results[i] for name, i in contents.items()})
 

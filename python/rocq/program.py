@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import json
+import math
 import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -17,8 +19,9 @@ from ._rocq import runtime
 from ._session import Session
 from ._signature import Signature, find_gpu
 from ._team import Team
-from .emulator import Counters, _progress
+from .emulator import Counters, Finding, _progress, _timing
 from .prepared import stored
+from .profiler import Profile, _must_run
 
 Dim3 = tuple[int, int, int]
 ChooseWorkgroups = Callable[[str, Dim3], Sequence[Dim3] | None]
@@ -45,6 +48,15 @@ class Emulation:
     launches: list[EmulatedLaunch]
     ranks: list[Counters]
 
+    @property
+    def profile(self) -> Profile:
+        """The timing of all launches, if that was asked for."""
+        timings = [launch.counters.timing for launch in [*self.preparations, *self.launches]]
+        if None in timings or self.ranks:
+            raise ValueError("the call was not timed; emulate it with timing=True")
+        timed, prepared = [timing for timing in timings if timing], len(self.preparations)
+        return Profile(timed[:prepared], timed[prepared:])
+
 
 class EmulationOptions(TypedDict, total=False):
     # Runs only some workgroups: a list of (x, y, z) for every launch, or a function from a kernel's
@@ -58,6 +70,8 @@ class EmulationOptions(TypedDict, total=False):
     step_limit: int | None
     # The simulated seconds for which a rank waits for another.
     timeout: float
+    # Also times each launch as a whole: on the device of this name, or on the chip's usual one.
+    timing: bool | str | None
 
 
 def _allocate_result(device: runtime.Device, stream: int, shape: Shape, dtype: np.dtype) -> Array:
@@ -226,6 +240,7 @@ class Program:
         checks: bool = True,
         step_limit: int | None = None,
         timeout: float = TIMEOUT,
+        timing: bool | str | None = None,
     ) -> Emulation:
         """Like `emulate`, but issues several calls before any runs, so that ranks can drift apart.
 
@@ -235,6 +250,9 @@ class Program:
             raise ValueError(f"the seed is {seed}, but must be from 0 to 2^64 - 1")
         if step_limit is not None and not 0 < step_limit < 2**64:
             raise ValueError(f"the step limit is {step_limit}, but must be from 1 to 2^64 - 1")
+        timed = _timing(timing)
+        if timed and self.ranks > 1:
+            raise ValueError("the profiler times one device, not a program with collectives")
         choose = (
             workgroups if workgroups is None or callable(workgroups) else _within_grid(workgroups)
         )
@@ -253,6 +271,7 @@ class Program:
                         choose=choose,
                         log=log,
                         show=show,
+                        timing=timed,
                     )
                 batch = team.prepare(calls, _operands.lazy_zeros if choose else np.empty, anew=True)
                 prepared = len(log)
@@ -263,6 +282,36 @@ class Program:
         launches = [EmulatedLaunch(*entry) for entry in log]
         outputs = team.give(batch, partial=bool(choose))
         return Emulation(outputs, launches[:prepared], launches[prepared:], ranks)
+
+    def profile(
+        self, *arguments: Any, device: str | None = None, step_limit: int | None = None
+    ) -> Profile:
+        """Times each launch of one call from a sample of its workgroups, and computes no result.
+
+        `device` names one of the program's chip, such as "mi355x". A launch runs only if the
+        branches or addresses of a later one depend on what it writes.
+        """
+
+        def attempt(running: float) -> Profile:
+            count = itertools.count()
+            return self.emulate(
+                *arguments,
+                workgroups=lambda *_: None if next(count) < running else [],
+                checks=False,
+                step_limit=step_limit,
+                timing=True if device is None else device,
+            ).profile
+
+        running = 0
+        while True:
+            try:
+                profile = attempt(running)
+            except Finding:  # It may come of a result that is missing.
+                return attempt(math.inf)
+            needed = _must_run([*profile.preparations, *profile.launches])
+            if needed <= running:
+                return profile
+            running = needed
 
     def time(self, *arguments: Any, repeats: int = 100) -> float:
         """The microseconds that a call takes on a GPU, from a HIP graph of `repeats` calls."""

@@ -169,6 +169,10 @@ void Classifier::classifyScalar() {
 
 Operation Classifier::run() {
   operation.issueCycles = operation.pipeCycles = unit.slotCycles;
+  operation.crossesLanes =
+      instruction.unit == Unit::Matrix || syntax.encoding == "dpp" ||
+      (name().contains("lane") && !name().contains("firstlane")) ||
+      (instruction.unit == Unit::Lds && instruction.isPure);
   if (instruction.unit == Unit::Matrix) {
     classifyMatrix();
   } else if (instruction.unit == Unit::Valu) {

@@ -42,6 +42,8 @@ struct Operation {
   bool isScaled = false;
   /// Packed f32 arithmetic or a dot product, which needs the matrix core.
   bool isPacked = false;
+  /// Whether it may read or write lanes that are not active.
+  bool crossesLanes = false;
 
   /// What it does to its memory; an atomic does both.
   bool reads = false, writes = false;

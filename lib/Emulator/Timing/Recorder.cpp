@@ -6,17 +6,13 @@
 
 #include "Emulator/Timing/Recorder.h"
 
-#include "Emulator/Timing/Slice.h"
-
 using namespace llvm;
 
 namespace rocq::emulator {
 
-Recorder::Recorder(Dispatch &dispatch, Recording &recording,
-                   const BitVector &stores)
+Recorder::Recorder(Dispatch &dispatch, Recording &recording, BitVector steering)
     : tally(dispatch.emptyTally()), dispatch(dispatch), recording(recording),
-      steering(sliceSteering(dispatch.program, recording.operations, stores)),
-      skippedStores(recording.regions.size()) {
+      steering(std::move(steering)), skippedStores(recording.regions.size()) {
   dispatch.intercept = std::bind_front(&Recorder::intercept, this);
 }
 
@@ -32,12 +28,15 @@ bool Recorder::communicates() const {
   });
 }
 
-bool Recorder::findMissedStores(BitVector &stores) const {
+bool Recorder::findMissed(BitVector &known) const {
   bool found = false;
+  for (uint32_t instruction : missed)
+    known[instruction] = found = true;
+  // A value may also pass through a region that the kernel steers by.
   for (auto [traffic, skipped] : zip(tally.traffic, skippedStores))
     if (traffic.read.bytes)
       for (uint32_t store : skipped)
-        stores[store] = found = true;
+        known[store] = found = true;
   return found;
 }
 
@@ -142,7 +141,7 @@ static void dropSpin(std::vector<Step> &steps) {
       return steps.resize(steps.size() - length);
 }
 
-void Recorder::run(Wave &wave, std::vector<Step> &steps) {
+void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
   constexpr unsigned turnLength = 512;
   for (unsigned done = 0;
        done < turnLength && wave.state == Wave::State::Running; ++done) {
@@ -151,7 +150,10 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps) {
     const Operation &operation = recording.operations[index];
     Step &step = steps.emplace_back(index);
     bool runs = steering[index];
-    if (wave.skips(instruction)) {
+    bool isSkipped = wave.skips(instruction);
+    if (!isSkipped)
+      stale.follow(instruction, operation, runs, wave, missed);
+    if (isSkipped) {
       step.detail = Step::skipped;
     } else if (operation.kind == Operation::Memory ||
                operation.kind == Operation::ScalarMemory) {
@@ -177,10 +179,11 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps) {
   }
 }
 
-void Recorder::takeTurn(Workgroup &group, Trace &trace) {
+void Recorder::takeTurn(Workgroup &group, Trace &trace,
+                        MutableArrayRef<StaleValues> stale) {
   current = &trace;
   for (auto [index, steps] : enumerate(trace.waves))
-    run(group.wave(index), steps);
+    run(group.wave(index), steps, stale[index]);
   // Only to bring its status up to date.
   group.takeTurn(/*budget=*/0);
 }

@@ -8,6 +8,7 @@
 #define ROCQ_LIB_EMULATOR_TIMING_RECORDER_H
 
 #include "Emulator/Timing/Recording.h"
+#include "Emulator/Timing/Slice.h"
 #include "Emulator/Workgroup.h"
 
 namespace rocq::emulator {
@@ -16,25 +17,25 @@ namespace rocq::emulator {
 /// it is destroyed, memory is again as it found it.
 class Recorder {
 public:
-  /// `stores` are those whose data must reach memory.
-  Recorder(Dispatch &dispatch, Recording &recording,
-           const llvm::BitVector &stores);
+  /// It runs only the `steering` instructions.
+  Recorder(Dispatch &dispatch, Recording &recording, llvm::BitVector steering);
   ~Recorder();
 
   /// Gives each wave that can run a turn.
-  void takeTurn(Workgroup &group, Trace &trace);
+  void takeTurn(Workgroup &group, Trace &trace,
+                llvm::MutableArrayRef<StaleValues> stale);
 
   /// Whether a workgroup's steps may depend on those of another.
   bool communicates() const;
-  /// Adds the stores that were passed over, though the kernel steers by their
-  /// region. If there are any, the recording is void.
-  bool findMissedStores(llvm::BitVector &stores) const;
+  /// Adds to `known` the instructions that were passed over, and have turned
+  /// out to steer. If there are any, the recording is void.
+  bool findMissed(llvm::BitVector &known) const;
 
   /// Counts only what did run.
   Tally tally;
 
 private:
-  void run(Wave &wave, std::vector<Step> &steps);
+  void run(Wave &wave, std::vector<Step> &steps, StaleValues &stale);
   unsigned ldsConflicts(const Wave &wave, const Instruction &instruction);
   bool intercept(const Wave &wave, uint64_t lanes, const uint64_t *addresses,
                  const uint8_t *sizes);
@@ -44,6 +45,7 @@ private:
   Recording &recording;
   const llvm::BitVector steering;
   Trace *current = nullptr;
+  llvm::SmallVector<uint32_t> missed;
   /// For each region, the stores to it that were passed over.
   std::vector<llvm::SmallDenseSet<uint32_t>> skippedStores;
 

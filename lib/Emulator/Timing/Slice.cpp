@@ -6,6 +6,8 @@
 
 #include "Emulator/Timing/Slice.h"
 
+#include "Emulator/Wave.h"
+
 #include <bitset>
 
 using namespace llvm;
@@ -14,31 +16,15 @@ namespace rocq::emulator {
 namespace {
 
 /// The registers whose values are wanted at some point of the program.
-struct Wanted {
-  using Registers = std::bitset<reg::end>;
-  /// A vector instruction writes only the active lanes, so it supplies what is
-  /// read under the same EXEC, but may not supply what is read under another.
-  Registers inActiveLanes, inAnyLane;
+using Wanted = std::bitset<reg::end>;
 
-  bool operator==(const Wanted &) const = default;
-  void operator|=(const Wanted &other) {
-    inActiveLanes |= other.inActiveLanes;
-    inAnyLane |= other.inAnyLane;
-  }
-  bool contains(const Operand &operand) const {
-    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
-      if (inActiveLanes[reg] || inAnyLane[reg])
-        return true;
-    return false;
-  }
-};
-
+/// Walks backwards from branches and addresses, as if all lanes were active.
 class Slicer {
 public:
   Slicer(const Program &program, ArrayRef<Operation> operations,
-         const BitVector &stores)
-      : program(program), operations(operations), needed(stores),
-        before(operations.size()) {}
+         const BitVector &known, bool throughData)
+      : program(program), operations(operations), throughData(throughData),
+        needed(known), before(operations.size()) {}
 
   BitVector run();
 
@@ -48,6 +34,7 @@ private:
 
   const Program &program;
   ArrayRef<Operation> operations;
+  const bool throughData;
   BitVector needed;
   std::vector<Wanted> before;
   /// Whether something that was read from there is wanted.
@@ -56,19 +43,20 @@ private:
 
 } // namespace
 
+static bool isExec(const Operand &operand) {
+  return operand.first <= reg::exec + 1 && operand.end() > reg::exec;
+}
+
 static bool writesExec(const Instruction &instruction) {
   return any_of(instruction.operands, [](const Operand &operand) {
-    return operand.isWritten && operand.first <= reg::exec + 1 &&
-           operand.end() > reg::exec;
+    return operand.isWritten && isExec(operand);
   });
 }
 
-/// Whether it may read inactive lanes, or leave active ones unwritten.
-static bool crossesLanes(const Instruction &instruction) {
-  StringRef name = StringRef(instruction.text).split(' ').first;
-  return instruction.unit == Unit::Matrix || name.contains("lane") ||
-         name.ends_with("_dpp") ||
-         (instruction.unit == Unit::Lds && instruction.isPure);
+static bool isAddress(const Operation &operation, unsigned operand) {
+  if (operation.kind == Operation::Lds)
+    return operand == operation.ldsAddress && !operation.ldsOffsets.empty();
+  return operation.writes ? operand != operation.data : operation.reads;
 }
 
 static bool usesLds(const Operation &operation) {
@@ -83,24 +71,28 @@ static bool usesScratch(const Operation &operation) {
 bool Slicer::isNeeded(const Instruction &instruction,
                       const Wanted &after) const {
   const Operation &operation = operations[instruction.index];
-  if (!instruction.fallsThrough || writesExec(instruction) ||
-      any_of(instruction.operands, [&](const Operand &operand) {
-        return operand.isWritten && after.contains(operand);
-      }))
+  bool isWanted = any_of(instruction.operands, [&](const Operand &operand) {
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+      if (operand.isWritten && after[reg])
+        return true;
+    return false;
+  });
+  if (!instruction.fallsThrough || writesExec(instruction))
     return true;
   switch (operation.kind) {
+  case Operation::Matrix:
   case Operation::Lds:
   case Operation::Memory:
-    return (wantsLds && operation.loadsToLds) ||
+    return (isWanted && throughData) || (wantsLds && operation.loadsToLds) ||
            (operation.writes && ((wantsLds && usesLds(operation)) ||
                                  (wantsScratch && usesScratch(operation))));
   case Operation::Scalar:
-    return !instruction.isPure;
+    return isWanted || !instruction.isPure;
   case Operation::Branch:
   case Operation::Barrier:
     return true;
   default:
-    return false;
+    return isWanted;
   }
 }
 
@@ -112,41 +104,29 @@ bool Slicer::visit(const Instruction &instruction) {
     wanted = before[instruction.index + 1];
   if (instruction.target)
     wanted |= before[instruction.targetIndex];
-  bool isNew = !needed[instruction.index] && isNeeded(instruction, wanted);
-  bool runs = needed[instruction.index] = needed[instruction.index] || isNew;
+  bool runs = needed[instruction.index] || isNeeded(instruction, wanted);
+  needed[instruction.index] = runs;
+  std::pair wantedMemory(wantsLds, wantsScratch);
   wantsLds |= runs && operation.reads && usesLds(operation);
   wantsScratch |= runs && operation.reads && usesScratch(operation);
 
-  bool crosses = runs && crossesLanes(instruction);
   for (const Operand &operand : instruction.operands)
-    if (operand.isWritten && operand.width == 32 && !crosses)
+    if (operand.isWritten && operand.width == 32)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
-        wanted.inActiveLanes[reg] = false;
-  if (writesExec(instruction)) {
-    Wanted::Registers vectors = ~Wanted::Registers() << reg::firstVector;
-    wanted.inAnyLane |= wanted.inActiveLanes & vectors;
-  }
-
-  auto isAddress = [&](unsigned index) {
-    if (operation.kind == Operation::Lds)
-      return index == operation.ldsAddress && !operation.ldsOffsets.empty();
-    return (operation.reads || operation.writes) &&
-           !(operation.writes && index == operation.data);
-  };
+        wanted[reg] = false;
   for (auto [index, operand] : enumerate(instruction.operands))
-    if (operand.isRead && (runs || isAddress(index)))
+    if (operand.isRead && (runs || isAddress(operation, index)))
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
-        (crosses && operand.isVector() ? wanted.inAnyLane
-                                       : wanted.inActiveLanes)[reg] = true;
-  wanted |= before[instruction.index];
-  return std::exchange(before[instruction.index], wanted) != wanted || isNew;
+        wanted[reg] = true;
+  return std::exchange(before[instruction.index], wanted) != wanted ||
+         wantedMemory != std::pair(wantsLds, wantsScratch);
 }
 
 BitVector Slicer::run() {
   // Computed jumps and register numbers hide where a value goes.
   if (any_of(program.instructions, [](const Instruction &instruction) {
         return instruction.jumpsIndirectly || instruction.relativeOperands ||
-               instruction.mnemonic() == "s_set_gpr_idx_on";
+               StringRef(instruction.text).starts_with("s_set_gpr_idx_on");
       }))
     return needed.set();
   for (bool changed = true; changed;) {
@@ -157,9 +137,46 @@ BitVector Slicer::run() {
   return needed;
 }
 
-BitVector sliceSteering(const Program &program, ArrayRef<Operation> operations,
-                        const BitVector &stores) {
-  return Slicer(program, operations, stores).run();
+BitVector guessSteering(const Program &program, ArrayRef<Operation> operations,
+                        const BitVector &known, bool throughData) {
+  return Slicer(program, operations, known, throughData).run();
+}
+
+void StaleValues::follow(const Instruction &instruction,
+                         const Operation &operation, bool runs,
+                         const Wave &wave, SmallVectorImpl<uint32_t> &missed) {
+  uint64_t exec = wave.exec(), allLanes = wave.allLanes();
+  auto lanesOf = [&](const Operand &operand) {
+    return operand.isVector() && !operation.crossesLanes ? exec : allLanes;
+  };
+  std::optional<uint32_t> cause;
+  if (!runs)
+    cause = instruction.index;
+  if (runs || operation.reads || operation.writes)
+    for (auto [index, operand] : enumerate(instruction.operands)) {
+      if (!operand.isRead || (!runs && !isAddress(operation, index)))
+        continue;
+      for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
+        if (!(lanes[reg] & lanesOf(operand)))
+          continue;
+        // A wrong value does no harm while it stays in ordinary registers.
+        if (instruction.isPure && !writesExec(instruction))
+          cause = causes[reg];
+        else
+          missed.push_back(causes[reg]);
+      }
+    }
+  for (const Operand &operand : instruction.operands) {
+    if (!operand.isWritten)
+      continue;
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+      if (cause) {
+        lanes[reg] |= lanesOf(operand);
+        causes[reg] = *cause;
+      } else if (operand.width == 32) {
+        lanes[reg] &= operand.isVector() ? ~exec : 0;
+      }
+  }
 }
 
 } // namespace rocq::emulator

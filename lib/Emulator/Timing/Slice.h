@@ -3,6 +3,15 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
+//
+// Most instructions take the same time whatever their data, so a recording runs
+// only those whose results decide a branch, EXEC or an address. In a GEMM, that
+// leaves out every load and every matrix instruction.
+//
+// Which they are is guessed from the code, and checked as the waves run. If the
+// guess proves too small, the recording starts again with more.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef ROCQ_LIB_EMULATOR_TIMING_SLICE_H
 #define ROCQ_LIB_EMULATOR_TIMING_SLICE_H
@@ -13,16 +22,28 @@
 
 namespace rocq::emulator {
 
-/// The instructions whose results can decide a branch, EXEC or an address. The
-/// others take the same time whatever their data, so a recording passes over
-/// them: in a GEMM, that is every load and every matrix instruction.
-///
-/// Values are followed through registers, LDS and scratch memory. Whether one
-/// passes through global memory shows only in a run, so the caller names the
-/// `stores` whose data is wanted.
-llvm::BitVector sliceSteering(const Program &program,
+/// Guesses the instructions to run, which include `known`. Unless
+/// `throughData`, it hopes that no further vector load or matrix instruction is
+/// among them.
+llvm::BitVector guessSteering(const Program &program,
                               llvm::ArrayRef<Operation> operations,
-                              const llvm::BitVector &stores);
+                              const llvm::BitVector &known, bool throughData);
+
+/// The lanes of a wave's registers that are wrong, as an instruction that they
+/// depend on was passed over.
+class StaleValues {
+public:
+  /// Follows an instruction that is about to run or to be passed over. Adds to
+  /// `missed` any earlier one whose result it cannot do without.
+  void follow(const Instruction &instruction, const Operation &operation,
+              bool runs, const Wave &wave,
+              llvm::SmallVectorImpl<uint32_t> &missed);
+
+private:
+  std::array<uint64_t, reg::end> lanes = {};
+  /// An instruction that is to blame for each.
+  std::array<uint32_t, reg::end> causes;
+};
 
 } // namespace rocq::emulator
 

@@ -24,7 +24,7 @@ namespace rocq::emulator {
 /// The work after which a sample is large enough. It is more if the workgroups
 /// have turned out to differ, or may do so by what they read.
 static constexpr uint64_t sampleWork = 1'500'000,
-                          unequalSampleWork = 24'000'000;
+                          unequalSampleWork = 12'000'000;
 static constexpr uint64_t leastSample = 8, leastUnequalSample = 64;
 /// The work of a workgroup that does nothing.
 static constexpr uint64_t startWork = 1000;
@@ -37,21 +37,22 @@ namespace {
 /// One attempt to record a launch.
 class Survey {
 public:
-  Survey(Dispatch &dispatch, Recording &recording, BitVector &stores,
+  Survey(Dispatch &dispatch, Recording &recording, BitVector steering,
          bool surveysAll)
-      : dispatch(dispatch), recording(recording), stores(stores),
-        recorder(dispatch, recording, stores),
+      : dispatch(dispatch), recording(recording),
+        recorder(dispatch, recording, std::move(steering)),
         progress(dispatch.options, dispatch.size()),
         isInOrder(recorder.communicates()), surveysAll(surveysAll) {}
 
-  /// Returns false if it must be tried again, with the `stores` that it added.
-  Expected<bool> run();
+  /// Returns false if it must be tried again, with what it added to `known`.
+  Expected<bool> run(BitVector &known);
 
 private:
   struct Resident {
     uint64_t number;
     std::unique_ptr<Workgroup> group;
     Trace trace;
+    std::vector<StaleValues> stale;
     /// `System::changes` when it last ran.
     uint64_t lastLook = 0;
   };
@@ -65,7 +66,6 @@ private:
 
   Dispatch &dispatch;
   Recording &recording;
-  BitVector &stores;
   Recorder recorder;
   Progress progress;
   /// Workgroups that signal each other all run, in the order of the grid.
@@ -126,6 +126,7 @@ Survey::Residents::iterator Survey::start() {
       residents.emplace_back(numberOf(started++), std::move(spare));
   resident.group->start(resident.number);
   resident.trace.waves.resize(dispatch.waves);
+  resident.stale.resize(dispatch.waves);
   return std::prev(residents.end());
 }
 
@@ -179,13 +180,13 @@ void Survey::retire(Residents::iterator resident) {
   ++progress.done;
 }
 
-Expected<bool> Survey::run() {
+Expected<bool> Survey::run(BitVector &known) {
   while (!residents.empty() || wantsMore()) {
     auto resident = pick();
     Workgroup &group = *resident->group;
-    recorder.takeTurn(group, resident->trace);
+    recorder.takeTurn(group, resident->trace, resident->stale);
     resident->lastLook = dispatch.system->changes;
-    if (recorder.findMissedStores(stores))
+    if (recorder.findMissed(known))
       return false;
     if (group.finding && group.status() == Workgroup::Status::Done) {
       FaultLog log;
@@ -266,17 +267,25 @@ survey(const Launch &launch, const Memory &memory, const Device &device,
     return created.takeError();
   Dispatch &dispatch = **created;
   DefaultFloatingPoint environment;
-  for (BitVector stores(dispatch.program.instructions.size());;) {
+  BitVector known(dispatch.program.instructions.size());
+  for (unsigned attempt = 0;; ++attempt) {
     auto recording = std::make_shared<Recording>(
         launch.module, dispatch.program, device,
         classify(dispatch.program, dispatch.chip, device.unit), dispatch.size(),
         dispatch.ldsBytes);
     for (const Region &region : dispatch.memory.regions())
       recording->regions.push_back({isInternal(region) ? "" : region.name});
+    // Each attempt learns little, so one that keeps failing soon runs it all.
+    constexpr unsigned hopefulAttempts = 8, carefulAttempts = 16;
+    if (attempt == carefulAttempts)
+      known.set();
+    BitVector steering = guessSteering(dispatch.program, recording->operations,
+                                       known, attempt >= hopefulAttempts);
     System system;
     dispatch.system = &system;
     Expected<bool> isValid =
-        Survey(dispatch, *recording, stores, surveysAll).run();
+        Survey(dispatch, *recording, std::move(steering), surveysAll)
+            .run(known);
     dispatch.system = nullptr;
     if (!isValid)
       return isValid.takeError();

@@ -57,14 +57,22 @@ static Timing simulate(const std::shared_ptr<const Recording> &recording,
   // Memory keeps its own time, so at a lower clock it takes fewer cycles.
   double gigahertz = device.gigahertz;
   Replay replayed = replay(*recording, placement, calibration, gigahertz);
-  constexpr unsigned maxReplays = 3;
-  constexpr double sameClock = 0.005;
-  for (unsigned replays = 0; replays < maxReplays; ++replays) {
-    double loaded =
-        clockUnderLoad(*recording, calibration, replayed.cycles + launchCycles);
-    if (std::abs(loaded - gigahertz) < sameClock * gigahertz)
+  constexpr unsigned maxSteps = 4;
+  constexpr double sameClock = 0.002;
+  double lastClock = 0, lastExcess = 0;
+  for (unsigned step = 0; step < maxSteps; ++step) {
+    double excess = gigahertz - clockUnderLoad(*recording, calibration,
+                                               replayed.cycles + launchCycles);
+    if (std::abs(excess) < sameClock * gigahertz)
       break;
-    gigahertz = loaded;
+    // The secant method. Fewer cycles are more use, so the slope is at most 1.
+    double slope = step ? (excess - lastExcess) / (gigahertz - lastClock) : 1;
+    lastExcess = excess;
+    lastClock = std::exchange(
+        gigahertz,
+        std::clamp(gigahertz - excess / std::clamp(slope, 0.25, 1.0),
+                   std::min(calibration.loadedGigahertz, device.gigahertz),
+                   device.gigahertz));
     replayed = replay(*recording, placement, calibration, gigahertz);
   }
 

@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..emulator import Counters
+from .emulator import TimingOptions
 
 _Extent = tuple[int, int]
 _Operands = Sequence[tuple[Sequence[int], Sequence[_Extent]]]
@@ -35,6 +36,7 @@ class EmulatorDevice(Device):
         choose: Callable[..., Any] | None = None,
         log: list[Any] | None = None,
         show: Callable[[int, int], None] | None = None,
+        timing: TimingOptions | None = None,
     ) -> None: ...
 
 class Group:
