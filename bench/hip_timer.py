@@ -11,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from rocq._devices import open_device
+
 HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 
 
 class Hip:
-    """The HIP library that rocq has loaded, on one GPU."""
+    """The HIP library that rocq loads, on one GPU."""
 
     def __init__(self, device: str) -> None:
+        open_device(device)
         loaded = re.findall(r"/.*/libamdhip64[^/\n]*", Path("/proc/self/maps").read_text())
         self._library = ctypes.CDLL(os.environ.get("ROCQ_HIP_LIBRARY") or loaded[0])
         self._library.hipGetErrorString.restype = ctypes.c_char_p

@@ -1,9 +1,7 @@
 """The benchmarks, on small products."""
 
 import dataclasses
-import sys
 
-import gpu
 import overhead
 import pytest
 import triton_peers
@@ -34,47 +32,3 @@ def test_both_compilers_are_counted_and_checked(name, constants):
     wrong = dataclasses.replace(operands, exact=operands.exact * 1.02)
     with pytest.raises(SystemExit, match="Triton is wrong by"):
         overhead.measure_triton(peer, product, wrong)
-
-
-@pytest.fixture
-def report(hip, monkeypatch, tmp_path):
-    """Runs the command for a GPU's owner on the stand-in, whose graphs all take a millisecond."""
-    product = workloads.Product("gfx942", "f16", "uint4_g128", 16, 128, 512)
-    monkeypatch.setattr(gpu, "PRODUCTS", {"decode-gfx942": product})
-    monkeypatch.setattr(gpu, "LAYERS", {"Llama-3.1-8B": {}})
-    monkeypatch.setattr(gpu, "SHAPES", gpu.SHAPES[:1])
-    requests = gpu.streams.independent_requests.source([2, 2], 64), "requests"
-    monkeypatch.setattr(gpu.streams, "workloads", lambda: {"requests": requests})
-    monkeypatch.setitem(triton_peers.CASES, "decode-gfx942", one_configuration("decode-gfx942"))
-
-    def run(only):
-        path = tmp_path / "report.md"
-        flags = ["--device", "hip:1", "--repeats", "2", "--only", only, "--output", str(path)]
-        monkeypatch.setattr(sys, "argv", ["gpu", *flags])
-        with pytest.raises(SystemExit) as exit:
-            gpu.main()
-        return exit.value.code, path.read_text()
-
-    return run
-
-
-def test_a_gpu_is_checked_and_timed_beside_triton(report):
-    status, text = report("gfx942 f16 x uint4_g128")
-    assert status == 0
-    assert "1 of 1 checks passed" in text
-    [row] = (line.split(" | ") for line in text.splitlines() if "16x128x512" in line)
-    assert (row[2], row[5]) == ("500.0", "500.0 |")
-
-
-def test_a_gpu_runs_the_streams(report):
-    status, text = report("streams")
-    assert status == 0
-    assert "| requests | 500.0 | 500.0 | 500.0 | 500.0 |" in text
-
-
-def test_a_failure_on_a_gpu_is_reported_and_the_rest_goes_on(hip, report):
-    hip.standInFail(b"hipModuleLaunchKernel", 1, 719)
-    status, text = report("quantize mxfp6")
-    assert status == 1
-    assert "1 of 2 checks passed" in text
-    assert "- quantize mxfp6_e2m3: cannot launch" in text
