@@ -44,11 +44,12 @@ public:
   HostCall(const HostCall &) = delete;
 
   /// Prepares the weights if that is yet to do, and issues the call.
-  llvm::Error issue(Program &program) {
+  llvm::Error issue(Program &program, Stream stream = nullptr) {
     if (!weights)
-      if (llvm::Error error = program.prepare(arguments).moveInto(weights))
+      if (llvm::Error error =
+              program.prepare(arguments, stream).moveInto(weights))
         return error;
-    return program.run(arguments, results, &*weights);
+    return program.run(arguments, results, &*weights, stream);
   }
 
   using Parts = std::vector<std::vector<uint8_t>>;

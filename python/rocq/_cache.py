@@ -2,7 +2,9 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
+import mmap
 import os
 import warnings
 from collections.abc import Iterator
@@ -14,9 +16,15 @@ from ._files import replacing
 # An entry is the SHA-256 of its code object, and then the code object.
 _VERSION = 1
 _DIGEST_BYTES = hashlib.sha256().digest_size
-# Any rebuild or upgrade of the compiler changes these.
-_BUILD = os.stat(_rocq.__file__)
-_COMPILER = (_BUILD.st_size, _BUILD.st_mtime_ns)
+# The compiler that is loaded, even if an upgrade has since replaced its file.
+with open(_rocq.__file__, "rb") as _file:
+    _COMPILER = mmap.mmap(_file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@functools.cache
+def _identify_compiler() -> str:
+    """By its contents: two builds can have one size, and images give all files one date."""
+    return hashlib.sha256(_COMPILER).hexdigest()
 
 
 def _folder() -> Path:
@@ -45,7 +53,7 @@ def _locked(entry: Path) -> Iterator[None]:
 
 def compile_once(source: str, target: str) -> bytes:
     """The HSACO of a program, which is compiled unless an earlier process has done that."""
-    key = hashlib.sha256(repr((_COMPILER, target, source)).encode()).hexdigest()
+    key = hashlib.sha256(repr((_identify_compiler(), target, source)).encode()).hexdigest()
     entry = _folder() / f"{key}.entry"
     if hsaco := _read(entry):
         return hsaco

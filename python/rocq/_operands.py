@@ -1,6 +1,7 @@
 """The arguments and results of a program, as the runtime takes them."""
 
 import dataclasses
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -11,8 +12,8 @@ import numpy as np
 
 from ._arrays import as_numpy, is_negated, is_on_host, resolve
 from ._devices import open_gpu
-from ._rocq import runtime
-from .tensor import QTensor
+from ._rocq import numerics, runtime
+from .tensor import QTensor, _layout
 
 Shape = tuple[int, ...]
 # An entry of a plan's `arguments` or `results`.
@@ -232,6 +233,17 @@ def _take_array(value: Any, dtype: np.dtype, name: str, stream: int, is_result: 
     return array
 
 
+@functools.lru_cache(1024)
+def _check_parts(
+    name: str, format: str, shape: Shape, sparse: bool, shapes: tuple[Shape, ...]
+) -> None:
+    """The runtime counts only bytes, of which transposed scales have as many."""
+    layout = _layout(numerics.Format(format), shape, sparse)
+    for (part, (expected, _)), given in zip(layout.items(), shapes, strict=True):
+        if given != expected:
+            raise ValueError(f"the {part} of {name} must have the shape {expected}, not {given}")
+
+
 def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool = False) -> Operand:
     """Checks the type of what a caller passed. The runtime checks its shape."""
     dtypes = part_dtypes(type)
@@ -250,6 +262,9 @@ def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool =
         raise ValueError(f"{name} has {len(value.parts)} parts, but needs {len(dtypes)}")
     parts = zip(value.parts, dtypes, strict=True)
     arrays = [_take_array(part, dtype, name, stream, is_result) for part, dtype in parts]
+    if isinstance(value, DeviceQTensor):
+        shapes = tuple(array.shape for array in arrays)
+        _check_parts(name, value.format, tuple(value.shape), value.sparse, shapes)
     return Operand(tuple(value.shape), arrays)
 
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import dataclasses
+import itertools
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from ._operands import Array, DeviceArray, Operand, allocate, extent, refuse_capture, upload
 from ._rocq import runtime
@@ -125,6 +128,10 @@ class Session:
         stream: int,
     ) -> Iterator[tuple[Any, Any, list[runtime.Weights]]]:
         """Yields a call as the runtime takes it, and then brings results for the host back."""
+        # On a GPU, the runtime sees only copies of these, which never overlap.
+        on_host = [p for result in results for p in result.parts if isinstance(p, np.ndarray)]
+        if any(np.may_share_memory(*pair) for pair in itertools.combinations(on_host, 2)):
+            raise ValueError("one result overlaps another in memory")
         inputs = [
             weights.operands.get(i) or self._place(argument, ("argument", i), stream, True)
             for i, argument in enumerate(arguments)

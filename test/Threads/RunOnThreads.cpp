@@ -84,6 +84,22 @@ static void runPrograms(const CodeObject &object, const Plan &plan) {
   require(all_equal(outcomes), "the results or counters depend on the threads");
 }
 
+/// Threads call one program, each on a stream of its own.
+static void shareProgram(const CodeObject &object, const Plan &plan) {
+  std::shared_ptr<EmulatorDevice> device = EmulatorDevice::create();
+  device->configure({.seed = 1});
+  std::unique_ptr<Program> program = check(Program::load(device, object));
+  auto run = [&](unsigned index) {
+    Handle stream = check(device->createStream());
+    HostCall call(plan, extent - index, maxBytes, index);
+    check(call.issue(*program, stream.get()));
+    check(program->wait(stream.get()));
+    return call.outputs;
+  };
+  for (auto [index, outputs] : enumerate(runAtOnce(callers, run)))
+    require(outputs == run(index), "calls on other threads change a result");
+}
+
 /// Each rank's results, after two calls that reuse the peer memory. The ranks
 /// have a thread each, as processes would, or else take turns on this one.
 static std::vector<HostCall::Parts>
@@ -124,6 +140,7 @@ int main(int argc, char **argv) {
     } else {
       shareModule(object, plan);
       runPrograms(object, plan);
+      shareProgram(object, plan);
     }
     outs() << path << ": passed\n";
   }

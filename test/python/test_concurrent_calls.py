@@ -15,6 +15,9 @@ from stand_in import GpuArray, assert_holds, count, upload
 from test_c_api import Span, Tensor
 
 import rocq
+from rocq._devices import open_device
+from rocq._operands import extent
+from rocq._rocq import runtime
 
 X = np.arange(100, dtype=np.float32)
 W = X[::-1].copy()
@@ -63,7 +66,7 @@ def test_threads_share_a_program_in_c(caller, hsaco, device):
     place = np.array if device == "emulator" else upload
 
     def tensors(*arrays):
-        spans = [ctypes.pointer(Span(*rocq._operands.extent(array))) for array in arrays]
+        spans = [ctypes.pointer(Span(*extent(array))) for array in arrays]
         shape = (ctypes.c_int64 * 1)(*arrays[0].shape)
         return (Tensor * len(arrays))(*(Tensor(shape, 1, s, 1) for s in spans)), len(arrays)
 
@@ -80,6 +83,21 @@ def test_threads_share_a_program_in_c(caller, hsaco, device):
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, [100, 70, 9], [caller.stream() for _ in range(3)]))
+
+
+def test_a_failure_on_the_emulator_is_told_to_every_stream_that_loses_work():
+    description = plans.twice()
+    description["launches"][0]["arguments"][1]["bytes"] = 4
+    code = runtime.Code(plans.hsaco(description))
+    program, y = runtime.Program(open_device("emulator"), code), np.empty((2, 100), np.float32)
+    for stream, n in (16, 100), (32, 1):
+        x, out = ([((n,), [extent(array[:n])])] for array in (X, y[n % 2]))
+        program.run(x, out, [], stream)
+    with pytest.raises(rocq.emulator.Finding):
+        program.wait(16)
+    with pytest.raises(RuntimeError, match="a failure dropped this stream's work"):
+        program.wait(32)
+    program.wait(32)
 
 
 def test_streams_that_come_and_go_leave_a_bounded_workspace(hip, caller, hsaco):

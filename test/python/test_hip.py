@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import plans
 import pytest
-from stand_in import SLOW, GpuArray, count, download
+from stand_in import SLOW, GpuArray, count, download, upload
 
 import rocq
+from rocq._operands import DeviceQTensor
 
 ROOT = Path(__file__).parents[2]
 OUT_OF_MEMORY, LAUNCH_FAILURE = 2, 719
@@ -43,6 +44,23 @@ def test_refuses_arrays_that_a_kernel_cannot_read(hip, hsaco):
         rocq.Program(hsaco)(GpuArray(X, offset=2), W)
     with pytest.raises(ValueError, match="arrays are on hip:1, but the program is on emulator"):
         rocq.Program(hsaco, device="emulator")(GpuArray(X), W)
+
+
+def test_refuses_scales_on_a_gpu_that_are_transposed(hip):
+    w = rocq.quantize(np.ones((8, 64)), "int4_g32")
+    on_gpu = DeviceQTensor("int4_g32", w.shape, [upload(w.data), upload(w.scales.T.copy())])
+    with pytest.raises(ValueError, match=r"scales of argument 1 .* \(8, 2\), not \(2, 8\)"):
+        rocq.linear(np.ones((1, 64), np.float16), on_gpu)
+
+
+def test_refuses_results_on_the_host_that_overlap(hip):
+    description = plans.twice()
+    description["results"] *= 2
+    description["buffers"].append({"kind": "result", "index": 1, "part": 0})
+    description["launches"].append(plans.launch("clear", 2))
+    y = np.empty(150, np.float32)
+    with pytest.raises(ValueError, match="overlaps"):
+        rocq.Program(plans.hsaco(description))(X, out=(y[:100], y[50:]))
 
 
 def test_a_steady_call_neither_allocates_nor_waits(hip, hsaco):

@@ -197,7 +197,7 @@ def compiled(monkeypatch, tmp_path):
 def test_an_entry_belongs_to_its_target_and_its_compiler(compiled, monkeypatch):
     hsacos = [_cache.compile_once(SOURCE, chip) for chip in ("gfx950", "gfx942", "gfx950")]
     assert hsacos[0] == hsacos[2] != hsacos[1]
-    monkeypatch.setattr(_cache, "_COMPILER", (0, 0))
+    monkeypatch.setattr(_cache, "_identify_compiler", lambda: "another build")
     _cache.compile_once(SOURCE, "gfx942")
     assert compiled == ["gfx950", "gfx942", "gfx942"]
 
