@@ -64,6 +64,7 @@ def test_threads_share_a_program_in_c(caller, hsaco, device):
     assert not api.rocqProgramLoad(hsaco, c_size_t(len(hsaco)), device.encode(), byref(program))
     caller.callback(api.rocqProgramDestroy, program)
     place = np.array if device == "emulator" else upload
+    barrier = threading.Barrier(3, timeout=60)
 
     def tensors(*arrays):
         spans = [ctypes.pointer(Span(*extent(array))) for array in arrays]
@@ -71,15 +72,17 @@ def test_threads_share_a_program_in_c(caller, hsaco, device):
         return (Tensor * len(arrays))(*(Tensor(shape, 1, s, 1) for s in spans)), len(arrays)
 
     def work(n, stream):
-        calls = [(place(X[:n] + i), place(W[:n]), place(X[:n])) for i in range(10)]
+        calls = [(place(X[:n] + n + i), place(W[:n]), place(X[:n])) for i in range(10)]
         for x, w, y in calls:
+            barrier.wait()
             assert not api.rocqProgramRun(
                 program, *tensors(x, w), *tensors(y), None, c_void_p(stream)
             )
+        barrier.wait()
         assert not api.rocqProgramWait(program, c_void_p(stream))
         for i, (_, _, y) in enumerate(calls):
             check = np.testing.assert_array_equal if device == "emulator" else assert_holds
-            check(y, 2 * (X[:n] + i) + 4 * W[:n])
+            check(y, 2 * (X[:n] + n + i) + 4 * W[:n])
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, [100, 70, 9], [caller.stream() for _ in range(3)]))
