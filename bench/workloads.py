@@ -11,6 +11,8 @@ import rocq
 PLAIN = {"f16": np.dtype(np.float16), "bf16": np.dtype(ml_dtypes.bfloat16)}
 # Rows repeat with this period, which keeps large operands cheap. No tile's side divides it.
 PERIOD = 509
+# Rows that share a scale cannot be repeated one by one.
+_SCALES_SPAN_ROWS = ("fp8_tensor", "fp8_block128")
 
 
 def _type(rows: int | str, columns: int, format: str) -> str:
@@ -54,9 +56,9 @@ class Operands:
         )
         if not rows.size:
             return np.inf
-        expected = self.exact[np.ix_(rows % PERIOD, columns % PERIOD)]
+        expected = self.exact[np.ix_(rows % self.exact.shape[0], columns % self.exact.shape[1])]
         difference = y[np.ix_(rows, columns)].astype(np.float64) - expected
-        return float(np.abs(difference).max() / np.abs(expected).max())
+        return float(np.abs(difference).max() / (np.abs(expected).max() or 1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,15 +119,15 @@ class Product:
     def operands(self) -> Operands:
         random = np.random.default_rng(0)
 
-        def draw(rows: int, dtype: np.dtype) -> np.ndarray:
-            shape = min(rows, PERIOD), self.k
+        def draw(rows: int, format: str, dtype: np.dtype) -> np.ndarray:
+            shape = rows if format in _SCALES_SPAN_ROWS else min(rows, PERIOD), self.k
             # Scales then differ from block to block.
             spread = np.repeat(2 ** random.uniform(-2, 2, (shape[0], -(-self.k // 32))), 32, 1)
             return (random.normal(size=shape) * spread[:, : self.k]).astype(dtype)
 
-        x = draw(self.m, PLAIN[self.element])
+        x = draw(self.m, self.lhs, PLAIN[self.element])
         a = x if self.lhs in PLAIN else rocq.quantize(x, self.lhs)
-        b: Any = draw(self.n, PLAIN.get(self.rhs, np.dtype(np.float32)))
+        b: Any = draw(self.n, self.rhs, PLAIN.get(self.rhs, np.dtype(np.float32)))
         b = b if self.rhs in PLAIN else rocq.quantize(b, self.rhs)
         b = rocq.sparsify(b) if self.sparse else b
         exact = _values(a) @ _values(b).T
