@@ -69,6 +69,13 @@ static llvm::Expected<DictionaryAttr> describe(gpu::GPUModuleOp kernels,
     if (Operation *source = symbols.lookup(kernel.name))
       choices =
           source->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName);
+    // LLVM has open faults in its spill code: llvm#222368, llvm#225054.
+    if (kernel.vgprSpills || kernel.sgprSpills)
+      emitWarning(kernels.getLoc())
+          << "kernel '" << kernel.name << "' spills " << kernel.vgprSpills
+          << " vector and " << kernel.sgprSpills
+          << " scalar registers, which is slow and which LLVM sometimes "
+             "compiles wrongly; check it on the emulator";
     constexpr StringLiteral timeName = "modelled_microseconds";
     if (double time = times.lookup(kernel.name);
         time > 0 && !choices.get(timeName))

@@ -212,6 +212,7 @@ class Generator:
         if len(x.shape) == 2 and self.chance(0.2):
             groups = (self.choices.choice((1, 2, 5)),)
             counts = self.numbers.integers(-1, 2 * rows // groups[0] + 2, groups)
+            counts = np.diff(np.minimum(np.cumsum(counts.clip(0)), x.shape[0]), prepend=0)
             counts = self.graph.integers(counts, "i32")
         format = self.format()
         # No sparse instruction stays within blocks of 16.

@@ -1,6 +1,7 @@
 """Each workaround of lib/Codegen/Errata, on a program that LLVM 22 alone gets wrong."""
 
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -102,3 +103,30 @@ def test_fp8_is_widened_by_the_long_encoding(format):
     y = g.dequantize(g.quantize(x, format), "f32")
     assert not any("_e32" in line for line in instructions(g.source(y), "gfx1201", "v_cvt_pk_f32_"))
     g.check("gfx1201", y)
+
+
+def spills(program):
+    return sum(each["vgpr_spills"] + each["sgpr_spills"] for each in program.report["kernels"])
+
+
+def test_pruning_does_not_spill():
+    g = Graph()
+    x = g.input(np.random.default_rng(0).standard_normal((7, 130)), "f32", dynamic=[0])
+    q = g.sparsify(g.quantize(x, "mxfp8_e4m3"))
+    program = rocq.compile(g.source(q), "gfx950")
+    assert spills(program) == 0
+    g.check_program(program, q)
+
+
+def test_a_spill_that_remains_is_named():
+    kernels = """gpu.module @kernels { gpu.func @wide(%p: !llvm.ptr<1>) kernel
+        attributes {known_block_size = array<i32: 1024, 1, 1>} {
+      %thread = rocdl.workitem.id.x : i32
+      %own = llvm.getelementptr %p[%thread] : (!llvm.ptr<1>, i32) -> !llvm.ptr<1>, vector<256xf32>
+      %all = llvm.load volatile %own : !llvm.ptr<1> -> vector<256xf32>
+      llvm.store volatile %all, %own : vector<256xf32>, !llvm.ptr<1>
+      gpu.return
+    } }"""
+    command = ["rocq-compile", "--target", "gfx942", "-o", "-"]
+    done = subprocess.run(command, input=kernels.encode(), capture_output=True, check=True)
+    assert b"warning: kernel 'wide' spills" in done.stderr

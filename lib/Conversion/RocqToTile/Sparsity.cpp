@@ -51,14 +51,16 @@ QuantizedRun rocq::sparsifyRun(KernelBuilder &k, const Format &format,
   }
 
   // A column is kept unless two others beat it. The lower column wins a tie.
+  // Comparisons would give so many lane masks that scalar registers spill.
   std::array<Int, 4> rank = deal<4>(k, ranks), code = deal<4>(k, codes), kept;
+  std::array<Int, 4> losses = {0, 1, 2, 3};
   for (int column = 0; column < 4; ++column) {
-    SmallVector<Int, 3> wins;
-    for (int other = 0; other < 4; ++other)
-      if (other != column)
-        wins.push_back(column < other ? rank[column] >= rank[other]
-                                      : rank[column] > rank[other]);
-    kept[column] = (wins[0] & wins[1]) | (wins[2] & (wins[0] | wins[1]));
+    for (int later = column + 1; later < 4; ++later) {
+      Int loses = (rank[column] - rank[later]) >> 31;
+      losses[column] = losses[column] + loses;
+      losses[later] = losses[later] - loses;
+    }
+    kept[column] = losses[column] < 2;
   }
   auto pickFirst = [&](ArrayRef<Int> of) {
     return select(kept[0], of[0], select(kept[1], of[1], of[2]));
