@@ -1,1 +1,2 @@
-rocq_add_library(RocqNumerics Codes.cpp Format.cpp Quantize.cpp ScaleRule.cpp Sparsify.cpp)
+rocq_add_library(RocqNumerics Codes.cpp Dequantize.cpp Format.cpp Quantize.cpp
+  ScaleRule.cpp Sparsify.cpp)

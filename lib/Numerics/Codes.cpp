@@ -197,22 +197,21 @@ static void unpack(const uint8_t *bytes, int bits,
   });
 }
 
-RowReader::RowReader(const HostTensorRef &tensor)
-    : tensor(tensor), codes(tensor.type.getStoredColumns()),
-      blockWidth(numerics::getBlockWidth(tensor.type)) {}
-
-void RowReader::seek(int64_t row) {
+void PieceReader::seek(int64_t row, int64_t firstColumn, int64_t columns) {
   const HostType &type = tensor.type;
   const Format &format = type.format;
-  unpack(tensor.data.data() + row * type.getRowBytes(), format.getBits(),
-         codes);
+  codes.resize(type.isSparse ? getKeptColumns(columns) : columns);
+  unpack(tensor.data.data() + getDataOffset(type, row, firstColumn),
+         format.getBits(), codes);
   int64_t band = row / type.rows * format.getScaleRows(type.rows);
   if (format.blockRows != Format::whole)
     band += row % type.rows / format.blockRows;
   firstBlock = band * format.getScaleColumns(type.columns);
+  if (format.blockColumns != Format::whole)
+    firstBlock += firstColumn / format.blockColumns;
 }
 
-float RowReader::getScale(int64_t block) const {
+float PieceReader::getScale(int64_t block) const {
   using namespace llvm::support::endian;
   ScaleType type = tensor.type.format.scale;
   const uint8_t *bytes =

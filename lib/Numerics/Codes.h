@@ -25,17 +25,43 @@ Code encode(Element element, float value);
 
 void pack(llvm::ArrayRef<Code> codes, int bits, uint8_t *bytes);
 
-/// Reads the rows of a tensor, numbered through all of its matrices.
-class RowReader {
-public:
-  explicit RowReader(const HostTensorRef &tensor);
+/// Calls `visit(row, firstColumn, columns)` for the pieces of some rows,
+/// between two columns.
+template <typename Visit>
+void forEachPiece(int64_t firstRow, int64_t rows, int64_t firstColumn,
+                  int64_t endColumn, Visit visit) {
+  for (int64_t row = firstRow; row < firstRow + rows; ++row)
+    for (int64_t first = firstColumn; first < endColumn; first += pieceColumns)
+      visit(row, first, std::min(pieceColumns, endColumn - first));
+}
 
-  void seek(int64_t row);
+template <typename Visit>
+void forEachPiece(const HostType &type, Visit visit) {
+  forEachPiece(0, type.getAllRows(), 0, type.columns, visit);
+}
+
+/// Where a piece starts in the data.
+inline int64_t getDataOffset(const HostType &type, int64_t row,
+                             int64_t firstColumn) {
+  return row * type.getRowBytes() +
+         type.format.getRowBytes(firstColumn / (type.isSparse ? 2 : 1));
+}
+
+/// The columns of a piece that a block covers.
+inline int64_t getBlockWidth(Format format) {
+  return format.blockColumns == Format::whole ? pieceColumns
+                                              : format.blockColumns;
+}
+
+/// Reads a tensor piece by piece. Blocks are numbered within the piece.
+class PieceReader {
+public:
+  explicit PieceReader(const HostTensorRef &tensor) : tensor(tensor) {}
+
+  void seek(int64_t row, int64_t firstColumn, int64_t columns);
 
   /// The stored codes: in a 2:4 tensor, the kept ones.
   llvm::ArrayRef<Code> getCodes() const { return codes; }
-  /// The row's blocks are this many columns wide.
-  int64_t getBlockWidth() const { return blockWidth; }
   float getScale(int64_t block) const;
   int getZeroPoint(int64_t block) const {
     return tensor.zeroPoints.empty() ? 0
@@ -45,16 +71,8 @@ public:
 private:
   HostTensorRef tensor;
   std::vector<Code> codes;
-  int64_t blockWidth;
   int64_t firstBlock = 0;
 };
-
-/// The columns that a block covers. A whole row counts as whole 2:4 groups.
-inline int64_t getBlockWidth(const HostType &type) {
-  return type.format.blockColumns == Format::whole
-             ? 4 * getSparseGroups(type.columns)
-             : type.format.blockColumns;
-}
 
 inline unsigned getNibble(const uint8_t *indices, int64_t group) {
   return (indices[group / 2] >> (4 * (group % 2))) & 0xF;

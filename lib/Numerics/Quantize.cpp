@@ -1,4 +1,4 @@
-//===- Quantize.cpp - Quantizing and dequantizing on the host -------------===//
+//===- Quantize.cpp - Quantizing on the host ------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,6 +9,7 @@
 #include "Numerics/Codes.h"
 
 #include "llvm/ADT/bit.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <algorithm>
 #include <cassert>
@@ -62,6 +63,9 @@ namespace {
 constexpr int32_t infinityBits = 0x7F800000;
 /// Leaves room for a scale to round up without the product overflowing.
 constexpr float largestMagnitude = 0x1.F8p127F;
+/// The span of a block, from one side of zero to the other, is then finite.
+constexpr float largestWithZeroPoint = 0x1p126F;
+constexpr float largestHalf = 65504;
 
 /// How far a block reaches on each side of zero, as the bits of an f32. As
 /// integers they order like the floats, with NaN on top.
@@ -88,6 +92,7 @@ struct BlockScale {
   /// Takes a value to the element's range.
   float multiplier = 1;
   uint8_t zeroPoint = 0;
+  bool isNan = false;
 };
 
 } // namespace
@@ -99,36 +104,47 @@ static BlockScale choosePowerOfTwo(Range range, uint32_t carry, int emax) {
   return {static_cast<uint32_t>(scale), std::ldexp(1.0F, 127 - scale)};
 }
 
-/// The least positive scale of the type that is not below `step`.
-static BlockScale roundUp(float step, ScaleType type) {
+/// The least positive scale of the type that is not below `step`, if it has
+/// one.
+static std::optional<BlockScale> roundUp(float step, ScaleType type) {
   if (type == ScaleType::F16) {
-    step = std::clamp(step, 0x1p-24F, 65504.0F);
+    if (step > largestHalf)
+      return std::nullopt;
+    step = std::max(step, 0x1p-24F);
     ArrayRef<float> values = getValues(Element::F16);
     uint32_t bits = encode(Element::F16, step);
     bits += values[bits] < step;
-    return {bits, 1 / values[bits]};
+    return BlockScale{bits, 1 / values[bits]};
   }
   auto bits = bit_cast<uint32_t>(std::max(step, 0x1p-126F));
   if (type == ScaleType::F32)
-    return {bits, 1 / bit_cast<float>(bits)};
+    return BlockScale{bits, 1 / bit_cast<float>(bits)};
   bits = (bits + 0xFFFF) >> 16;
-  return {bits, 1 / bit_cast<float>(bits << 16)};
+  return BlockScale{bits, 1 / bit_cast<float>(bits << 16)};
 }
 
-static BlockScale chooseWithZeroPoint(Range range, ScaleType type) {
-  float above = std::min(bit_cast<float>(range.above), 0x1p126F);
-  float below = std::min(bit_cast<float>(range.below), 0x1p126F);
-  BlockScale scale = roundUp((above + below) / 15, type);
-  scale.zeroPoint = encode(Element::UInt4, below * scale.multiplier);
+static std::optional<BlockScale> chooseWithZeroPoint(Range range,
+                                                     ScaleType type) {
+  if (range.getLargest() > largestWithZeroPoint)
+    return std::nullopt;
+  auto above = bit_cast<float>(range.above);
+  auto below = bit_cast<float>(range.below);
+  std::optional<BlockScale> scale = roundUp((above + below) / 15, type);
+  if (scale)
+    scale->zeroPoint = encode(Element::UInt4, below * scale->multiplier);
   return scale;
 }
 
-static float chooseFactor(ArrayRef<float> values) {
+static float chooseFactor(PieceSource<float> values, const HostType &type) {
   int32_t top = 0;
-  for (float value : values) {
-    int32_t bits = bit_cast<int32_t>(value) & INT32_MAX;
-    top = std::max(top, bits < infinityBits ? bits : 0);
-  }
+  forEachPiece(type, [&](int64_t row, int64_t first, int64_t columns) {
+    int32_t largest = top;
+    for (float value : values(row, first, columns)) {
+      int32_t bits = bit_cast<int32_t>(value) & INT32_MAX;
+      largest = std::max(largest, bits < infinityBits ? bits : 0);
+    }
+    top = largest;
+  });
   return std::max(std::min(bit_cast<float>(top), largestMagnitude) / (6 * 448),
                   0x1p-117F);
 }
@@ -143,44 +159,75 @@ static BlockScale chooseUnderFactor(Range range, float factor) {
 
 namespace {
 
-/// Quantizes one band at a time: the rows that share their scales.
+/// A finite block that no scale of its format reaches.
+struct OutOfRange {
+  int64_t row;
+  int64_t column;
+  float largest;
+};
+
+/// Quantizes one tile at a time: the rows that share their scales, over the
+/// width of a piece, or of a block if that is wider.
 class Quantizer {
 public:
-  Quantizer(HostTensor &result, ScaleRule rule)
-      : result(result), type(result.type), format(type.format),
-        width(getBlockWidth(type)), carry(getScaleCarry(rule, format.element)),
-        emax(getMaxExponent(format.element)),
-        ranges(format.getScaleColumns(type.columns)), scales(ranges.size()),
-        codes(type.columns) {}
-
-  void appendBand(ArrayRef<float> values, int64_t firstRow, int64_t rows) {
-    auto getRow = [&](int64_t row) {
-      return values.slice((firstRow + row) * type.columns, type.columns);
-    };
-    if (format.isScaled()) {
-      llvm::fill(ranges, Range());
-      for (int64_t row = 0; row < rows; ++row)
-        for (auto [block, range] : llvm::enumerate(ranges))
-          range.include(getBlock(getRow(row), block));
-      llvm::transform(ranges, scales.begin(),
-                      [&](Range range) { return chooseScale(range); });
-      appendScales();
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      encodeRow(getRow(row));
-      pack(codes, format.getBits(),
-           result.data.data() + (firstRow + row) * type.getRowBytes());
-    }
+  Quantizer(PieceSource<float> values, const HostType &type, ScaleRule rule)
+      : values(values), type(type), format(type.format),
+        width(getBlockWidth(format)),
+        carry(getScaleCarry(rule, format.element)),
+        emax(getMaxExponent(format.element)), result{{.type = type}} {
+    assert(!type.isSparse);
   }
+
+  HostTensor run() {
+    result.data.resize(type.getAllRows() * type.getRowBytes());
+    result.scales.reserve(type.getBlocks() * getBytes(format.scale));
+    result.zeroPoints.reserve(format.hasZeroPoints ? type.getBlocks() : 0);
+    if (format.hasFactor)
+      result.factor = chooseFactor(values, type);
+    int64_t height =
+        format.blockRows == Format::whole ? type.rows : format.blockRows;
+    for (int64_t matrix = 0; matrix < type.matrices; ++matrix)
+      for (int64_t band = 0; band < format.getScaleRows(type.rows); ++band)
+        appendBand(matrix * type.rows + band * height,
+                   std::min(height, type.rows - band * height));
+    return std::move(result);
+  }
+
+  std::optional<OutOfRange> getFirstOutOfRange() const { return outOfRange; }
 
 private:
-  ArrayRef<float> getBlock(ArrayRef<float> row, size_t block) const {
-    return row.drop_front(block * width).take_front(width);
+  void appendBand(int64_t firstRow, int64_t rows) {
+    if (format.blockColumns == Format::whole)
+      return appendTile(firstRow, rows, 0, type.columns);
+    for (int64_t first = 0; first < type.columns; first += pieceColumns)
+      appendTile(firstRow, rows, first,
+                 std::min(first + pieceColumns, type.columns));
   }
 
-  BlockScale chooseScale(Range range) const {
+  void appendTile(int64_t firstRow, int64_t rows, int64_t begin, int64_t end) {
+    scales.assign(format.getScaleColumns(end - begin), BlockScale());
+    if (format.isScaled()) {
+      ranges.assign(scales.size(), Range());
+      forEachPiece(firstRow, rows, begin, end, [&](auto... place) {
+        ArrayRef<float> piece = values(place...);
+        for (auto [block, range] : llvm::enumerate(ranges))
+          range.include(getBlock(piece, block));
+      });
+      for (int64_t block = 0; block < std::ssize(scales); ++block)
+        scales[block] =
+            appendScale(ranges[block], firstRow, begin + block * width);
+    }
+    forEachPiece(firstRow, rows, begin, end,
+                 [&](auto... place) { encodePiece(place...); });
+  }
+
+  ArrayRef<float> getBlock(ArrayRef<float> piece, size_t block) const {
+    return piece.drop_front(block * width).take_front(width);
+  }
+
+  std::optional<BlockScale> chooseScale(Range range) const {
     if (!range.isFinite())
-      return {getNanBits(format.scale)};
+      return std::nullopt;
     if (format.scale == ScaleType::E8M0)
       return choosePowerOfTwo(range, carry, emax);
     if (format.hasFactor)
@@ -192,34 +239,44 @@ private:
                    format.scale);
   }
 
-  void appendScales() {
-    int bytes = getBytes(format.scale);
-    for (const BlockScale &scale : scales) {
-      for (int byte = 0; byte < bytes; ++byte)
-        result.scales.push_back(static_cast<uint8_t>(scale.bits >> (8 * byte)));
-      if (format.hasZeroPoints)
-        result.zeroPoints.push_back(scale.zeroPoint);
+  BlockScale appendScale(Range range, int64_t row, int64_t column) {
+    std::optional<BlockScale> scale = chooseScale(range);
+    if (!scale) {
+      scale = {.bits = getNanBits(format.scale), .isNan = true};
+      if (range.isFinite() && !outOfRange)
+        outOfRange = {row, column, range.getLargest()};
     }
+    for (int byte = 0, bytes = getBytes(format.scale); byte < bytes; ++byte)
+      result.scales.push_back(static_cast<uint8_t>(scale->bits >> (8 * byte)));
+    if (format.hasZeroPoints)
+      result.zeroPoints.push_back(scale->zeroPoint);
+    return *scale;
   }
 
-  void encodeRow(ArrayRef<float> row) {
-    for (auto [block, scale] : llvm::enumerate(scales)) {
-      ArrayRef<float> values = getBlock(row, block);
-      Code *blockCodes = codes.data() + block * width;
-      if (ranges[block].isFinite())
-        encode(format.element, values, scale.multiplier, scale.zeroPoint,
-               blockCodes);
+  void encodePiece(int64_t row, int64_t firstColumn, int64_t columns) {
+    ArrayRef<float> piece = values(row, firstColumn, columns);
+    codes.resize(columns);
+    for (auto [index, scale] : llvm::enumerate(scales)) {
+      ArrayRef<float> block = getBlock(piece, index);
+      Code *blockCodes = codes.data() + index * width;
+      if (scale.isNan)
+        std::fill_n(blockCodes, block.size(), 0);
       else
-        std::fill_n(blockCodes, values.size(), 0);
+        encode(format.element, block, scale.multiplier, scale.zeroPoint,
+               blockCodes);
     }
+    pack(codes, format.getBits(),
+         result.data.data() + getDataOffset(type, row, firstColumn));
   }
 
-  HostTensor &result;
+  PieceSource<float> values;
   HostType type;
   Format format;
   int64_t width;
   uint32_t carry;
   int emax;
+  HostTensor result;
+  std::optional<OutOfRange> outOfRange;
   std::vector<Range> ranges;
   std::vector<BlockScale> scales;
   std::vector<Code> codes;
@@ -229,59 +286,32 @@ private:
 
 HostTensor rocq::quantize(ArrayRef<float> values, const HostType &type,
                           ScaleRule rule) {
-  assert(!type.isSparse && std::ssize(values) == type.getElements());
-  const Format &format = type.format;
-  HostTensor result{{.type = type}};
-  result.data.resize(type.getAllRows() * type.getRowBytes());
-  result.scales.reserve(type.getBlocks() * getBytes(format.scale));
-  if (format.hasFactor)
-    result.factor = chooseFactor(values);
-
-  Quantizer quantizer(result, rule);
-  int64_t height =
-      format.blockRows == Format::whole ? type.rows : format.blockRows;
-  for (int64_t matrix = 0; matrix < type.matrices; ++matrix)
-    for (int64_t band = 0; band < format.getScaleRows(type.rows); ++band)
-      quantizer.appendBand(values, matrix * type.rows + band * height,
-                           std::min(height, type.rows - band * height));
-  return result;
+  assert(std::ssize(values) == type.getElements());
+  auto slice = [&](int64_t row, int64_t first, int64_t columns) {
+    return values.slice(row * type.columns + first, columns);
+  };
+  return Quantizer(slice, type, rule).run();
 }
 
-void rocq::dequantize(const HostTensorRef &tensor,
-                      llvm::MutableArrayRef<float> values) {
-  const HostType &type = tensor.type;
-  assert(std::ssize(values) == type.getElements());
-  ArrayRef<float> table = getValues(type.format.element);
-  RowReader reader(tensor);
-  // The kept values of a 2:4 row, before they go to their columns.
-  std::vector<float> kept(type.isSparse ? type.getStoredColumns() : 0);
-  int64_t width = reader.getBlockWidth() / (type.isSparse ? 2 : 1);
+static std::string describeRange(Format format, float largest) {
+  if (format.hasZeroPoints && largest > largestWithZeroPoint)
+    return "zero points reach 2^126. Use a format without them, with a bf16 "
+           "scale";
+  format.scale = ScaleType::BF16;
+  return "an f16 scale ends at 65504. Use a bf16 scale: " + format.str();
+}
 
-  for (int64_t row = 0; row < type.getAllRows(); ++row) {
-    reader.seek(row);
-    ArrayRef<Code> codes = reader.getCodes();
-    float *columns = values.data() + row * type.columns;
-    float *stored = type.isSparse ? kept.data() : columns;
-    for (int64_t first = 0; first < std::ssize(codes); first += width) {
-      auto zero = static_cast<float>(reader.getZeroPoint(first / width));
-      float scale = reader.getScale(first / width);
-      float factor = tensor.factor;
-      int64_t end = std::min(first + width, std::ssize(codes));
-      for (int64_t i = first; i < end; ++i)
-        stored[i] = (table[codes[i]] - zero) * scale * factor;
-    }
-    if (!type.isSparse)
-      continue;
-
-    const uint8_t *indices =
-        tensor.indices.data() + row * getIndexBytes(type.columns);
-    std::fill_n(columns, type.columns, 0);
-    for (int64_t i = 0; i < std::ssize(kept); ++i) {
-      int64_t group = i / 2;
-      int64_t column =
-          4 * group + ((getNibble(indices, group) >> (2 * (i % 2))) & 3);
-      if (column < type.columns)
-        columns[column] = kept[i];
-    }
-  }
+llvm::Expected<HostTensor> rocq::quantizeInRange(PieceSource<float> values,
+                                                 const HostType &type,
+                                                 ScaleRule rule) {
+  Quantizer quantizer(values, type, rule);
+  HostTensor result = quantizer.run();
+  std::optional<OutOfRange> block = quantizer.getFirstOutOfRange();
+  if (!block)
+    return std::move(result);
+  return llvm::createStringError(llvm::formatv(
+      "the block at row {0}, column {1} reaches {2:e3}, and is out of range "
+      "for {3}: {4}",
+      block->row, block->column, block->largest, type.format.str(),
+      describeRange(type.format, block->largest)));
 }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ArraySource.h"
 #include "Bindings.h"
 
 #include "rocq/Numerics/Quantize.h"
@@ -15,8 +16,6 @@ namespace py = pybind11;
 using namespace rocq;
 using namespace rocq::python;
 
-template <typename T>
-using Array = py::array_t<T, py::array::c_style>;
 using Bytes = Array<uint8_t>;
 /// Data, scales, zero points, factor and indices, flat. Absent ones are empty.
 using Parts = std::tuple<Bytes, Bytes, Bytes, float, Bytes>;
@@ -40,18 +39,23 @@ static Parts adopt(HostTensor tensor) {
           adopt(std::move(tensor.indices))};
 }
 
-static HostTensorRef view(const HostType &type, const Parts &parts) {
-  const auto &[data, scales, zeroPoints, factor, indices] = parts;
-  HostTensorRef tensor{type,   view(data),   view(scales), view(zeroPoints),
-                       factor, view(indices)};
-  check(withoutGil([&] { return verifyParts(tensor); }));
-  return tensor;
-}
+namespace {
+/// Parts that have been checked against their type.
+struct Tensor {
+  Tensor(const HostType &type, const Parts &parts) : owner(parts) {
+    const auto &[data, scales, zeroPoints, factor, indices] = parts;
+    ref = {type,   view(data),   view(scales), view(zeroPoints),
+           factor, view(indices)};
+    check(withoutGil([&] { return verifyParts(ref); }));
+  }
 
-static void checkElements(const HostType &type, const py::array &array) {
-  if (type.isSparse || array.size() != type.getElements())
-    throw py::value_error("expected a dense type, and a value per element");
-}
+  Parts owner;
+  HostTensorRef ref;
+};
+} // namespace
+
+using Values = ArraySource<float>;
+using Mask = ArraySource<bool>;
 
 void rocq::python::bindNumerics(py::module_ module) {
   py::class_<Format>(module, "Format")
@@ -90,41 +94,45 @@ void rocq::python::bindNumerics(py::module_ module) {
     return names;
   });
 
-  module.def("verify", [](const HostType &type, const Parts &parts) {
-    view(type, parts);
-  });
-
-  module.def("quantize", [](const HostType &type, const Array<float> &values,
+  module.def("quantize", [](const HostType &type,
+                            const Values::Description &array,
                             const std::string &ruleName) {
     ScaleRule rule = unwrap(parseScaleRule(ruleName));
     check(verifyScaleRule(type.format, rule));
-    checkElements(type, values);
-    llvm::ArrayRef<float> input = view(values);
-    return adopt(withoutGil([&] { return quantize(input, type, rule); }));
+    Values values(array, type);
+    return adopt(unwrap(
+        withoutGil([&] { return quantizeInRange(values, type, rule); })));
   });
 
-  module.def("dequantize", [](const HostType &type, const Parts &parts) {
-    HostTensorRef tensor = view(type, parts);
-    Array<float> values(type.getElements());
-    llvm::MutableArrayRef<float> output(values.mutable_data(), values.size());
-    withoutGil([&] { dequantize(tensor, output); });
-    return values;
-  });
+  module.def("verify_mask",
+             [](const HostType &type, const Mask::Description &array) {
+               Mask mask(array, type);
+               check(withoutGil([&] { return verifyMarks(mask, type); }));
+             });
 
-  module.def("sparsify", [](const HostType &type, const Parts &parts,
-                            const std::optional<Bytes> &mask) {
-    HostTensorRef tensor = view(type, parts);
-    if (type.isSparse)
-      throw py::value_error("the tensor is 2:4 already");
-    if (!mask)
-      return adopt(withoutGil([&] { return sparsify(tensor); }));
-    checkElements(type, *mask);
-    llvm::ArrayRef<uint8_t> marks = view(*mask);
-    return adopt(unwrap(withoutGil([&] { return sparsify(tensor, marks); })));
-  });
-
-  module.def("compliance", [](const HostType &type, const Parts &parts) {
-    HostTensorRef tensor = view(type, parts);
-    return withoutGil([&] { return measureCompliance(tensor); });
-  });
+  py::class_<Tensor>(module, "Tensor")
+      .def(py::init<const HostType &, const Parts &>())
+      .def("dequantize",
+           [](const Tensor &self, int64_t first, int64_t end) {
+             if (first < 0 || end < first || end > self.ref.type.getElements())
+               throw py::index_error("the range is outside the tensor");
+             Array<float> values(end - first);
+             llvm::MutableArrayRef output(values.mutable_data(), values.size());
+             withoutGil([&] { dequantize(self.ref, output, first); });
+             return values;
+           })
+      .def("sparsify",
+           [](const Tensor &self,
+              const std::optional<Mask::Description> &array) {
+             if (self.ref.type.isSparse)
+               throw py::value_error("the tensor is 2:4 already");
+             if (!array)
+               return adopt(withoutGil([&] { return sparsify(self.ref); }));
+             Mask mask(*array, self.ref.type);
+             return adopt(
+                 unwrap(withoutGil([&] { return sparsify(self.ref, mask); })));
+           })
+      .def("compliance", [](const Tensor &self) {
+        return withoutGil([&] { return measureCompliance(self.ref); });
+      });
 }

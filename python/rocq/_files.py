@@ -75,9 +75,9 @@ def spare_tensors(path: Path, but: str | None = None) -> None:
 def spare_others(path: Path, kind: str) -> None:
     """Refuses an output of tensors unless the file is of their kind, by its contents or name."""
     spare_tensors(path, but=kind)
-    if is_replaced(path) and not kind_of_tensors(path):
-        if path.resolve().suffix.lower() != f".{kind.lstrip('.')}":
-            refuse_to_replace(path, f"this is not a {kind} file, and its contents would be lost")
+    has_its_name = path.resolve().suffix.lower() == f".{kind.lstrip('.')}"
+    if is_replaced(path) and not kind_of_tensors(path) and not has_its_name:
+        refuse_to_replace(path, f"this is not a {kind} file, and its contents would be lost")
 
 
 def spare_inputs(path: Path, inputs: Iterable[Path]) -> None:

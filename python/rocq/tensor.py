@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ _FP8_TYPES = {
     "e5m2": "float8_e5m2",
     "e8m0": "float8_e8m0fnu",
 }
+
+# What is converted at a time, so that memory goes to little but the input and the result.
+_CHUNK_ELEMENTS = 1 << 20
 
 _Layout = dict[str, tuple[tuple[int, ...], np.dtype]]
 
@@ -64,6 +67,29 @@ def _bytes(part: np.ndarray | None) -> np.ndarray:
     return np.empty(0, _BYTE) if part is None else part.reshape(-1).view(_BYTE)
 
 
+@functools.cache
+def _value_table(dtype: np.dtype, target: type) -> np.ndarray:
+    """What every bit pattern of a type of one or two bytes is worth."""
+    with np.errstate(all="ignore"):
+        return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(target)
+
+
+def _source(array: np.ndarray, target: type, order: np.ndarray | None = None) -> "numerics.Source":
+    """An array as the codecs read it, where it lies."""
+    return array, _value_table(array.dtype, target) if array.itemsize <= 2 else None, order
+
+
+def _slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
+    """Indices that cut an array into chunks of whole rows."""
+    if len(shape) < 2 or math.prod(shape) <= _CHUNK_ELEMENTS:
+        yield ()
+    elif len(shape) > 2 and math.prod(shape[1:]) > _CHUNK_ELEMENTS:
+        yield from ((i, *rest) for i in range(shape[0]) for rest in _slabs(shape[1:]))
+    else:
+        step = max(_CHUNK_ELEMENTS // math.prod(shape[1:]), 1)
+        yield from ((slice(first, first + step),) for first in range(0, shape[0], step))
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class QTensor:
     """A quantized tensor: its format, its logical shape, and the arrays that store it.
@@ -100,7 +126,7 @@ class QTensor:
             if part is not None:
                 part = self._checked(name, as_numpy(part), *layout[name], aliases.get(name))
                 object.__setattr__(self, name, part)
-        numerics.verify(*self._native())
+        self._native()  # Checks the indices.
 
         if self.column_order is not None:
             order = as_numpy(self.column_order)
@@ -174,10 +200,27 @@ class QTensor:
         return dataclasses.replace(self, column_order=None)
 
     def dequantize(self, dtype: DTypeLike = np.float32) -> np.ndarray:
-        values = numerics.dequantize(*self._native()).reshape(self.shape)
+        if self.column_order is None and np.dtype(dtype) == np.float32:
+            return self._native().dequantize(0, math.prod(self.shape)).reshape(self.shape)
+        chunks = self._chunks(_CHUNK_ELEMENTS)
         if self.column_order is not None:
-            values = np.take(values, np.argsort(self.column_order), axis=-1)
-        return values.astype(dtype, copy=False)
+            stored_at = np.argsort(self.column_order)
+            chunks = (rows.take(stored_at, 1).reshape(-1) for rows in self._rows())
+        values, first = np.empty(math.prod(self.shape), dtype), 0
+        for chunk in chunks:
+            values[first : first + chunk.size] = chunk
+            first += chunk.size
+        return values.reshape(self.shape)
+
+    def _chunks(self, size: int) -> Iterator[np.ndarray]:
+        """The values in the order in which they are stored, `size` at a time."""
+        native, end = self._native(), math.prod(self.shape)
+        return (native.dequantize(first, min(first + size, end)) for first in range(0, end, size))
+
+    def _rows(self) -> Iterator[np.ndarray]:
+        columns = max(self.shape[-1], 1)
+        chunks = self._chunks(max(_CHUNK_ELEMENTS // columns, 1) * columns)
+        return (chunk.reshape(-1, columns) for chunk in chunks)
 
     def __getitem__(self, index: int) -> "QTensor":
         """One entry of a stack of matrices, such as an expert, without a copy."""
@@ -190,11 +233,11 @@ class QTensor:
     def __repr__(self) -> str:
         return f"QTensor({self.type})"
 
-    def _native(self) -> tuple[numerics.HostType, "numerics.Parts"]:
+    def _native(self) -> numerics.Tensor:
         host = numerics.HostType(numerics.Format(self.format), self.shape, self.sparse)
         factor = 1.0 if self.factor is None else float(self.factor[0])
         data, scales, zero_points = map(_bytes, (self.data, self.scales, self.zero_points))
-        return host, (data, scales, zero_points, factor, _bytes(self.indices))
+        return numerics.Tensor(host, (data, scales, zero_points, factor, _bytes(self.indices)))
 
 
 def _from_native(
@@ -217,12 +260,32 @@ def quantize(array: Any, format: str, rule: str = "even") -> QTensor:
     """Quantizes a NumPy or DLPack array along its last axis.
 
     `format` is one of `FORMATS`, or is spelled out. `rule` chooses E8M0 scales: "even", "floor",
-    "ceil" or "rceil". An array that is wider than f32 is rounded to f32 first.
+    "ceil" or "rceil". An array that is wider than f32 is rounded to f32 first. A finite block that
+    no scale of the format reaches is an error.
     """
-    values = np.require(as_real(array), np.float32, ["C", "A", "E"])
+    values = as_real(array)
     _check_shape(values.shape)
     host = numerics.HostType(numerics.Format(format), values.shape, False)
-    return _from_native(format, values.shape, False, numerics.quantize(host, values, rule))
+    native = numerics.quantize(host, _source(values, np.float32), rule)
+    return _from_native(format, values.shape, False, native)
+
+
+def _sparsify(tensor: QTensor, mask: np.ndarray | None) -> QTensor:
+    marks = None if mask is None else _source(mask, bool, tensor.column_order)
+    result = _from_native(tensor.format, tensor.shape, True, tensor._native().sparsify(marks))
+    return dataclasses.replace(result, column_order=tensor.column_order)
+
+
+def _sparsify_strided(array: np.ndarray, format: str, mask: np.ndarray | None) -> QTensor:
+    """The codec reads contiguous data, and so gets a few rows at a time."""
+    parsed = numerics.Format(format)
+    if mask is not None:
+        numerics.verify_mask(numerics.HostType(parsed, array.shape, False), _source(mask, bool))
+    data, indices = (np.empty(*part) for part in _layout(parsed, array.shape, True).values())
+    for slab in _slabs(array.shape):
+        rows = _sparsify(_wrap_halves(array[slab], format), None if mask is None else mask[slab])
+        data[slab], indices[slab] = rows.parts
+    return QTensor(format, array.shape, data, indices=indices)
 
 
 def sparsify(tensor: Any, mask: Any = None) -> QTensor:
@@ -230,48 +293,48 @@ def sparsify(tensor: Any, mask: Any = None) -> QTensor:
 
     Those are the larger two, or the ones that `mask` marks.
     """
-    if not isinstance(tensor, QTensor):
-        array = as_numpy(tensor)
-        format = half_name(array.dtype)
-        if format is None:
-            raise TypeError(
-                f"cannot store {array.dtype} as 2:4; choose a format first, "
-                'as in sparsify(quantize(array, "f16"))'
-            )
-        tensor = _wrap_halves(array, format)
+    tensor = tensor if isinstance(tensor, QTensor) else as_numpy(tensor)
     if mask is not None:
         mask = as_real(mask)
         if mask.shape != tensor.shape:
             raise ValueError(f"the mask has the shape {mask.shape}, and the tensor {tensor.shape}")
-        if tensor.column_order is not None:
-            mask = mask[..., tensor.column_order]
-        mask = np.ascontiguousarray(mask, bool).view(_BYTE)
-    host, parts = tensor._native()
-    native = numerics.sparsify(host, parts, mask)
-    result = _from_native(tensor.format, tensor.shape, True, native)
-    return dataclasses.replace(result, column_order=tensor.column_order)
+    if isinstance(tensor, QTensor):
+        return _sparsify(tensor, mask)
+    format = half_name(tensor.dtype)
+    if format is None:
+        raise TypeError(
+            f"cannot store {tensor.dtype} as 2:4; choose a format first, "
+            'as in sparsify(quantize(array, "f16"))'
+        )
+    if tensor.flags.c_contiguous and tensor.dtype.isnative:
+        return _sparsify(_wrap_halves(tensor, format), mask)
+    return _sparsify_strided(tensor, format, mask)
 
 
 def compliance(tensor: Any) -> float:
     """The share of the groups of four, along the last axis, that have at most two non-zeros."""
-    if not isinstance(tensor, QTensor):
-        array = as_real(tensor)
-        if not array.size:
-            return 1.0
-        format = half_name(array.dtype)
-        if format is None:
-            array, format = (array != 0).astype(np.float16), "f16"
-        tensor = _wrap_halves(array, format)
-    return numerics.compliance(*tensor._native())
+    if isinstance(tensor, QTensor):
+        return tensor._native().compliance()
+    array = as_real(tensor)
+    if not array.size:
+        return 1.0
+    compliant = total = 0
+    for slab in _slabs(array.shape):
+        rows, format = array[slab], half_name(array.dtype)
+        halves = _wrap_halves(rows if format else rows != 0, format or "f16")
+        groups = math.prod(rows.shape[:-1]) * math.ceil(rows.shape[-1] / 4)
+        compliant += round(compliance(halves) * groups)
+        total += groups
+    return compliant / total
 
 
 def pruning_error(tensor: QTensor | np.ndarray) -> float:
     """The norm of what pruning by magnitude to 2:4 would remove, over the tensor's own norm."""
-    values = tensor.as_stored().dequantize() if isinstance(tensor, QTensor) else tensor
     lost = total = 0.0
-    rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
-    for chunk in np.array_split(rows, 1 + rows.size // 2**22):
-        energy = np.pad(chunk.astype(np.float64) ** 2, [(0, 0), (0, -chunk.shape[1] % 4)])
+    slabs = _slabs(tensor.shape)
+    for rows in tensor._rows() if isinstance(tensor, QTensor) else (tensor[i] for i in slabs):
+        padding = [(0, 0)] * (rows.ndim - 1) + [(0, -rows.shape[-1] % 4)]
+        energy = np.pad(rows.astype(np.float64) ** 2, padding)
         lost += np.sort(energy.reshape(-1, 4))[:, :2].sum()
         total += energy.sum()
     return math.sqrt(lost / total) if lost else 0.0

@@ -45,6 +45,11 @@ def assert_quantizes_as_the_reference(x, format, rule="even"):
     assert_same_parts(rocq.quantize(x, format, rule), reference.encode(x, format, rule))
 
 
+def in_range(x, format):
+    """Which matrices of a stack have no block that is out of range."""
+    return ~reference.out_of_range(x, format).any((1, 2))
+
+
 def test_the_reference_knows_every_preset():
     assert tuple(reference.PRESETS) == rocq.FORMATS
 
@@ -78,7 +83,8 @@ def test_every_scale_decodes(format):
 @pytest.mark.parametrize(("format", "rule"), QUANTIZERS)
 def test_every_bf16_as_the_largest_of_a_block(format, rule):
     x = EVERY_HALF.view(BF16).astype(np.float32)
-    assert_quantizes_as_the_reference(np.stack([x, x / -3], -1)[:, None], format, rule)
+    x = np.stack([x, x / -3], -1)[:, None]
+    assert_quantizes_as_the_reference(x[in_range(x, format)], format, rule)
 
 
 @pytest.mark.parametrize("format", SCALED)
@@ -170,7 +176,30 @@ def test_nan_and_infinity_spoil_their_block_alone(format):
 @pytest.mark.parametrize(("format", "rule"), QUANTIZERS)
 def test_finite_values_stay_finite(format, rule):
     x = np.finfo(np.float32).max * np.float32([[1, -1], [-1, 0], [1, 0], [0.9, -0.3]])
-    assert np.isfinite(rocq.quantize(x[:, None], format, rule).dequantize(BF16)).all()
+    x = np.concatenate([x * 2.0**-shift for shift in (0, 2, 112)])[:, None]
+    x = x[in_range(x, format)]
+    assert len(x) and np.isfinite(rocq.quantize(x, format, rule).dequantize(BF16)).all()
+
+
+@pytest.mark.parametrize(
+    ("format", "block", "advice"),
+    [
+        ("int4_g128", [7 * 65504], "<int4, scale = bf16, block = 1x128>"),
+        ("q2_0", [-65504], "<ternary, scale = bf16, block = 1x64>"),
+        ("uint4_g32", [-7 * 65504, 8 * 65504], "<uint4, scale = bf16, block = 1x32, zero_points>"),
+        ("<e4m3, scale = f16, block = 1x32>", [448 * 65504], "<e4m3, scale = bf16, block = 1x32>"),
+        ("<uint4, scale = f32, block = 1x16, zero_points>", [-(2.0**126)], "zero points reach"),
+    ],
+)
+def test_a_block_past_the_largest_scale_is_located(format, block, advice):
+    x = np.zeros((3, 256), np.float32)
+    x[2, 128 : 128 + len(block)] = block
+    np.testing.assert_allclose(rocq.quantize(x, format).dequantize(), x, rtol=1e-6)
+    x *= 1 + 2**-20
+    with pytest.raises(ValueError, match=rf"row 2, column 128 .* out of range .*{advice}"):
+        rocq.quantize(x, format)
+    x[2, 130] = np.inf
+    assert np.isnan(rocq.quantize(x, format).dequantize()[2, 128])
 
 
 @pytest.mark.parametrize("scale", ["f16", "bf16"])

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import plans
 import pytest
-
 from safetensors.numpy import save_file
 from streams import transformer_layer
 

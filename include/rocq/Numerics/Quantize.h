@@ -15,6 +15,8 @@
 #include "rocq/Numerics/Format.h"
 #include "rocq/Numerics/ScaleRule.h"
 
+#include "llvm/ADT/STLFunctionalExtras.h"
+
 #include <vector>
 
 namespace rocq {
@@ -63,6 +65,17 @@ struct HostTensor : HostParts<std::vector<uint8_t>> {
   }
 };
 
+/// The functions below work on pieces of a row of at most this many columns, so
+/// their memory does not grow with the tensor. Only a block that spans a whole
+/// row crosses from one piece to the next.
+constexpr int64_t pieceColumns = Format::maxBlockExtent;
+
+/// Gives a piece of an array, which stays valid until the next call. Rows are
+/// numbered through all of its matrices.
+template <typename T>
+using PieceSource = llvm::function_ref<llvm::ArrayRef<T>(
+    int64_t row, int64_t firstColumn, int64_t columns)>;
+
 /// Fails if the format has no E8M0 scale and the rule is not the default.
 llvm::Error verifyScaleRule(Format format, ScaleRule rule);
 
@@ -77,20 +90,30 @@ llvm::Error verifyIndices(llvm::ArrayRef<uint8_t> indices, int64_t columns);
 /// Likewise, that at most two bytes of every group of a mask are not zero.
 llvm::Error verifyMask(llvm::ArrayRef<uint8_t> mask, int64_t columns);
 
-/// `type` is dense.
+/// The same for a mask of the shape of `type`.
+llvm::Error verifyMarks(PieceSource<bool> mask, const HostType &type);
+
+/// `type` is dense. As in a kernel, a block that is out of its scale's range
+/// becomes NaN.
 HostTensor quantize(llvm::ArrayRef<float> values, const HostType &type,
                     ScaleRule rule = ScaleRule::Even);
 
+/// Fails at such a block instead.
+llvm::Expected<HostTensor> quantizeInRange(PieceSource<float> values,
+                                           const HostType &type,
+                                           ScaleRule rule);
+
+/// Fills `values` with the elements from `first` on, in row-major order.
 void dequantize(const HostTensorRef &tensor,
-                llvm::MutableArrayRef<float> values);
+                llvm::MutableArrayRef<float> values, int64_t first = 0);
 
 /// Keeps the two largest elements of every four, in a dense tensor.
 HostTensor sparsify(const HostTensorRef &tensor);
 
-/// Keeps the elements whose byte in `mask` is not zero. The error names the
-/// row and the group that has more than two.
+/// Keeps the elements that `mask` marks. The error names the row and the group
+/// that has more than two.
 llvm::Expected<HostTensor> sparsify(const HostTensorRef &tensor,
-                                    llvm::ArrayRef<uint8_t> mask);
+                                    PieceSource<bool> mask);
 
 /// The share of the groups of four that have at most two non-zeros.
 double measureCompliance(const HostTensorRef &tensor);
