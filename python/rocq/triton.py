@@ -71,6 +71,15 @@ def _scale_bits(format: str) -> Any:
 
 
 @triton.constexpr_function
+def _scale_pointer(format: str, given: Any) -> Any:
+    """Integers may carry any bits, but floats of another type are the scales of another format."""
+    own = {"f16": tl.float16, "f32": tl.float32}.get(_parse(format).scale)
+    if given.is_floating() and given.primitive_bitwidth > 8 and given != own:
+        raise ValueError(f"the scales of {format} are {_parse(format).scale}, not {given}")
+    return tl.pointer_type(_scale_bits(format))
+
+
+@triton.constexpr_function
 def _scale_function(format: str, rule: str) -> str:
     rules = ("even", "floor", "ceil", "rceil") if _parse(format).scale == "e8m0" else ("even",)
     if rule not in rules:
@@ -133,6 +142,12 @@ def decode(words: tl.tensor, scales: tl.tensor, format: tl.constexpr) -> tl.tens
     tl.static_assert(
         words.shape[1] * 8 == _block(format), "each row must be one block of the format"
     )
+    tl.static_assert(
+        words.dtype.is_int() and words.dtype.primitive_bitwidth == 64, "words must be int64"
+    )
+    tl.static_assert(
+        scales.dtype.is_int() and scales.dtype.primitive_bitwidth == 32, "scales must be int32"
+    )
     even = tl.join(_decode_pair(words, scales, format, 0), _decode_pair(words, scales, format, 2))
     odd = tl.join(_decode_pair(words, scales, format, 1), _decode_pair(words, scales, format, 3))
     return tl.reshape(tl.join(even, odd), (words.shape[0], _block(format)))
@@ -150,6 +165,11 @@ def _find_words(data: tl.tensor, blocks: tl.tensor, format: tl.constexpr) -> tl.
     return (data.to(tl.pointer_type(tl.uint8)) + words * _bits(format)).to(
         tl.pointer_type(_unit(format))
     )
+
+
+@triton.jit
+def _find_scales(scales: tl.tensor, format: tl.constexpr) -> tl.tensor:
+    return scales.to(_scale_pointer(format, scales.dtype.element_ty))
 
 
 @triton.jit
@@ -171,7 +191,7 @@ def store(
     width: tl.constexpr = _unit(format).primitive_bitwidth
     for unit in tl.static_range(8 * _bits(format) // width):
         tl.store(units + unit, (words >> unit * width).to(_unit(format)), mask[:, None])
-    tl.store(parts[1].to(tl.pointer_type(_scale_bits(format))) + blocks, scales, mask)
+    tl.store(_find_scales(parts[1], format) + blocks, scales, mask)
     if _has_zero_points(format):
         tl.store(parts[2].to(tl.pointer_type(tl.uint8)) + blocks, scales >> 16, mask)
 
@@ -184,9 +204,7 @@ def load(parts: tl.tuple, blocks: tl.tensor, mask: tl.tensor, format: tl.constex
     words = tl.zeros(units.shape, tl.int64)
     for unit in tl.static_range(8 * _bits(format) // width):
         words |= tl.load(units + unit, mask[:, None], 0).to(tl.int64) << unit * width
-    scales = tl.load(parts[1].to(tl.pointer_type(_scale_bits(format))) + blocks, mask, 0).to(
-        tl.int32
-    )
+    scales = tl.load(_find_scales(parts[1], format) + blocks, mask, 0).to(tl.int32)
     if _has_zero_points(format):
         scales |= (
             tl.load(parts[2].to(tl.pointer_type(tl.uint8)) + blocks, mask, 0).to(tl.int32) << 16

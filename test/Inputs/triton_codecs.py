@@ -22,3 +22,9 @@ def dequantize(y, data, scales, zeros, count, FORMAT: tl.constexpr, BLOCK: tl.co
     inside = blocks < count
     values = rt.load((data, scales, zeros), blocks, inside, FORMAT)
     tl.store(y + blocks[:, None] * BLOCK + tl.arange(0, BLOCK), values, inside[:, None])
+
+
+@triton.jit
+def decode_as_loaded(y, data, scales, zeros, count, FORMAT: tl.constexpr):
+    """Wrong: it does not widen the scales."""
+    rt.decode(tl.zeros((16, 4), tl.int64), tl.load(scales + tl.arange(0, 16)), FORMAT)

@@ -102,6 +102,19 @@ def test_the_manual_s_kernel_feeds_a_rocq_product(tmp_path):
     np.testing.assert_allclose(y, exact, atol=1e-4)
 
 
+def refusal(kernel, scales, **constants):
+    import triton
+
+    arguments = [np.zeros(1, dtype) for dtype in (np.float32, np.uint8, scales, np.uint8)]
+    function = runpy.run_path(str(KERNELS))[kernel]
+    with pytest.raises(triton.CompilationError) as raised:
+        launch(function, "gfx950", 1, [*arguments, np.int32(0)], **constants)
+    cause = raised.value
+    while cause.__cause__:
+        cause = cause.__cause__
+    return str(cause)
+
+
 @pytest.mark.parametrize(
     ("format", "block", "rule", "message"),
     [
@@ -111,16 +124,13 @@ def test_the_manual_s_kernel_feeds_a_rocq_product(tmp_path):
     ],
 )
 def test_a_wrong_format_is_named(format, block, rule, message):
-    import triton
+    assert message in refusal("quantize", np.uint8, FORMAT=format, BLOCK=block, RULE=rule)
 
-    arguments = [np.zeros(1, np.float32), *[np.zeros(1, np.uint8)] * 3, np.int32(0)]
-    quantize = runpy.run_path(str(KERNELS))["quantize"]
-    with pytest.raises(triton.CompilationError) as raised:
-        launch(quantize, "gfx950", 1, arguments, FORMAT=format, BLOCK=block, RULE=rule)
-    cause = raised.value
-    while cause.__cause__:
-        cause = cause.__cause__
-    assert message in str(cause)
+
+def test_scales_of_another_type_are_refused():
+    message = refusal("dequantize", reference.BF16, FORMAT="int4_g32", BLOCK=32)
+    assert "the scales of int4_g32 are f16, not bf16" in message
+    assert "scales must be int32" in refusal("decode_as_loaded", np.uint8, FORMAT="mxfp4")
 
 
 def test_a_program_is_issued_to_triton_s_stream(hip, monkeypatch):
