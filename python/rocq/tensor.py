@@ -192,12 +192,7 @@ class QTensor:
 
     def as_stored(self) -> "QTensor":
         """The tensor with its columns in the order in which they are stored."""
-        return self if self.column_order is None else self._unordered
-
-    # Always the same object, by which a program knows the weights that it has prepared.
-    @functools.cached_property
-    def _unordered(self) -> "QTensor":
-        return dataclasses.replace(self, column_order=None)
+        return self if self.column_order is None else dataclasses.replace(self, column_order=None)
 
     def dequantize(self, dtype: DTypeLike = np.float32) -> np.ndarray:
         if self.column_order is None and np.dtype(dtype) == np.float32:

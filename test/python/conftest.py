@@ -51,3 +51,14 @@ def hip(monkeypatch):
 def caller(hip):
     with Caller(hip) as caller:
         yield caller
+
+
+@pytest.fixture
+def torch():
+    """For the tests marked `flows`; the others run where PyTorch is not installed."""
+    import torch
+
+    import rocq.torch  # noqa: F401
+
+    torch.manual_seed(0)
+    return torch

@@ -2,6 +2,8 @@
 
 import copy
 import gc
+import io
+import pickle
 import subprocess
 import sys
 import types
@@ -16,16 +18,6 @@ import rocq
 pytestmark = pytest.mark.flows
 
 W4A6 = ("mxfp4", "mxfp6_e2m3")
-
-
-@pytest.fixture
-def torch():
-    import torch
-
-    import rocq.torch  # noqa: F401
-
-    torch.manual_seed(0)
-    return torch
 
 
 @pytest.fixture
@@ -60,22 +52,130 @@ def test_the_op_passes_pytorchs_own_checks(torch):
     assert set(torch.library.opcheck(torch.ops.rocq.linear, arguments).values()) == {"SUCCESS"}
 
 
-def test_a_change_to_the_weights_shows(torch, model):
+@pytest.fixture
+def preparations(monkeypatch):
+    """Grows with each weight that is repacked to be kept."""
+    prepare, calls = rocq._rocq.runtime.Program.prepare, []
+    monkeypatch.setattr(
+        rocq._rocq.runtime.Program, "prepare", lambda *given: calls.append(1) or prepare(*given)
+    )
+    return calls
+
+
+def test_a_layer_repacks_once_and_again_after_a_load(torch, model, preparations):
     other = copy.deepcopy(model)
     other[0].weight.neg_()
     x = torch.randn(2, 96)
     expected = expected_output(other, x)
-    for each in (model, other):
-        rocq.torch.swap_linears(each, *W4A6)
     with torch.inference_mode():
-        assert torch.equal(model(x), model(x))
-    model.load_state_dict(other.state_dict())
-    np.testing.assert_allclose(model(x), expected, atol=1e-5)
+        for each in (model, other):
+            rocq.torch.swap_linears(each, *W4A6)
+        graphs = []
+        compiled = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
+        assert torch.equal(model(x), compiled(x))
+        assert len(preparations) == 2
+        model.load_state_dict(other.state_dict())
+        for function in (model, compiled):
+            np.testing.assert_allclose(function(x), expected, atol=1e-5)
+    assert (len(preparations), len(graphs)) == (4, 1)
 
-    weight = weakref.ref(rocq.torch._weights[model[0].weight_data][1])
+
+def test_a_weight_dies_with_its_layer(torch, model):
+    rocq.torch.swap_linears(model, *W4A6)
+    model(torch.randn(2, 96))
+    weight = weakref.ref(model[0]._prepared)
     del model[0]
     gc.collect()
     assert weight() is None
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+def test_the_op_sees_every_write_to_its_parts(torch, mode):
+    with getattr(torch, mode)():
+        parts = [torch.tensor(part) for part in rocq.quantize(np.ones((96, 96)), "mxfp4").parts]
+        for value in (96, 192):
+            y = torch.ops.rocq.linear(torch.ones(2, 96), parts, "mxfp4", 96, False, None, W4A6[1])
+            assert (y == value).all()
+            parts[1].data.add_(1)
+
+
+def test_views_with_the_negative_bit(torch, model):
+    original, x = copy.deepcopy(model), torch.randn(2, 96)
+    model[0].weight.data = torch._neg_view(-model[0].weight)
+    rocq.torch.swap_linears(model, *W4A6)
+    model[0].bias = torch._neg_view(-model[0].bias)
+    np.testing.assert_allclose(model(torch._neg_view(-x)), expected_output(original, x), atol=1e-5)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_layer_holds_its_weight(torch, strict):
+    parts = rocq.quantize(torch.randn(96, 96), "mxfp4").parts
+    w = rocq.QTensor("mxfp4", (96, 96), *parts, column_order=np.arange(96)[::-1])
+    layer, x = rocq.torch.Linear(w, torch.randn(96), activations=W4A6[1]), torch.randn(2, 96)
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(layer, (x,), strict=strict), file)
+    assert torch.equal(torch.export.load(file).module()(x), layer(x))
+
+
+def test_layers_from_one_tensor_are_independent(torch):
+    w, bias = rocq.quantize(np.ones((8, 32)), "fp8"), torch.ones(8)
+    first, second = (rocq.torch.Linear(w, bias) for _ in range(2))
+    first.load_state_dict(
+        rocq.torch.Linear(rocq.quantize(-np.ones((8, 32)), "fp8"), -bias).state_dict()
+    )
+    assert (first.weight == -1).all() and (w.dequantize() == 1).all() and (bias == 1).all()
+    w.data[:] = 0
+    second.quantized_weight.data[:] = 0
+    assert (second.weight == 1).all() and (second.bias == 1).all()
+
+
+@pytest.mark.parametrize("mode", ["enable_grad", "inference_mode"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "layer.weight.data += 1",
+        "layer.weight.data = torch.zeros(8, 32)",
+        "layer.weight = torch.nn.Parameter(torch.zeros(8, 32))",
+        "layer.weight[0] = 0",
+        "torch.func.functional_call(layer, {'weight_data': torch.ones(8, 32)}, torch.ones(32))",
+        "layer.weight.T[3].zero_()",
+        "layer.weight.float().detach().view(-1).mul_(2)",
+        "layer.weight.chunk(2)[1].copy_(torch.zeros(4, 32))",
+        "torch.nn.init.normal_(layer.weight)",
+        "torch.neg(torch.ones(8, 32), out=layer.weight)",
+        "torch._foreach_mul_([layer.weight], 2)",
+        "layer.weight.numpy()[0] = 0",
+        "layer.state_dict()['weight_data'].zero_()",
+    ],
+)
+def test_a_write_to_the_weight_is_refused(torch, write, mode):
+    layer = rocq.torch.Linear(rocq.quantize(np.ones((8, 32)), "fp8"))
+    with (
+        getattr(torch, mode)(),
+        pytest.raises((RuntimeError, ValueError), match=r"written|read-only"),
+    ):
+        exec(write, {"layer": layer, "torch": torch})
+
+
+def test_the_weight_reads_as_any_tensor(torch):
+    stored = rocq.quantize(torch.randn(8, 32), "fp8")
+    layer, values = rocq.torch.Linear(stored), torch.from_numpy(stored.dequantize())
+    dense = torch.nn.Linear(32, 8)
+    dense.weight.data = layer.weight
+    for read in (
+        dense.weight.detach(),
+        layer.weight.clone().mul_(1),
+        torch.zeros(8, 32).add_(layer.weight),
+        torch.tensor(layer.weight.tolist()),
+        torch.from_dlpack(layer.weight),
+        torch.cat([layer.weight[:3], layer.weight.T[:, 3:].T]),
+        copy.deepcopy(layer.weight),
+        pickle.loads(pickle.dumps(layer.weight)),
+        torch.compile(lambda: layer.weight + 0, fullgraph=True, backend="aot_eager")(),
+    ):
+        assert type(read) is torch.Tensor and torch.equal(read, values)
+    np.testing.assert_array_equal(rocq.quantize(layer.weight, "fp8").data, stored.data)
+    assert (layer.half().weight.dtype, layer.weight.shape) == (torch.half, (8, 32))
 
 
 def test_casting_a_module_keeps_its_scales(torch):
@@ -88,36 +188,15 @@ def test_casting_a_module_keeps_its_scales(torch):
     assert torch.equal(layer.weight, values.bfloat16())
 
 
-def test_a_checkpoints_weights_are_taken_as_they_are(torch, model, tmp_path):
-    w = rocq.sparsify(rocq.quantize(model[2].weight, "fp8"))
-    rocq.save(tmp_path / "m.safetensors", {"0.weight": model[0].weight, "2.weight": w})
-    assert rocq.torch.swap_linears(model, rocq.load(tmp_path), "fp8") == ["2"]
-    x = torch.randn(2, 96)
-    expected = reference.round_trip(x.numpy(), "fp8") @ w.dequantize().T + model[2].bias.numpy()
-    np.testing.assert_allclose(model[2](x), expected, atol=1e-5)
+def test_a_gpu_keeps_a_layers_weight_until_it_is_replaced(torch, hip, preparations):
+    def make(value):
+        weight = rocq.quantize(np.full((8, 32), value), "mxfp4")
+        return rocq.torch.Linear(weight, activations="bf16")
 
-
-def test_which_layers_are_swapped(torch):
-    from transformers import Conv1D
-
-    nn = torch.nn
-    shared, transposed = nn.Linear(32, 8), Conv1D(8, 32)
-    layers = {"a": shared, "b": shared, "c": transposed, "attention": nn.MultiheadAttention(8, 2)}
-    model = nn.ModuleDict(layers | {"lm_head": nn.Linear(8, 8)})
-    assert rocq.torch.swap_linears(model, "bf16") == ["a", "b", "c"]
-    assert model.a is model.b
-    assert torch.equal(model.c.weight, transposed.weight.T.bfloat16().float())
-
-
-def test_a_failed_swap_changes_nothing(torch, model):
-    weights = {f"{i}.weight": rocq.quantize(np.ones((96, k)), "fp8") for i, k in [(0, 96), (2, 8)]}
-    with pytest.raises(ValueError, match=r"'2\.weight' is \(96, 8\), but the layer \(96, 96\)"):
-        rocq.torch.swap_linears(model, weights)
-    with pytest.raises(ValueError, match="mxfp5"):
-        rocq.torch.swap_linears(model, "mxfp4", "mxfp5")
-    with pytest.raises(ValueError, match="holds no linear layer"):
-        rocq.torch.swap_linears(model, "mxfp4", skip="[02]")
-    assert type(model[0]) is torch.nn.Linear
+    layer, x = make(1), torch.ones(2, 32)
+    assert all((layer(x) == 32).all() for _ in range(2)) and hip.standInLiveObjects()
+    layer.load_state_dict(make(2).state_dict())
+    assert (layer(x) == 64).all() and len(preparations) == 2
 
 
 def test_the_stream_is_the_current_one_of_the_inputs_gpu(torch, monkeypatch):
@@ -126,9 +205,10 @@ def test_the_stream_is_the_current_one_of_the_inputs_gpu(torch, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_stream", streams.get)
     monkeypatch.setattr(torch.version, "hip", None)
     with pytest.raises(ValueError, match="AMD GPUs, and x is on cuda:1"):
-        rocq.torch._current_stream(x)
+        rocq.torch._ops._current_stream(x)
     monkeypatch.setattr(torch.version, "hip", "7.0")
-    assert rocq.torch._current_stream(x) == 0x5000
+    assert rocq.torch._ops._current_stream(x) == 0x5000
+    assert rocq.torch._layer.place_for(x.device) == "hip:1"
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])

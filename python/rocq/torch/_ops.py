@@ -1,0 +1,133 @@
+"""The ops in `torch.ops.rocq`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .. import _linear
+from .._operands import DeviceQTensor
+from .._rocq import numerics
+from ..prepared import Prepared
+from ..tensor import QTensor, part_dtypes
+
+# An op takes only tensors and constants, and a constant would compile a graph for each layer. So
+# a prepared weight travels as a handle: a tensor of one element, whose storage is its key here.
+_prepared = WeakIdKeyDictionary()
+
+
+def make_handle(weight: Prepared, like: torch.Tensor) -> torch.Tensor:
+    """A tensor of the type and device of `like`, which stands for `weight` while it lives."""
+    handle = like.new_zeros(1)
+    _prepared[handle.untyped_storage()] = weight
+    return handle
+
+
+def is_handle(tensor: torch.Tensor) -> bool:
+    return tensor.untyped_storage() in _prepared
+
+
+def _find_weight(handle: torch.Tensor) -> Prepared:
+    if not is_handle(handle):
+        raise ValueError(
+            "this graph was traced from a rocq.torch.Linear, and has been parted from its weight; "
+            "use torch.export for a graph that holds its weights"
+        )
+    return _prepared[handle.untyped_storage()]
+
+
+def as_weight(
+    parts: Sequence[torch.Tensor], format: str, shape: tuple[int, int], sparse: bool
+) -> QTensor | DeviceQTensor:
+    """A view of the parts, each of which has its own type or is bytes."""
+    dtypes = [getattr(torch, dtype.name) for dtype in part_dtypes(format, sparse)]
+    if len(parts) != len(dtypes):
+        raise ValueError(f"{format} has {len(dtypes)} parts, not {len(parts)}")
+    views = [
+        part.detach().view(dtype if part.dtype == torch.uint8 else part.dtype)
+        for part, dtype in zip(parts, dtypes, strict=True)
+    ]
+    if parts[0].is_cpu:
+        return QTensor.from_parts(format, shape, views, sparse)
+    return DeviceQTensor(str(numerics.Format(format)), shape, views, sparse)
+
+
+def _current_stream(x: torch.Tensor) -> int:
+    if x.is_cpu:
+        return 0
+    if not x.is_cuda or torch.version.hip is None:
+        raise ValueError(f"rocq runs on the CPU and on AMD GPUs, and x is on {x.device}")
+    return torch.cuda.current_stream(x.device).cuda_stream
+
+
+def _multiply(
+    x: torch.Tensor,
+    weight: Any,
+    bias: torch.Tensor | None,
+    activations: str | None,
+    target: str | None,
+) -> torch.Tensor:
+    return _linear.linear(
+        x.contiguous(),
+        weight,
+        None if bias is None else bias.contiguous(),
+        activations=activations,
+        target=target,
+        out=x.new_empty((*x.shape[:-1], weight.shape[0])),
+        stream=_current_stream(x),
+    )
+
+
+def _count_rows(parts: Sequence[torch.Tensor]) -> int:
+    if not parts or parts[0].dim() != 2:
+        raise ValueError("the first of the parts must be the data of a matrix")
+    return parts[0].shape[0]
+
+
+@torch.library.custom_op("rocq::linear", mutates_args=())
+def linear(
+    x: torch.Tensor,
+    parts: Sequence[torch.Tensor],
+    format: str,
+    in_features: int,
+    sparse: bool = False,
+    bias: torch.Tensor | None = None,
+    activations: str | None = None,
+    target: str | None = None,
+) -> torch.Tensor:
+    weight = as_weight(parts, format, (_count_rows(parts), in_features), sparse)
+    return _multiply(x, weight, bias, activations, target)
+
+
+@linear.register_fake
+def _(x: torch.Tensor, parts: Sequence[torch.Tensor], *_: Any) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], _count_rows(parts)))
+
+
+@torch.library.custom_op("rocq::_prepared_linear", mutates_args=())
+def prepared_linear(
+    x: torch.Tensor,
+    handle: torch.Tensor,
+    out_features: int,
+    bias: torch.Tensor | None,
+    activations: str | None,
+    target: str | None,
+) -> torch.Tensor:
+    return _multiply(x, _find_weight(handle), bias, activations, target)
+
+
+@prepared_linear.register_fake
+def _(x: torch.Tensor, handle: torch.Tensor, out_features: int, *_: Any) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], out_features))
+
+
+@torch.library.custom_op("rocq::_dequantize", mutates_args=())
+def dequantize(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
+    """The weight, in the type and on the device of its handle."""
+    return torch.from_numpy(_find_weight(handle).unprepare().dequantize()).to(handle)
+
+
+@dequantize.register_fake
+def _(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
+    return handle.new_empty((out_features, in_features))
