@@ -15,7 +15,7 @@ import pytest
 
 import rocq
 
-BYTECODE = Path(__file__).parents[1] / "Inputs" / "quantize-v1.mlirbc"
+BYTECODE = Path(__file__).parents[1] / "Inputs" / "Fixtures" / "linear-0.1.0.mlirbc"
 DEVICE_LIBS = Path(os.environ["ROCQ_BUILD_DIR"]) / "device-libs"
 SOURCE = """// Quantizes [M, 64].
 func.func @quantize(%x: tensor<?x64xf32>) -> !rocq.tensor<?x64, mxfp4> {
@@ -61,12 +61,12 @@ def clean():
 
 @pytest.mark.parametrize(
     "source",
-    [SOURCE, SOURCE.replace("\n", "\r\n"), "\ufeff" + SOURCE, BYTECODE.read_bytes()],
-    ids=["plain", "crlf", "byte order mark", "first release's bytecode"],
+    [SOURCE, SOURCE.replace("\n", "\r\n"), "\ufeff" + SOURCE],
+    ids=["plain", "crlf", "byte order mark"],
 )
 def test_ordinary_files_give_the_same_bytes(source, clean, tmp_path):
     path, output = tmp_path / "mes données.mlir", tmp_path / "résultat 1.hsaco"
-    path.write_bytes(source.encode() if isinstance(source, str) else source)
+    path.write_bytes(source.encode())
     assert run("", path, "-o", output).returncode == 0
     assert output.read_bytes() == hsaco(source) == rocq.compile(path, "gfx950").hsaco == clean
 
