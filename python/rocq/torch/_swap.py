@@ -62,7 +62,7 @@ def _leave_tied(modules: _Modules, chosen: _Modules, left: dict[str, str]) -> No
         for parameter in module.parameters(recurse=False):
             owners[parameter].append(name)
     staying = [name for name in modules if name not in chosen]
-    for other in staying:
+    for other in staying:  # It grows, since a layer that stays holds back those tied to it.
         for parameter in modules[other].parameters(recurse=False):
             for name in owners[parameter]:
                 if chosen.pop(name, None):
@@ -136,19 +136,20 @@ def _summarize(left: Mapping[str, str]) -> str:
     )
 
 
+def _count_weights(modules: Iterable[torch.nn.Module]) -> int:
+    return sum(matrix.numel() for matrix in {m for module in modules for m in _matrices(module)})
+
+
 def _warn(modules: _Modules, swapped: Swapped) -> None:
-    if surprises := {name: why for name, why in swapped.left.items() if why not in _EXPECTED}:
-        matrices = {
-            m: name in swapped for name in (*swapped, *surprises) for m in _matrices(modules[name])
-        }
-        share = sum(m.numel() for m, done in matrices.items() if not done) / max(
-            sum(m.numel() for m in matrices), 1
-        )
-        warnings.warn(
-            f"swap_linears left {share:.0%} of the weights alone; the result's `left` names them "
-            f"all:{_summarize(surprises)}",
-            stacklevel=3,
-        )
+    surprises = {name: why for name, why in swapped.left.items() if why not in _EXPECTED}
+    if not surprises:
+        return
+    left, done = (_count_weights(modules[name] for name in names) for names in (surprises, swapped))
+    warnings.warn(
+        f"swap_linears left {left / max(left + done, 1):.0%} of the weights alone; "
+        f"the result's `left` names them all:{_summarize(surprises)}",
+        stacklevel=3,
+    )
 
 
 def swap_linears(
