@@ -219,6 +219,12 @@ def test_experts_come_as_e_n_k(tmp_path, rng, inner, names, evidence, is_transpo
         assert_array_equal(checkpoint[f"fc.{name}"].dequantize(), expected[name])
 
 
+def test_latent_experts_are_not_judged_by_the_hidden_size(tmp_path):
+    tensors = {"up_proj": np.ones((2, 64, 16), FP8), "up_proj_scale": np.ones(2, np.float32)}
+    write(tmp_path, tensors, {"quant_method": "fp8"}, hidden_size=64, moe_latent_size=16)
+    assert rocq.load(tmp_path)["fc.up_proj"].shape == (2, 64, 16)
+
+
 def test_experts_that_are_packed_along_n_are_refused(tmp_path):
     tensors = {"up_proj": np.ones((2, 64, 16), "u1"), "up_proj_scale": np.ones((2, 64, 1), "u1")}
     write(tmp_path, tensors, {"quant_algo": "MXFP4"}, hidden_size=64)

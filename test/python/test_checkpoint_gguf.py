@@ -218,6 +218,9 @@ def test_a_sibling_scale_multiplies(tmp_path, rng, name, factors):
     weight = checkpoint["up.weight"]
     expected = values * np.reshape(factors, (-1, 1, 1))
     assert_allclose(weight if name == "F16" else weight.dequantize(), expected, rtol=2**-22)
+    if name != "F16" and len(factors) == 2:
+        y = rocq.linear(np.ones(512, np.float16), weight[1], dtype=np.float32)
+        assert_allclose(y, expected[1].sum(-1), atol=2**-9 * np.linalg.norm(expected[1, 0]))
 
 
 @pytest.mark.parametrize(

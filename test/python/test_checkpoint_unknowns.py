@@ -190,6 +190,24 @@ def test_a_setting_that_rocq_cannot_honour_is_named(tmp_path, scheme, config, ca
 def test_a_transform_refuses_a_weight_that_is_not_quantized(tmp_path):
     write(tmp_path, {"weight": np.ones((8, 32), BF16)}, COMPRESSED | transform("input"))
     assert "transforms the layer's input" in refusal(tmp_path)
+    table = {"embed_tokens.weight": np.ones((8, 32), BF16)}
+    assert dict(rocq.load(write(tmp_path, table, COMPRESSED | transform("output"))))
+    write(tmp_path, table, COMPRESSED | transform("output", "Embedding"))
+    assert "transforms the layer's output" in refusal(tmp_path, "fc.embed_tokens.weight")
+
+
+@pytest.mark.parametrize(
+    ("config", "uncompressed"),
+    [
+        (COMPRESSED, {"format": "dense", "quantization_status": "frozen"}),
+        (QUARK, {"export": {"weight_format": "fake_quantized"}}),
+    ],
+)
+def test_floats_with_a_scale_are_values_only_if_the_config_says_so(tmp_path, config, uncompressed):
+    tensors = {"weight": np.ones((8, 32), BF16), "weight_scale": SCALE}
+    assert "'fc.weight_scale' beside it" in refusal(write(tmp_path, tensors, config))
+    weight = rocq.load(write(tmp_path, tensors, config | uncompressed))["fc.weight"]
+    assert_array_equal(weight, tensors["weight"], strict=True)
 
 
 ORDINARY = {

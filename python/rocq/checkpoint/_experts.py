@@ -5,12 +5,14 @@ from ._weight import Weight
 # The projections that take the hidden state, and those that give it.
 _INWARD = ("gate_up_proj", "gate_proj", "up_proj", "w13", "w1", "w3", "fc1")
 _OUTWARD = ("down_proj", "w2", "fc2")
+# The experts of a latent MoE take a projection of the hidden state.
+_HIDDEN_SIZES = ("moe_latent_size", "routed_expert_hidden_size", "hidden_size")
 # The families whose published checkpoints have [E, K, N].
 _TRANSPOSED_MODELS = ("aria", "gpt_oss", "llama4", "qwen3_vl_moe")
 
 
 def _by_hidden_size(weight: Weight, projection: str, shape: tuple[int, ...]) -> bool | None:
-    hidden = weight.model.config.of_model("hidden_size")
+    hidden = next(filter(None, map(weight.model.config.of_model, _HIDDEN_SIZES)), None)
     if len(shape) != 3 or projection not in _INWARD + _OUTWARD or shape[1:].count(hidden) != 1:
         return None
     return (shape[1] == hidden) == (projection in _INWARD)

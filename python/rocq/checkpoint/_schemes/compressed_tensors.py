@@ -61,6 +61,7 @@ def _matches(layer: str, targets: Iterable[str]) -> list[str]:
 
 
 def _account_for_transforms(weight: Weight, settings: Settings) -> None:
+    is_embedding = weight.layer.endswith(("embed_tokens", "embeddings", "wte"))
     groups = settings.section("transform_config").section("config_groups")
     for name in groups:
         group = groups.section(name)
@@ -75,7 +76,8 @@ def _account_for_transforms(weight: Weight, settings: Settings) -> None:
                 target == weight.layer or target.startswith("re:")
                 for target in _matches(weight.layer, place.get("ignore", default=[]))
             )
-            if _matches(weight.layer, place.need("targets")) and not is_left_out:
+            targets = set(place.need("targets")) - ({"Linear"} if is_embedding else set())
+            if _matches(weight.layer, targets) and not is_left_out:
                 raise ValueError(
                     f"{groups.cite(name)} transforms the layer's {location} at run time"
                 )
@@ -241,7 +243,6 @@ def read(weight: Weight, settings: Settings) -> QTensor:
 
 def check_floats(weight: Weight, settings: Settings) -> None:
     """A model that was saved uncompressed keeps its scales beside the values."""
-    if "embed" not in weight.layer:
-        _account_for_transforms(weight, settings)
+    _account_for_transforms(weight, settings)
     if settings.get("format") == "dense" or settings.get("quantization_status") != "compressed":
         weight.ignore("weight_scale", "weight_global_scale", "weight_zero_point")

@@ -82,7 +82,8 @@ def _stages(weight: Weight, settings: Settings) -> list[Settings]:
     if not (stages := layer.sections("weight")):
         raise ValueError("the quantization_config does not quantize its layer's weight")
     for stage in stages:
-        stage.ignore(*_CALIBRATION)
+        # mx_element_dtype applies only to the dtype "mx", which is not read.
+        stage.ignore(*_CALIBRATION, "mx_element_dtype")
         stage.choice("scale_format", among=("e8m0", "float32", None))
         stage.choice("scale_type", among=_SCALE_TYPES)
     return stages
