@@ -21,8 +21,12 @@ rocq_add_library(RocqEmulator
   Transfer.cpp
   Wave.cpp
   Workgroup.cpp
+  Checks/Clock.cpp
+  Checks/Errata.cpp
   Checks/Hazards.cpp
+  Checks/History.cpp
   Checks/Ordering.cpp
+  Checks/Races.cpp
   Checks/Scoreboard.cpp
   Checks/Taint.cpp
   Instructions/Atomic.cpp

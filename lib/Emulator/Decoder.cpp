@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Checks/Errata.h"
 #include "Emulator/Disassembler.h"
 #include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Program.h"
@@ -113,6 +114,8 @@ static Instruction decodeOne(const Disassembler &disassembler,
     bindFailure(instruction, FindingKind::OutOfBounds,
                 "the kernel descriptor does not "
                 "allocate one of its registers");
+  else
+    instruction.errata = findErrata(instruction, chip);
   return instruction;
 }
 

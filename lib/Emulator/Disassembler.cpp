@@ -163,7 +163,15 @@ Disassembler::read(ArrayRef<uint8_t> bytes) const {
       return line;
     }
   }
-  return parts->read(words, bytes.size());
+  std::optional<Line> line = parts->read(words, bytes.size());
+  // LLVM marks a scale that is not in a vector register as invalid, but
+  // hardware takes it.
+  while (line && StringRef(line->text).starts_with("v_mfma_scale_") &&
+         StringRef(line->text).contains("*/")) {
+    size_t first = line->text.find("/*");
+    line->text.erase(first, line->text.find("*/") + 2 - first);
+  }
+  return line;
 }
 
 } // namespace rocq::emulator

@@ -169,6 +169,12 @@ Dim3 Dispatch::workgroup(uint64_t index) const {
           uint32_t(index / grid[0] / grid[1])};
 }
 
+std::string Dispatch::describe(Dim3 workgroup) const {
+  std::string text =
+      "kernel '" + program.info.name + "', workgroup " + toString(workgroup);
+  return rank ? formatv("rank {0}, {1}", *rank, text).str() : text;
+}
+
 uint64_t Dispatch::stepLimit() const {
   return std::min(options.stepLimit, maxSteps);
 }

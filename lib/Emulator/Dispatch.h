@@ -33,8 +33,6 @@ struct System {
   uint64_t changes = 0;
   /// In ticks of the real-time counter: how long all waves have waited.
   uint64_t idleTime = 0;
-  /// Set if accesses are checked against those of other ranks.
-  History *history = nullptr;
 };
 
 /// A launch that has been checked against its kernel, with the memory that a
@@ -47,6 +45,8 @@ public:
   /// The workgroups to run, and the position in the grid of each.
   uint64_t size() const;
   Dim3 workgroup(uint64_t index) const;
+  /// Such as "kernel 'k', workgroup (1, 0, 0)".
+  std::string describe(Dim3 workgroup) const;
   unsigned workItems() const {
     return launch.block[0] * launch.block[1] * launch.block[2];
   }
@@ -83,6 +83,12 @@ public:
   std::function<bool(const Wave &, uint64_t lanes, const uint64_t *addresses,
                      const uint8_t *sizes)>
       intercept;
+  /// `History::add` sets these three, if checks are on.
+  History *history = nullptr;
+  uint64_t agent = 0;
+  /// For each region, whether the kernel could write its bytes, if only through
+  /// another region.
+  std::vector<bool> mayChange;
 
 private:
   Dispatch(const Launch &launch, const Program &program, const Options &options)

@@ -17,11 +17,7 @@ using namespace llvm;
 namespace rocq::emulator {
 
 GlobalAccess::GlobalAccess(Wave &wave, Kind kind, Scope scope)
-    : wave(wave), kind(kind), scope(scope),
-      ordering(wave.group.ordering.get()) {
-  if (ordering)
-    ordering->beginAccess(wave, scope, kind != Load);
-}
+    : wave(wave), kind(kind), scope(scope) {}
 
 GlobalAccess::~GlobalAccess() { countLines(); }
 
@@ -86,11 +82,15 @@ void GlobalAccess::reportOutOfBounds(uint64_t address, unsigned size,
               lane);
 }
 
+/// The host's copy of these bytes, or null if they are out of bounds.
 std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
                                 unsigned lane) {
+  const Dispatch &dispatch = wave.group.dispatch;
   if (!region || address - region->address >= region->size) {
     countLines();
-    region = wave.group.dispatch.memory.find(address);
+    region = dispatch.memory.find(address);
+    mayRace |= region && dispatch.history &&
+               dispatch.mayChange[region - dispatch.memory.regions().data()];
   }
   if (!region || address + size > region->address + region->size) {
     reportOutOfBounds(address, size, lane);
@@ -106,10 +106,28 @@ std::byte *GlobalAccess::locate(uint64_t address, unsigned size,
     runStart = address;
   }
   runEnd = address + size;
-  std::byte *data = region->data + (address - region->address);
-  if (ordering && region->writable)
-    ordering->access(wave, lane, data, size, kind != Store, kind != Load);
-  return data;
+  return region->data + (address - region->address);
+}
+
+/// Looks for races, and returns whether the wave goes on.
+bool GlobalAccess::check(ArrayRef<LaneAccess> lanes) {
+  if (mayRace && wave.state != Wave::State::Ended)
+    checkRaces(wave, kind, scope, lanes);
+  return wave.state != Wave::State::Ended;
+}
+
+/// The lanes that go ahead. All are checked before any touches memory.
+ArrayRef<LaneAccess> GlobalAccess::admit(const Transfer &transfer,
+                                         const Sizes &sizes) {
+  LaneAccess *end = admitted.data();
+  for (unsigned lane : LanesOf(transfer.lanes)) {
+    uint64_t address = transfer.address[lane];
+    if (std::byte *data =
+            sizes[lane] ? locate(address, sizes[lane], lane) : nullptr)
+      *end++ = {data, &transfer.data[lane], address, sizes[lane], lane};
+  }
+  ArrayRef<LaneAccess> lanes(admitted.data(), end);
+  return check(lanes) ? lanes : ArrayRef<LaneAccess>();
 }
 
 void GlobalAccess::noteChange() {
@@ -152,21 +170,28 @@ static Transfer::Data split(uint64_t value) {
   return {uint32_t(value), uint32_t(value >> 32)};
 }
 
+bool GlobalAccess::isAtomicOnHost(const LaneAccess &access) const {
+  return scope >= Scope::Device && isHostWord(access.data, access.size);
+}
+
+void GlobalAccess::load(uint64_t address, unsigned size, uint32_t *words) {
+  std::byte *data = locate(address, size, 0);
+  if (data && check(LaneAccess{data, nullptr, address, size, 0}))
+    std::memcpy(words, data, size);
+}
+
 void GlobalAccess::load(Transfer &transfer, const Sizes &sizes) {
-  for (unsigned lane : LanesOf(transfer.lanes)) {
+  for (unsigned lane : LanesOf(transfer.lanes))
     transfer.data[lane] = {};
-    if (!sizes[lane])
-      continue;
-    std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
-    if (!data)
-      continue;
-    if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
-      asAtomic(data, sizes[lane],
-               [&](auto word) { transfer.data[lane] = split(word); });
+  for (const LaneAccess &access : admit(transfer, sizes)) {
+    Transfer::Data &words = transfer.data[access.lane];
+    if (isAtomicOnHost(access))
+      asAtomic(access.data, access.size,
+               [&](auto word) { words = split(word); });
     else
-      copyBytes(&transfer.data[lane], data, sizes[lane]);
+      copyBytes(&words, access.data, access.size);
   }
-  if (scope != Scope::Workgroup && transfer.lanes)
+  if (scope >= Scope::Device && transfer.lanes)
     poll(transfer);
 }
 
@@ -180,20 +205,17 @@ bool GlobalAccess::requireDefined(const Transfer &transfer, unsigned lane,
 }
 
 void GlobalAccess::store(const Transfer &transfer, const Sizes &sizes) {
-  for (unsigned lane : LanesOf(transfer.lanes)) {
-    if (!sizes[lane])
-      continue;
-    std::byte *data = locate(transfer.address[lane], sizes[lane], lane);
-    if (!data || !requireDefined(transfer, lane, sizes[lane]))
-      continue;
-    const Transfer::Data &words = transfer.data[lane];
-    if (scope != Scope::Workgroup && isHostWord(data, sizes[lane]))
-      asAtomic(data, sizes[lane], [&](auto word) {
-        word.store(Make_64(sizes[lane] == 8 ? words[1] : 0, words[0]),
+  for (const LaneAccess &access : admit(transfer, sizes)) {
+    if (!requireDefined(transfer, access.lane, access.size))
+      return;
+    const Transfer::Data &words = transfer.data[access.lane];
+    if (isAtomicOnHost(access))
+      asAtomic(access.data, access.size, [&](auto word) {
+        word.store(Make_64(access.size == 8 ? words[1] : 0, words[0]),
                    std::memory_order_release);
       });
     else
-      copyBytes(data, &words, sizes[lane]);
+      copyBytes(access.data, &words, access.size);
   }
   if (transfer.lanes)
     noteChange();
@@ -224,24 +246,28 @@ updateOnHost(std::byte *data, const Atomic &atomic,
 
 void GlobalAccess::update(const Atomic &atomic, Transfer &transfer,
                           const Sizes &sizes) {
-  bool changed = false;
+  Sizes whole = {};
   for (unsigned lane : LanesOf(transfer.lanes)) {
-    Transfer::Data operands = std::exchange(transfer.data[lane], {});
     if (sizes[lane] < atomic.bytes)
       continue;
+    whole[lane] = atomic.bytes;
     if (transfer.address[lane] % atomic.bytes &&
         !wave.report(FindingKind::Misaligned,
                      formatv("an atomic of {0} bytes at address {1:x}",
                              atomic.bytes, transfer.address[lane]),
                      lane))
       return;
-    std::byte *data = locate(transfer.address[lane], atomic.bytes, lane);
-    if (!data ||
-        !requireDefined(transfer, lane, atomic.bytes << atomic.hasTwoOperands))
-      continue;
-    auto [old, result] = updateOnHost(data, atomic, operands);
+  }
+  auto operands = std::exchange(transfer.data, {});
+  bool changed = false;
+  for (const LaneAccess &access : admit(transfer, whole)) {
+    if (!requireDefined(transfer, access.lane,
+                        atomic.bytes << atomic.hasTwoOperands))
+      return;
+    auto [old, result] =
+        updateOnHost(access.data, atomic, operands[access.lane]);
     changed |= old != result;
-    transfer.data[lane] = split(old);
+    transfer.data[access.lane] = split(old);
   }
   transfer.origin = 0;
   if (changed)

@@ -7,7 +7,7 @@
 #ifndef ROCQ_EMULATOR_GLOBALMEMORY_H
 #define ROCQ_EMULATOR_GLOBALMEMORY_H
 
-#include "Emulator/Checks/Ordering.h"
+#include "Emulator/Checks/Races.h"
 #include "Emulator/Instructions/Atomic.h"
 #include "Emulator/Transfer.h"
 #include "rocq/Emulator/Memory.h"
@@ -19,13 +19,14 @@ namespace rocq::emulator {
 /// an access that reaches beyond the workgroup is atomic on the host too.
 class GlobalAccess {
 public:
-  enum Kind : uint8_t { Load, Store, Update };
+  using Kind = AccessKind;
+  using enum AccessKind;
 
   GlobalAccess(Wave &wave, Kind kind, Scope scope);
   ~GlobalAccess();
 
-  /// The host's copy of these bytes, or null if they are out of bounds.
-  std::byte *locate(uint64_t address, unsigned size, unsigned lane);
+  /// A scalar load. Leaves `words` alone after a finding.
+  void load(uint64_t address, unsigned size, uint32_t *words);
 
   /// Each lane moves as many of its bytes as `sizes` says.
   using Sizes = std::array<uint8_t, maxLanes>;
@@ -35,6 +36,11 @@ public:
   void update(const Atomic &atomic, Transfer &transfer, const Sizes &sizes);
 
 private:
+  std::byte *locate(uint64_t address, unsigned size, unsigned lane);
+  bool check(llvm::ArrayRef<LaneAccess> lanes);
+  llvm::ArrayRef<LaneAccess> admit(const Transfer &transfer,
+                                   const Sizes &sizes);
+  bool isAtomicOnHost(const LaneAccess &access) const;
   void reportOutOfBounds(uint64_t address, unsigned size, unsigned lane);
   bool requireDefined(const Transfer &transfer, unsigned lane, unsigned size);
   void noteChange();
@@ -45,7 +51,9 @@ private:
   Wave &wave;
   const Kind kind;
   const Scope scope;
-  Ordering *const ordering;
+  /// Whether any of its bytes are such that a kernel could write.
+  bool mayRace = false;
+  std::array<LaneAccess, maxLanes> admitted;
   const Region *region = nullptr;
   /// Consecutive bytes of `region` that have yet to be counted.
   uint64_t runStart = 0, runEnd = 0;

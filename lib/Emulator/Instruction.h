@@ -18,6 +18,7 @@
 
 namespace rocq::emulator {
 
+struct Erratum;
 class Wave;
 
 /// The classes that the counters report.
@@ -44,6 +45,7 @@ struct Instruction {
   Action run;
   /// As printed, then the implicit ones.
   llvm::SmallVector<Operand, 6> operands;
+  llvm::SmallVector<const Erratum *, 0> errata;
   Unit unit = Unit::Salu;
   Queue queue = Queue::None;
   /// Whether `run` only computes registers from registers.

@@ -21,17 +21,18 @@ namespace {
 class InterleavedRun {
 public:
   InterleavedRun(std::vector<Dispatches> ranks, const Options &options)
-      : options(options), devices(ranks.size()), history(ranks.size()),
+      : options(options), devices(ranks.size()),
+        history(History::Exact, ranks.size()),
         progress(options, countWorkgroups(ranks)), random(options.seed),
         isAdversarial(ranks.size() > 1) {
-    if (isAdversarial && options.checks)
-      system.history = &history;
     for (auto [rank, device] : enumerate(devices)) {
       device.queue = std::move(ranks[rank]);
       for (const auto &dispatch : device.queue) {
         dispatch->system = &system;
         if (isAdversarial)
           dispatch->rank = rank;
+        if (options.checks)
+          history.add(*dispatch);
       }
       if (!device.queue.empty())
         device.tally = device.queue.front()->emptyTally();
@@ -77,6 +78,8 @@ private:
 
   const Options &options;
   std::vector<Device> devices;
+  /// The history still refers to these.
+  Dispatches ended;
   System system;
   History history;
   Progress progress;
@@ -140,12 +143,14 @@ void InterleavedRun::retire(Device &device, Workgroup &group) {
 bool InterleavedRun::advance(Device &device) {
   if (device.queue.empty())
     return false;
-  const Dispatch &dispatch = *device.queue.front();
+  Dispatch &dispatch = *device.queue.front();
   if (device.resident.empty() && device.started == dispatch.size()) {
     device.counters += dispatch.count(device.tally);
-    history.endLaunch(&device - devices.data());
+    history.endLaunch(dispatch);
     device.started = 0;
     device.spare.clear();
+    dispatch.footprints.clear();
+    ended.push_back(std::move(device.queue.front()));
     device.queue.pop_front();
     if (!device.queue.empty())
       device.tally = device.queue.front()->emptyTally();

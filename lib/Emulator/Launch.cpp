@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Checks/History.h"
 #include "Emulator/Scheduling.h"
 #include "rocq/Emulator/Timing.h"
 
@@ -16,8 +17,16 @@ static Expected<Counters> run(const Launch &launch, const Memory &memory,
   auto dispatch = Dispatch::create(launch, memory, options);
   if (!dispatch)
     return dispatch.takeError();
-  if (!(*dispatch)->program.communicates)
-    return runInParallel(**dispatch);
+  if (!(*dispatch)->program.communicates) {
+    History history(History::Screening);
+    if (options.checks)
+      history.add(**dispatch);
+    Expected<Counters> counters = runInParallel(**dispatch);
+    if (!counters || !history.isInDoubt)
+      return counters;
+    history.undo();
+    *dispatch = cantFail(Dispatch::create(launch, memory, options));
+  }
   std::vector<Dispatches> ranks(1);
   ranks[0].push_back(std::move(*dispatch));
   auto counters = runInterleaved(std::move(ranks), options);

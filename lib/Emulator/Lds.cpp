@@ -6,6 +6,7 @@
 
 #include "Emulator/Lds.h"
 
+#include "Emulator/Checks/Ordering.h"
 #include "Emulator/Workgroup.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -213,6 +214,8 @@ void Lds::update(Wave &wave, const Atomic &atomic, Transfer &transfer,
     transfer.data[lane] = {};
   Access access = beginAccess(wave, Queue::Lds);
   access.isAtomic = true;
+  if (wave.group.ordering)
+    wave.group.ordering->meetInLds(wave);
   for (unsigned lane : LanesOf(lanes)) {
     if (transfer.address[lane] % atomic.bytes &&
         !wave.report(FindingKind::Misaligned,

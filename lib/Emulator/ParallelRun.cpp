@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Checks/History.h"
 #include "Emulator/FaultLog.h"
 #include "Emulator/Scheduling.h"
 #include "Emulator/Workgroup.h"
@@ -43,18 +44,24 @@ public:
     }
     if (progress.isCancelled)
       return Progress::cancellation();
+    if (isInDoubt())
+      return counters;
     if (Error error = faults.takeError())
       return error;
     return counters;
   }
 
 private:
+  bool isInDoubt() const {
+    return dispatch.history && dispatch.history->isInDoubt;
+  }
+
   Counters work(bool reports) {
     DefaultFloatingPoint environment;
     Tally tally = dispatch.emptyTally();
     Workgroup group(dispatch, tally);
     auto isWanted = [&](uint64_t index) {
-      return index < end && !progress.isCancelled;
+      return index < end && !progress.isCancelled && !isInDoubt();
     };
     for (uint64_t index = next++; isWanted(index); index = next++) {
       group.start(index);

@@ -16,7 +16,8 @@
 namespace rocq::emulator {
 
 /// Spreads workgroups that do not communicate over the host's cores. Of several
-/// findings, it reports that of the first workgroup.
+/// findings, it reports that of the first workgroup. It gives up, with no
+/// error, once the dispatch's history is in doubt.
 llvm::Expected<Counters> runInParallel(Dispatch &dispatch);
 
 /// The launches of one device, in order.

@@ -6,6 +6,7 @@
 
 #include "Emulator/Wave.h"
 
+#include "Emulator/Checks/Errata.h"
 #include "Emulator/Workgroup.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -72,6 +73,8 @@ void Wave::execute(const Instruction &instruction) {
     return instruction.run(*this, instruction);
   scoreboard.check(*this, instruction);
   hazards.check(*this, instruction);
+  if (!instruction.errata.empty())
+    checkErrata(*this, instruction);
   if (state == State::Ended)
     return;
   if (!instruction.isPure || !taint.touches(instruction))
@@ -152,7 +155,8 @@ Fault Wave::locate(FindingKind kind, const Twine &message,
                    std::optional<unsigned> lane) const {
   return {kind, current->address,
           formatv("{0}: {1}\n  in {2}, wave {3}, lane {4}\n  at {5:x}: {6}",
-                  nameOf(kind), message.str(), group.describe(), index,
+                  nameOf(kind), message.str(),
+                  group.dispatch.describe(group.id), index,
                   lane.value_or(std::countr_zero(exec()) % maxLanes),
                   current->address, current->text)};
 }

@@ -113,9 +113,8 @@ void Workgroup::start(uint64_t index) {
     initializeScalars(wave);
     initializeLanes(wave);
   }
-  if (dispatch.system && dispatch.system->history)
-    ordering =
-        std::make_unique<Ordering>(*dispatch.system->history, *this, index);
+  if (dispatch.history)
+    ordering = std::make_unique<Ordering>(dispatch, index);
   ++tally.workgroups;
 }
 
@@ -249,13 +248,6 @@ void Workgroup::fail(Fault fault) {
   if (!finding || (finding->kind == FindingKind::Uninitialized &&
                    fault.kind == FindingKind::Race))
     finding = std::move(fault);
-}
-
-std::string Workgroup::describe() const {
-  std::string text = formatv("kernel '{0}', workgroup ({1}, {2}, {3})",
-                             dispatch.program.info.name, id[0], id[1], id[2]);
-  return dispatch.rank ? formatv("rank {0}, {1}", *dispatch.rank, text).str()
-                       : text;
 }
 
 } // namespace rocq::emulator

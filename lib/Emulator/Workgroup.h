@@ -56,14 +56,12 @@ public:
   bool isFirstFault(FindingKind kind, const Instruction &instruction) {
     return knownFaults.insert({unsigned(kind), instruction.index}).second;
   }
-  /// Such as "kernel 'k', workgroup (1, 0, 0)".
-  std::string describe() const;
 
   Dispatch &dispatch;
   Tally &tally;
   Dim3 id = {};
   Lds lds;
-  /// Set if accesses are checked against those of other ranks.
+  /// Set if checks are on.
   std::unique_ptr<Ordering> ordering;
   /// The fault that stopped it, and those that it went past.
   std::optional<Fault> finding;

@@ -18,12 +18,17 @@ namespace rocq::emulator {
 void Hazards::reset() {
   time = 0;
   writes.fill({});
+  wideStores = {};
 }
 
 /// Matrix instructions list D, A, B, and then C or a sparse index.
 static bool isAccumulator(const Instruction &matrix, const Operand &operand) {
   const Operand &result = matrix.operands[0];
   return &operand == (result.isRead ? &result : &matrix.operands[3]);
+}
+
+static bool needsOldValue(const Operand &operand) {
+  return operand.isRead || operand.width < 32;
 }
 
 /// From the table "Required Software-inserted Wait States" of the CDNA manuals.
@@ -42,9 +47,8 @@ static unsigned valuWaitStates(const Instruction &writer,
     return operand.isRead ? 2 : 0;
   if (user.unit != Unit::Valu)
     return 0;
-  bool keepsPart = operand.isWritten && operand.width < 32;
   bool isLate = writer.forwarding == Forwarding::Shifted
-                    ? operand.isRead || keepsPart
+                    ? needsOldValue(operand)
                     : writer.forwarding == Forwarding::Transcendental &&
                           user.forwarding != writer.forwarding &&
                           operand.isRead;
@@ -61,6 +65,15 @@ static unsigned scalarWaitStates(const Instruction &writer,
   if (operand.first == reg::m0)
     return writer.unit == Unit::Salu && user.mnemonic().contains("_load_lds_");
   return writer.unit == Unit::Valu ? 5 : 0;
+}
+
+/// For an accumulator that cannot be forwarded whole.
+static unsigned overlapWaitStates(const Instruction &writer,
+                                  const Instruction &user, const Chip &chip) {
+  unsigned passes = writer.matrixCycles / 4;
+  if (writer.isWideMatrix)
+    return user.isWideMatrix ? passes : 0;
+  return passes + 1 + chip.extraMatrixWait;
 }
 
 /// The wait states between `writer` and the use of its result as `operand`,
@@ -82,11 +95,8 @@ static unsigned cdnaWaitStates(const Instruction &writer,
     return passes + 3 + (passes > 2 ? chip.extraMatrixWait : 0);
   }
   const Operand &result = writer.operands[0];
-  if (result.first == operand.first && result.count == operand.count)
-    return 0;
-  if (writer.isWideMatrix)
-    return user.isWideMatrix ? passes : 0;
-  return passes + 1 + chip.extraMatrixWait;
+  bool isWhole = result.first == operand.first && result.count == operand.count;
+  return isWhole ? 0 : overlapWaitStates(writer, user, chip);
 }
 
 /// RDNA interlocks everything but a matrix result that the next matrix
@@ -98,29 +108,102 @@ static unsigned rdnaWaitStates(const Instruction &writer,
          operand.isRead && !isAccumulator(user, operand);
 }
 
+namespace {
+/// Wait states that the manuals ask for, or else an erratum's source.
+struct Wait {
+  unsigned states = 0;
+  StringRef erratum;
+};
+} // namespace
+
+static Wait gfx950Errata(const Instruction &writer, const Instruction &user,
+                         const Operand &operand, const Chip &chip) {
+  if (writer.unit == Unit::Matrix) {
+    if (user.unit == Unit::Matrix && isAccumulator(user, operand) &&
+        (writer.matrixCycles != user.matrixCycles ||
+         writer.mnemonic() != user.mnemonic()))
+      return {overlapWaitStates(writer, user, chip),
+              "llvm/llvm-project#218363"};
+    return {};
+  }
+  StringRef name = writer.mnemonic();
+  if (user.unit == Unit::Valu && needsOldValue(operand) &&
+      name.consume_front("v_cvt_scalef32_pk_") &&
+      is_contained({"fp8_f16", "fp8_bf16", "bf8_f16", "bf8_bf16"}, name))
+    return {1, "llvm/llvm-project#140218"};
+  return {};
+}
+
+/// Returns whether the wave goes on.
+static bool report(Wave &wave, const Twine &what, const Instruction &earlier,
+                   StringRef deed, uint64_t passed, Wait needed) {
+  bool isErratum = !needed.erratum.empty();
+  std::string source = isErratum ? (" (" + needed.erratum + ")").str() : "";
+  return wave.report(
+      isErratum ? FindingKind::Erratum : FindingKind::Hazard,
+      what +
+          formatv(" {0} wait states after `{1}` at {2:x} {3}, and needs {4}",
+                  passed, earlier.text, earlier.address, deed, needed.states) +
+          source);
+}
+
+bool Hazards::checkAfterWrite(Wave &wave, const Instruction &user,
+                              const Operand &operand, unsigned reg) const {
+  const Instruction &writer = *writes[reg].instruction;
+  uint64_t passed = time - writes[reg].time;
+  Wait needed = {wave.chip.isCdna()
+                     ? cdnaWaitStates(writer, user, operand, wave.chip)
+                     : rdnaWaitStates(writer, user, operand)};
+  // Both errata concern a result from its first register on.
+  if (passed >= needed.states && reg == writer.operands[0].first &&
+      (passed == 0 || writer.unit == Unit::Matrix) &&
+      wave.chip.name == "gfx950")
+    needed = gfx950Errata(writer, user, operand, wave.chip);
+  return passed >= needed.states || report(wave, operand.name(reg) + " is used",
+                                           writer, "wrote it", passed, needed);
+}
+
+/// The data of a store or atomic of more than 8 bytes for each lane, or null.
+static const Operand *wideData(const Instruction &instruction) {
+  if (instruction.unit != Unit::OtherMemory)
+    return nullptr;
+  const Operand *data = find_if(instruction.operands, [](const Operand &each) {
+    return each.isVector() && each.isRead && each.count > 2;
+  });
+  return data == instruction.operands.end() ? nullptr : data;
+}
+
+bool Hazards::checkAfterStore(Wave &wave, const Operand &operand) const {
+  for (auto [store, issued] : wideStores) {
+    if (!store || time - issued >= 2)
+      continue;
+    // The manuals exempt a buffer store whose offset is in a register.
+    Wait needed = store->mnemonic().starts_with("buffer_") &&
+                          store->operands[3].kind == Operand::Register
+                      ? Wait{1, "llvm/llvm-project#197267"}
+                      : Wait{2};
+    const Operand &data = *wideData(*store);
+    unsigned reg = std::max(data.first, operand.first);
+    if (reg < std::min(data.end(), operand.end()) &&
+        time - issued < needed.states &&
+        !report(wave, operand.name(reg) + " is overwritten", *store,
+                "began to store it", time - issued, needed))
+      return false;
+  }
+  return true;
+}
+
 void Hazards::check(Wave &wave, const Instruction &instruction) {
   constexpr unsigned longestWait = 20;
   bool isVector =
       instruction.unit == Unit::Valu || instruction.unit == Unit::Matrix;
   for (const Operand &operand : instruction.operands) {
-    for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
-      const Write &write = writes[reg];
-      uint64_t passed = time - write.time;
-      if (!write.instruction || passed >= longestWait)
-        continue;
-      const Instruction &writer = *write.instruction;
-      unsigned needed =
-          wave.chip.isCdna()
-              ? cdnaWaitStates(writer, instruction, operand, wave.chip)
-              : rdnaWaitStates(writer, instruction, operand);
-      if (passed < needed &&
-          !wave.report(FindingKind::Hazard,
-                       formatv("{0} is used {1} wait states after `{2}` at "
-                               "{3:x} wrote it, and needs {4}",
-                               operand.name(reg), passed, writer.text,
-                               writer.address, needed)))
+    for (unsigned reg = operand.first; reg < operand.end(); ++reg)
+      if (writes[reg].instruction && time - writes[reg].time < longestWait &&
+          !checkAfterWrite(wave, instruction, operand, reg))
         return;
-    }
+    if (isVector && operand.isWritten && !checkAfterStore(wave, operand))
+      return;
   }
   time += wave.chip.isCdna() ? instruction.waitStates : isVector;
   // An indexed instruction is a temporary copy of the program's.
@@ -129,6 +212,8 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
     if (operand.isWritten)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
         writes[reg] = {isVector || reg == reg::m0 ? writer : nullptr, time};
+  if (wave.chip.isCdna() && wideData(instruction))
+    wideStores = {Use{writer, time}, wideStores[0]};
 }
 
 } // namespace rocq::emulator

@@ -20,15 +20,21 @@ public:
   void check(Wave &wave, const Instruction &instruction);
 
 private:
-  struct Write {
+  struct Use {
     const Instruction *instruction = nullptr;
     uint64_t time = 0;
   };
 
+  bool checkAfterWrite(Wave &wave, const Instruction &user,
+                       const Operand &operand, unsigned reg) const;
+  bool checkAfterStore(Wave &wave, const Operand &operand) const;
+
   /// In wait states; on RDNA, in vector instructions.
   uint64_t time = 0;
   /// The instruction that last wrote each register, if its timing can matter.
-  std::array<Write, reg::end> writes;
+  std::array<Use, reg::end> writes;
+  /// The last two stores of more than 8 bytes, which read their data late.
+  std::array<Use, 2> wideStores;
 };
 
 } // namespace rocq::emulator

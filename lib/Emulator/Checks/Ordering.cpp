@@ -1,4 +1,4 @@
-//===- Ordering.cpp - Happens-before between devices ----------------------===//
+//===- Ordering.cpp - Happens-before in global memory ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,245 +8,278 @@
 
 #include "Emulator/Workgroup.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace llvm;
 
 namespace rocq::emulator {
 
-Clock::Clock(Agent agent, uint64_t count)
-    : entries(std::make_shared<Entries>(Entries{{agent, count}})) {}
-
-uint64_t Clock::operator[](Agent agent) const {
-  if (!entries)
-    return 0;
-  auto found = partition_point(
-      *entries, [&](const auto &entry) { return entry.first < agent; });
-  return found != entries->end() && found->first == agent ? found->second : 0;
-}
-
-void Clock::join(const Clock &other) {
-  if (!other.entries || entries == other.entries)
-    return;
-  if (!entries) {
-    entries = other.entries;
-    return;
-  }
-  Entries all, joined;
-  std::merge(entries->begin(), entries->end(), other.entries->begin(),
-             other.entries->end(), std::back_inserter(all));
-  for (const auto &entry : all)
-    if (!joined.empty() && joined.back().first == entry.first)
-      joined.back() = entry;
-    else
-      joined.push_back(entry);
-  if (joined == *other.entries)
-    entries = other.entries;
-  else if (joined != *entries)
-    entries = std::make_shared<Entries>(std::move(joined));
-}
-
-void Clock::prune() {
-  Entries kept;
-  for (const auto &[agent, count] : *entries)
-    if (agent.launch == 0 || agent.launch > (*this)[{agent.rank}])
-      kept.emplace_back(agent, count);
-  entries = std::make_shared<Entries>(std::move(kept));
-}
-
-void History::endLaunch(unsigned rank) {
-  Device &device = devices[rank];
-  device.learnt.join(Clock({rank}, ++device.launches));
-  device.learnt.prune();
-  device.start = device.learnt;
-}
-
-History::Word &History::word(uintptr_t index) {
-  auto &page = pages[index / pageWords];
-  if (!page)
-    page = std::make_unique<std::array<Word, pageWords>>();
-  return (*page)[index % pageWords];
-}
-
-void Ordering::View::join(const View &other) {
-  for (Clock View::*clock :
-       {&View::known, &View::seenOnDevice, &View::seenInSystem,
-        &View::releasedToDevice, &View::releasedToSystem})
-    (this->*clock).join(other.*clock);
-}
-
-Ordering::Ordering(History &history, const Workgroup &group, uint64_t index)
-    : history(history), place(&history.places.emplace_back(group.describe())) {
-  unsigned rank = *group.dispatch.rank;
-  const History::Device &device = history.devices[rank];
-  self = {rank, device.launches + 1, index + 1};
-  // The end of a kernel releases, and the start of the next acquires.
-  waves.assign(group.dispatch.waves, {{.known = device.start,
-                                       .releasedToDevice = device.start,
-                                       .releasedToSystem = device.start}});
-}
-
-Clock::Agent Ordering::agentOf(const Wave &wave) const {
-  return {self.rank, self.launch, self.workgroup, wave.index + 1};
+static bool spansComputeUnits(const Dispatch &dispatch) {
+  using namespace amdhsa;
+  const kernel_descriptor_t &descriptor = dispatch.program.descriptor;
+  return dispatch.chip.isCdna()
+             ? descriptor.compute_pgm_rsrc3 & COMPUTE_PGM_RSRC3_GFX90A_TG_SPLIT
+             : descriptor.compute_pgm_rsrc1 &
+                   COMPUTE_PGM_RSRC1_GFX10_PLUS_WGP_MODE;
 }
 
 static Queue storeQueue(const Wave &wave) {
   return wave.chip.isCdna() ? Queue::Load : Queue::Store;
 }
 
-Clock Ordering::snapshot(const Wave &wave) {
-  WaveState &state = waves[wave.index];
-  Clock clock(agentOf(wave), ++state.releases);
-  clock.join(Clock(self, wave.passed));
-  clock.join(state.view.known);
-  return clock;
+bool returnsValue(const Wave &wave, AccessKind kind) {
+  return kind == AccessKind::Load ||
+         (kind == AccessKind::Update && wave.current->operands[0].isWritten);
 }
 
+void Ordering::View::join(const View &other) {
+  ordered.own.resize(std::max(ordered.own.size(), other.ordered.own.size()));
+  for (auto [mine, theirs] : zip(ordered.own, other.ordered.own))
+    mine = std::max(mine, theirs);
+  ordered.all.join(other.ordered.all);
+  for (Clock View::*clock : {&View::seenOnDevice, &View::seenInSystem,
+                             &View::releasedToDevice, &View::releasedToSystem})
+    (this->*clock).join(other.*clock);
+}
+
+Ordering::Ordering(const Dispatch &dispatch, uint64_t workgroup)
+    : history(*dispatch.history), dispatch(dispatch),
+      first(dispatch.agent + (1 + workgroup) * dispatch.waves * queueCount),
+      agents(dispatch.waves * queueCount),
+      isSplit(spansComputeUnits(dispatch)) {
+  // The end of a kernel releases, and the start of the next acquires.
+  const Clock &start = history.deviceOf(dispatch).start;
+  Knowledge known{SmallVector<uint32_t, 16>(agents), start};
+  waves.assign(dispatch.waves,
+               {{.ordered = known, .releasedToSystem = start}, known});
+}
+
+Agent Ordering::agentOf(const Wave &wave, Queue queue) const {
+  return first + wave.index * queueCount + unsigned(queue);
+}
+
+bool Ordering::isInLaunch(Agent agent) const {
+  return agent >= dispatch.agent &&
+         (agent < first || &history.dispatchOf(agent) == &dispatch);
+}
+
+Scope Ordering::distance(const Wave &wave, Agent agent) const {
+  if (agent - first < agents)
+    return (agent - first) / queueCount == wave.index ? Scope::Wave
+                                                      : Scope::Workgroup;
+  return !dispatch.rank || history.dispatchOf(agent).rank == dispatch.rank
+             ? Scope::Device
+             : Scope::System;
+}
+
+Ordering::Stage Ordering::stage(const Wave &wave, Agent agent,
+                                uint32_t number) const {
+  bool isOwn = agent - first < agents;
+  if (isOwn && (agent - first) / queueCount == wave.index)
+    return Stage::Visible;
+  auto isIn = [&](const Clock &clock) {
+    return !clock.empty() &&
+           (clock[agent] >= number || clock[history.dispatchOf(agent).agent]);
+  };
+  auto isKnown = [&](const Knowledge &known) {
+    return (isOwn && known.own[agent - first] >= number) || isIn(known.all);
+  };
+  const WaveState &state = waves[wave.index];
+  if (isKnown(state.view.ordered))
+    return !isSplit || isKnown(state.visible) ? Stage::Visible : Stage::Ordered;
+  return isIn(state.view.seenOnDevice) || isIn(state.view.seenInSystem)
+             ? Stage::Seen
+             : Stage::Unknown;
+}
+
+bool Ordering::wasShared(const Wave &wave, const Mark &mark) const {
+  return mark.number <=
+         waves[wave.index].shared[(mark.agent - first) % queueCount];
+}
+
+/// Adds the wave's own operations: all, or those that a wait has covered.
+void Ordering::noteProgress(const Wave &wave, Knowledge &knowledge,
+                            bool mustComplete) {
+  for (Queue queue : {Queue::Load, Queue::Store, Queue::Scalar}) {
+    uint32_t issued = wave.scoreboard.issued(queue);
+    waves[wave.index].shared[unsigned(queue)] = issued;
+    // The model has no wait for scalar loads, which are for constant memory.
+    knowledge.own[agentOf(wave, queue) - first] =
+        mustComplete && queue != Queue::Scalar
+            ? wave.scoreboard.completed(queue)
+            : issued;
+  }
+}
+
+/// Adds to `clock` all that comes before the wave's current instruction.
+void Ordering::release(const Wave &wave, Clock &clock, bool mustComplete) {
+  if (!history.hasObservers)
+    return;
+  Knowledge known = waves[wave.index].view.ordered;
+  noteProgress(wave, known, mustComplete);
+  clock.join(known.all);
+  for (auto [index, count] : enumerate(known.own))
+    clock.raise(first + index, count);
+}
+
+void Ordering::completeWriteBack(WaveState &state) {
+  state.view.releasedToDevice.join(state.writeBack.covered);
+  if (state.writeBack.scope == Scope::System)
+    state.view.releasedToSystem.join(state.writeBack.covered);
+  state.writeBack.scope = Scope::Wave;
+  state.writeBack.number = 0;
+}
+
+/// Lets take effect what the wave's waits have covered.
 void Ordering::settle(const Wave &wave) {
   WaveState &state = waves[wave.index];
-  if (state.pendingScope == Scope::Workgroup ||
-      wave.scoreboard.completed(storeQueue(wave)) < state.storesBefore)
-    return;
-  state.view.releasedToDevice.join(state.pending);
-  if (state.pendingScope == Scope::System)
-    state.view.releasedToSystem.join(state.pending);
-  state.pendingScope = Scope::Workgroup;
+  if (state.writeBack.number &&
+      wave.scoreboard.completed(storeQueue(wave)) >= state.writeBack.number)
+    completeWriteBack(state);
+  auto &seen = state.observation;
+  if (seen.number && wave.scoreboard.completed(seen.queue) >= seen.number) {
+    state.view.seenOnDevice.join(seen.onDevice);
+    state.view.seenInSystem.join(seen.inSystem);
+    seen = {};
+  }
 }
 
-void Ordering::arrive(const Wave &wave) {
+const Ordering::View &Ordering::share(const Wave &wave) {
   settle(wave);
-  arrived.join(waves[wave.index].view);
+  View &view = waves[wave.index].view;
+  noteProgress(wave, view.ordered, isSplit || !wave.chip.isCdna());
+  return view;
 }
 
 void Ordering::depart(const Wave &wave) {
   waves[wave.index].view.join(published);
 }
 
+void Ordering::meetInLds(const Wave &wave) {
+  inLds.join(share(wave));
+  if (wave.current->operands[0].isWritten)
+    waves[wave.index].view.join(inLds);
+}
+
 void Ordering::finish() {
-  Clock &learnt = history.devices[self.rank].learnt;
-  learnt.join(arrived.known);
+  Clock &learnt = history.deviceOf(dispatch).learnt;
+  learnt.join(arrived.ordered.all);
   learnt.join(arrived.seenInSystem);
 }
 
-void Ordering::writeBack(const Wave &wave, Scope reach) {
+void Ordering::writeBack(const Wave &wave, Scope scope) {
+  if (scope < Scope::Device)
+    return;
   settle(wave);
   WaveState &state = waves[wave.index];
-  state.pending = snapshot(wave);
-  state.pendingScope = std::max(state.pendingScope, reach);
-  state.storesBefore = state.lastStore;
+  release(wave, state.writeBack.covered, /*mustComplete=*/false);
+  state.writeBack.scope = std::max(state.writeBack.scope, scope);
+  state.writeBack.number = wave.scoreboard.issued(storeQueue(wave));
+  state.writeBack.lastWrite = state.lastWrite;
 }
 
-void Ordering::invalidate(const Wave &wave, Scope reach) {
-  View &view = waves[wave.index].view;
-  if (reach >= Scope::Device)
-    view.known.join(view.seenOnDevice);
-  if (reach == Scope::System)
-    view.known.join(view.seenInSystem);
-}
-
-void Ordering::beginAccess(Wave &wave, Scope reach, bool writes) {
+void Ordering::invalidate(const Wave &wave, Scope scope) {
+  settle(wave);
   WaveState &state = waves[wave.index];
-  if (writes && reach != Scope::Workgroup) {
-    settle(wave);
-    // RDNA has one cache for the device, so there a wait alone releases to it.
-    if (!wave.chip.isCdna() &&
-        wave.scoreboard.completed(Queue::Store) >= state.lastStore)
-      state.view.releasedToDevice.join(snapshot(wave));
-  }
-  if (writes && wave.current->queue == storeQueue(wave))
-    state.lastStore = wave.scoreboard.issued(storeQueue(wave));
-  History::Event added{agentOf(wave), wave.signalled, state.releases,
-                       wave.current,  place,          reach == Scope::System};
-  if (history.events[state.lastEvent] != added) {
-    if (history.events.size() == History::maxEvents)
-      return wave.fail(FindingKind::TooLongToCheck,
-                       formatv("the ranks have run {0} "
-                               "memory instructions; turn the checks off",
-                               History::maxEvents));
-    state.lastEvent = history.events.size();
-    history.events.push_back(added);
-  }
-  scope = reach;
-  event = state.lastEvent;
-  lastOrdered = 0;
-}
-
-bool Ordering::conflicts(const Wave &wave, History::Mark mark, unsigned bytes) {
-  if (!(mark.bytes & bytes) || mark.event == lastOrdered)
-    return false;
-  const History::Event &other = history.events[mark.event];
-  const Clock &known = waves[wave.index].view.known;
-  auto [rank, launch, workgroup, number] = other.wave;
-  if (rank == self.rank || (other.isSystemAtomic && scope == Scope::System))
-    return false;
-  if (known[{rank}] < launch &&
-      known[{rank, launch, workgroup}] <= other.barriers &&
-      known[{rank, launch, workgroup, number}] <= other.releases)
-    return true;
-  lastOrdered = mark.event;
-  return false;
-}
-
-void Ordering::synchronize(const Wave &wave, const std::byte *data, bool reads,
-                           bool writes) {
-  View &view = waves[wave.index].view;
-  if (auto found = history.flags.find(data);
-      reads && found != history.flags.end()) {
-    const History::Flag &flag = found->second;
-    if (scope == Scope::System)
-      view.seenInSystem.join(flag.system);
-    if (flag.rank == self.rank)
-      view.seenOnDevice.join(flag.device);
-  }
-  if (!writes)
-    return;
-  History::Flag &flag = history.flags[data];
-  // An update carries on what earlier writers released; a store does not.
-  if (!reads)
-    flag = {};
-  if (std::exchange(flag.rank, self.rank) != self.rank)
-    flag.device = {};
-  flag.device.join(view.releasedToDevice);
+  if (scope >= Scope::Device)
+    state.view.ordered.all.join(state.view.seenOnDevice);
   if (scope == Scope::System)
-    flag.system.join(view.releasedToSystem);
+    state.view.ordered.all.join(state.view.seenInSystem);
+  if (isSplit && scope >= Scope::Workgroup)
+    state.visible = state.view.ordered;
 }
 
-void Ordering::access(Wave &wave, unsigned lane, const std::byte *data,
-                      unsigned size, bool reads, bool writes) {
-  auto report = [&](History::Mark mark, StringRef verb) {
-    const History::Event &other = history.events[mark.event];
-    return wave.report(
-        FindingKind::RaceBetweenRanks,
-        formatv("this {0} memory that `{1}` at {2:x} "
-                "({3}) {4}, and no release and acquire at system scope "
-                "order the two",
-                writes ? "writes" : "reads", other.instruction->text,
-                other.instruction->address, *other.place, verb),
-        lane);
-  };
-  uintptr_t first = reinterpret_cast<uintptr_t>(data), end = first + size;
-  for (uintptr_t at = first & -4; at < end; at += 4) {
-    unsigned bytes = lowBits(std::min<uintptr_t>(end - at, 4)) &
-                     ~lowBits(std::max(first, at) - at);
-    History::Word &word = history.word(at / 4);
-    if (conflicts(wave, word.write, bytes) && !report(word.write, "wrote"))
-      return;
-    auto mark = [&](History::Mark &last) {
-      last = {event, last.event == event ? last.bytes | bytes : bytes};
-    };
-    if (writes) {
-      for (History::Mark read : {word.read, word.otherRead})
-        if (conflicts(wave, read, bytes) && !report(read, "read"))
-          return;
-      mark(word.write);
-    } else {
-      if (history.events[word.read.event].wave.rank != self.rank)
-        word.otherRead = word.read;
-      mark(word.read);
+/// LLVM 22 drops the wait after `buffer_wbl2` if nothing else is outstanding.
+/// That has a finding of its own, so that such a kernel's races can be checked.
+void Ordering::checkWriteBack(Wave &wave) {
+  WaveState &state = waves[wave.index];
+  if (!state.writeBack.number ||
+      wave.scoreboard.completed(Queue::Load) < state.writeBack.lastWrite)
+    return;
+  if (hasPlainStores)
+    wave.report(FindingKind::Erratum,
+                "no wait covers the `buffer_wbl2` before this, so the release "
+                "can overtake its data (llvm/llvm-project#178316)");
+  completeWriteBack(state);
+}
+
+Mark Ordering::beginAccess(Wave &wave, AccessKind kind, Scope scope) {
+  settle(wave);
+  WaveState &state = waves[wave.index];
+  Queue queue = wave.current->queue;
+  Mark mark{.agent = agentOf(wave, queue),
+            .number = wave.scoreboard.issued(queue),
+            .instruction = wave.current->index,
+            .kind = kind,
+            .scope = scope};
+  if (!mark.writes())
+    return mark;
+  if (scope < Scope::Device)
+    hasPlainStores = true;
+  else if (wave.chip.isCdna())
+    checkWriteBack(wave);
+  else
+    release(wave, state.view.releasedToDevice, /*mustComplete=*/true);
+  if (queue == Queue::Load)
+    state.lastWrite = mark.number;
+  return mark;
+}
+
+void Ordering::publish(const Wave &wave, const Mark &access,
+                       const std::byte *line) {
+  const View &view = waves[wave.index].view;
+  Flag own{access.bytes, dispatch.rank.value_or(0), view.releasedToDevice,
+           access.scope == Scope::System ? view.releasedToSystem : Clock()};
+  bool releases = !own.toDevice.empty() || !own.toSystem.empty();
+  if (!releases && !history.flags.contains(line))
+    return;
+  SmallVector<Flag, 1> &flags = history.flags[line];
+  SmallVector<Flag, 1> added;
+  for (Flag &flag : flags) {
+    ByteMask common = flag.bytes & access.bytes;
+    flag.bytes &= ~common;
+    // An update carries on what earlier writers released; a store does not.
+    if (!common || access.kind == AccessKind::Store)
+      continue;
+    Flag &joined = added.emplace_back(own);
+    joined.bytes = common;
+    joined.toSystem.join(flag.toSystem);
+    if (flag.rank == own.rank)
+      joined.toDevice.join(flag.toDevice);
+    own.bytes &= ~common;
+  }
+  if (releases)
+    added.push_back(std::move(own));
+  flags.append(added);
+  erase_if(flags, [](const Flag &flag) { return !flag.bytes; });
+}
+
+void Ordering::synchronize(const Wave &wave, const Mark &access,
+                           const std::byte *line) {
+  WaveState &state = waves[wave.index];
+  bool observes = returnsValue(wave, access.kind);
+  if (waves.size() > 1) {
+    if (auto left = inLines.find(line); observes && left != inLines.end())
+      state.view.join(left->second);
+    if (access.writes())
+      inLines[line].join(share(wave));
+  }
+  if (access.scope < Scope::Device || !history.hasObservers)
+    return;
+  if (auto found = history.flags.find(line);
+      observes && found != history.flags.end()) {
+    auto &seen = state.observation;
+    seen.number = access.number;
+    seen.queue = wave.current->queue;
+    for (const Flag &flag : found->second) {
+      if (!(flag.bytes & access.bytes))
+        continue;
+      if (access.scope == Scope::System)
+        seen.inSystem.join(flag.toSystem);
+      if (flag.rank == dispatch.rank.value_or(0))
+        seen.onDevice.join(flag.toDevice);
     }
   }
-  if (scope != Scope::Workgroup)
-    synchronize(wave, data, reads, writes);
+  if (access.writes())
+    publish(wave, access, line);
 }
 
 } // namespace rocq::emulator

@@ -1,4 +1,4 @@
-//===- Ordering.h - Happens-before between devices --------------*- C++ -*-===//
+//===- Ordering.h - Happens-before in global memory -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,159 +7,117 @@
 #ifndef ROCQ_EMULATOR_CHECKS_ORDERING_H
 #define ROCQ_EMULATOR_CHECKS_ORDERING_H
 
+#include "Emulator/Checks/History.h"
 #include "Emulator/Instruction.h"
-
-#include "llvm/ADT/DenseMap.h"
-
-#include <array>
-#include <deque>
-#include <memory>
 
 namespace rocq::emulator {
 
-class Workgroup;
-
-/// How far an access or a fence reaches.
-enum class Scope : uint8_t { Workgroup, Device, System };
-
-/// An immutable vector clock. It counts a rank's launches, a workgroup's
-/// barriers and a wave's releases: what came before those is known to be done.
-class Clock {
-public:
-  /// Zero in each field but the first stands for the enclosing level.
-  struct Agent {
-    uint32_t rank, launch = 0;
-    uint64_t workgroup = 0;
-    uint32_t wave = 0;
-
-    auto operator<=>(const Agent &) const = default;
-  };
-
-  Clock() = default;
-  Clock(Agent agent, uint64_t count);
-
-  uint64_t operator[](Agent agent) const;
-  void join(const Clock &other);
-  /// Drops the entries for launches that are known to be done.
-  void prune();
-
-private:
-  using Entries = std::vector<std::pair<Agent, uint64_t>>;
-  std::shared_ptr<const Entries> entries;
-};
-
-/// Who last wrote and read each word of global memory, and what has been
-/// released at each address.
-class History {
-public:
-  explicit History(unsigned ranks) : devices(ranks) {}
-
-  void endLaunch(unsigned rank);
-
-private:
-  friend class Ordering;
-
-  /// One execution of a memory instruction.
-  struct Event {
-    Clock::Agent wave;
-    uint64_t barriers, releases;
-    const Instruction *instruction;
-    const std::string *place;
-    bool isSystemAtomic;
-
-    bool operator==(const Event &) const = default;
-  };
-  struct Mark {
-    uint32_t event : 28 = 0;
-    uint32_t bytes : 4 = 0;
-  };
-  struct Word {
-    /// `otherRead` is the last by a different rank than `read`.
-    Mark write, read, otherRead;
-  };
-  struct Flag {
-    Clock system, device;
-    unsigned rank = 0;
-  };
-  struct Device {
-    /// What the running launch started with, and what it has learnt.
-    Clock start, learnt;
-    uint32_t launches = 0;
-  };
-  static constexpr unsigned pageWords = 1024;
-  /// They take 2 GiB, and a mark can number them.
-  static constexpr size_t maxEvents = 1 << 25;
-
-  Word &word(uintptr_t index);
-
-  std::vector<Device> devices;
-  /// The first one stands for no event.
-  std::deque<Event> events = {{}};
-  std::deque<std::string> places;
-  llvm::DenseMap<uintptr_t, std::unique_ptr<std::array<Word, pageWords>>> pages;
-  llvm::DenseMap<const std::byte *, Flag> flags;
-};
-
-/// What the waves of one workgroup know of other devices' accesses.
+/// Which accesses to global memory come before what each wave of one workgroup
+/// does next, by "Memory Model" in LLVM's AMDGPU guide.
 ///
-/// A write-back of the cache, a wait for earlier stores and an atomic store
-/// make a release. An atomic load that sees that store, and then an
-/// invalidation of the cache, make an acquire. A barrier passes each stage on
-/// to the other waves.
+/// A release is a write-back of the cache, a wait for it, and an atomic write.
+/// On CDNA that holds within the device too, as another workgroup may have
+/// another XCD's L2. RDNA has one L2, so there a wait alone releases to the
+/// device. An acquire is an atomic read that sees that write, a wait for it,
+/// and an invalidation of the cache.
+///
+/// Between the waves of the workgroup, a barrier or an atomic passes each stage
+/// on. If the waves may run on different compute units, an access has to be
+/// complete by then, and its reader has to invalidate its own cache.
 class Ordering {
 public:
-  Ordering(History &history, const Workgroup &group, uint64_t index);
+  Ordering(const Dispatch &dispatch, uint64_t workgroup);
 
-  void arrive(const Wave &wave);
+  void arrive(const Wave &wave) { arrived.join(share(wave)); }
   void completeBarrier() { published = arrived; }
   void depart(const Wave &wave);
+  /// The wave has run an atomic on LDS.
+  void meetInLds(const Wave &wave);
   /// The workgroup has ended.
   void finish();
 
   void writeBack(const Wave &wave, Scope scope);
   void invalidate(const Wave &wave, Scope scope);
 
-  /// Precedes the lanes of a memory instruction.
-  void beginAccess(Wave &wave, Scope scope, bool writes);
-  void access(Wave &wave, unsigned lane, const std::byte *data, unsigned size,
-              bool reads, bool writes);
+  /// Precedes the lanes of a memory instruction, and returns its mark.
+  Mark beginAccess(Wave &wave, AccessKind kind, Scope scope);
+  /// An atomic access takes what was released at these bytes of a line, if it
+  /// returns a value, and leaves what the wave has released, if it writes.
+  void synchronize(const Wave &wave, const Mark &access, const std::byte *line);
+
+  /// The least scope that holds both the wave and the agent.
+  Scope distance(const Wave &wave, Agent agent) const;
+  bool isInLaunch(Agent agent) const;
+
+  /// How far an operation has got on its way to a wave.
+  enum class Stage : uint8_t { Unknown, Seen, Ordered, Visible };
+  Stage stage(const Wave &wave, Agent agent, uint32_t number) const;
+  /// Whether another wave may know of the wave's own mark.
+  bool wasShared(const Wave &wave, const Mark &mark) const;
+
+  History &history;
 
 private:
+  struct Knowledge {
+    /// For the workgroup's own agents, which barriers update too often for a
+    /// clock.
+    llvm::SmallVector<uint32_t, 16> own;
+    Clock all;
+  };
+  /// What a barrier passes on.
   struct View {
-    Clock known;
-    /// Seen through atomic loads, but not yet acquired.
+    Knowledge ordered;
+    /// Seen through atomic reads, but not yet acquired.
     Clock seenOnDevice, seenInSystem;
-    /// Handed on by the next atomic store.
+    /// Handed on by the next atomic write.
     Clock releasedToDevice, releasedToSystem;
 
     void join(const View &other);
   };
   struct WaveState {
     View view;
-    uint64_t releases = 0;
-    uint32_t lastEvent = 0, lastStore = 0;
-    /// A write-back that takes effect when `storesBefore` have completed.
-    Clock pending;
-    Scope pendingScope = Scope::Workgroup;
-    uint32_t storesBefore = 0;
+    /// What was ordered when it last invalidated its cache.
+    Knowledge visible;
+    /// For each queue, the last operation that it has shared or released.
+    std::array<uint32_t, queueCount> shared = {};
+    uint32_t lastWrite = 0;
+    /// These two take effect once a wait covers operation `number`.
+    struct {
+      uint32_t number = 0, lastWrite = 0;
+      Scope scope = Scope::Wave;
+      Clock covered;
+    } writeBack;
+    struct {
+      uint32_t number = 0;
+      Queue queue = Queue::Load;
+      Clock onDevice, inSystem;
+    } observation;
   };
 
-  Clock::Agent agentOf(const Wave &wave) const;
-  Clock snapshot(const Wave &wave);
+  Agent agentOf(const Wave &wave, Queue queue) const;
+  void noteProgress(const Wave &wave, Knowledge &knowledge, bool mustComplete);
+  void release(const Wave &wave, Clock &clock, bool mustComplete);
   void settle(const Wave &wave);
-  bool conflicts(const Wave &wave, History::Mark mark, unsigned bytes);
-  void synchronize(const Wave &wave, const std::byte *data, bool reads,
-                   bool writes);
+  void completeWriteBack(WaveState &state);
+  void checkWriteBack(Wave &wave);
+  const View &share(const Wave &wave);
+  void publish(const Wave &wave, const Mark &access, const std::byte *line);
 
-  History &history;
-  Clock::Agent self;
-  const std::string *place;
+  const Dispatch &dispatch;
+  /// The workgroup's first agent, and how many it has.
+  const Agent first;
+  const unsigned agents;
+  /// Whether its waves may run on different compute units.
+  const bool isSplit;
+  bool hasPlainStores = false;
   std::vector<WaveState> waves;
-  View arrived, published;
-  /// Of the instruction that is running.
-  Scope scope = Scope::Workgroup;
-  uint32_t event = 0, lastOrdered = 0;
+  View arrived, published, inLds;
+  /// What its waves have passed on with atomics, by their line.
+  llvm::DenseMap<const std::byte *, View> inLines;
 };
+
+/// Whether the wave's current memory instruction gives it a value.
+bool returnsValue(const Wave &wave, AccessKind kind);
 
 } // namespace rocq::emulator
 

@@ -158,7 +158,10 @@ static bool bindHardwareRegister(const Decoding &decoding) {
   uint32_t mask = lowBits((decoding.firstWord >> 11 & 31) + 1) << offset;
   if (sets) {
     decoding.operand(0).resolve();
-    return name.ends_with("_MODE") && !name.contains("SCHED") &&
+    // It only hands some interlocks over to software.
+    if (name.contains("SCHED_MODE"))
+      return decoding.bind([](Wave &, const Instruction &) {});
+    return name.ends_with("_MODE") &&
            decoding.bind([=](Wave &wave, const Instruction &self) {
              if (wave.requireDefined(self.operands[0], "sets the mode"))
                wave.mode ^=

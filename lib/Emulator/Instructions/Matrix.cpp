@@ -80,7 +80,8 @@ private:
                       Factors &factors) const;
   void accumulate(Wave &wave, const Instruction &instruction,
                   const Sums &sums) const;
-  void taintRows(Wave &wave, const Operand &result, uint32_t rows) const;
+  void taintRows(Wave &wave, const Operand &result, uint32_t rows,
+                 StringRef question) const;
 };
 
 using Floats = float __attribute__((vector_size(64)));
@@ -235,11 +236,10 @@ void MatrixInstruction::accumulate(Wave &wave, const Instruction &instruction,
 }
 
 void MatrixInstruction::taintRows(Wave &wave, const Operand &result,
-                                  uint32_t rows) const {
+                                  uint32_t rows, StringRef question) const {
   bool isNarrow = accumulator >= Accumulator::F16;
   for (unsigned i : LanesOf(rows)) {
-    OriginId origin =
-        wave.openQuestion("a pair of sparse indices that is not ascending", i);
+    OriginId origin = wave.openQuestion(question, i);
     unsigned e = resultOffsets[i] / maxLanes,
              lane = resultOffsets[i] % maxLanes;
     for (unsigned j = 0; j < tile; ++j)
@@ -259,17 +259,25 @@ void MatrixInstruction::operator()(Wave &wave,
   a.decode(wave, operands[1], elements() >> isSparse, factors.a);
   b.decode(wave, operands[2], elements(), factors.b);
   uint32_t illegalRows = isSparse ? selectRows(wave, operands[3], factors) : 0;
-  if (isScaled) {
+  auto readScales = [&](const Operand &scale, double *scales) {
+    // A scalar gives its exponent field, whichever byte is selected.
     Row spare;
-    decodeScales(wave.source(operands[4], 0, spare).data(), operands[4].shift,
-                 factors.scaleA.data());
-    decodeScales(wave.source(operands[5], 0, spare).data(), operands[5].shift,
-                 factors.scaleB.data());
+    decodeScales(wave.source(scale, 0, spare).data(),
+                 scale.isVector() ? scale.shift : 23, scales);
+  };
+  if (isScaled) {
+    readScales(operands[4], factors.scaleA.data());
+    readScales(operands[5], factors.scaleB.data());
   }
   Sums sums;
   multiply(*this, factors, sums);
   accumulate(wave, instruction, sums);
-  taintRows(wave, operands[0], illegalRows);
+  taintRows(wave, operands[0], illegalRows,
+            "a pair of sparse indices that is not ascending");
+  // The sources disagree (ROCm/composable_kernel#3753).
+  if (isSparse && a.bits == 4)
+    taintRows(wave, operands[0], lowBits(tile),
+              "which 4-bit value each sparse index belongs to");
 }
 
 static std::optional<Input> inputNamed(StringRef name, const Chip &chip) {
@@ -389,8 +397,6 @@ bool bindMatrix(const Decoding &decoding) {
       Operand &scale = decoding.operand(4 + index);
       scale.resolve();
       scale.select(hasBit(low, index) + 2 * hasBit(high, index), 8);
-      if (scale.kind == Operand::Integer)
-        scale = Operand::integer(scale.value >> 23);
     }
   }
   decoding.instruction.matrixCycles =

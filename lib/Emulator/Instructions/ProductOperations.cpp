@@ -87,7 +87,13 @@ void addProducts(Table &t) {
         },
         {F32, BF16Pair, BF16Pair, F32});
   t.alias("dot2_f16_f16", "dot2_f32_f16", {F16, F16Pair, F16Pair, F16});
-  t.alias("dot2_bf16_bf16", "dot2_f32_bf16", {BF16, BF16Pair, BF16Pair, BF16});
+  // Hardware truncates this one (triton-lang/triton#11227).
+  t.add("dot2_bf16_bf16",
+        [](u32 a, u32 b, float c) {
+          return asFloat(asBits(dotFloats<bfloat, bfloat>(a, b, c)) &
+                         0xFFFF0000);
+        },
+        {BF16, BF16Pair, BF16Pair, BF16});
   t.addRare("dot4_f32_fp8_fp8", [](u32 a, u32 b, float c) {
     return float(dotFloats<fp8, fp8>(a, b, c));
   });

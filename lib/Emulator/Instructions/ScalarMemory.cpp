@@ -17,7 +17,7 @@ namespace {
 /// Its operands are the data, the base and an offset.
 struct ScalarAccess {
   GlobalAccess::Kind kind;
-  Scope scope = Scope::Workgroup;
+  Scope scope = Scope::Wave;
   Element element;
   Atomic atomic = {};
   bool isBuffer = false;
@@ -56,16 +56,13 @@ static void define(Wave &wave, unsigned first, ArrayRef<uint32_t> words) {
 void ScalarAccess::load(Wave &wave, const Operand &result, uint64_t address,
                         unsigned size) const {
   std::array<uint32_t, 16> words = {};
-  if (size) {
-    size = bytesToRead(wave, address, size);
-    if (const std::byte *data =
-            GlobalAccess(wave, kind, scope).locate(address, size, 0))
-      std::memcpy(words.data(), data, size);
-  }
+  if (size)
+    GlobalAccess(wave, kind, scope)
+        .load(address, bytesToRead(wave, address, size), words.data());
   if (element.isSigned)
     words[0] = SignExtend32(words[0], 8 * element.bytes);
   define(wave, result.first, ArrayRef(words).take_front(result.count));
-  if (scope != Scope::Workgroup)
+  if (scope >= Scope::Device)
     wave.poll(hash_combine(address, hash_combine_range(words)));
 }
 
@@ -152,7 +149,7 @@ bool bindScalarMemory(const Decoding &decoding) {
   decoding.padOperands(3);
   decoding.instruction.queue = Queue::Scalar;
   decoding.instruction.communicates =
-      access.scope != Scope::Workgroup && access.kind != GlobalAccess::Store;
+      access.scope >= Scope::Device && access.kind != GlobalAccess::Store;
   return decoding.bind(access);
 }
 

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Emulator/Checks/Ordering.h"
 #include "Emulator/Instructions/MemoryAccess.h"
 #include "Emulator/Workgroup.h"
 
@@ -22,7 +23,7 @@ struct MemoryInstruction {
 
   Space space;
   GlobalAccess::Kind kind;
-  Scope scope = Scope::Workgroup;
+  Scope scope = Scope::Wave;
   Element element;
   Atomic atomic = {};
   bool loadsToLds = false;
@@ -225,18 +226,21 @@ void MemoryInstruction::operator()(Wave &wave,
 
 CachePolicy CachePolicy::parse(const Decoding &decoding, bool isAtomic) {
   Syntax &syntax = decoding.syntax;
-  // Atomics are carried out in the device's cache, whatever their scope.
-  Scope least = isAtomic ? Scope::Device : Scope::Workgroup;
   if (!decoding.chip.isCdna()) {
     std::optional<StringRef> scope = syntax.word("scope");
-    return {scope == "SCOPE_SYS"   ? Scope::System
-            : scope == "SCOPE_DEV" ? Scope::Device
-                                   : least,
+    // An atomic with no scope is not coherent beyond its workgroup.
+    return {scope == "SCOPE_SYS"              ? Scope::System
+            : scope == "SCOPE_DEV"            ? Scope::Device
+            : scope == "SCOPE_SE" || isAtomic ? Scope::Workgroup
+                                              : Scope::Wave,
             syntax.word("th").value_or("").contains("RETURN")};
   }
   syntax.flag("nt");
   bool low = syntax.flag("sc0"), high = syntax.flag("sc1");
-  return {!high ? least : low || isAtomic ? Scope::System : Scope::Device, low};
+  // CDNA's atomics all reach the device, and their SC0 asks for the old value.
+  if (isAtomic)
+    return {high ? Scope::System : Scope::Device, low};
+  return {Scope(2 * high + low), false};
 }
 
 static bool bindFence(const Decoding &decoding) {
@@ -299,7 +303,7 @@ bool bindVectorMemory(const Decoding &decoding) {
   if (space == std::end(spaces) || kind == std::end(kinds))
     return false;
   MemoryInstruction memory{MemoryInstruction::Space(space - spaces),
-                           GlobalAccess::Kind(kind - kinds)};
+                           AccessKind(kind - kinds)};
   memory.loadsToLds = name.consume_front("lds_") || syntax.flag("lds");
   bool isAtomic = memory.kind == GlobalAccess::Update;
   if (isAtomic) {
@@ -324,8 +328,8 @@ bool bindVectorMemory(const Decoding &decoding) {
   Instruction &instruction = decoding.instruction;
   instruction.queue =
       decoding.chip.isCdna() || memory.result ? Queue::Load : Queue::Store;
-  instruction.communicates =
-      memory.scope != Scope::Workgroup && memory.kind != GlobalAccess::Store;
+  instruction.communicates = isAtomic || (memory.scope >= Scope::Device &&
+                                          memory.kind == GlobalAccess::Load);
   return decoding.bind(memory);
 }
 

@@ -37,6 +37,13 @@ using u8 = unsigned char; using u16 = unsigned short; using u32 = unsigned;
 using u64 = unsigned long; using i8 = signed char; using i16 = short; using i32 = int;
 using i64 = long; using f16 = _Float16; using bf16 = __bf16; using f32 = float; using f64 = double;
 template <typename T, int N> using vec = T __attribute__((ext_vector_type(N)));
+// LLVM 22 may drop the wait after the write-back of a release.
+#ifdef __GFX9__
+#define RELEASE(scope) \\
+  ({ __builtin_amdgcn_fence(__ATOMIC_RELEASE, scope); asm volatile("s_waitcnt vmcnt(0)"); })
+#else
+#define RELEASE(scope) __builtin_amdgcn_fence(__ATOMIC_RELEASE, scope)
+#endif
 DEVICE inline void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();

@@ -90,7 +90,9 @@ class Product:
         operands += [f"v{42 + index}" for index in range(len(extra))]
         body = "".join(f"v_mov_b32 v{60 + i}, v{26 + i};" for i in range(len(c)))
         body += f"s_nop 1; {self.opcode} {', '.join(operands)} {modifiers}"
-        return run_on_registers(body, self.chip, inputs, len(c))
+        is_open = self.is_sparse and self.types[0] == "iu4"
+        ignore = ["open behaviour"] * is_open
+        return run_on_registers(body, self.chip, inputs, len(c), ignore=ignore)
 
     def check(self, *args, exact=None, **options):
         expected = (self.a @ self.b.T if exact is None else exact) + self.c

@@ -35,7 +35,6 @@ KERNEL wait(u32 *flag, u64 *waited, u64 ticks) {
     if (now() - start > ticks) { *waited = now() - start; return; }
 }
 KERNEL raise(u32 *flag) { __atomic_store_n(flag, 1, __ATOMIC_RELEASE); }
-KERNEL churn(volatile u32 *x) { while (true) { x[0] = 1; x[1] = 2; } }
 KERNEL copy(u32 *from, u32 *to) { to[INDEX] = from[INDEX]; }
 """
 RELEASE, WAIT, ACQUIRE, BARRIER, SYSTEM_SCOPE, ALL = 1, 2, 4, 8, 16, 31
@@ -125,9 +124,3 @@ def test_order_carries_over_the_ends_of_kernels(chip):
     np.testing.assert_array_equal(y, x)
     with pytest.raises(Finding, match="race between ranks"):
         launch_ranks([sender, [receive, wait]])
-
-
-def test_the_history_of_ranks_has_a_limit():
-    hsaco, x = compile_hip(SOURCE, "gfx950"), np.zeros(2, np.uint32)
-    with pytest.raises(Finding, match="too long to check: the ranks have run 33554432"):
-        launch_ranks([[Launch(hsaco, "churn", 1, 1, [x])], []], step_limit=2**30)

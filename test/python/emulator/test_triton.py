@@ -31,7 +31,7 @@ TYPES = {
 NAMES = {np.dtype(dtype): name for name, dtype in TYPES.items()}
 
 
-def run(kernel, chip, grid, args, constants, async_copy=False, **options):
+def run(kernel, chip, grid, args, constants, async_copy=False, ignore=(), **options):
     names = [name for name in kernel.arg_names if name not in constants]
     types = ["*" * isinstance(arg, np.ndarray) + NAMES[arg.dtype] for arg in args]
     signature = dict(zip(names, types, strict=True)) | dict.fromkeys(constants, "constexpr")
@@ -47,7 +47,8 @@ def run(kernel, chip, grid, args, constants, async_copy=False, **options):
     metadata = compiled.metadata
     block = metadata.num_warps * lanes(chip)
     args = [*args, None, None]
-    return launch(compiled.asm["hsaco"], metadata.name, grid, block, args, metadata.shared)
+    hsaco = compiled.asm["hsaco"]
+    return launch(hsaco, metadata.name, grid, block, args, metadata.shared, ignore=ignore)
 
 
 @triton.jit
@@ -236,7 +237,8 @@ def reductions(x, sums, largest, running, ordered):
 def test_reductions_scan_and_sort(chip):
     x = np.random.default_rng(0).integers(-999, 999, (96, 64)).astype(np.float32)
     results = [np.zeros(64, np.float32), np.zeros(96, np.int32), x * 0, x * 0]
-    run(reductions, chip, 3, [x, *results], {})
+    # On gfx1201, Triton gives its buffer atomics no scope.
+    run(reductions, chip, 3, [x, *results], {}, ignore=["erratum"] * (chip == "gfx1201"))
     expected = [x.sum(0), x.argmax(1), x.cumsum(1), np.sort(x, 1)]
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, wanted)
@@ -266,7 +268,9 @@ def test_fp8_conversions(chip, narrow, wide):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     x = np.where(abs(x) <= float(ml_dtypes.finfo(TYPES[narrow]).max), x, 0).astype(TYPES[wide])
     codes, y = np.zeros(x.shape, TYPES[narrow]), np.zeros_like(x)
-    run(round_trip, chip, 64, [x, codes, y], {})
+    # Triton leaves no wait state after narrowing 16-bit values into a low half.
+    ignore = ["erratum"] * (chip == "gfx950" and wide != "fp32")
+    run(round_trip, chip, 64, [x, codes, y], {}, ignore=ignore)
     np.testing.assert_array_equal(codes.view(np.uint8), x.astype(codes.dtype).view(np.uint8))
     np.testing.assert_array_equal(y, codes.astype(y.dtype))
 

@@ -1,0 +1,106 @@
+//===- Errata.cpp - Instructions that a chip gets wrong -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emulator/Checks/Errata.h"
+
+#include "Emulator/Wave.h"
+
+using namespace llvm;
+
+namespace rocq::emulator {
+
+/// The conversions of 32 values take several passes.
+static bool overwritesItsSource(const Instruction &instruction) {
+  StringRef name = instruction.mnemonic();
+  if (!name.starts_with("v_cvt_scalef32_") ||
+      !(name.contains("_2xpk16_") || name.contains("_pk32_")))
+    return false;
+  const Operand &result = instruction.operands[0];
+  return any_of(drop_begin(instruction.operands), [&](const Operand &source) {
+    return source.first < result.end() && result.first < source.end();
+  });
+}
+
+static bool broadcastsHighFactor(const Instruction &instruction) {
+  return instruction.mnemonic() == "v_pk_fma_f32" &&
+         StringRef(instruction.text).contains("op_sel:[0,1,0]");
+}
+
+static bool isScaledMatrix(const Instruction &instruction) {
+  return instruction.mnemonic().starts_with("v_mfma_scale_");
+}
+
+static bool isMasked(const Wave &wave, const Instruction &) {
+  return wave.exec() != wave.allLanes();
+}
+
+/// A power of two as an f32 has no other bits, and means what it seems to.
+static bool losesBitsOfScale(const Wave &wave, const Instruction &matrix) {
+  return any_of(ArrayRef(matrix.operands).slice(4, 2),
+                [&](const Operand &scale) {
+                  return uint32_t(wave.scalar(scale)) & ~0x7F800000;
+                });
+}
+
+static bool isNarrowDot(const Instruction &instruction) {
+  return instruction.mnemonic() == "v_dot2_bf16_bf16";
+}
+
+static bool setsSchedulingMode(const Instruction &instruction) {
+  return instruction.mnemonic().starts_with("s_setreg") &&
+         StringRef(instruction.text).contains("SCHED_MODE");
+}
+
+static bool setsAnyBit(const Wave &wave, const Instruction &instruction) {
+  return wave.scalar(instruction.operands[0]) != 0;
+}
+
+static constexpr StringRef compileAgain =
+    "; if an older rocq made this code, compile it again";
+
+/// The errata of wait states are in Hazards.cpp, that of `buffer_wbl2` is in
+/// Ordering.cpp, and that of buffer atomics is in Races.cpp.
+static constexpr Erratum errata[] = {
+    {"gfx950", overwritesItsSource, nullptr,
+     "the result overlaps a source, which a later pass of the conversion has "
+     "yet to read",
+     "llvm/llvm-project#188809", compileAgain},
+    {"gfx950", broadcastsHighFactor, nullptr,
+     "with op_sel:[0,1,0], the low half sometimes loses its product",
+     "ROCm/rocMLIR#2459", compileAgain},
+    {"gfx950", isScaledMatrix, isMasked,
+     "a scaled MFMA runs under a mask, but reads and writes every lane",
+     "llvm/llvm-project#178627"},
+    {"gfx950", isScaledMatrix, losesBitsOfScale,
+     "a scale in a scalar register or a constant is read from bits 30:23, but "
+     "this one has other bits set",
+     "llvm/llvm-project#158117"},
+    {"gfx1201", isNarrowDot, nullptr,
+     "the sum is truncated to bf16 instead of being rounded",
+     "triton-lang/triton#11227"},
+    {"gfx1201", setsSchedulingMode, setsAnyBit,
+     "in expert scheduling mode, a load can overwrite a register that a vector "
+     "instruction has yet to read",
+     "ROCm/llvm-project#1793"}};
+
+SmallVector<const Erratum *, 0> findErrata(const Instruction &instruction,
+                                           const Chip &chip) {
+  SmallVector<const Erratum *, 0> found;
+  for (const Erratum &erratum : errata)
+    if (erratum.chip == chip.name && erratum.matches(instruction))
+      found.push_back(&erratum);
+  return found;
+}
+
+void checkErrata(Wave &wave, const Instruction &instruction) {
+  for (const Erratum *erratum : instruction.errata)
+    if (!erratum->strikes || erratum->strikes(wave, instruction))
+      wave.report(FindingKind::Erratum, erratum->effect + " (" +
+                                            erratum->source + ")" +
+                                            erratum->advice);
+}
+
+} // namespace rocq::emulator
