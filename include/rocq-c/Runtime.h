@@ -69,6 +69,8 @@ RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
                           size_t argumentCount, const RocqTensor *results,
                           size_t resultCount, const RocqWeights *weights,
                           void *stream);
+/// Waits for the calls on `stream`. It also reports a mask, an index or a count
+/// that was wrong in a GPU's memory; that call's results are all NaN.
 RocqError *rocqProgramWait(RocqProgram *program, void *stream);
 
 /// Sends `bytes` bytes to every rank, and puts those of all ranks in `all`, in

@@ -11,6 +11,7 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <bitset>
+#include <cmath>
 #include <set>
 
 using namespace llvm;
@@ -39,6 +40,14 @@ Size Plan::Part::bytes() const {
 unsigned Plan::ranks() const {
   auto isPeer = [](const Buffer &buffer) { return buffer.kind == Kind::Peer; };
   return std::max<unsigned>(count_if(buffers, isPeer), 1);
+}
+
+bool Plan::followsFromWeights(const Size &size) const {
+  return size.allSymbols([&](unsigned symbol) {
+    return any_of(arguments, [&](const Tensor &tensor) {
+      return tensor.weight && is_contained(tensor.shape, Size::symbol(symbol));
+    });
+  });
 }
 
 Size Plan::bytesOf(const Buffer &buffer) const {
@@ -91,6 +100,8 @@ private:
   static bool isKnown(ArrayRef<Size> sizes, const Symbols &known);
   Error verifyTensor(const Plan::Tensor &tensor, const std::string &name) const;
   Error verifyBuffer(const Plan::Buffer &buffer, size_t position);
+  Error verifyRequirement(const Plan::Requirement &requirement,
+                          size_t position) const;
   Error verifyCheck(const Plan::Check &check, size_t position) const;
   Error verifyAccess(const Plan::Access &access, bool prepares,
                      const std::string &name) const;
@@ -103,7 +114,7 @@ private:
   std::set<std::tuple<Kind, uint32_t, uint32_t>> namedParts;
   /// The sizes of the buffers, where they are constant.
   std::vector<std::optional<int64_t>> capacities;
-  std::set<uint32_t> readByPreparations;
+  std::set<uint32_t> usedByPreparations, usedByLaunches;
 };
 
 } // namespace
@@ -171,20 +182,49 @@ Error Verifier::verifyBuffer(const Plan::Buffer &buffer, size_t position) {
   return Error::success();
 }
 
+Error Verifier::verifyRequirement(const Plan::Requirement &requirement,
+                                  size_t position) const {
+  for (auto [argument, axis] : requirement.dimensions)
+    if (argument >= plan.arguments.size() ||
+        axis >= plan.arguments[argument].shape.size())
+      return invalid("requirement {0} uses dimension {1} of argument {2}, "
+                     "which the signature does not have",
+                     position, axis, argument);
+  Symbols own;
+  for (size_t i = 0; i < std::min(requirement.dimensions.size(), own.size());
+       ++i)
+    own.set(i);
+  if (!isKnown({requirement.size, requirement.bound}, own) ||
+      !isKnown(requirement.unlessEmpty, own))
+    return invalid("requirement {0} has more symbols than dimensions",
+                   position);
+  return Error::success();
+}
+
 Error Verifier::verifyCheck(const Plan::Check &check, size_t position) const {
   if (check.buffer >= plan.buffers.size() ||
-      plan.buffers[check.buffer].kind != Kind::Argument)
-    return invalid("check {0} is of buffer {1}, which is no argument", position,
-                   check.buffer);
+      plan.buffers[check.buffer].kind == Kind::Peer)
+    return invalid("check {0} is of buffer {1}, which holds no tensor",
+                   position, check.buffer);
   const Plan::Buffer &buffer = plan.buffers[check.buffer];
-  const Plan::Tensor &tensor = plan.arguments[buffer.index];
-  if (tensor.parts[buffer.part].elementBytes() != 1)
-    return invalid("check {0} is of {1}, which does not hold bytes", position,
-                   plan.nameOf(check.buffer));
-  bool isPrepared = readByPreparations.contains(check.buffer);
-  if (!isKnown(check.columns, isPrepared ? ofWeights : ofArguments))
+  if (check.kind == Plan::Check::Kind::Compliance &&
+      (buffer.kind != Kind::Argument || buffer.part != 0 ||
+       plan.arguments[buffer.index].sparse))
+    return invalid(
+        "check {0} is of {1}, which is not the data of a dense argument",
+        position, plan.nameOf(check.buffer));
+  if (std::isnan(check.share) || check.share < 0 || check.share > 1)
+    return invalid("check {0} has a share outside 0 to 1", position);
+  if (check.kind == Plan::Check::Kind::Gather &&
+      !is_contained({8U, 16U, 32U, 64U}, check.bits))
+    return invalid("check {0} is of integers of {1} bits", position,
+                   check.bits);
+  bool runsOnce = usedByPreparations.contains(check.buffer) &&
+                  !usedByLaunches.contains(check.buffer);
+  if (!isKnown({check.columns, check.bound},
+               runsOnce ? ofWeights : ofArguments))
     return invalid("check {0} uses a symbol that no {1} defines", position,
-                   isPrepared ? "weight" : "argument");
+                   runsOnce ? "weight" : "argument");
   return Error::success();
 }
 
@@ -265,9 +305,15 @@ Error Verifier::verify() {
       return error;
   for (const Plan::Launch &launch : plan.preparations)
     for (const Plan::Access &access : launch.pointers)
-      readByPreparations.insert(access.buffer);
+      usedByPreparations.insert(access.buffer);
+  for (const Plan::Launch &launch : plan.launches)
+    for (const Plan::Access &access : launch.pointers)
+      usedByLaunches.insert(access.buffer);
   for (auto [i, launch] : enumerate(plan.launches))
     if (Error error = verifyLaunch(launch, i, /*prepares=*/false))
+      return error;
+  for (auto [i, requirement] : enumerate(plan.requirements))
+    if (Error error = verifyRequirement(requirement, i))
       return error;
   for (auto [i, check] : enumerate(plan.checks))
     if (Error error = verifyCheck(check, i))

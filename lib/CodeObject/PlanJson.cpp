@@ -10,16 +10,18 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <cmath>
-#include <set>
 
 using namespace llvm;
 using rocq::Plan;
 using rocq::Size;
 using Kind = Plan::Buffer::Kind;
+using Check = Plan::Check;
+using Requirement = Plan::Requirement;
 
 static constexpr std::array<StringLiteral, 6> kindNames = {
     "argument", "result", "constant", "workspace", "prepared", "peer"};
-static constexpr std::array<StringLiteral, 2> checkNames = {"mask", "indices"};
+static constexpr std::array<StringLiteral, 5> checkNames = {
+    "mask", "indices", "compliance", "counts", "gather"};
 
 //===----------------------------------------------------------------------===//
 // Writing
@@ -65,10 +67,35 @@ static json::Value toJSON(const Plan::Buffer &buffer) {
   return object;
 }
 
-static json::Value toJSON(const Plan::Check &check) {
-  return json::Object{{"kind", checkNames[static_cast<size_t>(check.kind)]},
+static json::Value toJSON(const Requirement::Dimension &dimension) {
+  return json::Object{{"argument", dimension.argument},
+                      {"axis", dimension.axis}};
+}
+
+static json::Value toJSON(const Requirement &requirement) {
+  return json::Object{
+      {"rule", requirement.rule},
+      {"dimensions", requirement.dimensions},
+      {"size", requirement.size},
+      {"relation",
+       Requirement::relationNames[static_cast<size_t>(requirement.relation)]},
+      {"bound", requirement.bound},
+      {"unless_empty", requirement.unlessEmpty}};
+}
+
+static json::Value toJSON(const Check &check) {
+  json::Object object{{"kind", checkNames[static_cast<size_t>(check.kind)]},
                       {"buffer", check.buffer},
                       {"columns", check.columns}};
+  if (!check.origin.empty())
+    object["origin"] = check.origin;
+  if (check.kind == Check::Kind::Compliance)
+    object["share"] = check.share;
+  if (check.kind == Check::Kind::Gather)
+    object["bits"] = check.bits;
+  if (check.kind == Check::Kind::Gather || check.kind == Check::Kind::Counts)
+    object["bound"] = check.bound;
+  return object;
 }
 
 static json::Value toJSON(const Plan::Launch &launch) {
@@ -103,7 +130,7 @@ static json::Value toJSON(const Plan::Launch &launch) {
 } // namespace rocq
 
 std::string Plan::str() const {
-  json::Object object{{"version", version},
+  json::Object object{{"version", storedVersion},
                       {"name", name},
                       {"target", target},
                       {"arguments", arguments},
@@ -112,6 +139,8 @@ std::string Plan::str() const {
                       {"preparations", preparations},
                       {"launches", launches},
                       {"stagger_microseconds", staggerMicroseconds}};
+  if (!requirements.empty())
+    object["requirements"] = requirements;
   if (!checks.empty())
     object["checks"] = checks;
   return formatv("{0}", json::Value(std::move(object)));
@@ -153,15 +182,16 @@ static bool mapIndex(json::ObjectMapper &mapper, StringLiteral key,
 }
 
 template <typename Enum>
-static bool mapKind(json::ObjectMapper &mapper, ArrayRef<StringLiteral> names,
-                    Enum &kind, json::Path path) {
+static bool mapName(json::ObjectMapper &mapper, StringLiteral key,
+                    ArrayRef<StringLiteral> names, Enum &value,
+                    json::Path path) {
   std::string name;
-  if (!mapper.map("kind", name))
+  if (!mapper.map(key, name))
     return false;
   const auto *found = find(names, name);
   if (found == names.end())
-    return reject(path.field("kind"), "unknown kind");
-  kind = static_cast<Enum>(found - names.begin());
+    return reject(path.field(key), "unknown kind");
+  value = static_cast<Enum>(found - names.begin());
   return true;
 }
 
@@ -222,7 +252,7 @@ static bool fromJSON(const json::Value &json, Plan::Tensor &tensor,
 static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
                      json::Path path) {
   json::ObjectMapper mapper(json, path);
-  if (!mapper || !mapKind(mapper, kindNames, buffer.kind, path))
+  if (!mapper || !mapName(mapper, "kind", kindNames, buffer.kind, path))
     return false;
   if (buffer.kind == Kind::Argument || buffer.kind == Kind::Result)
     return mapIndex(mapper, "index", buffer.index) &&
@@ -242,12 +272,38 @@ static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
   return true;
 }
 
-static bool fromJSON(const json::Value &json, Plan::Check &check,
+static bool fromJSON(const json::Value &json, Requirement::Dimension &dimension,
                      json::Path path) {
   json::ObjectMapper mapper(json, path);
-  return mapper && mapKind(mapper, checkNames, check.kind, path) &&
-         mapIndex(mapper, "buffer", check.buffer) &&
-         mapper.map("columns", check.columns);
+  return mapper && mapIndex(mapper, "argument", dimension.argument) &&
+         mapIndex(mapper, "axis", dimension.axis);
+}
+
+static bool fromJSON(const json::Value &json, Requirement &requirement,
+                     json::Path path) {
+  json::ObjectMapper mapper(json, path);
+  return mapper && mapper.map("rule", requirement.rule) &&
+         mapper.map("dimensions", requirement.dimensions) &&
+         mapper.map("size", requirement.size) &&
+         mapName(mapper, "relation", Requirement::relationNames,
+                 requirement.relation, path) &&
+         mapper.map("bound", requirement.bound) &&
+         mapper.map("unless_empty", requirement.unlessEmpty);
+}
+
+static bool fromJSON(const json::Value &json, Check &check, json::Path path) {
+  json::ObjectMapper mapper(json, path);
+  if (!mapper || !mapName(mapper, "kind", checkNames, check.kind, path) ||
+      !mapIndex(mapper, "buffer", check.buffer) ||
+      !mapper.map("columns", check.columns) ||
+      !mapper.mapOptional("origin", check.origin))
+    return false;
+  if (check.kind == Check::Kind::Compliance)
+    return mapper.map("share", check.share);
+  if (check.kind == Check::Kind::Gather)
+    return mapIndex(mapper, "bits", check.bits) &&
+           mapper.map("bound", check.bound);
+  return check.kind != Check::Kind::Counts || mapper.map("bound", check.bound);
 }
 
 static bool fromJSON(const json::Value &json, Plan::Range &range,
@@ -289,55 +345,6 @@ static bool fromJSON(const json::Value &json, Plan::Launch &launch,
 
 } // namespace rocq
 // NOLINTEND(misc-use-internal-linkage)
-
-/// A plan may also give its checks by argument, in the reports of its launches:
-/// `masks` lists arguments, and `indices` pairs of an argument and its columns,
-/// with 0 for dynamic ones. This makes checks of those.
-static bool adoptReportedChecks(Plan &plan) {
-  DenseMap<uint32_t, uint32_t> bufferOf;
-  for (auto [i, buffer] : enumerate(plan.buffers))
-    if (buffer.kind == Kind::Argument && buffer.part == 0)
-      bufferOf[buffer.index] = i;
-  std::set<std::tuple<Plan::Check::Kind, uint32_t, uint32_t>> seen;
-  auto adopt = [&](Plan::Check::Kind kind, uint32_t argument, uint32_t given) {
-    if (!bufferOf.contains(argument) || argument >= plan.arguments.size() ||
-        plan.arguments[argument].shape.empty())
-      return false;
-    if (!seen.emplace(kind, argument, given).second)
-      return true;
-    using enum Size::Operator;
-    const Size &rowBytes = plan.arguments[argument].shape.back();
-    Size columns = given;
-    if (kind == Plan::Check::Kind::Mask)
-      columns = rowBytes;
-    else if (given == 0) // The last nibble of a row may be spare.
-      columns = {Max, {{Add, {{Mul, {rowBytes, 8}}, -4}}, 0}};
-    plan.checks.push_back({kind, bufferOf[argument], columns});
-    return true;
-  };
-
-  json::Path::Root root;
-  for (Plan::Launch &launch :
-       concat<Plan::Launch>(plan.preparations, plan.launches)) {
-    std::vector<Index> masks;
-    std::vector<std::vector<Index>> indices;
-    auto take = [&](StringRef key, auto &list) {
-      const json::Value *value = launch.report.get(key);
-      return !value ||
-             (fromJSON(*value, list, root) && launch.report.erase(key));
-    };
-    if (!take("masks", masks) || !take("indices", indices))
-      return false;
-    for (Index argument : masks)
-      if (!adopt(Plan::Check::Kind::Mask, argument, 0))
-        return false;
-    for (ArrayRef<Index> pair : indices)
-      if (pair.size() != 2 ||
-          !adopt(Plan::Check::Kind::Indices, pair[0], pair[1]))
-        return false;
-  }
-  return true;
-}
 
 /// llvm::json reads 1e999 as an infinity, which it cannot write as JSON, and
 /// takes the double 2^63 for an integer, which overflows.
@@ -388,25 +395,23 @@ Expected<Plan> Plan::parse(StringRef text) {
 
   json::Path::Root root("plan");
   json::ObjectMapper mapper(*json, root);
-  int64_t stored = 0;
-  if (!mapper || !mapper.map("version", stored))
-    return malformed(root.getError());
-  if (stored != version)
-    return createStringError("the plan has version " + Twine(stored) +
-                             ", but this rocq reads version " + Twine(version));
   Plan plan;
+  if (!mapper || !mapper.map("version", plan.storedVersion))
+    return malformed(root.getError());
+  if (plan.storedVersion < 1 || plan.storedVersion > version)
+    return createStringError(
+        "the plan has version " + Twine(plan.storedVersion) +
+        ", but this rocq reads versions 1 to " + Twine(version));
   if (!mapper.map("name", plan.name) || !mapper.map("target", plan.target) ||
       !mapper.map("arguments", plan.arguments) ||
       !mapper.map("results", plan.results) ||
       !mapper.map("buffers", plan.buffers) ||
+      !mapper.mapOptional("requirements", plan.requirements) ||
       !mapper.mapOptional("checks", plan.checks) ||
       !mapper.map("preparations", plan.preparations) ||
       !mapper.map("launches", plan.launches) ||
       !mapper.mapOptional("stagger_microseconds", plan.staggerMicroseconds))
     return malformed(root.getError());
-  if (!adoptReportedChecks(plan))
-    return malformed(createStringError(
-        "the masks or indices of a report do not name arguments"));
   if (Error error = plan.verify())
     return std::move(error);
   return plan;

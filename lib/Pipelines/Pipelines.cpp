@@ -26,6 +26,7 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
+  pm.addPass(createInsertChecksPass());
   pm.addPass(createSplitReductionsPass());
   pm.addPass(createFusePass());
   pm.addPass(createSelectTilingPass());

@@ -1,4 +1,5 @@
 rocq_add_library(RocqRuntime
+  Checks.cpp
   Device.cpp
   EmulatorDevice.cpp
   Group.cpp
@@ -6,11 +7,29 @@ rocq_add_library(RocqRuntime
   HipLibrary.cpp
   HostMemory.cpp
   Program.cpp
+  Requirements.cpp
   Signature.cpp
   Streams.cpp
   Weights.cpp
   Workspace.cpp
   LINK RocqCodeObject RocqEmulator RocqNumerics RocqTarget ${CMAKE_DL_LIBS})
+
+# The kernels that check a call's data, which Checks.cpp embeds for each chip.
+# LLVM 22 can give v_bitop3_b32 a wrong table (llvm#198556).
+foreach(chip gfx942 gfx950 gfx1201)
+  set(object "${CMAKE_CURRENT_BINARY_DIR}/Scan-${chip}.hsaco")
+  add_custom_command(OUTPUT "${object}" VERBATIM
+    COMMAND "${CMAKE_C_COMPILER}" -cl-std=clc++2021 -cl-no-stdinc -ffreestanding -O2 -Wall
+            -target amdgcn-amd-amdhsa -mcpu=${chip} -mcode-object-version=5 -nogpulib
+            -Xclang -target-feature -Xclang -bitop3-insts
+            "${CMAKE_CURRENT_SOURCE_DIR}/Scan.clcpp" -o "${object}"
+    DEPENDS Scan.clcpp Scan.h)
+  set_property(SOURCE Checks.cpp APPEND PROPERTY OBJECT_DEPENDS "${object}")
+  string(APPEND arrays "static const uint8_t ${chip}[] = {\n#embed \"Scan-${chip}.hsaco\"\n};\n")
+  string(APPEND rows "{\"${chip}\", ${chip}},")
+endforeach()
+file(CONFIGURE OUTPUT ScanKernels.inc CONTENT
+  "${arrays}static const std::pair<StringRef, ArrayRef<uint8_t>> scanKernels[] = {${rows}};\n")
 
 # librocq_runtime.so, which exports the C API and nothing else.
 add_library(rocq_runtime SHARED CApi.cpp)

@@ -48,6 +48,9 @@ Error Program::initialize(const CodeObject &object) {
     return error;
   if (Error error = loadCode(object))
     return error;
+  if (Error error =
+          Checker::load(*owner, launchPlan, object.chip()).moveInto(checker))
+    return error;
   traceSources();
   return loadConstants();
 }
@@ -198,21 +201,18 @@ Error Program::checkShapes(ArrayRef<Tensor> arguments) {
   return bound ? adoptSymbols(*bound) : bound.takeError();
 }
 
-Error Program::runChecks(const Steps &resolved, const Symbols &bound,
-                         ArrayRef<Tensor> arguments, Stream stream) {
-  if (!owner->usesHostMemory())
-    return Error::success();
-  for (const Plan::Check &check : launchPlan.checks) {
-    if (resolved.usedBytes[check.buffer] == 0 ||
-        !errorToBool(checkContents(launchPlan, check, bound, arguments)))
-      continue;
-    // The argument may be a result of a call that is still queued.
-    if (Error error = wait(stream))
-      return error;
-    if (Error error = checkContents(launchPlan, check, bound, arguments))
-      return error;
-  }
-  return Error::success();
+Expected<Inspections> Program::startChecks(const Steps &preparations,
+                                           const Steps &launches,
+                                           const Symbols &bound,
+                                           ArrayRef<Tensor> arguments,
+                                           Stream stream) {
+  Expected<Inspections> inspections = checker->select(
+      preparations.usedBytes, launches.usedBytes, bound, arguments);
+  if (inspections)
+    if (Error error =
+            checker->runOnHost(*inspections, [&] { return finish(stream); }))
+      return std::move(error);
+  return inspections;
 }
 
 Expected<Workspace &> Program::findWorkspace(Stream stream) {
@@ -329,10 +329,10 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
   Expected<Steps> preparations = resolvePreparations(missing, *bound);
   if (!preparations)
     return preparations.takeError();
-  if (Error error = runChecks(*preparations, *bound, arguments, stream))
-    return error;
-  if (Error error = runChecks(steps, *bound, arguments, stream))
-    return error;
+  Expected<Inspections> inspections =
+      startChecks(*preparations, steps, *bound, arguments, stream);
+  if (!inspections)
+    return inspections.takeError();
 
   std::vector<uint64_t> bytes(launchPlan.buffers.size());
   for (auto [i, buffer] : enumerate(launchPlan.buffers))
@@ -343,12 +343,20 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
     return workspace.takeError();
   if (Error error = workspace->reserve(*owner, launchPlan, bytes))
     return error;
+  if (Error error = checker->reserve(workspace->ledger, *inspections, stream,
+                                     bool(workspace->sequence.capture)))
+    return error;
   for (const Tensor &result : results)
     for (Span part : result.parts)
       owner->discard(part, stream);
 
   locateBuffers(arguments, results, *kept, &*workspace);
-  auto issueAll = [&] { return issueCall(*preparations, *workspace); };
+  auto issueAll = [&] {
+    if (Error error = issueCall(*preparations, *workspace))
+      return error;
+    return checker->issue(workspace->ledger, *inspections, addresses, results,
+                          stream);
+  };
   Error error =
       group ? group->takeTurn(workspace->sequence, issueAll) : issueAll();
   if (error)
@@ -372,6 +380,19 @@ Expected<double> Program::time(ArrayRef<Tensor> arguments,
 }
 
 Error Program::wait(Stream stream) {
+  if (Error error = finish(stream))
+    return error;
+  if (launchPlan.checks.empty())
+    return Error::success();
+  std::lock_guard lock(mutex);
+  for (const Workspace &workspace : workspaces)
+    if (workspace.sequence.stream == stream && !workspace.sequence.capture)
+      if (Error error = checker->report(workspace.ledger, stream))
+        return error;
+  return checker->reportGraphs(stream);
+}
+
+Error Program::finish(Stream stream) {
   Error error = owner->synchronize(stream);
   if (!error && group)
     error = group->checkStatus(stream);

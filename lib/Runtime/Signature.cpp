@@ -5,7 +5,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Runtime/Signature.h"
-#include "rocq/Numerics/Quantize.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -36,17 +35,25 @@ Expected<Symbols> Symbols::bind(const Plan &plan, ArrayRef<Tensor> arguments,
     return fail("{0} takes {1} argument{2}, but was given {3}", plan.name,
                 plan.arguments.size(), plan.arguments.size() == 1 ? "" : "s",
                 arguments.size());
+  for (auto [index, type, argument] : enumerate(plan.arguments, arguments)) {
+    if (weightsOnly && !type.weight)
+      continue;
+    if (argument.shape.size() != type.shape.size())
+      return wrongShape("argument", index, type, argument.shape);
+    if (any_of(argument.shape, [](int64_t extent) { return extent < 0; }))
+      return fail("argument {0} has a negative dimension", index);
+  }
+  // These come first, as they can say which op a wrong size is wrong for.
+  if (Error error = checkRequirements(plan, arguments, weightsOnly))
+    return std::move(error);
+
   Symbols symbols;
   // For each symbol, the argument and the axis that gave it its value.
   SmallVector<std::optional<std::pair<size_t, size_t>>, 8> sources;
   for (auto [index, type, argument] : enumerate(plan.arguments, arguments)) {
     if (weightsOnly && !type.weight)
       continue;
-    if (argument.shape.size() != type.shape.size())
-      return wrongShape("argument", index, type, argument.shape);
     for (auto [axis, size, extent] : enumerate(type.shape, argument.shape)) {
-      if (extent < 0)
-        return fail("argument {0} has a negative dimension", index);
       std::optional<unsigned> symbol = size.asSymbol();
       if (!symbol)
         continue;
@@ -124,27 +131,6 @@ Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
       if (Error error =
               checkParts("argument", index, type, argument, symbols, device))
         return error;
-  return Error::success();
-}
-
-Error rocq::runtime::checkContents(const Plan &plan, const Plan::Check &check,
-                                   const Symbols &symbols,
-                                   ArrayRef<Tensor> arguments) {
-  const Plan::Buffer &buffer = plan.buffers[check.buffer];
-  Span span = arguments[buffer.index].parts[buffer.part];
-  if (span.bytes == 0)
-    return Error::success();
-  Expected<int64_t> columns = symbols.count(check.columns);
-  if (!columns)
-    return columns.takeError();
-  bool isMask = check.kind == Plan::Check::Kind::Mask;
-  uint64_t rowBytes = divideCeil(*columns, isMask ? 1 : 8);
-  if (rowBytes == 0 || span.bytes % rowBytes != 0)
-    return fail("the plan is invalid: {0} holds no whole rows of {1} columns",
-                plan.nameOf(check.buffer), *columns);
-  ArrayRef bytes(static_cast<const uint8_t *>(span.data), span.bytes);
-  if (Error error = (isMask ? verifyMask : verifyIndices)(bytes, *columns))
-    return fail("argument {0}: {1}", buffer.index, toString(std::move(error)));
   return Error::success();
 }
 

@@ -21,6 +21,12 @@ llvm::Error fail(const char *format, const Values &...values) {
       llvm::formatv(format, values...).str());
 }
 
+/// Checks the plan's requirements, or only those of the weights. The arguments
+/// have the ranks that the plan gives them.
+llvm::Error checkRequirements(const Plan &plan,
+                              llvm::ArrayRef<Tensor> arguments,
+                              bool weightsOnly);
+
 /// Checks the parts of the arguments, or only of the weights.
 llvm::Error checkArguments(const Plan &plan, const Symbols &symbols,
                            llvm::ArrayRef<Tensor> arguments, bool weightsOnly,

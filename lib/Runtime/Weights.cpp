@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Runtime/Checks.h"
 #include "Runtime/Signature.h"
 
 #include "llvm/ADT/Sequence.h"
@@ -125,7 +126,13 @@ Expected<Weights> Program::prepare(ArrayRef<Tensor> arguments, Stream stream,
     return fail("{0} cannot prepare weights while a graph is captured; call it "
                 "once with these weights before",
                 launchPlan.name);
-  if (Error error = runChecks(*preparations, *bound, arguments, stream))
+  Expected<Inspections> inspections =
+      startChecks(*preparations, /*launches=*/{}, *bound, arguments, stream);
+  if (!inspections)
+    return inspections.takeError();
+  Ledger ledger;
+  if (Error error =
+          checker->reserve(ledger, *inspections, stream, /*isCaptured=*/false))
     return std::move(error);
 
   for (uint32_t buffer : buffers) {
@@ -140,11 +147,17 @@ Expected<Weights> Program::prepare(ArrayRef<Tensor> arguments, Stream stream,
   }
 
   locateBuffers(arguments, {}, *kept, /*workspace=*/nullptr);
-  if (Error error = issuePreparations(*preparations, stream)) {
-    consumeError(wait(stream));
+  Error error = issuePreparations(*preparations, stream);
+  if (!error)
+    error =
+        checker->issue(ledger, *inspections, addresses, /*results=*/{}, stream);
+  if (error) {
+    consumeError(finish(stream));
     return std::move(error);
   }
-  if (Error error = wait(stream))
+  if (Error error = finish(stream))
+    return std::move(error);
+  if (Error error = checker->report(ledger, stream))
     return std::move(error);
   return weights;
 }

@@ -7,6 +7,7 @@
 #ifndef ROCQ_RUNTIME_WORKSPACE_H
 #define ROCQ_RUNTIME_WORKSPACE_H
 
+#include "Runtime/Checks.h"
 #include "Runtime/Streams.h"
 
 namespace rocq::runtime {
@@ -28,6 +29,7 @@ public:
   void distrust();
 
   const Sequence sequence;
+  Ledger ledger;
 
 private:
   struct Memory {

@@ -122,16 +122,8 @@ inferResults(const Code &code, const std::vector<Dims> &shapes) {
   return results;
 }
 
-/// Skips the arguments that are given without parts.
 static void runChecks(const Code &code, const Operands &operands) {
-  std::vector<Tensor> arguments = toTensors(operands);
-  Symbols symbols = unwrap(Symbols::bind(code.plan, arguments));
-  for (const Plan::Check &each : code.plan.checks) {
-    const Plan::Buffer &buffer = code.plan.buffers[each.buffer];
-    if (buffer.part < arguments[buffer.index].parts.size())
-      released(
-          [&] { return checkContents(code.plan, each, symbols, arguments); });
-  }
+  released([&] { return checkHostArguments(code.plan, toTensors(operands)); });
 }
 
 /// For a callback, which the device copies and drops without the GIL.

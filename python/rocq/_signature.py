@@ -8,6 +8,7 @@ import numpy as np
 from . import _operands
 from ._operands import Array, DeviceArray, Operand, Shape
 from ._rocq import runtime
+from .prepared import Prepared
 
 Allocate = Callable[[Shape, np.dtype], Array]
 
@@ -33,13 +34,14 @@ class Signature:
             for i, (value, type) in enumerate(zip(values, self._plan[f"{role}s"], strict=True))
         ]
         if role == "argument" and "checks" in self._plan:
-            # A QTensor has checked itself, and an array on a GPU is taken on trust.
+            # The device checks the rest, but a GPU's refusal waits for `Program.wait`.
             self._code.run_checks(
                 [
                     operand.native()
-                    if "dtype" in type and isinstance(operand.parts[0], np.ndarray)
+                    if not isinstance(value, Prepared)
+                    and all(isinstance(part, np.ndarray) for part in operand.parts)
                     else (operand.shape, [])
-                    for operand, type in zip(operands, self._plan["arguments"], strict=True)
+                    for value, operand in zip(values, operands, strict=True)
                 ]
             )
         return operands

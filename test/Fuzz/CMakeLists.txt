@@ -22,7 +22,7 @@ rocq_add_fuzzer(codeobject FuzzCodeObject.cpp LINK RocqRuntime)
 
 rocq_add_fuzzer(plan FuzzPlan.cpp LINK RocqRuntime)
 target_compile_definitions(rocq-fuzz-plan PRIVATE
-  "ROCQ_KERNELS=\"${PROJECT_SOURCE_DIR}/test/python/data/reported-checks.hsaco\"")
+  "ROCQ_KERNELS=\"${PROJECT_SOURCE_DIR}/test/Inputs/Fixtures/sparse-0.1.0.hsaco\"")
 
 rocq_add_fuzzer(syntax MLIR FuzzSyntax.cpp LINK RocqPipelines)
 

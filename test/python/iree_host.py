@@ -127,6 +127,8 @@ class Module:
             case "hal.buffer_view.create":
                 buffer, offset, _, _, _, *shape = operands
                 return buffer[offset:][: 4 * math.prod(shape)].view(np.float32).reshape(shape)
+            case "cf.assert" if not operands[0]:
+                raise ValueError(op.attributes["msg"].value)
             case "util.return":
                 return operands[0]
         return None

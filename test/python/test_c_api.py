@@ -11,10 +11,6 @@ import pytest
 
 import rocq
 
-# Its plan has the checks in the reports of its launches. It sparsifies argument 0 by the mask 1,
-# and dequantizes the data 2 with the indices 3.
-REPORTED = Path(__file__).parent / "data" / "reported-checks.hsaco"
-
 
 class Span(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("bytes", c_uint64))
@@ -80,26 +76,25 @@ def test_refuses_a_missing_kernel_or_a_small_buffer_on_loading(load):
         load(plans.hsaco(small))
 
 
-def test_checks_that_a_stored_plan_gives_in_its_reports(load):
-    w, mask = np.ones((2, 8), np.float16), np.tile(np.int8([0, 1, 1, 0]), (2, 2))
-    data, indices = np.ones((3, 6), np.float16).view(np.uint8), np.uint8([[0x44, 0x04]] * 3)
-    s, y = rocq.sparsify(np.zeros_like(w)), np.zeros((3, 12), np.float16)
-    from_c, from_python = load(REPORTED.read_bytes()), rocq.Program(REPORTED.read_bytes())
-    from_c([w, mask, data, indices], [s, y])
-    np.testing.assert_array_equal(s.dequantize(), mask)
-    np.testing.assert_array_equal(y, [[1, 1, 0, 0] * 3] * 3)
-
-    for spoiled, message in [
-        (indices, "argument 3: the 2:4 indices of row 1, group 0 are 1 and 0"),
-        (mask, "argument 1: the mask keeps 3 elements of row 1, group 0"),
+def test_refuses_a_slice_past_the_end_and_a_mask_before_any_launch(load):
+    x, mask, s = "tensor<?x8xf16>", "tensor<4x8xi8>", "!rocq.tensor<?x8, f16, 2:4>"
+    m = "tensor<?x8xi8>"
+    source = f"""func.func @f(%x: {x}, %masks: {mask}, %m: {m}) -> ({s}, {m}) {{
+      %first = arith.constant 0 : index
+      %rows = tensor.dim %x, %first : {x}
+      %top = tensor.extract_slice %masks[0, 0] [%rows, 8] [1, 1] : {mask} to {m}
+      %s = rocq.sparsify %x mask(%m : {m}) : {x} -> {s}
+      return %s, %top : {s}, {m}
+    }}"""
+    run = load(rocq.compile(source, "gfx942").hsaco)
+    for rows, message in [
+        (6, "4:14: 'tensor.extract_slice' needs .* but 6 is more than 4"),
+        (2, "5:12: 'rocq.sparsify': argument 2: the mask keeps 4 elements of row 0, group 0"),
     ]:
-        kept, spoiled[1, 0], y[:] = spoiled[1, 0], 0x41, 7
+        ones, top = np.ones((rows, 8), np.float16), np.full((rows, 8), 7, np.int8)
         with pytest.raises(RuntimeError, match=message):
-            from_c([w, mask, data, indices], [s, y])
-        assert (y == 7).all()
-        with pytest.raises(ValueError, match=message):
-            from_python(w, mask, data, indices)
-        spoiled[1, 0] = kept
+            run([ones, np.ones((4, 8), np.int8), ones.astype(np.int8)], [rocq.sparsify(ones), top])
+        assert (top == 7).all()
 
 
 def test_checks_the_indices_of_an_argument_once_they_are_written(load):

@@ -82,6 +82,41 @@ def test_products_become_dispatches(name, chip):
     assert [kernel for kernel in ran if kernel in planned] == planned
 
 
+def test_iree_refuses_operands_whose_batches_disagree():
+    import iree_host
+
+    import rocq.iree
+
+    x, w, y = "tensor<?x4x64xf16>", "tensor<?x16x64xi8>", "tensor<?x4x16xf32>"
+    scales = "tensor<?x16xf32>"
+    source = f"""util.func public @f(%x: {x}, %w: {w}, %scales: {scales}) -> {y} {{
+      %first = arith.constant 0 : index
+      %zero = arith.constant 0.0 : f32
+      %batch = tensor.dim %x, %first : {x}
+      %empty = tensor.empty(%batch) : {y}
+      %zeros = linalg.fill ins(%zero : f32) outs(%empty : {y}) -> {y}
+      %y = linalg.generic {maps("bmnK", "b, m, k", "b, n, k", "b, n", "b, m, n")}
+          ins(%x, %w, %scales : {x}, {w}, {scales}) outs(%zeros : {y}) {{
+      ^bb0(%c: f16, %d: i8, %scale: f32, %sum: f32):
+        %a = arith.extf %c : f16 to f32
+        %code = arith.sitofp %d : i8 to f32
+        %b = arith.mulf %code, %scale : f32
+        {ADD_PRODUCT}
+      }} -> {y}
+      util.return %y : {y}
+    }}"""
+    rewritten = rocq.iree.rewrite(source, "gfx942")
+    module = iree_host.Module(str(rewritten.module).encode(), "gfx942")
+    assert b"the scales of its right operand to suit the others" in module.vmfb()
+    x, w = np.ones((3, 4, 64), np.float16), np.ones((3, 16, 64), np.int8)
+    scales = np.full((3, 16), 2, np.float32)
+    np.testing.assert_array_equal(module.run(x, w, scales)[0], np.full((3, 4, 16), 128))
+    with pytest.raises(ValueError, match="the data of its right operand to suit the others"):
+        module.run(x, w[:2], scales)
+    with pytest.raises(ValueError, match="the scales of its right operand to suit the others"):
+        module.run(x, w, scales[:2])
+
+
 def test_a_product_that_rocq_leaves_is_explained(tmp_path):
     source = LAYER.replace("bf16", "f32").replace(
         "arith.extf %c : f32 to f32", "arith.negf %c : f32"

@@ -189,12 +189,12 @@ def test_experts(chip, lhs, rhs):
     for m, counts in [
         (1, [0, 0, 0, 0, 0, 1]),
         (200, [0, 70, 1, 0, 129, 0]),
-        (90, [10, -5, 20, 0, 0, 7]),
-        (50, [30, 2**31 - 1, 30, 0, 0, 2**31 - 1]),
+        (90, [10, 0, 20, 0, 0, 7]),
+        (50, [30, 20, 0, 0, 0, 0]),
     ]:
         x, exact_x = products.random_operand(rng, (m, shape[-1]), lhs)
         expected = np.zeros((m, shape[1]))
-        ends = np.cumsum(np.maximum(counts, 0))
+        ends = np.cumsum(counts)
         for expert, (first, end) in enumerate(itertools.pairwise([0, *ends])):
             expected[first:end] = exact_x[first:end] @ exact_w[expert].T
         products.assert_close(program(x, w, np.array(counts, np.int32)), expected)

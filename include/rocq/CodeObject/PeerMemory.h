@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // Each rank owns one such block, which the other ranks write to. The kernels
-// and the runtime both follow this layout, so it changes with `Plan::version`.
-// No offset depends on the size of a message.
+// and the runtime both follow this layout, so a change to it needs a new
+// `Plan::version`. No offset depends on the size of a message.
 //
 //===----------------------------------------------------------------------===//
 

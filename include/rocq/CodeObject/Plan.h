@@ -21,7 +21,8 @@ namespace rocq {
 
 struct Plan {
   static constexpr llvm::StringLiteral sectionName = ".rocq.plan";
-  static constexpr int64_t version = 1;
+  /// What the compiler writes. Every earlier version is read too.
+  static constexpr int64_t version = 2;
   static constexpr unsigned maxStreams = 64;
   static constexpr double maxStaggerMicroseconds = 1000;
   /// Limits on the JSON text.
@@ -74,15 +75,53 @@ struct Plan {
     std::string data;
   };
 
-  /// What the kernels take for granted of an argument's contents.
+  /// What an op needs of the arguments' shapes. The symbols of its sizes are
+  /// its own: they number its `dimensions`.
+  struct Requirement {
+    enum class Relation : uint8_t { Equal, AtMost, AtLeast, MultipleOf };
+    static constexpr std::array<llvm::StringLiteral, 4> relationNames = {
+        "equal", "at_most", "at_least", "multiple_of"};
+
+    struct Dimension {
+      uint32_t argument = 0;
+      uint32_t axis = 0;
+    };
+
+    /// For people: the op's location, and what it needs.
+    std::string rule;
+    std::vector<Dimension> dimensions;
+    Size size;
+    Relation relation = Relation::Equal;
+    Size bound;
+    /// If one of these is 0, the op touches nothing and so needs nothing.
+    std::vector<Size> unlessEmpty;
+  };
+
+  /// What an op needs of a buffer's contents.
   struct Check {
-    /// A 2:4 mask with a byte for each column, or 2:4 indices.
-    enum class Kind : uint8_t { Mask, Indices };
+    enum class Kind : uint8_t {
+      /// A byte for each column, of which two in four may be other than zero.
+      Mask,
+      /// Ascending 2:4 indices.
+      Indices,
+      /// The data of a dense argument, of whose groups `share` comply with 2:4.
+      Compliance,
+      /// i32 counts, none negative, whose sum is at most `bound`.
+      Counts,
+      /// Signed integers from 0 to below `bound`.
+      Gather
+    };
 
     Kind kind = Kind::Mask;
     uint32_t buffer = 0;
-    /// The elements in each row of the 2:4 tensor.
+    /// The elements in each row of the tensor.
     Size columns;
+    Size bound;
+    /// Of a gather's integers.
+    uint32_t bits = 0;
+    double share = 1;
+    /// For people: the op and its location. It may be empty.
+    std::string origin;
   };
 
   /// A pointer that a kernel takes, and how it may use it.
@@ -121,12 +160,14 @@ struct Plan {
     llvm::json::Object report;
   };
 
+  int64_t storedVersion = version;
   std::string name;
   /// The device that the compiler modelled.
   std::string target;
   std::vector<Tensor> arguments;
   std::vector<Tensor> results;
   std::vector<Buffer> buffers;
+  std::vector<Requirement> requirements;
   std::vector<Check> checks;
   /// Run in order, once for each set of weights.
   std::vector<Launch> preparations;
@@ -153,6 +194,8 @@ struct Plan {
 
   /// The devices that run the plan together: 1 unless it has collectives.
   unsigned ranks() const;
+  /// Whether the shapes of the weights define all symbols of `size`.
+  bool followsFromWeights(const Size &size) const;
   Size bytesOf(const Buffer &buffer) const;
   /// Such as "argument 1 scales" or "workspace 4".
   std::string nameOf(uint32_t buffer) const;

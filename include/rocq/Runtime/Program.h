@@ -49,12 +49,13 @@ private:
   llvm::SmallVector<int64_t, 8> values;
 };
 
-/// Holds an argument in the host's memory to one of the plan's checks.
-/// `Program` does this itself only on a device that uses such memory.
-llvm::Error checkContents(const Plan &plan, const Plan::Check &check,
-                          const Symbols &symbols,
-                          llvm::ArrayRef<Tensor> arguments);
+/// Holds arguments in the host's memory to the plan's checks, before they are
+/// copied to a GPU. It skips those that are given without parts.
+llvm::Error checkHostArguments(const Plan &plan,
+                               llvm::ArrayRef<Tensor> arguments);
 
+class Checker;
+struct Inspection;
 class Workspace;
 
 /// What a program derived from weights that do not change while this is in use.
@@ -115,7 +116,8 @@ public:
                               llvm::ArrayRef<const Weights *> weights,
                               unsigned repeats);
 
-  /// Waits for the calls on `stream`, and reports how they went.
+  /// Waits for the calls on `stream`, and reports how they went. A call whose
+  /// data failed a check on the device has NaN in all its results.
   llvm::Error wait(Stream stream = nullptr);
 
 private:
@@ -149,8 +151,11 @@ private:
   llvm::Expected<Steps> resolvePreparations(const std::set<uint32_t> &buffers,
                                             const Symbols &symbols) const;
   llvm::Error adoptSymbols(const Symbols &bound);
-  llvm::Error runChecks(const Steps &resolved, const Symbols &bound,
-                        llvm::ArrayRef<Tensor> arguments, Stream stream);
+  /// Runs the checks that the host can, and gives the others.
+  llvm::Expected<std::vector<Inspection>>
+  startChecks(const Steps &preparations, const Steps &launches,
+              const Symbols &bound, llvm::ArrayRef<Tensor> arguments,
+              Stream stream);
   llvm::Expected<Kept> findKept(llvm::ArrayRef<Tensor> arguments,
                                 llvm::ArrayRef<const Weights *> weights) const;
   llvm::Expected<Workspace &> findWorkspace(Stream stream);
@@ -161,6 +166,8 @@ private:
                     Stream stream);
   llvm::Error issuePreparations(Steps &preparations, Stream stream);
   llvm::Error issueCall(Steps &preparations, Workspace &workspace);
+  /// Waits, but leaves failed checks for `wait` to report.
+  llvm::Error finish(Stream stream);
   void distrustWorkspaces();
 
   std::shared_ptr<Device> owner;
@@ -174,6 +181,7 @@ private:
   /// These two go by the plan's numbering of buffers.
   std::vector<std::string> names;
   std::vector<Handle> constants;
+  std::unique_ptr<Checker> checker;
 
   /// Guards all below.
   std::recursive_mutex mutex;

@@ -6,7 +6,7 @@
 
 #include "Conversion/RocqToLinalg/Codes.h"
 #include "rocq/Conversion/LinalgPasses.h"
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -186,7 +186,8 @@ static LogicalResult verifyColumns(ModuleOp module) {
   return failure(walk.wasInterrupted());
 }
 
-/// Fusion and the dialect's attributes only advise the code generator.
+/// Fusion, checks and the dialect's attributes are for the code generator and
+/// the runtime.
 static void dropAdvice(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module->removeAttr(RocqDialect::targetAttrName);
@@ -195,6 +196,10 @@ static void dropAdvice(ModuleOp module) {
     rewriter.inlineBlockBefore(group.getBody(), group);
     rewriter.replaceOp(group, yield.getValues());
     rewriter.eraseOp(yield);
+  });
+  module.walk([](Operation *op) {
+    if (isa<RequireOp, CheckOp>(op))
+      op->erase();
   });
   module.walk([](func::FuncOp function) {
     for (unsigned index = 0; index < function.getNumArguments(); ++index)

@@ -8,6 +8,7 @@
 
 #include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Rocq/Transforms/Group.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -124,7 +125,8 @@ static LogicalResult verifyOp(Operation *op, const Shapes &shapes) {
   if (auto group = dyn_cast<FusedOp>(op))
     return success(succeeded(Group::verify(group, shapes)) &&
                    succeeded(verifyNumbers(group, shapes)));
-  if (isView(op) || isa<arith::ConstantOp, tensor::EmptyOp, func::ReturnOp>(op))
+  if (isView(op) || isa<arith::ConstantOp, tensor::EmptyOp, RequireOp, CheckOp,
+                        func::ReturnOp>(op))
     return success();
   // The groups that use a number compute it, and check how.
   if (isMemoryEffectFree(op) &&

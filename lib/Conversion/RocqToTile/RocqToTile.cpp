@@ -10,6 +10,7 @@
 #include "Conversion/RocqToTile/RowKernels.h"
 #include "Dialect/Rocq/Transforms/Group.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 
@@ -42,9 +43,7 @@ public:
 
 private:
   void bindSignature();
-  template <typename CheckOp>
-  void addCheck(Value tensor, StoragePart part);
-  void addChecks();
+  LogicalResult lowerCheck(CheckOp check);
   void markIfPrepared(Operation *op);
   void bindView(Operation *op);
   void allocate(Value result);
@@ -105,28 +104,39 @@ void FunctionLowering::bindSignature() {
   }
 }
 
-template <typename CheckOp>
-void FunctionLowering::addCheck(Value tensor, StoragePart part) {
-  auto [origin, originPart] = findOrigin({tensor, part});
-  if (isa<BlockArgument>(origin))
-    CheckOp::create(
-        program.getBuilder(), tensor.getLoc(),
-        program.getStorage(origin)[originPart],
-        plan::SizeAttr::get(program.getShapes().getShape(tensor).back()));
-}
-
-/// A kernel cannot refuse what breaks 2:4, so the runtime checks arguments.
-void FunctionLowering::addChecks() {
-  SmallVector<Value> tensors(function.getArguments());
-  for (auto assemble : function.getOps<AssembleOp>())
-    tensors.push_back(assemble);
-  for (Value tensor : tensors)
-    if (llvm::is_contained(getParts(tensor.getType()), StoragePart::Indices))
-      addCheck<plan::CheckIndicesOp>(tensor, StoragePart::Indices);
-  function.walk([&](SparsifyOp sparsify) {
-    if (Value mask = sparsify.getMask())
-      addCheck<plan::CheckMaskOp>(mask, StoragePart::Data);
-  });
+LogicalResult FunctionLowering::lowerCheck(CheckOp check) {
+  Value tensor = check.getInput();
+  plan::SizeAttr bound;
+  if (check.getBound()) {
+    AffineExpr size = program.getShapes().getSize(check.getBound());
+    if (!size)
+      return check.emitOpError("cannot be compiled: its bound does not follow "
+                               "from the arguments' shapes");
+    bound = plan::SizeAttr::get(size);
+  }
+  Storage storage = program.getStorage(tensor);
+  auto columns = plan::SizeAttr::get(program.getColumns(tensor));
+  ImplicitLocOpBuilder b(check.getLoc(), program.getBuilder());
+  auto create = [&]() -> Operation * {
+    switch (check.getKind()) {
+    case CheckKind::Mask:
+      return plan::CheckMaskOp::create(b, storage.data, columns);
+    case CheckKind::Indices:
+      return plan::CheckIndicesOp::create(b, storage.indices, columns);
+    case CheckKind::Compliance:
+      return plan::CheckComplianceOp::create(b, storage.data, columns,
+                                             check.getShareAttr());
+    case CheckKind::Counts:
+      return plan::CheckCountsOp::create(b, storage.data, columns, bound);
+    case CheckKind::Gather:
+      return plan::CheckGatherOp::create(b, storage.data, columns,
+                                         8 * getElementBytes(tensor.getType()),
+                                         bound);
+    }
+    llvm_unreachable("every kind is handled");
+  };
+  create()->setAttr(plan::originAttrName, check.getOriginAttr());
+  return success();
 }
 
 void FunctionLowering::markIfPrepared(Operation *op) {
@@ -195,13 +205,17 @@ LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
 
 LogicalResult FunctionLowering::run() {
   bindSignature();
-  addChecks();
   for (Operation &op : function.front()) {
     if (isInterrupted(op.getContext()))
       return failure();
     markIfPrepared(&op);
     if (isView(&op))
       bindView(&op);
+    if (isa<RequireOp>(op))
+      plan::RequireOp::create(program.getBuilder(), op.getLoc(), TypeRange(),
+                              ValueRange(), op.getAttrDictionary().getValue());
+    if (auto check = dyn_cast<CheckOp>(op); check && failed(lowerCheck(check)))
+      return failure();
     if (auto group = dyn_cast<FusedOp>(op); group && failed(lowerGroup(group)))
       return failure();
   }

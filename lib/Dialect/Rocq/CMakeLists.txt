@@ -1,4 +1,5 @@
 rocq_add_library(RocqDialect MLIR
+  IR/CheckOps.cpp
   IR/CollectiveOps.cpp
   IR/RocqDialect.cpp
   IR/RocqOps.cpp
@@ -12,9 +13,12 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/Combiner.cpp
   Transforms/Fuse.cpp
   Transforms/Group.cpp
+  Transforms/IndexChecks.cpp
+  Transforms/InsertChecks.cpp
   Transforms/Normalize.cpp
   Transforms/Positions.cpp
   Transforms/Products.cpp
+  Transforms/Requirements.cpp
   Transforms/SelectEntry.cpp
   Transforms/SelectTiling.cpp
   Transforms/SetTarget.cpp
@@ -22,4 +26,4 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/SplitReductions.cpp
   Transforms/Untangle.cpp
   Transforms/WeightFacts.cpp
-  LINK RocqDialect)
+  LINK RocqDialect RocqPlan)

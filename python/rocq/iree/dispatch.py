@@ -94,20 +94,42 @@ class _Caller:
             return self.symbols[size]
         return functools.reduce(functools.partial(self.combine, size[0]), map(self.size, size[1:]))
 
+    def require(self, relation: str, a: str, b: str, message: str) -> None:
+        """A product's only requirements are that sizes agree and fit, and it has no checks."""
+        holds = self.emit(f"arith.cmpi {relation}, {a}, {b} : index")
+        self.lines.append(f'cf.assert {holds}, "a product of rocq needs {message}"')
+
+    def argument(self, index: int, number: int) -> _Tensor:
+        """It keeps its own sizes: given the plan's, IREE would assume what is to be checked."""
+        part = _parts(self.plan["arguments"][index])[number]
+        name = f"the {part.get('name', 'data')} of its {('left', 'right')[index]} operand"
+        value, sizes = f"%argument{index}.{number}", []
+        for axis, size in enumerate(part["shape"]):
+            if not isinstance(size, int):
+                sizes.append(self.emit(f"tensor.dim {value}, {self.size(axis)} : {_spell(part)}"))
+                need = f"{name} to suit the others on axis {axis}"
+                self.require("eq", sizes[-1], self.size(size), need)
+        return _Tensor(value, _spell(part), sizes)
+
+    def scalar(self, size: Size) -> str:
+        value = self.size(size)
+        self.require("sle", value, self.size(2**31 - 1), "fewer than 2^31 rows")
+        return self.emit(f"arith.index_cast {value} : index to i32")
+
     def buffer(self, buffer: dict[str, Any]) -> _Tensor:
         kind = buffer["kind"]
         if kind == "constant":
             data = base64.b64decode(buffer["data"])
             type = f"tensor<{len(data)}xi8>"
             return _Tensor(self.emit(f'arith.constant dense<"0x{data.hex()}"> : {type}'), type, [])
-        if kind in ("argument", "result"):
-            part = _parts(self.plan[f"{kind}s"][buffer["index"]])[buffer["part"]]
+        if kind == "argument":
+            return self.argument(buffer["index"], buffer["part"])
+        if kind == "result":
+            part = _parts(self.plan["results"][buffer["index"]])[buffer["part"]]
         else:
             part = {"shape": [buffer["bytes"]], "dtype": "i8"}
         sizes = [self.size(size) for size in part["shape"] if not isinstance(size, int)]
         tensor = _Tensor("", _spell(part), sizes)
-        if kind == "argument":
-            return tensor._replace(value=f"%argument{buffer['index']}.{buffer['part']}")
         make = "flow.tensor.empty"
         if buffer.get("zeroed"):
             make = f"flow.tensor.splat {self.emit('arith.constant 0 : i8')}"
@@ -130,7 +152,7 @@ class _Caller:
         pointers, scalars = _split(launch)
         tensors = [self.buffers[pointer["buffer"]] for pointer in pointers]
         written = [pointer["buffer"] for pointer in pointers if pointer["access"] == "write"]
-        constants = [self.emit(f"arith.index_cast {self.size(s)} : index to i32") for s in scalars]
+        constants = list(map(self.scalar, scalars))
         operands = [*constants, *(tensor.value for tensor in tensors)]
         types = ["i32"] * len(constants) + [tensor.type + tensor.sizes for tensor in tensors]
         tied = [self.buffers[buffer].value + self.buffers[buffer].sizes for buffer in written]

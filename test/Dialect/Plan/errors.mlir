@@ -107,9 +107,9 @@ rocq_plan.program @rejects_other_ops target "mi300x" arguments [] results [] {
 
 // -----
 
-rocq_plan.program @rejects_checking_a_workspace target "mi300x" arguments [] results [] {
-  %t = rocq_plan.workspace bytes [8]
-  // expected-error @+1 {{can check only an argument}}
+rocq_plan.program @rejects_checking_a_shared_workspace target "mi300x" arguments [] results [] {
+  // expected-error @+1 {{is checked, so it cannot share a slot}}
+  %t = rocq_plan.workspace bytes [8] slot 0
   rocq_plan.check_mask %t columns [8]
 }
 

@@ -145,10 +145,10 @@ static SmallVector<AffineExpr> getSizesOf(Operation *op) {
       llvm::append_range(sizes, scalars.getValues());
     if (RangeAttr when = launch.getWhenAttr())
       sizes.push_back(when.getSize().getValue());
-  } else if (auto bytes = op->getAttrOfType<SizeAttr>("bytes")) {
-    sizes.push_back(bytes.getValue());
-  } else if (auto columns = op->getAttrOfType<SizeAttr>("columns")) {
-    sizes.push_back(columns.getValue());
+  } else {
+    for (StringRef name : {"bytes", "columns", "bound"})
+      if (auto size = op->getAttrOfType<SizeAttr>(name))
+        sizes.push_back(size.getValue());
   }
   return sizes;
 }
@@ -234,9 +234,6 @@ LogicalResult ProgramOp::verifyRegions() {
   for (Operation &op : *getBody()) {
     if (op.getDialect() != (*this)->getDialect() || isa<ProgramOp>(op))
       return op.emitOpError("is neither a buffer nor a launch");
-    if (isa<CheckMaskOp, CheckIndicesOp>(op) &&
-        !op.getOperand(0).getDefiningOp<ArgumentOp>())
-      return op.emitOpError("can check only an argument");
     auto launch = dyn_cast<LaunchOp>(op);
     bool once = isa<PreparedOp>(op) || (launch && launch.getPrepare());
     if (failed(once ? verifySymbols(&op, ofWeights, "a weight")
@@ -276,6 +273,8 @@ LogicalResult ConstantOp::verify() {
 LogicalResult WorkspaceOp::verify() {
   if (getZeroed() && getSlot())
     return emitOpError("is zeroed, so it cannot share a slot");
+  if (getSlot() && llvm::any_of((*this)->getUsers(), isCheck))
+    return emitOpError("is checked, so it cannot share a slot");
   return success();
 }
 

@@ -53,7 +53,8 @@ static llvm::MapVector<WorkspaceOp, Lifetime> findLifetimes(ProgramOp program) {
   for (auto [i, launch] : llvm::enumerate(launches)) {
     for (Value buffer : launch.getBuffers()) {
       auto workspace = buffer.getDefiningOp<WorkspaceOp>();
-      if (!workspace || workspace.getZeroed())
+      if (!workspace || workspace.getZeroed() ||
+          llvm::any_of(buffer.getUsers(), isCheck))
         continue;
       Lifetime &lifetime = lifetimes[workspace];
       if (lifetime.begin.empty())

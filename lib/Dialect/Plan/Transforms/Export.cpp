@@ -98,8 +98,8 @@ private:
   LogicalResult addPart(PartOp op, Kind kind, ArrayRef<Plan::Tensor> tensors);
   void addWorkspace(WorkspaceOp op);
   void add(Value value, Plan::Buffer buffer);
-  template <typename CheckOp>
-  void addChecks(Plan::Check::Kind kind);
+  void addRequirement(plan::RequireOp op);
+  void addCheck(Operation *op);
   Plan::Launch convert(LaunchOp op);
 
   ProgramOp program;
@@ -205,11 +205,44 @@ LogicalResult Exporter::addBuffer(Operation *op) {
   return success();
 }
 
-template <typename CheckOp>
-void Exporter::addChecks(Plan::Check::Kind kind) {
-  for (CheckOp op : program.getOps<CheckOp>())
-    plan.checks.push_back({kind, accesses.at(op.getBuffer()).buffer,
-                           toSize(op.getColumns().getValue())});
+void Exporter::addRequirement(plan::RequireOp op) {
+  const auto &names = Plan::Requirement::relationNames;
+  ArrayRef<AffineExpr> sizes = op.getSizes().getResults();
+  Plan::Requirement requirement{
+      .rule = llvm::json::fixUTF8(op.getRule()),
+      .size = toSize(sizes[0]),
+      .relation = Plan::Requirement::Relation(
+          llvm::find(names, op.getRelation()) - names.begin()),
+      .bound = toSize(sizes[1]),
+      .unlessEmpty = toSizes(sizes.drop_front(2))};
+  for (auto [argument, axis] : llvm::zip(op.getArguments(), op.getAxes()))
+    requirement.dimensions.push_back({uint32_t(argument), uint32_t(axis)});
+  plan.requirements.push_back(std::move(requirement));
+}
+
+void Exporter::addCheck(Operation *op) {
+  using enum Plan::Check::Kind;
+  Plan::Check &check = plan.checks.emplace_back();
+  check.buffer = accesses.at(op->getOperand(0)).buffer;
+  check.columns = toSize(op->getAttrOfType<SizeAttr>("columns").getValue());
+  if (auto origin = op->getAttrOfType<StringAttr>(originAttrName))
+    check.origin = llvm::json::fixUTF8(origin);
+  TypeSwitch<Operation *>(op)
+      .Case([&](CheckMaskOp) { check.kind = Mask; })
+      .Case([&](CheckIndicesOp) { check.kind = Indices; })
+      .Case([&](CheckComplianceOp compliance) {
+        check.kind = Compliance;
+        check.share = compliance.getShare().convertToDouble();
+      })
+      .Case([&](CheckCountsOp counts) {
+        check.kind = Counts;
+        check.bound = toSize(counts.getBound().getValue());
+      })
+      .Case([&](CheckGatherOp gather) {
+        check.kind = Gather;
+        check.bits = gather.getBits();
+        check.bound = toSize(gather.getBound().getValue());
+      });
 }
 
 Plan::Launch Exporter::convert(LaunchOp op) {
@@ -249,8 +282,12 @@ FailureOr<Plan> Exporter::run() {
     if (sizes.size() > 1)
       plan.buffers[buffer].bytes = {Size::Operator::Max,
                                     toSizes(sizes.getArrayRef())};
-  addChecks<CheckMaskOp>(Plan::Check::Kind::Mask);
-  addChecks<CheckIndicesOp>(Plan::Check::Kind::Indices);
+  for (Operation &op : *program.getBody()) {
+    if (auto requirement = dyn_cast<plan::RequireOp>(op))
+      addRequirement(requirement);
+    if (isCheck(&op))
+      addCheck(&op);
+  }
 
   for (LaunchOp op : program.getOps<LaunchOp>()) {
     launchPositions[op.getDone()] = plan.launches.size();

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Target/Target.h"
 
@@ -61,6 +62,7 @@ void RocqDialect::initialize() {
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
   addOperations<AllReduceOp, ReduceScatterOp, AllGatherOp>();
+  addOperations<RequireOp, CheckOp>();
   addInterfaces<RocqBytecode, RocqInliner>();
 }
 

@@ -6,7 +6,8 @@
 
 #include "Dialect/Rocq/Transforms/CheckAttributes.h"
 
-#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+#include "rocq/Dialect/Plan/IR/PlanOps.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
@@ -15,6 +16,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -128,6 +130,10 @@ LogicalResult rocq::checkAttributes(Operation *op) {
   }
   if (isa<linalg::LinalgOp>(op))
     known.push_back(linalg::LinalgDialect::kMemoizedIndexingMapsAttrName);
+  if (isa<linalg::LinalgOp, tensor::ExtractOp>(op))
+    known.push_back(checkedAttrName);
+  if (plan::isCheck(op))
+    known.push_back(plan::originAttrName);
 
   // In a kernel, the attributes of upstream's dialects go on to LLVM.
   bool takesNotes = !op->getParentOfType<func::FuncOp>();

@@ -6,6 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Products.h"
 #include "Dialect/Rocq/Transforms/WeightFacts.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Target/CostModel.h"
 
@@ -114,6 +115,11 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       if (!sparse) {
         OpBuilder builder(&getContext());
         builder.setInsertionPointAfterValue(weight);
+        if (isa<BlockArgument>(weight))
+          CheckOp::create(builder, product.getLoc(), CheckKind::Compliance,
+                          weight, /*bound=*/Value(),
+                          builder.getF64FloatAttr(facts->second->compliance),
+                          describeOrigin(product));
         sparse = SparsifyOp::create(builder, product.getLoc(), weight);
       }
       product->setOperand(1, sparse);

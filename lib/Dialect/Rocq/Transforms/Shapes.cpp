@@ -26,6 +26,31 @@ SmallVector<Value> rocq::getTensors(func::FuncOp function) {
   return values;
 }
 
+AffineExpr rocq::getIndexFormula(Operation *op, ArrayRef<AffineExpr> operands) {
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
+    AffineMap map = apply.getAffineMap();
+    return map.getResult(0).replaceDimsAndSymbols(
+        operands.take_front(map.getNumDims()),
+        operands.drop_front(map.getNumDims()));
+  }
+  if (operands.size() != 2)
+    return {};
+  AffineExpr a = operands[0], b = operands[1];
+  if (isa<arith::AddIOp>(op))
+    return a + b;
+  if (isa<arith::SubIOp>(op))
+    return a - b;
+  if (isa<arith::MulIOp>(op))
+    return a * b;
+  if (getConstant(b).value_or(0) <= 0)
+    return {};
+  if (isa<arith::DivUIOp, arith::DivSIOp, arith::FloorDivSIOp>(op))
+    return a.floorDiv(b);
+  if (isa<arith::CeilDivUIOp, arith::CeilDivSIOp>(op))
+    return a.ceilDiv(b);
+  return {};
+}
+
 Shape Shapes::getShape(Value tensor) const { return shapes.lookup(tensor); }
 
 AffineExpr Shapes::getDim(Value tensor, int axis) const {
@@ -49,7 +74,8 @@ namespace rocq {
 /// when an op needs it to equal something else. The runtime then checks it.
 class ShapeInference {
 public:
-  explicit ShapeInference(MLIRContext *context) : context(context) {
+  ShapeInference(MLIRContext *context, Shapes::EqualityHandler handler)
+      : context(context), handler(handler) {
     known.context = context;
   }
 
@@ -60,8 +86,11 @@ private:
     return getProduct(size.replace(replaced), context);
   }
   bool tryUnify(AffineExpr a, AffineExpr b);
-  LogicalResult unify(Operation *op, ArrayRef<AffineExpr> a,
-                      ArrayRef<AffineExpr> b);
+  LogicalResult unify(Operation *op, AffineExpr a, AffineExpr b,
+                      const Twine &need);
+  /// `need` is followed by the axis.
+  LogicalResult unifyAxes(Operation *op, ArrayRef<AffineExpr> a,
+                          ArrayRef<AffineExpr> b, const Twine &need);
   /// Null entries of `shape` are unknown, and must be static in the type.
   LogicalResult define(Value tensor, Shape shape);
   Shape getSizes(ArrayRef<OpFoldResult> sizes) const {
@@ -79,6 +108,8 @@ private:
   LogicalResult infer(tensor::ExpandShapeOp op);
 
   MLIRContext *context;
+  /// If there is one, the shapes are given before any symbol is replaced.
+  Shapes::EqualityHandler handler;
   Shapes known;
   llvm::DenseMap<AffineExpr, AffineExpr> replaced;
 };
@@ -110,14 +141,24 @@ bool ShapeInference::tryUnify(AffineExpr a, AffineExpr b) {
   return true;
 }
 
-LogicalResult ShapeInference::unify(Operation *op, ArrayRef<AffineExpr> a,
-                                    ArrayRef<AffineExpr> b) {
-  for (auto [lhs, rhs] : llvm::zip(a, b))
-    if (!tryUnify(lhs, rhs))
-      return op->emitOpError(llvm::formatv(
-          "needs the sizes {0} and {1} to be equal, which does not follow from "
-          "the arguments' shapes",
-          resolve(lhs), resolve(rhs)));
+LogicalResult ShapeInference::unify(Operation *op, AffineExpr a, AffineExpr b,
+                                    const Twine &need) {
+  if (!tryUnify(a, b))
+    return op->emitOpError(llvm::formatv(
+        "needs the sizes {0} and {1} to be equal, which does not follow from "
+        "the arguments' shapes",
+        resolve(a), resolve(b)));
+  if (handler && a != b)
+    handler(op, a, b, need);
+  return success();
+}
+
+LogicalResult ShapeInference::unifyAxes(Operation *op, ArrayRef<AffineExpr> a,
+                                        ArrayRef<AffineExpr> b,
+                                        const Twine &need) {
+  for (size_t axis : llvm::seq(std::min(a.size(), b.size())))
+    if (failed(unify(op, a[axis], b[axis], need + Twine(axis))))
+      return failure();
   return success();
 }
 
@@ -128,7 +169,9 @@ LogicalResult ShapeInference::define(Value tensor, Shape shape) {
   for (auto [axis, size] : llvm::enumerate(sizes)) {
     if (ShapedType::isStatic(size)) {
       AffineExpr constant = getAffineConstantExpr(size, context);
-      if (shape[axis] && failed(unify(op, shape[axis], constant)))
+      if (shape[axis] &&
+          failed(unify(op, shape[axis], constant,
+                       "the size in its result's type on axis " + Twine(axis))))
         return failure();
       shape[axis] = constant;
     } else if (!shape[axis] || !isShort(shape[axis])) {
@@ -151,28 +194,7 @@ AffineExpr ShapeInference::inferIndex(Operation *op) {
   for (Value operand : op->getOperands())
     if (!operands.emplace_back(known.getSize(operand)))
       return {};
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
-    AffineMap map = apply.getAffineMap();
-    return map.getResult(0).replaceDimsAndSymbols(
-        ArrayRef(operands).take_front(map.getNumDims()),
-        ArrayRef(operands).drop_front(map.getNumDims()));
-  }
-  if (operands.size() != 2)
-    return {};
-  AffineExpr a = operands[0], b = operands[1];
-  if (isa<arith::AddIOp>(op))
-    return a + b;
-  if (isa<arith::SubIOp>(op))
-    return a - b;
-  if (isa<arith::MulIOp>(op))
-    return a * b;
-  if (getConstant(b).value_or(0) <= 0)
-    return {};
-  if (isa<arith::DivUIOp, arith::DivSIOp, arith::FloorDivSIOp>(op))
-    return a.floorDiv(b);
-  if (isa<arith::CeilDivUIOp, arith::CeilDivSIOp>(op))
-    return a.ceilDiv(b);
-  return {};
+  return getIndexFormula(op, operands);
 }
 
 LogicalResult ShapeInference::inferSame(Operation *op) {
@@ -182,7 +204,8 @@ LogicalResult ShapeInference::inferSame(Operation *op) {
       continue;
     if (shape.empty())
       shape = known.getShape(operand);
-    if (failed(unify(op, shape, known.getShape(operand))))
+    if (failed(unifyAxes(op, shape, known.getShape(operand),
+                         "operands that agree on axis ")))
       return failure();
   }
   for (Value result : op->getResults())
@@ -205,7 +228,9 @@ LogicalResult ShapeInference::infer(linalg::LinalgOp op) {
       AffineExpr &trips = loops[loop.getPosition()];
       if (!trips)
         trips = size;
-      if (failed(unify(op, trips, size)))
+      if (failed(unify(op, trips, size,
+                       "operands that agree on loop " +
+                           Twine(loop.getPosition()))))
         return failure();
     }
   }
@@ -220,7 +245,8 @@ LogicalResult ShapeInference::infer(ProductOpInterface op) {
   Shape lhs = known.getShape(op.getLhs()), rhs = known.getShape(op.getRhs());
   if (rhs.size() == 3) {
     Value batched = op.getRowCounts() ? op.getRowCounts() : op.getLhs();
-    if (failed(unify(op, known.getDim(batched, 0), rhs.front())))
+    if (failed(unify(op, known.getDim(batched, 0), rhs.front(),
+                     "weights for each batch or expert")))
       return failure();
   }
   lhs.back() = rhs.end()[-2];
@@ -250,7 +276,8 @@ LogicalResult ShapeInference::infer(AssembleOp op) {
   for (auto [part, value] : llvm::zip(type.getStorageParts(), op.getParts())) {
     Shape expected = getPartShape(type, known.getShape(op), part);
     if (!(isDynamic && part == StoragePart::Data) &&
-        failed(unify(op, expected, known.getShape(value))))
+        failed(unifyAxes(op, known.getShape(value), expected,
+                         getName(part) + " to suit its shape on axis ")))
       return failure();
   }
   return success();
@@ -276,7 +303,8 @@ LogicalResult ShapeInference::infer(tensor::ExpandShapeOp op) {
     if (open.size() == 1 && divisor != 0)
       shape[lastOpen] = whole.floorDiv(divisor);
     else if (areKnown)
-      return unify(op, whole, getProduct(open, context) * divisor);
+      return unify(op, getProduct(open, context) * divisor, whole,
+                   "to keep the number of elements");
   }
   return define(op, shape);
 }
@@ -372,6 +400,8 @@ FailureOr<Shapes> ShapeInference::run(func::FuncOp function) {
           .walk([&](Operation *op) { return WalkResult(infer(op)); })
           .wasInterrupted())
     return failure();
+  if (handler)
+    return std::move(known);
 
   // The symbols that are left get consecutive numbers.
   Shape renumbered;
@@ -396,5 +426,10 @@ FailureOr<Shapes> ShapeInference::run(func::FuncOp function) {
 }
 
 FailureOr<Shapes> Shapes::infer(func::FuncOp function) {
-  return ShapeInference(function.getContext()).run(function);
+  return ShapeInference(function.getContext(), nullptr).run(function);
+}
+
+FailureOr<Shapes> Shapes::inferApart(func::FuncOp function,
+                                     EqualityHandler handler) {
+  return ShapeInference(function.getContext(), handler).run(function);
 }

@@ -16,6 +16,11 @@ namespace rocq {
 /// The arguments and results in `function` that are tensors, in order.
 llvm::SmallVector<mlir::Value> getTensors(mlir::func::FuncOp function);
 
+/// The result of an op on indices, given its operands. Null if that is not
+/// affine. Every division is that of a dividend that is not negative.
+mlir::AffineExpr getIndexFormula(mlir::Operation *op,
+                                 llvm::ArrayRef<mlir::AffineExpr> operands);
+
 /// The dimensions of every tensor in a function, and its index values, in terms
 /// of symbols that are dynamic dimensions of the arguments. Dimensions that the
 /// ops need to be equal get the same expression.
@@ -24,6 +29,16 @@ public:
   /// Reports a dimension that does not follow from the arguments' shapes, and a
   /// tensor that is too large.
   static mlir::FailureOr<Shapes> infer(mlir::func::FuncOp function);
+
+  /// Is told of two sizes that `op` needs to be equal, and what they are.
+  using EqualityHandler =
+      llvm::function_ref<void(mlir::Operation *op, mlir::AffineExpr a,
+                              mlir::AffineExpr b, const llvm::Twine &need)>;
+
+  /// Like `infer`, but each dynamic dimension of the arguments, in order, keeps
+  /// a symbol of its own. So the sizes hold for a call that is not yet checked.
+  static mlir::FailureOr<Shapes> inferApart(mlir::func::FuncOp function,
+                                            EqualityHandler handler);
 
   Shape getShape(mlir::Value tensor) const;
   /// A negative `axis` counts from the end.

@@ -7,6 +7,7 @@
 #include "Dialect/Rocq/Transforms/Untangle.h"
 
 #include "Dialect/Rocq/Transforms/Group.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -107,7 +108,8 @@ void rocq::untangle(func::FuncOp function, const Shapes &shapes) {
         dim.replaceAllUsesWith(index);
 
   for (Operation *op : ops) {
-    if (getKind(op) == OpKind::None && !op->hasTrait<OpTrait::IsTerminator>())
+    if (getKind(op) == OpKind::None && !isa<CheckOp>(op) &&
+        !op->hasTrait<OpTrait::IsTerminator>())
       continue;
     for (OpOperand &operand : op->getOpOperands()) {
       Value tensor = operand.get();

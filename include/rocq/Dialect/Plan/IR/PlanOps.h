@@ -35,6 +35,14 @@ constexpr unsigned maxStreams = 64;
 /// In microseconds.
 constexpr double maxStagger = 1000;
 
+/// Of a check: the op that needs it, for people.
+constexpr llvm::StringLiteral originAttrName = "origin";
+
+inline bool isCheck(mlir::Operation *op) {
+  return llvm::isa<CheckMaskOp, CheckIndicesOp, CheckComplianceOp,
+                   CheckCountsOp, CheckGatherOp>(op);
+}
+
 } // namespace rocq::plan
 
 #endif // ROCQ_DIALECT_PLAN_IR_PLANOPS_H

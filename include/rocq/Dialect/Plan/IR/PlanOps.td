@@ -12,6 +12,7 @@ include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
+include "rocq/Dialect/Requirement.td"
 
 def Plan_Dialect : Dialect {
   let name = "rocq_plan";
@@ -228,17 +229,29 @@ def Plan_PeerOp : Plan_BufferOp<"peer"> {
   let assemblyFormat = "$distance attr-dict";
 }
 
-class Plan_CheckOp<string mnemonic> : Plan_Op<mnemonic> {
-  let arguments = (ins Plan_BufferType:$buffer, Plan_SizeAttr:$columns);
-  let assemblyFormat = "$buffer `columns` $columns attr-dict";
+def Plan_RequireOp : Plan_Op<"require", [Requirement.hasAxisForEachArgument]> {
+  let summary = "A rule about the arguments' shapes";
+  let description = [{
+    The same as `rocq.require`. Its symbols are its own, not the program's.
+  }];
+  let arguments = Requirement.fields;
+  let assemblyFormat = Requirement.format;
+}
+
+class Plan_CheckOp<string mnemonic, dag more = (ins), string moreFormat = "">
+    : Plan_Op<mnemonic> {
+  let arguments =
+      !con((ins Plan_BufferType:$buffer, Plan_SizeAttr:$columns), more);
+  let assemblyFormat = "$buffer `columns` $columns " # moreFormat # " attr-dict";
 }
 
 def Plan_CheckMaskOp : Plan_CheckOp<"check_mask"> {
-  let summary = "An argument that marks at most two of every four columns";
+  let summary = "A buffer that marks at most two of every four columns";
   let description = [{
     The buffer holds rows of `columns` bytes, of which those that are not zero
-    are marks. A kernel cannot refuse its input, so the runtime looks before it
-    launches one, if the argument is in the host's memory.
+    are marks. The runtime fails a call whose buffer breaks this or any other
+    check. It may look after the last launch, so a workspace that is checked has
+    no slot. If the op has a string named `origin`, the error starts with it.
 
     ```mlir
     rocq_plan.check_mask %mask columns [64]
@@ -247,9 +260,35 @@ def Plan_CheckMaskOp : Plan_CheckOp<"check_mask"> {
 }
 
 def Plan_CheckIndicesOp : Plan_CheckOp<"check_indices"> {
-  let summary = "An argument that holds ascending 2:4 indices";
+  let summary = "A buffer that holds ascending 2:4 indices";
   let description = [{
     Like `rocq_plan.check_mask`, for the indices of rows of `columns` elements.
+  }];
+}
+
+def Plan_CheckComplianceOp
+    : Plan_CheckOp<"check_compliance", (ins F64Attr:$share), "`share` $share"> {
+  let summary = "A dense argument that complies with 2:4";
+  let description = [{
+    The buffer is the argument's data. At least `share` of its groups of four
+    hold at most two non-zeros.
+  }];
+}
+
+def Plan_CheckCountsOp
+    : Plan_CheckOp<"check_counts", (ins Plan_SizeAttr:$bound), "`bound` $bound"> {
+  let summary = "A buffer of row counts";
+  let description = [{
+    No i32 of the buffer is negative, and their sum is at most `bound`.
+  }];
+}
+
+def Plan_CheckGatherOp
+    : Plan_CheckOp<"check_gather", (ins I32Attr:$bits, Plan_SizeAttr:$bound),
+                   "`bits` $bits `bound` $bound"> {
+  let summary = "A buffer of positions along an axis";
+  let description = [{
+    Each signed integer of `bits` bits is at least 0, and below `bound`.
   }];
 }
 

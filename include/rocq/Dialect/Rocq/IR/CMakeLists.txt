@@ -15,3 +15,8 @@ rocq_tablegen(CollectiveOps.td
   CollectiveInterfaces.cpp.inc -gen-op-interface-defs
   CollectiveOps.h.inc -gen-op-decls
   CollectiveOps.cpp.inc -gen-op-defs)
+rocq_tablegen(CheckOps.td
+  CheckEnums.h.inc -gen-enum-decls
+  CheckEnums.cpp.inc -gen-enum-defs
+  CheckOps.h.inc -gen-op-decls
+  CheckOps.cpp.inc -gen-op-defs)

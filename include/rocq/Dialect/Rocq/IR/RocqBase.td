@@ -24,8 +24,9 @@ def Rocq_Dialect : Dialect {
     |---|---|---|
     | `rocq.target = "mi355x"` | a module | The device to compile for. |
     | `rocq.weight` | an argument | It rarely changes between calls, so it may be repacked once. |
-    | `rocq.compliance = 0.93 : f64` | an argument | The share of its groups of four that hold at most two non-zeros. |
-    | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. |
+    | `rocq.compliance = 0.93 : f64` | an argument | The share of its groups of four that hold at most two non-zeros. If the compiler relies on it, calls are held to it. |
+    | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. It is only quoted, in the warning. |
+    | `rocq.checked` | a `tensor.extract` or a `linalg` op | `--rocq-insert-checks` has added a check of the indices that it computes. |
     | `rocq.llvm_attributes = {...}` | a kernel | Strings that become LLVM function attributes. |
     | `rocq.report = {...}` | a kernel | What was chosen for it, as `rocq-compile --report` shows. |
   }];

@@ -74,6 +74,7 @@ def Rocq_AssembleOp : Rocq_Op<"assemble", [Pure]> {
   let summary = "View stored parts as a quantized tensor";
   let description = [{
     Takes the parts that `!rocq.tensor` lists, in its order. No byte changes.
+    2:4 indices that do not ascend are an error.
 
     ```mlir
     %q = rocq.assemble %data, %scales : tensor<8x32xi8>, tensor<8x2xi8> -> !rocq.tensor<8x64, mxfp4>
@@ -137,8 +138,8 @@ def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
     most two non-zeros loses nothing.
 
     With a `mask`, it keeps the elements where the mask is not zero, and fills
-    up with zeros at the lowest other columns. A mask must mark at most two
-    elements of a group; a constant one is checked.
+    up with zeros at the lowest other columns. A mask that marks more than
+    two elements of a group is an error.
 
     ```mlir
     %s = rocq.sparsify %w : tensor<8x64xf16> -> !rocq.tensor<8x64, f16, 2:4>
@@ -240,9 +241,9 @@ def Rocq_GroupedMatmulOp : Rocq_ProductOp<"grouped_matmul"> {
   let description = [{
     Takes [M, K] rows sorted by expert, [E, N, K] weights and E counts, and
     gives [M, N]. The first `counts[0]` rows meet expert 0, the next `counts[1]`
-    expert 1, and so on. A negative count is 0, counts are cut at M, and rows
-    past their sum get a product of 0. The arithmetic and the attributes are
-    those of `rocq.matmul`.
+    expert 1, and so on. Rows past the counts' sum get a product of 0. A
+    negative count, or a sum of more than M, is an error. The arithmetic and the
+    attributes are those of `rocq.matmul`.
 
     ```mlir
     %y = rocq.grouped_matmul %x, %w, %counts : tensor<?x256xbf16>, !rocq.tensor<8x512x256, mxfp4>, tensor<8xi32> -> tensor<?x512xbf16>

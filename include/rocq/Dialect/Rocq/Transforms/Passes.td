@@ -76,7 +76,8 @@ def ChooseSparsityPass : Pass<"rocq-choose-sparsity", "::mlir::ModuleOp"> {
       16, 512 and 8192 rows, by the geometric mean. An argument that is not a
       `rocq.weight` also pays for being compressed in every call.
 
-    Pruning is a warning, which states the error that it adds.
+    Pruning is a warning, which states the error that it adds. An argument that
+    goes sparse gets a `rocq.check` of the compliance that it claims.
   }];
   let options = [
     Option<"allowPruning", "allow-pruning", "bool", "false",
@@ -85,6 +86,23 @@ def ChooseSparsityPass : Pass<"rocq-choose-sparsity", "::mlir::ModuleOp"> {
            "The compliance from which to prune; by default the device's">,
   ];
   let dependentDialects = ["::rocq::RocqDialect"];
+}
+
+def InsertChecksPass : Pass<"rocq-insert-checks", "::mlir::ModuleOp"> {
+  let summary = "State what the ops need of a call";
+  let description = [{
+    Adds a `rocq.require` for each rule about sizes that the types leave open,
+    and a `rocq.check` for each mask, set of 2:4 indices, list of row counts and
+    index that is read from a tensor. A rule that no call could meet is an
+    error. [Compiling](compiling.md#what-a-call-is-held-to) lists the rules.
+
+    It must run before `--rocq-fuse`, which forgets operands that only give a
+    size. A pipeline without it gives a program that checks none of this.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
+    "::rocq::RocqDialect"];
 }
 
 #endif // ROCQ_DIALECT_ROCQ_TRANSFORMS_PASSES_TD

@@ -1,0 +1,162 @@
+//===- InsertChecks.cpp - States what the ops need of a call --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/Transforms/CheckBuilder.h"
+#include "rocq/Dialect/Rocq/Transforms/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/Support/CheckedArithmetic.h"
+
+namespace rocq {
+#define GEN_PASS_DEF_INSERTCHECKSPASS
+#include "rocq/Dialect/Rocq/Transforms/Passes.h.inc"
+} // namespace rocq
+
+using namespace mlir;
+using namespace rocq;
+using enum Requirements::Relation;
+
+CheckBuilder::CheckBuilder(func::FuncOp function, const Shapes &shapes,
+                           Requirements &requirements)
+    : ImplicitLocOpBuilder(function.getLoc(), &function.front().back()),
+      shapes(shapes), requirements(requirements) {
+  for (auto op : function.getOps<CheckOp>())
+    checked.insert(
+        {op.getKind(), op.getInput(),
+         op.getBound() ? shapes.getSize(op.getBound()) : AffineExpr()});
+}
+
+Value CheckBuilder::lift(Value value) {
+  auto group = value.getParentRegion()->getParentOfType<FusedOp>();
+  if (!group)
+    return value;
+  for (auto [yielded, result] :
+       llvm::zip(group.getYield().getValues(), group.getResults()))
+    if (yielded == value)
+      return result;
+  // Fusion drops the copies that nothing uses.
+  if (!lifted.contains(value))
+    for (Operation &op : group.getBody()->without_terminator())
+      clone(op, lifted);
+  return lifted.lookup(value);
+}
+
+/// Integers that are known now need only their bound to be checked.
+static void requireBound(Requirements &requirements, Operation *op,
+                         CheckKind kind, DenseIntElementsAttr integers,
+                         AffineExpr bound) {
+  if (integers.empty())
+    return;
+  int64_t least = INT64_MAX, most = 0, sum = 0;
+  for (const APInt &integer : integers) {
+    least = std::min(least, integer.getSExtValue());
+    most = std::max(most, integer.getSExtValue());
+    sum += std::clamp<int64_t>(integer.getSExtValue(), 0, INT32_MAX);
+    if (integers.isSplat()) {
+      sum =
+          llvm::checkedMul(sum, integers.getNumElements()).value_or(INT64_MAX);
+      break;
+    }
+  }
+  auto constant = [&](int64_t value) {
+    return getAffineConstantExpr(value, op->getContext());
+  };
+  if (kind == CheckKind::Counts) {
+    requirements.add(op, "counts that are not negative", constant(least),
+                     AtLeast, 0);
+    requirements.add(op, "counts that add up to at most its rows",
+                     constant(sum), AtMost, bound);
+  } else {
+    requirements.add(op, "indices that are not negative", constant(least),
+                     AtLeast, 0);
+    requirements.add(op, "indices within its tensor", constant(most), AtMost,
+                     bound - 1);
+  }
+}
+
+void CheckBuilder::check(Operation *op, CheckKind kind, Value tensor,
+                         Value bounding, int64_t axis) {
+  AffineExpr size = bounding ? shapes.getDim(bounding, axis) : AffineExpr();
+  // The verifiers have seen to a constant mask.
+  if (DenseIntElementsAttr integers;
+      matchPattern(tensor, m_Constant(&integers))) {
+    if (size)
+      requireBound(requirements, op, kind, integers, size);
+    return;
+  }
+  setLoc(op->getLoc());
+  tensor = lift(tensor);
+  if (!checked.insert({kind, tensor, size}).second)
+    return;
+  Value bound =
+      bounding ? createOrFold<tensor::DimOp>(lift(bounding), axis) : Value();
+  CheckOp::create(*this, kind, tensor, bound, /*share=*/nullptr,
+                  describeOrigin(op));
+}
+
+static void checkContents(CheckBuilder &checks, Operation *op) {
+  if (auto sparsify = dyn_cast<SparsifyOp>(op); sparsify && sparsify.getMask())
+    checks.check(op, CheckKind::Mask, sparsify.getMask());
+  if (auto assemble = dyn_cast<AssembleOp>(op);
+      assemble && assemble.getType().isSparse())
+    if (DenseIntElementsAttr verified;
+        !matchPattern(assemble.getParts().back(), m_Constant(&verified)))
+      checks.check(op, CheckKind::Indices, assemble);
+  if (auto product = dyn_cast<GroupedMatmulOp>(op))
+    checks.check(op, CheckKind::Counts, product.getRowCounts(), product,
+                 /*axis=*/0);
+  checks.checkIndices(op);
+}
+
+static LogicalResult insertChecks(func::FuncOp function) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("cannot be compiled: it must have one block");
+  struct Equality {
+    AffineExpr a, b;
+    std::string need;
+  };
+  llvm::DenseMap<Operation *, SmallVector<Equality, 0>> equalities;
+  FailureOr<Shapes> shapes =
+      Shapes::inferApart(function, [&](Operation *op, AffineExpr a,
+                                       AffineExpr b, const Twine &need) {
+        equalities[op].push_back({a, b, need.str()});
+      });
+  if (failed(shapes))
+    return failure();
+
+  SmallVector<Operation *> ops;
+  function.getBody().walk([&](Operation *op) { ops.push_back(op); });
+  Requirements requirements(function);
+  CheckBuilder checks(function, *shapes, requirements);
+  for (Value argument : function.getArguments())
+    if (isSparse(argument.getType()))
+      checks.check(function, CheckKind::Indices, argument);
+  // In the program's order, so that an error names the first op that is wrong.
+  for (Operation *op : ops) {
+    requirements.addForSizes(op, *shapes);
+    requirements.addForView(op, *shapes);
+    for (const auto &[a, b, need] : equalities.lookup(op))
+      requirements.add(op, need, a, Equal, b);
+    checkContents(checks, op);
+  }
+  return failure(requirements.hasFailed());
+}
+
+namespace {
+
+struct InsertChecks : rocq::impl::InsertChecksPassBase<InsertChecks> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (!function.isDeclaration() && failed(insertChecks(function)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
