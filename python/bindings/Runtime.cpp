@@ -138,6 +138,7 @@ static std::shared_ptr<T> share(const std::optional<T> &object) {
 }
 
 static void configure(EmulatorDevice &device, bool checks,
+                      const std::vector<std::string> &ignore,
                       std::optional<uint64_t> seed,
                       std::optional<uint64_t> stepLimit,
                       const std::optional<py::function> &choose,
@@ -146,6 +147,9 @@ static void configure(EmulatorDevice &device, bool checks,
                       std::optional<emulator::TimingOptions> timing) {
   EmulatorDevice::Options options{.seed = seed, .poison = !choose};
   options.emulator.checks = checks;
+  for (const std::string &kind : ignore)
+    options.emulator.ignored.push_back(
+        unwrap(emulator::parseIgnorableKind(kind)));
   options.emulator.timing = std::move(timing);
   options.emulator.countDistinct = log.has_value();
   options.emulator.seed = seed.value_or(0);
@@ -237,6 +241,7 @@ static void bindDevice(py::module_ &module) {
   py::class_<EmulatorDevice, Device, std::shared_ptr<EmulatorDevice>>(
       module, "EmulatorDevice")
       .def("configure", configure, py::kw_only(), py::arg("checks") = true,
+           py::arg("ignore") = std::vector<std::string>(),
            py::arg("seed") = py::none(), py::arg("step_limit") = py::none(),
            py::arg("choose") = py::none(), py::arg("log") = py::none(),
            py::arg("show") = py::none(), py::arg("timing") = py::none());

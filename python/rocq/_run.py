@@ -64,6 +64,9 @@ def _command() -> Command:
         "--no-checks", action="store_true", help="do not look for races and missing waits"
     )
     emulator.add_argument(
+        "--ignore", action="append", default=[], metavar="KIND", help="turn off one kind of finding"
+    )
+    emulator.add_argument(
         "--step-limit", type=int, metavar="N", help="the instructions that one wave may execute"
     )
     profiler = parser.add_argument_group("the profiler, which each of these turns on")
@@ -202,6 +205,7 @@ def _call(
             *arguments,
             seed=options.seed,
             checks=not options.no_checks,
+            ignore=options.ignore,
             step_limit=options.step_limit,
             timing=options.profile if options.profile_on is None else options.profile_on,
         )

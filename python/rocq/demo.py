@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 import sys
 import textwrap
@@ -133,7 +134,7 @@ def _run(layer: _Layer, target: str) -> bool:
         raise ValueError(f"{layer.about_weight} is all zeros, or holds a NaN or an infinity")
     w = rocq.quantize(original, _WEIGHTS)
     source = _source(len(x), *w.shape)
-    program = rocq.compile(source, target)
+    program = rocq.compile(source, target, device=os.environ.get("ROCQ_DEVICE") or "emulator")
 
     print("A linear layer with 4-bit weights and 6-bit activations (W4A6):\n")
     print(textwrap.indent(source, "  "))

@@ -161,6 +161,10 @@ def _prepare(
     return _native.Launch(module, call.kernel, grid, block, packed, lds_bytes)
 
 
+def _kinds(ignore: str | Iterable[str]) -> list[str]:
+    return [ignore] if isinstance(ignore, str) else list(ignore)
+
+
 def _options(
     checks: bool,
     ignore: str | Iterable[str],
@@ -171,7 +175,7 @@ def _options(
 ) -> _native.Options:
     options = _native.Options()
     options.checks, options.keep_going, options.in_step = checks, keep_going, in_step
-    for kind in [ignore] if isinstance(ignore, str) else ignore:
+    for kind in _kinds(ignore):
         options.ignore(kind)
     options.step_limit = _count(step_limit, "step_limit", 64)
     options.resident_workgroups = _count(resident_workgroups, "resident_workgroups")

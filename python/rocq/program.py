@@ -19,7 +19,7 @@ from ._rocq import runtime
 from ._session import Session
 from ._signature import Signature, find_gpu
 from ._team import Team
-from .emulator import Counters, Finding, _progress, _timing
+from .emulator import Counters, Finding, _kinds, _progress, _timing
 from .prepared import stored
 from .profiler import Profile, _must_run
 
@@ -66,6 +66,8 @@ class EmulationOptions(TypedDict, total=False):
     # Runs the launches in a random order that the plan's streams and events allow.
     seed: int | None
     checks: bool
+    # Kinds of finding to turn off, such as "erratum".
+    ignore: str | Iterable[str]
     # The instructions that one wave may execute.
     step_limit: int | None
     # The simulated seconds for which a rank waits for another.
@@ -238,6 +240,7 @@ class Program:
         workgroups: Iterable[Sequence[int]] | ChooseWorkgroups | None = None,
         seed: int | None = None,
         checks: bool = True,
+        ignore: str | Iterable[str] = (),
         step_limit: int | None = None,
         timeout: float = TIMEOUT,
         timing: bool | str | None = None,
@@ -250,7 +253,7 @@ class Program:
             raise ValueError(f"the seed is {seed}, but must be from 0 to 2^64 - 1")
         if step_limit is not None and not 0 < step_limit < 2**64:
             raise ValueError(f"the step limit is {step_limit}, but must be from 1 to 2^64 - 1")
-        timed = _timing(timing)
+        timed, ignored = _timing(timing), _kinds(ignore)
         if timed and self.ranks > 1:
             raise ValueError("the profiler times one device, not a program with collectives")
         choose = (
@@ -266,6 +269,7 @@ class Program:
                     own = None if seed is None else (seed + rank) % 2**64
                     device.configure(
                         checks=checks,
+                        ignore=ignored,
                         seed=own,
                         step_limit=step_limit,
                         choose=choose,

@@ -1,6 +1,7 @@
 """Files that earlier releases wrote must keep opening, and give the same numbers."""
 
 import dataclasses
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,21 @@ def test_an_hsaco_keeps_its_checks_of_masks_and_indices(saved):
     pruned.indices[3, 0] = 0x41
     with pytest.raises(ValueError, match="indices of row 3, group 0"):
         program(X, WEIGHT, MASK, pruned)
+
+
+def test_an_hsaco_with_an_erratum_says_so_and_can_still_run(tmp_path):
+    program = load_program("erratum")
+    with pytest.raises(rocq.EmulatorError, match=r"^erratum(?s:.*)2xpk16"):
+        program(X)
+    assert_array_equal(program.emulate(X, ignore="erratum").outputs[0].dequantize(), X)
+    with pytest.raises(ValueError, match="typo"):
+        program.emulate(X, ignore="typo")
+
+    np.save(tmp_path / "x.npy", X)
+    files = ["--input", "x.npy", "--output", "y.safetensors:y"]
+    command = ["rocq-run", FIXTURES / "erratum-0.1.0.hsaco", *files, "--ignore", "erratum"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert_array_equal(rocq.load(tmp_path / "y.safetensors")["y"].dequantize(), X)
 
 
 def test_bytecode_compiles_as_its_text_does(saved):

@@ -136,7 +136,7 @@ def test_scales_of_another_type_are_refused():
 def test_a_program_is_issued_to_triton_s_stream(hip, monkeypatch):
     """A stream that is being captured shows what was issued to it: nothing runs until its graph."""
     import triton
-    from test_hip import Capture, GpuArray, download
+    from stand_in import Caller, GpuArray, assert_holds
 
     import rocq.triton
 
@@ -147,13 +147,13 @@ def test_a_program_is_issued_to_triton_s_stream(hip, monkeypatch):
     program, values = rocq.compile(source, "gfx942"), np.arange(10, dtype=np.float32)
     x, y = GpuArray(values), GpuArray(values)
     program(x)
-    with Capture(hip) as capture:
+    with Caller(hip) as caller:
+        stream = caller.stream()
         driver = types.SimpleNamespace(
-            get_current_device=lambda: 1, get_current_stream={1: capture.stream.value}.get
+            get_current_device=lambda: 1, get_current_stream={1: stream}.get
         )
         monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-        rocq.triton.launch(program, x, out=y)
-        capture.end()
-        np.testing.assert_array_equal(download(y), values)
-        assert hip.hipGraphLaunch(capture.executable, None) == 0
-        np.testing.assert_array_equal(download(y), 2 * values)
+        graph = caller.capture(stream, lambda: rocq.triton.launch(program, x, out=y))
+        assert_holds(y, values)
+        caller.replay(graph)
+        assert_holds(y, 2 * values)

@@ -60,8 +60,12 @@ static void addCodec(KernelBuilder &k, gpu::GPUModuleOp library,
       k, library, prefix + "_encode", valuesAndScale, i64,
       [&](ValueRange arguments) {
         Value values = concatenate(k, arguments.drop_back());
-        Int codes = k.wrap(
-            quantizer.encode(values, unpackScale(arguments.back())).data);
+        // The caller may give any scale. A clamp also keeps its compiler from
+        // fusing the division by that scale with the rounding.
+        Int codes = k.wrap(quantizer
+                               .encode(values, unpackScale(arguments.back()),
+                                       /*alwaysClamps=*/true)
+                               .data);
         return k.i64(dwords == 1 ? codes[0]
                                  : wide(codes[0]) | wide(codes[1]) << 32);
       });

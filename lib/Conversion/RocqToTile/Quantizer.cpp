@@ -193,7 +193,8 @@ static bool mayBeClamped(Format format) {
   return true;
 }
 
-QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
+QuantizedRun Quantizer::encode(Value run, const BlockScale &block,
+                               bool alwaysClamps) const {
   int length = cast<VectorType>(run.getType()).getNumElements();
   if (!format.isScaled()) {
     Type half = getHalfType(k, format.element);
@@ -201,7 +202,7 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block) const {
             reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
   }
 
-  bool isInRange = !mayBeClamped(format);
+  bool isInRange = !alwaysClamps && !mayBeClamped(format);
   Value exponent;
   if (format.scale == ScaleType::E8M0) {
     exponent = k.i32(min(block.scale, 254));

@@ -36,7 +36,9 @@ public:
   mlir::Value chooseFactor(mlir::ValueRange range) const;
   BlockScale chooseScale(mlir::ValueRange range, mlir::Value factor) const;
 
-  QuantizedRun encode(mlir::Value run, const BlockScale &block) const;
+  /// Clamps only where a scale from `chooseScale` needs it, unless told to.
+  QuantizedRun encode(mlir::Value run, const BlockScale &block,
+                      bool alwaysClamps = false) const;
 
   /// The first `count` codes as f32, less the zero point, but not scaled.
   mlir::Value decodeUnscaled(const QuantizedRun &run, int count) const;

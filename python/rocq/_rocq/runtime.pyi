@@ -31,6 +31,7 @@ class EmulatorDevice(Device):
         self,
         *,
         checks: bool = True,
+        ignore: list[str] = ...,
         seed: int | None = None,
         step_limit: int | None = None,
         choose: Callable[..., Any] | None = None,
