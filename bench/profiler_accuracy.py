@@ -18,9 +18,9 @@ from rocq.emulator import Timing
 CONSTANTS = [
     "launch_microseconds",
     "miss_nanoseconds",
+    "queue_nanoseconds",
     "bandwidth_share",
     "loaded_gigahertz",
-    "base_power_share",
 ]
 # The tables give only a chip and its compute units.
 DEVICES = {("gfx950", 256): "mi355x", ("gfx942", 304): "mi300x"}

@@ -42,7 +42,7 @@ static void bindParts(py::module_ &module) {
       .def_readonly("miss_nanoseconds", &Calibration::missNanoseconds)
       .def_readonly("bandwidth_share", &Calibration::bandwidthShare)
       .def_readonly("loaded_gigahertz", &Calibration::loadedGigahertz)
-      .def_readonly("base_power_share", &Calibration::basePowerShare);
+      .def_readonly("queue_nanoseconds", &Calibration::queueNanoseconds);
   py::class_<InstructionTiming>(module, "InstructionTiming")
       .def_readonly("address", &InstructionTiming::address)
       .def_readonly("text", &InstructionTiming::text)

@@ -25,12 +25,12 @@ struct Calibration {
   double launchMicroseconds;
   /// The round trip of a line that is in no cache of the unit's die.
   double missNanoseconds;
+  /// What queues add to that round trip while the memory is always busy.
+  double queueNanoseconds;
   /// The share of the memory's peak bandwidth that can be reached.
   double bandwidthShare;
   /// The clock that the power limit leaves while all matrix cores are busy.
   double loadedGigahertz;
-  /// The share of that power which is drawn whatever the matrix cores do.
-  double basePowerShare;
 };
 
 /// Cycles by the reason for which a wave waits, such as "barrier".

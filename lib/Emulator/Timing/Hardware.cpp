@@ -77,42 +77,29 @@ static constexpr UnitDesign rdna4 = {.chip = "gfx1201",
                                      .l2Latency = 256};
 
 /// By bench/profiler_accuracy.py, to AMD's times of MXFP4 GEMMs on an MI355X.
-static constexpr Calibration fitted = {.launchMicroseconds = 2.0,
-                                       .missNanoseconds = 550,
-                                       .bandwidthShare = 0.72,
-                                       .loadedGigahertz = 1.45,
-                                       .basePowerShare = 0.4};
+static constexpr Calibration fitted = {.launchMicroseconds = 1.46,
+                                       .missNanoseconds = 532,
+                                       .queueNanoseconds = 191,
+                                       .bandwidthShare = 0.807,
+                                       .loadedGigahertz = 1.33};
 
-static constexpr Calibration fittedWithClock(double loadedGigahertz) {
-  Calibration calibration = fitted;
-  calibration.loadedGigahertz = loadedGigahertz;
-  return calibration;
+static constexpr Calibration
+borrowed(double loadedGigahertz,
+         double bandwidthShare = fitted.bandwidthShare) {
+  return {fitted.launchMicroseconds, fitted.missNanoseconds,
+          fitted.queueNanoseconds, bandwidthShare, loadedGigahertz};
 }
 
 /// The first device of a chip is its usual one.
 static constexpr Device devices[] = {
-    {"mi300x", cdna3, 304, 8, 2.1, 5.3, fittedWithClock(1.16)},
-    {"mi300a", cdna3, 228, 6, 2.1, 5.3, fittedWithClock(1.16)},
-    {"mi325x", cdna3, 304, 8, 2.1, 6.0, fittedWithClock(1.16)},
+    {"mi300x", cdna3, 304, 8, 2.1, 5.3, borrowed(1.16)},
+    {"mi300a", cdna3, 228, 6, 2.1, 5.3, borrowed(1.16)},
+    {"mi325x", cdna3, 304, 8, 2.1, 6.0, borrowed(1.16)},
     {"mi355x", cdna4, 256, 8, 2.4, 8.0, fitted},
     {"mi350x", cdna4, 256, 8, 2.2, 8.0,
-     fittedWithClock(fitted.loadedGigahertz * 2.2 / 2.4)},
-    {"r9700",
-     rdna4,
-     32,
-     1,
-     2.92,
-     0.64,
-     {fitted.launchMicroseconds, fitted.missNanoseconds, 0.95, 2.57,
-      fitted.basePowerShare}},
-    {"rx9070xt",
-     rdna4,
-     32,
-     1,
-     2.97,
-     0.64,
-     {fitted.launchMicroseconds, fitted.missNanoseconds, 0.95, 2.57,
-      fitted.basePowerShare}}};
+     borrowed(fitted.loadedGigahertz * 2.2 / 2.4)},
+    {"r9700", rdna4, 32, 1, 2.92, 0.64, borrowed(2.57, 0.95)},
+    {"rx9070xt", rdna4, 32, 1, 2.97, 0.64, borrowed(2.57, 0.95)}};
 
 Expected<const Device &> findDevice(StringRef name, StringRef chip) {
   std::string wanted = (name.empty() ? chip : name).lower();

@@ -119,7 +119,7 @@ void Classifier::classifyMemory() {
   operation.reads = isAtomic || name().contains("_load_");
   operation.writes = isAtomic || name().contains("_store_");
   operation.loadsToLds = name().contains("_lds_") || syntax.flag("lds");
-  operation.bypassesCaches = instruction.communicates;
+  operation.bypassesCaches = instruction.communicates && operation.reads;
   if (name().starts_with("flat_"))
     operation.space = Operation::Space::Flat;
   if (name().starts_with("scratch_"))

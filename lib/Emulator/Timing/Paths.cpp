@@ -51,7 +51,8 @@ void LdsPath::fill(Cycle now, unsigned simd, unsigned bytes) {
 MemoryPath::MemoryPath(const Recording &recording,
                        const Calibration &calibration, double gigahertz)
     : recording(recording), unit(recording.device.unit),
-      missLatency(std::lround(calibration.missNanoseconds * gigahertz)),
+      idleLatency(calibration.missNanoseconds * gigahertz),
+      queueLatency(calibration.queueNanoseconds * gigahertz),
       bytesPerCycle(recording.device.terabytesPerSecond * 1000 *
                     calibration.bandwidthShare / gigahertz) {}
 
@@ -99,7 +100,7 @@ MemoryPath::Demand MemoryPath::read(const Requester &requester,
     misses += age > l2Lines;
   }
   if (misses && (operation.bypassesCaches || !isInL2(requester, access)))
-    demand.latency = missLatency;
+    demand.latency.reset();
   if (access.region != Access::noRegion)
     demand.memoryBytes = misses * cacheLineBytes *
                          memoryShare(recording.regions[access.region].read);
@@ -109,8 +110,14 @@ MemoryPath::Demand MemoryPath::read(const Requester &requester,
 MemoryPath::Demand MemoryPath::write(const Access &access) const {
   if (access.region == Access::noRegion)
     return {access.lineCount, unit.l2Latency};
-  return {access.lineCount, missLatency,
+  return {access.lineCount, std::nullopt,
           access.bytes * memoryShare(recording.regions[access.region].written)};
+}
+
+Cycle MemoryPath::missLatency(Cycle now) {
+  if (now > loadTime)
+    load *= std::exp(-double(now - std::exchange(loadTime, now)) / idleLatency);
+  return idleLatency + queueLatency * std::min(load, 1.0);
 }
 
 Cycle MemoryPath::waitForRoom(Cycle now, unsigned lines) {
@@ -136,13 +143,15 @@ Cycle MemoryPath::issue(Cycle now, const Requester &requester,
       start,
       std::max<unsigned>(access.lineCount, recording.program.lanes * laneBytes /
                                                unit.l1BytesPerCycle));
+  Cycle latency = demand.latency.value_or(missLatency(start));
   if (demand.memoryBytes) {
-    memoryFree =
-        std::max<double>(memoryFree, start) +
+    double cycles =
         demand.memoryBytes * requester.assignment.sharers / bytesPerCycle;
+    load += cycles / idleLatency;
+    memoryFree = std::max<double>(memoryFree, start) + cycles;
     sent = std::max<Cycle>(sent, memoryFree);
   }
-  lastCompletion = std::max(lastCompletion, sent + demand.latency);
+  lastCompletion = std::max(lastCompletion, sent + latency);
   if (demand.lines) {
     inFlight.emplace_back(lastCompletion, demand.lines);
     linesInFlight += demand.lines;
@@ -154,14 +163,14 @@ Cycle MemoryPath::issueScalar(Cycle now, const Requester &requester,
                               const Operation &operation,
                               const Access &access) {
   if (operation.writes || operation.bypassesCaches)
-    return now + missLatency;
+    return now + missLatency(now);
   // All workgroups have the same arguments and constants.
   bool isCommon = access.region != Access::noRegion &&
                   recording.regions[access.region].name.empty();
   Cycle done = now + unit.scalarCacheLatency;
   for (uint64_t line : linesOf(requester, access)) {
     Cycle arrival =
-        now + (isInL2(requester, access) ? unit.l2Latency : missLatency);
+        now + (isInL2(requester, access) ? unit.l2Latency : missLatency(now));
     Line key = {line, isCommon ? 0 : requester.number};
     done = std::max(done, scalarLines.try_emplace(key, arrival).first->second);
   }

@@ -102,7 +102,8 @@ private:
   /// What an instruction needs from beyond L1.
   struct Demand {
     unsigned lines = 0;
-    Cycle latency = 0;
+    /// Unset if it goes past L2.
+    std::optional<Cycle> latency;
     double memoryBytes = 0;
   };
 
@@ -110,17 +111,22 @@ private:
               const Access &access);
   Demand write(const Access &access) const;
   bool isInL2(const Requester &requester, const Access &access) const;
+  Cycle missLatency(Cycle now);
   Cycle waitForRoom(Cycle now, unsigned lines);
 
   const Recording &recording;
   const UnitDesign &unit;
-  const Cycle missLatency;
+  const double idleLatency, queueLatency;
   /// Of the whole device.
   const double bytesPerCycle;
 
   Ring<memoryQueueDepth> queue;
   Stage addresses;
   double memoryFree = 0;
+  /// The share of the recent cycles, up to `loadTime`, for which the unit has
+  /// used its part of the bandwidth.
+  double load = 0;
+  Cycle loadTime = 0;
   Cycle lastCompletion = 0;
   /// A line in flight holds its place in L1.
   std::deque<std::pair<Cycle, unsigned>> inFlight;

@@ -14,8 +14,10 @@ namespace rocq::emulator {
 
 /// Of a larger grid, an even sample of this size is placed.
 static constexpr uint64_t maxPlaced = 1 << 18;
-/// The work that is replayed of the rounds between the first and the last.
-static constexpr uint64_t middleWork = 200'000;
+/// The work that is replayed of the rounds between the first and the last. It
+/// is more if the workgroups differ, as a few then say little of the rest.
+static constexpr uint64_t equalMiddleWork = 200'000,
+                          unequalMiddleWork = 4'000'000;
 
 namespace {
 
@@ -37,7 +39,7 @@ static unsigned occupancyOf(const Recording &recording) {
   unsigned registers = alignTo((program.vectorEnd - reg::firstVector) *
                                    program.lanes / unit.slotLanes,
                                unit.registerGranule);
-  unsigned waves = recording.traces.front().waves.size();
+  unsigned waves = recording.waves;
   unsigned count =
       simdsPerUnit *
       std::min(unit.wavesPerSimd, unit.registersPerSimd / registers) / waves;
@@ -87,6 +89,10 @@ static uint64_t workOf(ArrayRef<Stay> stays) {
   return work;
 }
 
+static bool hasLessWork(const Stay &a, const Stay &b) {
+  return a.trace->work < b.trace->work;
+}
+
 /// The workgroups that run at `time`.
 static size_t runningAt(ArrayRef<Stay> stays, uint64_t time) {
   return count_if(stays, [&](const Stay &stay) {
@@ -95,7 +101,8 @@ static size_t runningAt(ArrayRef<Stay> stays, uint64_t time) {
 }
 
 /// Whole rounds, of which each workgroup is one from an equal part of `stays`.
-static Stays sampleRounds(ArrayRef<Stay> stays, unsigned occupancy) {
+static Stays sampleRounds(ArrayRef<Stay> stays, unsigned occupancy,
+                          uint64_t middleWork) {
   if (stays.empty())
     return {};
   size_t rounds = stays.size() / occupancy;
@@ -107,10 +114,8 @@ static Stays sampleRounds(ArrayRef<Stay> stays, unsigned occupancy) {
     size_t first = index * stays.size() / count;
     size_t end = (index + 1) * stays.size() / count;
     // The longest has the most say in what the time is spent on.
-    sample.push_back(*max_element(stays.slice(first, end - first),
-                                  [](const Stay &a, const Stay &b) {
-                                    return a.trace->work < b.trace->work;
-                                  }));
+    sample.push_back(
+        *max_element(stays.slice(first, end - first), hasLessWork));
   }
   return sample;
 }
@@ -157,7 +162,11 @@ Placement place(const Recording &recording) {
                  rest = followed.drop_front(first.size());
   ArrayRef<Stay> last = rest.take_back((rest.size() + round - 1) % round + 1),
                  middle = rest.drop_back(last.size());
-  Stays sample = sampleRounds(middle, round);
+  auto [least, most] =
+      std::minmax_element(followed.begin(), followed.end(), hasLessWork);
+  bool areUnequal = 2 * most->trace->work > 3 * least->trace->work;
+  Stays sample = sampleRounds(middle, round,
+                              areUnequal ? unequalMiddleWork : equalMiddleWork);
   double unplaced = double(recording.workgroups) / count - 1;
   assign(first, 1);
   if (!sample.empty())

@@ -72,7 +72,8 @@ struct Recording {
   const Device &device;
   std::vector<Operation> operations;
   uint64_t workgroups = 0;
-  uint32_t ldsBytes = 0;
+  /// Of each workgroup.
+  uint32_t waves = 0, ldsBytes = 0;
 
   /// One for each group of workgroups that do about the same work.
   std::vector<Trace> traces;

@@ -272,7 +272,7 @@ survey(const Launch &launch, const Memory &memory, const Device &device,
     auto recording = std::make_shared<Recording>(
         launch.module, dispatch.program, device,
         classify(dispatch.program, dispatch.chip, device.unit), dispatch.size(),
-        dispatch.ldsBytes);
+        dispatch.waves, dispatch.ldsBytes);
     for (const Region &region : dispatch.memory.regions())
       recording->regions.push_back({isInternal(region) ? "" : region.name});
     // Each attempt learns little, so one that keeps failing soon runs it all.

@@ -13,14 +13,15 @@ using namespace llvm;
 namespace rocq::emulator {
 
 /// The clock at which a launch stays within the power limit. Power goes with
-/// the clock, and with a base plus the share of all matrix cores that is busy.
+/// the share of all matrix cores that is busy, and with the cube of the clock,
+/// since the voltage follows it.
 static double clockUnderLoad(const Recording &recording,
                              const Calibration &calibration, double cycles) {
   const Device &device = recording.device;
   double use = recording.matrixCycles / (simdsPerUnit * device.units * cycles);
-  double base = calibration.basePowerShare;
-  return std::min(device.gigahertz,
-                  calibration.loadedGigahertz / (base + (1 - base) * use));
+  return use ? std::min(device.gigahertz,
+                        calibration.loadedGigahertz / std::cbrt(use))
+             : device.gigahertz;
 }
 
 /// Spreads the launch's cycles over the instructions as the waves spent theirs.

@@ -18,9 +18,9 @@ class TimingOptions:
 class Calibration:
     launch_microseconds: float
     miss_nanoseconds: float
+    queue_nanoseconds: float
     bandwidth_share: float
     loaded_gigahertz: float
-    base_power_share: float
     def __init__(self, *constants: float) -> None: ...
 
 class InstructionTiming:
