@@ -77,11 +77,11 @@ static constexpr UnitDesign rdna4 = {.chip = "gfx1201",
                                      .l2Latency = 256};
 
 /// By bench/profiler_accuracy.py, to AMD's times of MXFP4 GEMMs on an MI355X.
-static constexpr Calibration fitted = {.launchMicroseconds = 1.46,
-                                       .missNanoseconds = 532,
-                                       .queueNanoseconds = 191,
-                                       .bandwidthShare = 0.807,
-                                       .loadedGigahertz = 1.33};
+static constexpr Calibration fitted = {.launchMicroseconds = 1.42,
+                                       .missNanoseconds = 519,
+                                       .queueNanoseconds = 256,
+                                       .bandwidthShare = 0.84,
+                                       .loadedGigahertz = 1.37};
 
 static constexpr Calibration
 borrowed(double loadedGigahertz,
