@@ -63,8 +63,7 @@ static double memoryShare(const Flow &flow) {
 
 static ArrayRef<uint64_t> linesOf(const Requester &requester,
                                   const Access &access) {
-  return ArrayRef(requester.assignment.trace->lines)
-      .slice(access.firstLine, access.lineCount);
+  return requester.assignment.trace->linesOf(access);
 }
 
 /// Whether other workgroups have left it there: it is small, and every die

@@ -86,6 +86,7 @@ bool Recorder::intercept(const Wave &wave, uint64_t lanes,
   }
   if (!is_sorted(lines))
     std::sort(lines.begin(), lines.end());
+  access.address = low;
   access.firstLine = current->lines.size();
   access.lineCount = unique(lines) - lines.begin();
   append_range(current->lines, ArrayRef(lines).take_front(access.lineCount));
@@ -130,15 +131,20 @@ unsigned Recorder::ldsConflicts(const Wave &wave,
   return known.cycles;
 }
 
-/// Drops the last round of a short loop that has just found nothing new in
-/// memory. How often it spins here says nothing about hardware.
-static void dropSpin(std::vector<Step> &steps) {
+/// Drops the last round of a short loop that polls one place. How often it
+/// spins here says nothing about hardware.
+static void dropSpin(const Trace &trace, std::vector<Step> &steps) {
   constexpr size_t longestSpin = 64;
-  for (size_t length = 1; length <= longestSpin && length < steps.size();
-       ++length)
-    if (steps[steps.size() - 1 - length].instruction ==
-        steps.back().instruction)
-      return steps.resize(steps.size() - length);
+  Step last = steps.back();
+  ArrayRef<Step> earlier = ArrayRef(steps).drop_back().take_back(longestSpin);
+  for (const Step &step : reverse(earlier))
+    if (step.instruction == last.instruction) {
+      if (step.detail != Step::skipped &&
+          trace.accesses[step.detail].address ==
+              trace.accesses[last.detail].address)
+        steps.resize(&step - steps.data() + 1);
+      return;
+    }
 }
 
 void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
@@ -174,8 +180,10 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
       ++wave.steps;
       ++tally.steps;
     }
-    if (wave.state == Wave::State::Polling)
-      dropSpin(steps);
+    // A wave forgets its polls when it changes memory.
+    if (operation.bypassesCaches && steering[index] && !isSkipped &&
+        !wave.polls.empty())
+      dropSpin(*current, steps);
   }
 }
 

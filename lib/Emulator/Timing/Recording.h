@@ -25,6 +25,8 @@ struct Step {
 struct Access {
   static constexpr uint32_t noRegion = UINT32_MAX;
 
+  /// The lowest.
+  uint64_t address = 0;
   /// Its place among `Trace::lines`.
   uint32_t firstLine = 0;
   uint16_t lineCount = 0;
@@ -43,6 +45,10 @@ struct Trace {
   uint64_t matrixCycles = 0;
   /// A rough measure of its time, by which workgroups are grouped and placed.
   uint64_t work = 0;
+
+  llvm::ArrayRef<uint64_t> linesOf(const Access &access) const {
+    return llvm::ArrayRef(lines).slice(access.firstLine, access.lineCount);
+  }
 };
 
 /// One direction of a launch's traffic with one region.

@@ -233,8 +233,7 @@ static void addDemand(Recording &recording, const Trace &trace, double count) {
         flows.written.requestedBytes += count * access.bytes;
         continue;
       }
-      for (uint64_t line :
-           ArrayRef(trace.lines).slice(access.firstLine, access.lineCount))
+      for (uint64_t line : trace.linesOf(access))
         if (seen.insert(line).second)
           flows.read.requestedBytes += count * cacheLineBytes;
     }
