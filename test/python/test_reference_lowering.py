@@ -140,9 +140,41 @@ def test_batched_and_grouped_products():
         }""",
         x,
         *parts,
-        np.array([2, -7, 0, 8], np.int32),
+        np.array([2, 0, 0, 8], np.int32),
     )
     np.testing.assert_allclose(batched, exact @ w.transpose(0, 2, 1), rtol=1e-6)
     rows = exact.reshape(12, 40)
     expected = np.concatenate([rows[:2] @ w[0].T, rows[2:10] @ w[3].T, np.zeros((2, 5))])
     np.testing.assert_allclose(grouped, expected, rtol=1e-6)
+
+
+SPARSE = "!rocq.tensor<1x4, f16, 2:4>"
+COUNTED = """%x = arith.constant dense<1.0> : tensor<3x4xf16>
+  %w = arith.constant dense<1.0> : tensor<2x1x4xf16>
+  %y = rocq.grouped_matmul %x, %w, %a
+    : tensor<3x4xf16>, tensor<2x1x4xf16>, tensor<2xi32> -> tensor<3x1xf16>"""
+MASKED = f"""%w = arith.constant dense<1.0> : tensor<1x4xf16>
+  %s = rocq.sparsify %w mask(%a : tensor<1x4xi8>) : tensor<1x4xf16> -> {SPARSE}
+  %y = rocq.dequantize %s : {SPARSE} -> tensor<1x4xf16>"""
+ASSEMBLED = f"""%data = arith.constant dense<60> : tensor<1x4xi8>
+  %s = rocq.assemble %data, %a : tensor<1x4xi8>, tensor<1x1xi8> -> {SPARSE}
+  %y = rocq.dequantize %s : {SPARSE} -> tensor<1x4xf16>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "type", "result", "good", "bad"),
+    [
+        (COUNTED, "2xi32", "3x1", np.int32([1, 2]), np.int32([2, 2])),
+        (COUNTED, "2xi32", "3x1", np.int32([0, 1]), np.int32([-1, 1])),
+        (MASKED, "1x4xi8", "1x4", np.uint8([[1, 0, 2, 0]]), np.uint8([[1, 0, 2, 1]])),
+        (ASSEMBLED, "1x1xi8", "1x4", np.uint8([[0x0E]]), np.uint8([[0x0B]])),
+    ],
+    ids=["too many rows", "a negative count", "a mask", "indices"],
+)
+def test_wrong_data_stops_the_program(body, type, result, good, bad):
+    y = f"tensor<{result}xf16>"
+    source = f"func.func @f(%a: tensor<{type}>) -> {y} {{ {body}\n return %y : {y} }}"
+    assert mlir_runner.run(source, good)[0].any()
+    # The runner prints a stack dump when an assertion aborts it.
+    with pytest.raises(AssertionError, match="Stack dump"):
+        mlir_runner.run(source, bad)

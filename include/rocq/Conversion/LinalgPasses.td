@@ -39,11 +39,14 @@ def ConvertRocqToLinalgPass
     becomes `linalg.generic`s that run on any target. Conversions give the same
     bytes as the kernels. Products are summed in f64. A quantized tensor needs a
     static last axis, and collectives are refused: they need other ranks.
+
+    A wrong mask, 2:4 index or count of rows fails a `cf.assert`. The checks of
+    `--rocq-insert-checks` are dropped: upstream's ops keep upstream's meaning.
   }];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
-    "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
-    "::mlir::tensor::TensorDialect"];
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 }
 
 #endif // ROCQ_CONVERSION_LINALGPASSES_TD

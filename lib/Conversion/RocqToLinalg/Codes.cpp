@@ -76,12 +76,14 @@ Unpacked reference::unpack(GenericBuilder &b, Type type, ValueRange parts) {
     if (!indices)
       return quantized ? readField(b, data, index, bits)
                        : readBits(b, data, index);
-    Int code = Unpacked::absent;
+    Int code = Unpacked::absent, places[2];
     for (int slot : {0, 1}) {
       Index kept = atColumn(index, index.back() / 4 * 2 + slot);
-      code = select(readField(b, indices, kept, 2) == narrow(index.back() % 4),
+      places[slot] = readField(b, indices, kept, 2);
+      code = select(places[slot] == narrow(index.back() % 4),
                     readField(b, data, kept, bits), code);
     }
+    b.require(places[0] < places[1], "the 2:4 indices of a group must ascend");
     return code;
   };
   result.codes = b.generate(
@@ -174,6 +176,9 @@ Parts reference::sparsify(GenericBuilder &b, const Unpacked &dense,
     Int ranks[4], position = 0, keptBefore = 0;
     for (int column = 0; column < 4; ++column)
       ranks[column] = getRank(atColumn(index, index.back() / 2 * 4 + column));
+    if (mask)
+      b.require(ranks[0] + ranks[1] + ranks[2] + ranks[3] <= 2,
+                "a mask may mark only two elements of a group");
     for (int column = 0; column < 4; ++column) {
       Int rivals = 0;
       for (int other = 0; other < 4; ++other)

@@ -7,6 +7,7 @@
 #include "Conversion/RocqToLinalg/GenericBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -76,6 +77,10 @@ Value GenericBuilder::read(Value tensor, ArrayRef<Int> index) {
 
 Int GenericBuilder::readInt(Value tensor, ArrayRef<Int> index) {
   return narrow(Int(*this, read(tensor, index)));
+}
+
+void GenericBuilder::require(Int holds, StringRef message) {
+  cf::AssertOp::create(*this, holds.get(*this), message);
 }
 
 Int GenericBuilder::toInt(OpFoldResult size) {

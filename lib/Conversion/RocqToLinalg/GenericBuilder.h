@@ -43,6 +43,9 @@ public:
   /// An integer element, extended with zeros to 32 bits.
   Int readInt(mlir::Value tensor, llvm::ArrayRef<Int> index);
 
+  /// Stops the program with `message` unless `holds`.
+  void require(Int holds, llvm::StringRef message);
+
   Int toInt(mlir::OpFoldResult size);
   mlir::Value toIndex(Int value);
   mlir::Value toBits(Int value, unsigned width);

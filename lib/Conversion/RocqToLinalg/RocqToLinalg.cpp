@@ -9,6 +9,7 @@
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -47,11 +48,14 @@ static Value findExperts(GenericBuilder &b, Value counts, OpFoldResult rows) {
   };
   Value ends =
       countOver(b.getSizes(counts).front(), counts, [&](Int count, Int expert) {
-        return select(((count >> 31) == 0) & (b.getLoopIndex(1) <= expert),
-                      wide(count), 0);
+        b.require((count >> 31) == 0, "no count of rows may be negative");
+        return select(b.getLoopIndex(1) <= expert, wide(count), 0);
       });
-  return countOver(rows, ends,
-                   [](Int end, Int row) { return wide(end <= row); });
+  return countOver(rows, ends, [&](Int end, Int row) {
+    b.require(end <= b.toInt(rows),
+              "the counts add up to more rows than there are");
+    return wide(end <= row);
+  });
 }
 
 static Value multiply(GenericBuilder &b, ProductOpInterface op,

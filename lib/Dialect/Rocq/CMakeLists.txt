@@ -22,6 +22,7 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/SelectEntry.cpp
   Transforms/SelectTiling.cpp
   Transforms/SetTarget.cpp
+  Transforms/ShapeInference.cpp
   Transforms/Shapes.cpp
   Transforms/SplitReductions.cpp
   Transforms/Untangle.cpp
