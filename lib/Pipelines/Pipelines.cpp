@@ -20,6 +20,7 @@ using namespace mlir;
 void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
   pm.addPass(createCheckAttributesPass());
+  pm.addPass(createInsertChecksPass({.early = true}));
   pm.addPass(createNormalizePass());
   pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
   pm.addPass(createCanonicalizerPass());

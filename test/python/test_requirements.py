@@ -139,6 +139,21 @@ CASES = {
         [(4, 12)],
         {(5, 12): "needs sizes that multiply to axis 0 of its source, but 15 is not 12"},
     ),
+    "an expansion that folds away": (
+        source(
+            {"x": V},
+            [
+                "%rows = arith.divui %n, %c3 : index",
+                f"%e = tensor.expand_shape %x [[0, 1]] output_shape [%rows, 3] : {V} "
+                "into tensor<?x3xf32>",
+                f"%y = tensor.collapse_shape %e [[0, 1]] : tensor<?x3xf32> into {V}",
+            ],
+            V,
+        ),
+        lambda x: x,
+        [(6,)],
+        {(7,): "8:8: 'tensor.expand_shape' .* 7 is no multiple of 3"},
+    ),
     "a cast": (
         source({"x": V}, [f"%y = tensor.cast %x : {V} to {FOUR}"], FOUR),
         lambda x: x,
@@ -238,6 +253,20 @@ def test_sizes_that_overflow_name_their_op():
     ]:
         with pytest.raises(ValueError, match=rf"'tensor.empty' needs .* 2\^31 rows, but {breach}"):
             program(np.empty((rows, 0), np.float32))
+
+
+def test_an_imported_product_is_held_to_the_zeros_that_it_drops():
+    x, w, y = "tensor<?x32xf16>", "tensor<32x16xf16>", "tensor<?x16xf32>"
+    body = [
+        "%zero = arith.constant 0.0 : f32",
+        f"%zeros = linalg.fill ins(%zero : f32) outs(%like : {y}) -> {y}",
+        f"%y = linalg.matmul ins(%x, %w : {x}, {w}) outs(%zeros : {y}) -> {y}",
+    ]
+    program = rocq.compile(source({"x": x, "w": w, "like": y}, body, y), "gfx942")
+    operands = np.ones((3, 32), np.float16), np.ones((32, 16), np.float16)
+    np.testing.assert_array_equal(program(*operands, count(3, 16)), np.full((3, 16), 32))
+    with pytest.raises(ValueError, match=r"9:8: 'linalg.matmul' needs .* loop 0, but 3 is not 4"):
+        program(*operands, count(4, 16))
 
 
 def test_scales_must_suit_their_data():

@@ -115,47 +115,59 @@ static void checkContents(CheckBuilder &checks, Operation *op) {
   checks.checkIndices(op);
 }
 
-static LogicalResult insertChecks(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError("cannot be compiled: it must have one block");
-  struct Equality {
-    AffineExpr a, b;
-    std::string need;
-  };
-  llvm::DenseMap<Operation *, SmallVector<Equality, 0>> equalities;
-  FailureOr<Shapes> shapes =
-      Shapes::inferApart(function, [&](Operation *op, AffineExpr a,
-                                       AffineExpr b, const Twine &need) {
-        equalities[op].push_back({a, b, need.str()});
-      });
-  if (failed(shapes))
-    return failure();
-
-  SmallVector<Operation *> ops;
-  function.getBody().walk([&](Operation *op) { ops.push_back(op); });
-  Requirements requirements(function);
-  CheckBuilder checks(function, *shapes, requirements);
-  for (Value argument : function.getArguments())
-    if (isSparse(argument.getType()))
-      checks.check(function, CheckKind::Indices, argument);
-  // In the program's order, so that an error names the first op that is wrong.
-  for (Operation *op : ops) {
-    requirements.addForSizes(op, *shapes);
-    requirements.addForView(op, *shapes);
-    for (const auto &[a, b, need] : equalities.lookup(op))
-      requirements.add(op, need, a, Equal, b);
-    checkContents(checks, op);
-  }
-  return failure(requirements.hasFailed());
-}
-
 namespace {
 
+struct Equality {
+  AffineExpr a, b;
+  std::string need;
+};
+
 struct InsertChecks : rocq::impl::InsertChecksPassBase<InsertChecks> {
+  using Base::Base;
+
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!function.isDeclaration() && failed(insertChecks(function)))
+      if (!function.isDeclaration() && failed(insertInto(function)))
         return signalPassFailure();
+  }
+
+  LogicalResult insertInto(func::FuncOp function) {
+    if (!function.getBody().hasOneBlock())
+      return function.emitOpError("cannot be compiled: it must have one block");
+    llvm::DenseMap<Operation *, SmallVector<Equality, 0>> equalities;
+    auto inferShapes = [&] {
+      // What is wrong in an early run may yet fold away.
+      ScopedDiagnosticHandler silence(
+          &getContext(), [&](Diagnostic &) { return success(early); });
+      return Shapes::inferApart(function, [&](Operation *op, AffineExpr a,
+                                              AffineExpr b, const Twine &need) {
+        equalities[op].push_back({a, b, need.str()});
+      });
+    };
+    FailureOr<Shapes> shapes = inferShapes();
+    if (failed(shapes))
+      return success(early);
+
+    SmallVector<Operation *> ops;
+    function.getBody().walk([&](Operation *op) { ops.push_back(op); });
+    Requirements requirements(function);
+    CheckBuilder checks(function, *shapes, requirements);
+    for (Value argument : function.getArguments())
+      if (!early && isSparse(argument.getType()))
+        checks.check(function, CheckKind::Indices, argument);
+    // In the program's order, so that an error names the first op that is
+    // wrong.
+    for (Operation *op : ops) {
+      requirements.addForSizes(op, *shapes);
+      requirements.addForView(op, *shapes);
+      for (const auto &[a, b, need] : equalities.lookup(op))
+        requirements.add(op, need, a, Equal, b);
+      if (early)
+        continue;
+      requirements.addForLimits(op, *shapes);
+      checkContents(checks, op);
+    }
+    return failure(requirements.hasFailed());
   }
 };
 

@@ -139,6 +139,13 @@ void Requirements::addForSizes(Operation *op, const Shapes &shapes) {
     for (auto [axis, size] : llvm::enumerate(shapes.getShape(result)))
       add(op, "a size that is not negative on axis " + Twine(axis), size,
           AtLeast, 0);
+  }
+}
+
+void Requirements::addForLimits(Operation *op, const Shapes &shapes) {
+  for (Value result : op->getResults()) {
+    if (!isTensor(result.getType()))
+      continue;
     // The runtime bounds a symbol wherever a kernel takes it.
     auto [rows, columns] = shapes.getExtent(result);
     if (isa<AffineBinaryOpExpr>(rows))

@@ -34,6 +34,8 @@ public:
 
   /// The rules about the sizes that `op` computes, and about its results.
   void addForSizes(mlir::Operation *op, const Shapes &shapes);
+  /// The limits that kernels set on its results.
+  void addForLimits(mlir::Operation *op, const Shapes &shapes);
   /// The rules of a slice or a reshape.
   void addForView(mlir::Operation *op, const Shapes &shapes);
 

@@ -98,7 +98,15 @@ def InsertChecksPass : Pass<"rocq-insert-checks", "::mlir::ModuleOp"> {
 
     It must run before `--rocq-fuse`, which forgets operands that only give a
     size. A pipeline without it gives a program that checks none of this.
+
+    Importing and folding erase ops too, so an `early` run comes before them. It
+    leaves out indices, data and the limits of kernels, and it leaves alone a
+    function whose shapes cannot be derived yet.
   }];
+  let options = [
+    Option<"early", "early", "bool", "false",
+           "State only the rules that folding could erase">,
+  ];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect",
