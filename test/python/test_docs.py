@@ -28,6 +28,7 @@ PAGES = [
     "mlir.md",
     pytest.param("pytorch.md", marks=pytest.mark.flows),
     pytest.param("tutorial.md", marks=pytest.mark.flows),
+    "profiler.md",
     "runtime.md",
     "sparsity.md",
 ]
