@@ -102,7 +102,10 @@ def main() -> None:
     )
     parser.add_argument("--rows", action="store_true", help="print the error of each row")
     options = parser.parse_args()
-    rows = read_rows(options.times)
+    try:
+        rows = read_rows(options.times)
+    except KeyError as error:
+        sys.exit(f"{options.times}: a missing column, or a device that is not known: {error}")
 
     calibration = None
     if options.fit:

@@ -84,7 +84,7 @@ MemoryPath::Demand MemoryPath::read(const Requester &requester,
   const Device &device = recording.device;
   double neighbours = std::max(requester.assignment.sharers / device.dies, 1.0);
   uint64_t l1Lines = unit.l1Bytes / cacheLineBytes;
-  uint64_t l2Lines = unit.l2Bytes / cacheLineBytes / neighbours;
+  uint64_t l2Lines = unit.l2Bytes / neighbours / cacheLineBytes;
   Demand demand{.latency = unit.l1Latency};
   unsigned misses = 0;
   for (uint64_t line : linesOf(requester, access)) {

@@ -18,8 +18,13 @@ Recorder::Recorder(Dispatch &dispatch, Recording &recording, BitVector steering)
 
 Recorder::~Recorder() {
   dispatch.intercept = nullptr;
+  undoStores();
+}
+
+void Recorder::undoStores() {
   for (const Overwritten &old : reverse(overwritten))
     std::memcpy(old.place, old.bytes.data(), old.size);
+  overwritten.clear();
 }
 
 bool Recorder::communicates() const {

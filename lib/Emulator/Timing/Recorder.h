@@ -24,6 +24,7 @@ public:
   /// Gives each wave that can run a turn.
   void takeTurn(Workgroup &group, Trace &trace,
                 llvm::MutableArrayRef<StaleValues> stale);
+  void undoStores();
 
   /// Whether a workgroup's steps may depend on those of another.
   bool communicates() const;

@@ -177,6 +177,8 @@ void Survey::retire(Residents::iterator resident) {
   recording.surveyed[resident->number] = entry->second;
   spare = std::move(resident->group);
   residents.erase(resident);
+  if (!isInOrder)
+    recorder.undoStores();
   ++progress.done;
 }
 

@@ -55,6 +55,11 @@ KERNEL byEitherSide(int *x, int *spare, float *y) {
   else count = ((volatile int *)x)[THREAD] % 5;
   y[THREAD] = spin(THREAD, count);
 }
+DEVICE __attribute__((noinline)) int twice(int x) { return 2 * x; }
+KERNEL byCall(int *x, int *spare, float *y) {
+  spare[THREAD] = 1;
+  y[THREAD] = spin(THREAD, twice(x[THREAD]));
+}
 
 KERNEL chain(int *turn, float *y, int last) {
   while (__atomic_load_n(turn, __ATOMIC_ACQUIRE) != last - GROUP) {}
@@ -196,7 +201,9 @@ def test_unequal_work_takes_as_long_as_its_mean_and_a_tail():
 
 
 @pytest.mark.parametrize("chip", ["gfx950", "gfx1201"])
-@pytest.mark.parametrize("kernel", ["byLoad", "byLds", "byStore", "byScratch", "byEitherSide"])
+@pytest.mark.parametrize(
+    "kernel", ["byLoad", "byLds", "byStore", "byScratch", "byEitherSide", "byCall"]
+)
 def test_data_steers_the_profile_as_it_does_a_run(kernel, chip):
     x, spare = np.arange(100, 132, dtype=np.int32), np.zeros(32, np.int32)
     call = compile_hip(SOURCE, chip), kernel, 1, 32, [x, spare, floats(32)]
