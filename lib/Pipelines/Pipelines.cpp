@@ -13,6 +13,7 @@
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Dialect/Tile/Transforms/Passes.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -35,6 +36,8 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
 
 void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createConvertRocqToTilePass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
+  pm.addPass(plan::createPriceLaunchesPass());
   pm.addPass(plan::createScheduleStreamsPass(
       {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,
        options.stagger}));

@@ -2,6 +2,7 @@ rocq_add_library(RocqTarget
   Collective.cpp
   CollectiveModel.cpp
   CostModel.cpp
+  KernelCost.cpp
   Layout.cpp
   LoopShape.cpp
   MatrixInstruction.cpp

@@ -1,4 +1,4 @@
-//===- CostModel.cpp - The modelled time of a kernel ----------------------===//
+//===- CostModel.cpp - The modelled time of a product ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //

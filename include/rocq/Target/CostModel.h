@@ -1,4 +1,4 @@
-//===- CostModel.h - The modelled time of a kernel --------------*- C++ -*-===//
+//===- CostModel.h - The modelled time of a product -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -58,7 +58,8 @@ Estimate estimateProduct(const Target &target, const Route &route,
 llvm::SmallVector<Estimate, 0>
 rankTilings(const Target &target, const Route &route, const Problem &problem);
 
-/// The time of a kernel that does little but move so many bytes.
+/// The time of a kernel that would do little but move so many bytes, for a
+/// choice that is made before that kernel exists.
 double estimateStreaming(const Target &target, double bytes);
 
 } // namespace rocq

@@ -8,10 +8,6 @@
 #include "Dialect/Rocq/Transforms/Group.h"
 
 #include "Conversion/RocqToTile/RowEmitter.h"
-#include "rocq/Target/CostModel.h"
-
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 #include <numeric>
 
@@ -21,8 +17,6 @@ using namespace rocq;
 using Values = KernelBuilder::Values;
 
 constexpr int usualThreads = 256;
-/// What the cost of a launch assumes for a dynamic dimension.
-constexpr int64_t usualSize = 512;
 
 namespace {
 
@@ -98,17 +92,6 @@ static std::string getKernelName(FusedOp group) {
                                            : getInfo(last.element).name.str());
   }
   return words.empty() ? "elementwise" : llvm::join(words, "_") + format;
-}
-
-static AffineExpr countBytesMoved(ProgramBuilder &program, FusedOp group) {
-  SetVector<Value> tensors(group->result_begin(), group->result_end());
-  getUsedValuesDefinedAbove(group.getRegion(), tensors);
-  AffineExpr bytes = program.getSize(0);
-  for (Value tensor : tensors)
-    if (isTensor(tensor.getType()) && !tensor.getDefiningOp<tensor::EmptyOp>())
-      for (StoragePart part : getParts(tensor.getType()))
-        bytes = bytes + program.getBytes(tensor, part);
-  return bytes;
 }
 
 /// Each lane holds one run from start to end, so nothing is loaded twice.
@@ -190,8 +173,7 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
     emitSweeps(k, group, place, tiling);
   else
     emitInRegisters(k, group, place);
-  launchStreaming(k, domain.rows.ceilDiv(tiling.getRows()) * across,
-                  countBytesMoved(program, group));
+  k.launch(domain.rows.ceilDiv(tiling.getRows()) * across);
 }
 
 void rocq::copyBuffer(ProgramBuilder &program, Location location, Value from,
@@ -207,22 +189,5 @@ void rocq::copyBuffer(ProgramBuilder &program, Location location, Value from,
     k.store(k.load(VectorType::get(piece, k.getI8Type()), source, offset),
             target, offset);
   }
-  launchStreaming(k, bytes.ceilDiv(chunk), bytes * 2);
-}
-
-void rocq::launchStreaming(KernelBuilder &k, AffineExpr workgroups,
-                           AffineExpr bytes) {
-  auto getUsual = [&](AffineExpr size) {
-    size.walk([&](AffineExpr part) {
-      if (isa<AffineSymbolExpr>(part))
-        size = size.replace(part, k.getAffineConstantExpr(usualSize));
-    });
-    return getConstant(size).value_or(0);
-  };
-  const Target &target = k.getTarget();
-  int64_t waves = getUsual(workgroups) * (k.getThreads() / k.getWaveSize());
-  double slots = target.device.computeUnits * Chip::simdsPerUnit;
-  k.launch(workgroups)
-      .setCost(estimateStreaming(target, getUsual(bytes)), waves,
-               std::min(1.0, waves / slots));
+  k.launch(bytes.ceilDiv(chunk));
 }

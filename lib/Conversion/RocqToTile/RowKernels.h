@@ -22,10 +22,6 @@ void findScales(ProgramBuilder &program, QuantizeOp op);
 void copyBuffer(ProgramBuilder &program, mlir::Location location,
                 mlir::Value from, mlir::Value to, mlir::AffineExpr bytes);
 
-/// Launches a kernel whose time is that of moving `bytes`.
-void launchStreaming(KernelBuilder &k, mlir::AffineExpr workgroups,
-                     mlir::AffineExpr bytes);
-
 } // namespace rocq
 
 #endif // ROCQ_CONVERSION_ROCQTOTILE_ROWKERNELS_H

@@ -139,33 +139,32 @@ void ScaleSearch::finish(KernelBuilder &k, Int block,
 
 void ScaleSearch::emit() {
   StringRef name = isFactor ? "factor" : "scales";
-  AffineExpr inputBytes = program.getBytes(input, StoragePart::Data);
   KernelBuilder first(program, result.getLoc(), "find_" + name, threads);
   Int block = first.workgroup() / sharers;
   Values range = sweep(first, block, first.workgroup() % sharers);
   if (sharers == 1) {
     finish(first, block, range);
-    return launchStreaming(first, blocks, inputBytes);
+    first.launch(blocks);
+    return;
   }
 
   int words = range.size();
-  AffineExpr rangeBytes = blocks * (sharers * words * 4);
-  Value ranges = program.createBufferFor(result, rangeBytes);
+  int blockBytes = sharers * words * 4;
+  Value ranges = program.createBufferFor(result, blocks * blockBytes);
   for (auto [word, bits] : llvm::enumerate(range))
     storeOnce(first, ranges, wide(first.workgroup()) * words + word, bits);
-  launchStreaming(first, blocks * sharers, inputBytes);
+  first.launch(blocks * sharers);
 
   // Threads past the last sharer read zeros, which change no range.
   KernelBuilder k(program, result.getLoc(), "join_" + name,
                   std::max(sharers, program.getTarget().chip.waveSize));
-  int blockBytes = sharers * words * 4;
   Value window =
       k.window(k.read(ranges), wide(k.workgroup()) * blockBytes, blockBytes);
   for (auto [word, bits] : llvm::enumerate(range))
     bits = k.load(k.getI32Type(), window, (k.thread() * words + word) * 4);
   finish(k, k.workgroup(),
          getQuantizer(k).getUnion().acrossLanes(k, range, sharers));
-  launchStreaming(k, blocks, rangeBytes);
+  k.launch(blocks);
 }
 
 void rocq::findScales(ProgramBuilder &program, QuantizeOp op) {

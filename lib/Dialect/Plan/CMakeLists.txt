@@ -3,7 +3,8 @@ rocq_add_library(RocqPlan MLIR IR/PlanOps.cpp)
 rocq_add_library(RocqPlanTransforms MLIR
   Transforms/AssignBuffers.cpp
   Transforms/Export.cpp
+  Transforms/PriceLaunches.cpp
   Transforms/Schedule.cpp
   Transforms/ScheduleStreams.cpp
   Transforms/VerifySchedule.cpp
-  LINK RocqCodeObject RocqPlan RocqTarget RocqTransforms)
+  LINK RocqCodeObject RocqPlan RocqTarget RocqTile RocqTransforms)

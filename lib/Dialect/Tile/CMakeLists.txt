@@ -1,7 +1,9 @@
 rocq_add_library(RocqTile MLIR
+  Analysis/InstructionCounts.cpp
+  Analysis/Work.cpp
   IR/TileOps.cpp
   Transforms/Interleave.cpp
   Utils/Int.cpp
   Utils/Real.cpp
   Utils/Vectors.cpp
-  LINK RocqNumerics)
+  LINK RocqNumerics RocqTarget)

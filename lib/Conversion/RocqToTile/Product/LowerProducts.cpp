@@ -89,14 +89,8 @@ static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
   launches.back().setCost(
       estimate.microseconds - estimate.reductionMicroseconds,
       estimate.workgroups * tiling.getWaves(), estimate.fill);
-  if (partials) {
+  if (partials)
     launches.push_back(launchReduction(program, kernel, partials));
-    int64_t waves = llvm::divideCeil(
-        kernel.problem.rows * kernel.problem.columns, 8 * target.chip.waveSize);
-    launches.back().setCost(estimate.reductionMicroseconds, waves,
-                            std::min(1.0, 1.0 * waves / Chip::simdsPerUnit /
-                                              target.device.computeUnits));
-  }
   return launches;
 }
 

@@ -181,15 +181,7 @@ static void launchPacking(ProgramBuilder &program, ProductOpInterface product,
       dealRuns(k, length, lanesPerRow, packed.rows, program.getSize(across));
   storePacked(k, packed, place.baseRow, place.row, place.column,
               loadOperandRun(k, product.getLhs(), place), place.valid);
-
-  const Target &target = program.getTarget();
-  int64_t usualRows = getConstant(packed.rows).value_or(32);
-  int64_t workgroups = llvm::divideCeil(usualRows, rows) * across;
-  k.launch({packed.rows.ceilDiv(rows) * across})
-      .setCost(
-          estimateStreaming(target, 2.0 * usualRows * packed.getRowBytes()),
-          workgroups * threads / target.chip.waveSize,
-          std::min(1.0, 1.0 * workgroups / target.device.computeUnits));
+  k.launch(packed.rows.ceilDiv(rows) * across);
 }
 
 /// The K loop masks whole loads of 16 bytes past a row's end, but no scales.

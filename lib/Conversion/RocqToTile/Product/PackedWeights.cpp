@@ -8,7 +8,6 @@
 
 #include "Conversion/RocqToTile/Product/PackedRuns.h"
 #include "Conversion/RocqToTile/Product/Recipes.h"
-#include "rocq/Target/CostModel.h"
 
 #include <cmath>
 
@@ -237,10 +236,5 @@ void rocq::packWeights(ProgramBuilder &program, Location location, Value tensor,
                k.workgroup() / units * ScalePanels::fragments + k.wave(),
                k.workgroup() % units)
       .pack();
-
-  int64_t fragments = getConstant(panels).value_or(1) * ScalePanels::fragments;
-  k.launch({panels * units})
-      .setCost(estimateStreaming(program.getTarget(),
-                                 2.0 * fragments * packed.getFragmentBytes()),
-               fragments * units, /*fill=*/1);
+  k.launch(panels * units);
 }

@@ -6,7 +6,6 @@
 
 #include "Conversion/RocqToTile/Product/Dwords.h"
 #include "Conversion/RocqToTile/Product/ProductKernel.h"
-#include "rocq/Target/CostModel.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -81,8 +80,6 @@ void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
           k.window(k.write(tileList), 0, k.size(rowTiles * entryBytes)),
           tile * entryBytes);
   listing = k.launch({rowTiles.ceilDiv(threads)});
-  listing.setCost(estimateStreaming(program.getTarget(), 0), /*wavefronts=*/1,
-                  1.0 / program.getTarget().device.computeUnits);
 }
 
 /// Hardware deals workgroups out to the XCDs in turn. Renumbered, each XCD gets

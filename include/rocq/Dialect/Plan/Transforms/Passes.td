@@ -9,6 +9,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def PriceLaunchesPass : Pass<"rocq-price-launches", "::mlir::ModuleOp"> {
+  let summary = "Model the time of each launch from its kernel's work";
+  let description = [{
+    Counts the instructions, cache lines and waits of a wave in the kernel's IR,
+    and sets the launch's `microseconds`, `wavefronts` and `fill`. A launch that
+    has a time already keeps it. [The cost model](cost-model.md) has the terms.
+  }];
+}
+
 def ScheduleStreamsPass : Pass<"rocq-schedule-streams", "::mlir::ModuleOp"> {
   let summary = "Spread independent launches over streams";
   let description = [{
