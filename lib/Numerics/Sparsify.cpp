@@ -175,6 +175,10 @@ HostTensor rocq::sparsify(const HostTensorRef &tensor) {
 
 llvm::Expected<HostTensor> rocq::sparsify(const HostTensorRef &tensor,
                                           PieceSource<bool> mask) {
+  // A group with too few marks is filled up with the code of zero.
+  if (llvm::any_of(tensor.zeroPoints, [](uint8_t zero) { return zero > 15; }))
+    return llvm::createStringError(
+        "pruning with a mask needs zero points from 0 to 15");
   if (llvm::Error error = verifyMarks(mask, tensor.type))
     return std::move(error);
   return compress(tensor, mask);

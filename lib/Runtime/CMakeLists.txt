@@ -15,7 +15,7 @@ rocq_add_library(RocqRuntime
   LINK RocqCodeObject RocqEmulator RocqNumerics RocqTarget ${CMAKE_DL_LIBS})
 
 # The kernels that check a call's data, which Checks.cpp embeds for each chip.
-# LLVM 22 can give v_bitop3_b32 a wrong table (llvm#198556).
+# Clang lacks the workarounds of lib/Codegen/Errata, of which they need one.
 foreach(chip gfx942 gfx950 gfx1201)
   set(object "${CMAKE_CURRENT_BINARY_DIR}/Scan-${chip}.hsaco")
   add_custom_command(OUTPUT "${object}" VERBATIM

@@ -1,6 +1,7 @@
 """Masks, indices, counts and compliance are checked wherever they are, and never on trust."""
 
 import functools
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -270,3 +271,47 @@ def test_constant_counts_are_held_to_the_rows():
         program(EXPERTS[0][:3], EXPERTS[1], unused)
     with pytest.raises(rocq.CompileError, match="not negative, but -2 is less than 0"):
         rocq.compile(source.replace("[2, 0", "[-2, 0"), "gfx942")
+
+
+def test_wrong_indices_that_reach_a_sparse_instruction(hip):
+    hip.standInAllowOpenBehaviour()
+    types = {"x": "tensor<4x128xf16>", "w": "!rocq.tensor<16x128, f16, 2:4>"}
+    body = [f"%y = rocq.matmul %x, %w : {', '.join(types.values())} -> tensor<4x16xf32>"]
+    program = rocq.compile(function(types, body, {"y": "tensor<4x16xf32>"}), "gfx942")
+    w = rocq.sparsify(np.ones((16, 128), np.float16))
+    parts = upload(w.data), upload(changed(w.indices, (3, 0), 0x41))
+    y = program(
+        upload(np.ones((4, 128), np.float16)), DeviceQTensor("f16", w.shape, parts, sparse=True)
+    )
+    with pytest.raises(ValueError, match="indices of row 3, group 0"):
+        program.wait()
+    assert np.isnan(download(y)).all()
+
+
+def test_a_mask_needs_a_code_for_zero():
+    dense, sparse = "!rocq.tensor<2x32, uint4_g32>", "!rocq.tensor<2x32, uint4_g32, 2:4>"
+    body = [f"%y = rocq.sparsify %w mask(%m : tensor<2x32xi8>) : {dense} -> {sparse}"]
+    source = function({"w": dense, "m": "tensor<2x32xi8>"}, body, {"y": sparse})
+    program, mask = rocq.compile(source, "gfx942"), np.resize(np.int8([1, 0, 0, 0]), (2, 32))
+    assert rocq.compile(rocq.emit(source, "rocq", "gfx942")).hsaco == program.hsaco
+    w = rocq.quantize(-np.ones((2, 32)), "uint4_g32")
+    for prune in program, rocq.sparsify:
+        w.zero_points[1] = 15
+        np.testing.assert_array_equal(prune(w, mask).dequantize(), w.dequantize() * mask)
+        w.zero_points[1] = 16
+        with pytest.raises(ValueError, match="with a mask needs zero points from 0 to 15"):
+            prune(w, mask)
+
+
+def test_a_pipeline_of_one_s_own_has_the_checks():
+    source, _, _, bad = CASES["a mask"]
+    passes = [
+        "--rocq-set-target=target=gfx942",
+        "--rocq-fuse",
+        "--convert-rocq-to-tile",
+        "--rocq-assign-buffers",
+    ]
+    program = rocq.compile(subprocess.check_output(["rocq-opt", *passes], input=source.encode()))
+    for message, arguments in bad.items():
+        with pytest.raises(ValueError, match=message):
+            program(*arguments)

@@ -14,6 +14,7 @@ def FusePass : Pass<"rocq-fuse", "::mlir::ModuleOp"> {
   let description = [{
     Moves every op that computes a tensor into a `rocq.fused`. Views, constants
     and sizes stay outside. [Fusion](fusion.md) gives the rules.
+    It runs `--rocq-insert-checks` first.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",

@@ -140,6 +140,14 @@ void standInSetVersion(int major, int minor) {
       major * hip::versionMajorUnit + minor * hip::versionMinorUnit;
 }
 
+/// A GPU goes on with some value where the emulator would stop.
+void standInAllowOpenBehaviour() {
+  for (Gpu &gpu : state().gpus)
+    gpu.device->configure(
+        {.emulator = {.ignored = {rocq::emulator::FindingKind::OpenBehaviour}},
+         .seed = 1});
+}
+
 int standInLiveObjects() { return static_cast<int>(state().objects.size()); }
 int standInCalls(const char *function) { return state().calls[function]; }
 

@@ -36,6 +36,9 @@ public:
 
   const Shapes &shapes;
   Requirements &requirements;
+  /// A group with too few marks is filled up with the code of zero, so that
+  /// code must exist.
+  void checkZeroPoints(SparsifyOp op);
 
 private:
   mlir::IRMapping lifted;

@@ -13,11 +13,13 @@
 #include "Dialect/Rocq/Transforms/Group.h"
 #include "Dialect/Rocq/Transforms/Untangle.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <map>
 
@@ -247,6 +249,11 @@ namespace {
 
 struct FusePass : rocq::impl::FusePassBase<FusePass> {
   void runOnOperation() override {
+    // Fusion forgets what the checks are derived from.
+    OpPassManager checks(ModuleOp::getOperationName());
+    checks.addPass(createInsertChecksPass());
+    if (failed(runPipeline(checks, getOperation())))
+      return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isDeclaration() && failed(fuse(function)))
         return signalPassFailure();

@@ -101,9 +101,36 @@ void CheckBuilder::check(Operation *op, CheckKind kind, Value tensor,
                   describeOrigin(op));
 }
 
+void CheckBuilder::checkZeroPoints(SparsifyOp op) {
+  Value dense = op.getInput();
+  if (!getFormatOf(dense.getType()).hasZeroPoints ||
+      dense.getDefiningOp<QuantizeOp>() || op->getParentOfType<FusedOp>())
+    return;
+  setLoc(op.getLoc());
+  SmallVector<Value> parts;
+  auto earlier = llvm::find_if(dense.getUsers(), llvm::IsaPred<DisassembleOp>);
+  if (earlier != dense.getUsers().end())
+    llvm::append_range(parts, earlier->getResults());
+  else
+    createOrFold<DisassembleOp>(parts, dense);
+  Value zeroPoints = parts[llvm::to_underlying(StoragePart::ZeroPoints)];
+  constexpr int64_t codes = 16;
+  if (checked
+          .insert({CheckKind::Gather, zeroPoints, getAffineConstantExpr(codes)})
+          .second)
+    CheckOp::create(*this, CheckKind::Gather, zeroPoints,
+                    arith::ConstantIndexOp::create(*this, codes),
+                    /*share=*/nullptr,
+                    describeOrigin(op) +
+                        " with a mask needs zero points from 0 to 15");
+}
+
 static void checkContents(CheckBuilder &checks, Operation *op) {
-  if (auto sparsify = dyn_cast<SparsifyOp>(op); sparsify && sparsify.getMask())
+  if (auto sparsify = dyn_cast<SparsifyOp>(op);
+      sparsify && sparsify.getMask()) {
     checks.check(op, CheckKind::Mask, sparsify.getMask());
+    checks.checkZeroPoints(sparsify);
+  }
   if (auto assemble = dyn_cast<AssembleOp>(op);
       assemble && assemble.getType().isSparse())
     if (DenseIntElementsAttr verified;

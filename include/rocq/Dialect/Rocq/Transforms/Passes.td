@@ -96,8 +96,8 @@ def InsertChecksPass : Pass<"rocq-insert-checks", "::mlir::ModuleOp"> {
     index that is read from a tensor. A rule that no call could meet is an
     error. [Compiling](compiling.md#what-a-call-is-held-to) lists the rules.
 
-    It must run before `--rocq-fuse`, which forgets operands that only give a
-    size. A pipeline without it gives a program that checks none of this.
+    `--rocq-fuse` forgets operands that only give a size, and so runs this pass
+    first.
 
     Importing and folding erase ops too, so an `early` run comes before them. It
     leaves out indices, data and the limits of kernels, and it leaves alone a
