@@ -150,13 +150,14 @@ SOURCE = """func.func @f(%x: tensor<1x32xf32>) -> !rocq.tensor<1x32, mxfp4> {
 
 ROW = np.ones(2**18, np.float32)
 ROW_TYPE = numerics.HostType(numerics.Format("mxfp4"), ROW.shape, False)
+ROW_SOURCE = rocq.tensor._source(ROW, np.float32)
 
 
 @pytest.mark.parametrize(
     ("work", "releases"),
     [
         (lambda: rocq.compiler.emit(SOURCE, "rocq", "gfx950"), True),
-        (lambda: numerics.quantize(ROW_TYPE, ROW, "even"), True),
+        (lambda: numerics.quantize(ROW_TYPE, ROW_SOURCE, "even"), True),
         (lambda: sum(range(10_000)), False),
     ],
     ids=["compile", "quantize", "plain Python"],
