@@ -104,8 +104,8 @@ def main() -> None:
     options = parser.parse_args()
     try:
         rows = read_rows(options.times)
-    except KeyError as error:
-        sys.exit(f"{options.times}: a missing column, or a device that is not known: {error}")
+    except KeyError as key:
+        sys.exit(f"{options.times}: a missing column, or a device that is not known: {key}")
 
     calibration = None
     if options.fit:
