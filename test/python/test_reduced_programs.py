@@ -72,3 +72,9 @@ def test_a_stored_infinity_in_e5m2_stays_one_or_becomes_nan(chip):
     infinity = np.nan if chip == "gfx942" else np.inf
     for line in y[2], y[:, 2]:
         np.testing.assert_array_equal(line, [infinity, -infinity, 1])
+
+
+@pytest.mark.parametrize(("shape", "dynamic"), [((0, 5), [1]), ((2, 0, 2**18), [0])])
+def test_a_long_reduction_of_no_rows_is_not_split(chip, shape, dynamic):
+    g = Graph()
+    g.check(chip, g.reduce("addf", g.input(np.ones(shape), "f32", dynamic)))

@@ -107,6 +107,8 @@ static std::optional<int64_t> countIterations(LinalgOp op, IteratorType kind) {
 }
 
 static bool leavesDeviceIdle(LinalgOp op) {
+  if (llvm::is_contained(op.getStaticLoopRanges(), 0))
+    return false;
   std::optional<int64_t> results = countIterations(op, IteratorType::parallel);
   std::optional<int64_t> terms = countIterations(op, IteratorType::reduction);
   if (!results)
