@@ -1,4 +1,5 @@
 add_subdirectory(Numerics)
+add_subdirectory(Layout)
 add_subdirectory(Target)
 add_subdirectory(CodeObject)
 add_subdirectory(Emulator)

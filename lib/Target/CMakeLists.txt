@@ -10,4 +10,4 @@ rocq_add_library(RocqTarget
   Route.cpp
   Target.cpp
   Tiling.cpp
-  LINK RocqNumerics)
+  LINK RocqLayout RocqNumerics)

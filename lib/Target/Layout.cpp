@@ -14,7 +14,7 @@
 using namespace llvm;
 using namespace rocq;
 
-int Layout::operator()(int index) const {
+int BitMap::operator()(int index) const {
   int value = 0;
   for (auto [bit, image] : enumerate(images))
     if (index >> bit & 1)
@@ -22,7 +22,7 @@ int Layout::operator()(int index) const {
   return value;
 }
 
-int rocq::countBankPasses(const Chip &chip, const Layout &lanes, int bytes) {
+int rocq::countBankPasses(const Chip &chip, const BitMap &lanes, int bytes) {
   int lineBytes = 4 * chip.ldsBanks;
   // Each lane of the phase's basis whose bank depends on the banks of the
   // others doubles the number of lanes that share a bank.
@@ -41,12 +41,12 @@ int rocq::countBankPasses(const Chip &chip, const Layout &lanes, int bytes) {
   return passes;
 }
 
-Layout rocq::findSwizzle(const Chip &chip, int pitch, int bytes) {
+BitMap rocq::findSwizzle(const Chip &chip, int pitch, int bytes) {
   constexpr int rowBits = ConstantLog2<fragmentRows>();
   constexpr int chunkBytes = 16;
   int chunks = std::min(pitch, 4 * chip.ldsBanks) / chunkBytes;
 
-  Layout best, swizzle, lanes;
+  BitMap best, swizzle, lanes;
   int fewest = INT_MAX;
   // Each choice has one digit for each bit of the row.
   for (int choice = 0; choice < chunks * chunks * chunks * chunks && fewest > 1;

@@ -21,7 +21,7 @@
 
 namespace rocq {
 
-struct Layout {
+struct BitMap {
   llvm::SmallVector<int, 6> images;
 
   int operator()(int index) const;
@@ -29,12 +29,12 @@ struct Layout {
 
 /// How many times over the LDS must serve a read of `bytes` a lane, 8 or 16, at
 /// the addresses that `lanes` gives: 1 if there is no bank conflict.
-int countBankPasses(const Chip &chip, const Layout &lanes, int bytes);
+int countBankPasses(const Chip &chip, const BitMap &lanes, int bytes);
 
 /// For a tile with rows of `pitch` bytes, of which lane group g reads `bytes`
 /// at g * bytes in each of 16 rows: a map from the row to a multiple of 16 to
 /// exclusive-or its byte offsets with, which has the fewest bank conflicts.
-Layout findSwizzle(const Chip &chip, int pitch, int bytes);
+BitMap findSwizzle(const Chip &chip, int pitch, int bytes);
 
 } // namespace rocq
 

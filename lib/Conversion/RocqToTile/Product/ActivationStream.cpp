@@ -15,7 +15,7 @@ static constexpr int copyBytes = 16;
 /// What the offset of an LDS instruction can reach.
 static constexpr int64_t pageBytes = 1 << 16;
 
-static Int apply(const Layout &layout, Int index) {
+static Int apply(const BitMap &layout, Int index) {
   Int value = 0;
   for (auto [bit, image] : enumerate(layout.images))
     if (image != 0)
@@ -49,7 +49,7 @@ ActivationStream::ActivationStream(KernelBuilder &k,
   for (int bits : getPlaneBits(operand)) {
     int64_t pitch = tiling.depth * bits / 8, bytes = tiling.rows * pitch;
     int runBytes = operand.run * bits / 8;
-    Layout swizzle = findSwizzle(k.getTarget().chip, pitch, runBytes);
+    BitMap swizzle = findSwizzle(k.getTarget().chip, pitch, runBytes);
     Plane &plane = planes.emplace_back(Plane{bits, pitch, ldsOffset});
     Int laneColumn =
         k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow);

@@ -1,0 +1,1 @@
+rocq_add_library(RocqLayout Layout.cpp)
