@@ -20,6 +20,13 @@ target_link_libraries(rocq-run-on-threads PRIVATE RocqRuntime)
 
 add_subdirectory(Fuzz)
 
+find_package(GTest REQUIRED)
+add_executable(rocq-unit-tests EXCLUDE_FROM_ALL Layout/BanksTest.cpp Layout/LayoutTest.cpp)
+rocq_configure_target(rocq-unit-tests)
+target_link_libraries(rocq-unit-tests PRIVATE RocqLayout GTest::gtest_main)
+target_compile_options(rocq-unit-tests PRIVATE -O0)
+add_custom_target(check-rocq-unit COMMAND rocq-unit-tests --gtest_brief=1 USES_TERMINAL VERBATIM)
+
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit
   COMMAND ${ROCQ_TEST_LAUNCHER} "${Python_EXECUTABLE}" -c "from lit.main import main; main()"
@@ -32,5 +39,5 @@ add_custom_target(check-rocq
   COMMAND "${CMAKE_COMMAND}" -E env "ROCQ_BUILD_DIR=${PROJECT_BINARY_DIR}"
           ${ROCQ_TEST_LAUNCHER} "${Python_EXECUTABLE}" -m pytest -q -n auto -m "not flows"
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-  DEPENDS check-rocq-lit
+  DEPENDS check-rocq-lit check-rocq-unit
   USES_TERMINAL VERBATIM)

@@ -1,1 +1,1 @@
-rocq_add_library(RocqLayout Layout.cpp)
+rocq_add_library(RocqLayout Banks.cpp Layout.cpp)
