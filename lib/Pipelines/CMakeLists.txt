@@ -15,7 +15,7 @@ rocq_add_library(RocqPipelines MLIR
   RocqFromLinalg
   RocqPlanTransforms
   RocqTileToGpu
+  RocqToBlock
   RocqToLinalg
-  RocqToTile
   RocqTransforms
 )

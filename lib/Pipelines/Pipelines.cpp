@@ -34,9 +34,16 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createSelectTilingPass());
 }
 
-void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
-  pm.addPass(createConvertRocqToTilePass());
+void rocq::buildRocqToBlock(OpPassManager &pm) {
+  pm.addPass(createConvertRocqToBlockPass());
   pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
+}
+
+void rocq::buildBlockToTile(OpPassManager &pm) {}
+
+void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
+  buildRocqToBlock(pm);
+  buildBlockToTile(pm);
   pm.addPass(plan::createPriceLaunchesPass());
   pm.addPass(plan::createScheduleStreamsPass(
       {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,

@@ -49,4 +49,10 @@ void rocq::registerPasses() {
   registerRocqLinalgPasses();
   plan::registerPlanPasses();
   registerPipelinePasses();
+  PassPipelineRegistration<>("convert-rocq-to-tile",
+                             "Generate kernels, and lower them to lanes",
+                             [](OpPassManager &pm) {
+                               buildRocqToBlock(pm);
+                               buildBlockToTile(pm);
+                             });
 }

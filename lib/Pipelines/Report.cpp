@@ -6,6 +6,8 @@
 
 #include "Pipelines/Report.h"
 
+#include "rocq/Planning/Occupancy.h"
+
 #include "mlir/IR/Builders.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -24,7 +24,7 @@ static bool hasKernels(ModuleOp module) {
 
 static bool hasOpenTilings(ModuleOp module) {
   return !hasKernels(module) && module
-                                    .walk([](rocq::ProductOpInterface product) {
+                                    .walk([](rocq::MatmulOpInterface product) {
                                       return product.getTilingAttr()
                                                  ? WalkResult::advance()
                                                  : WalkResult::interrupt();

@@ -6,7 +6,7 @@
 
 #include "Bindings.h"
 
-#include "rocq/Target/CostModel.h"
+#include "rocq/Planning/CostModel.h"
 
 #include <pybind11/stl.h>
 
@@ -33,9 +33,9 @@ static py::dict estimate(int64_t m, int64_t n, int64_t k,
   Problem problem{m, n, k};
   Tiling tiling = tile ? getPlainTiling(route, tile->first, tile->second)
                        : rankTilings(target, route, problem).front().tiling;
-  Estimate result = estimateProduct(target, route, problem, tiling,
-                                    weights ? std::bit_cast<CostTerms>(*weights)
-                                            : getFittedWeights());
+  Estimate result = estimateMatmul(target, route, problem, tiling,
+                                   weights ? std::bit_cast<CostTerms>(*weights)
+                                           : getFittedWeights());
   return py::dict("microseconds"_a = result.microseconds,
                   "instruction"_a = route.getMnemonic(),
                   "tiling"_a = tiling.str(), "workgroups"_a = result.workgroups,

@@ -5,7 +5,7 @@
 // TILE: gpu.func @matmul_64x64x128
 // TILE: rocq_tile.load_to_lds
 // TILE: scf.for
-// TILE: rocq_tile.await pending {{[1-9]}}
+// TILE: rocq_tile.wait_count {{[1-9]}}
 // TILE-NEXT: rocq_tile.barrier
 // TILE: rocq_tile.mma "v_mfma_scale_f32_16x16x128_f8f6f4" "fp4" %{{.*}}, "fp6" %{{.*}} a_scale %{{.*}} b_scale %{{.*}} : vector<4xi32>, vector<6xi32>, vector<4xf32>
 // TILE: rocq_tile.store {{.*}} : vector<{{4xi32|8xbf16}}>

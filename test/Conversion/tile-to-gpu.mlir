@@ -7,7 +7,7 @@ gpu.module @kernels {
   // CHECK: rocdl.raw.ptr.buffer.load %[[WINDOW]], {{.*}} : vector<4xi32>
   // CHECK: rocdl.raw.ptr.buffer.store {{.*}}, %[[WINDOW]], {{.*}} : vector<4xi32>
   gpu.func @copies(%pointer: !llvm.ptr<1>, %start: i64, %size: i64, %offset: i32) {
-    %window = rocq_tile.window %pointer[%start] size %size
+    %window = rocq_tile.descriptor %pointer[%start] size %size
     %run = rocq_tile.load %window[%offset] : vector<8xbf16>
     rocq_tile.store %run, %window[%offset + %offset] nontemporal : vector<8xbf16>
     gpu.return

@@ -22,7 +22,7 @@ def FusePass : Pass<"rocq-fuse", "::mlir::ModuleOp"> {
     "::rocq::RocqDialect"];
 }
 
-def ConvertRocqToTilePass : Pass<"convert-rocq-to-tile", "::mlir::ModuleOp"> {
+def ConvertRocqToBlockPass : Pass<"convert-rocq-to-block", "::mlir::ModuleOp"> {
   let summary = "Generate the kernels of a function, and its launches";
   let description = [{
     Replaces the module's function by a `rocq_plan.program` and a `gpu.module`.

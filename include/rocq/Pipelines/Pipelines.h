@@ -21,6 +21,11 @@ void buildRocqToTile(mlir::OpPassManager &pm, const CompileOptions &options);
 void buildTileToGpu(mlir::OpPassManager &pm);
 void buildGpuToHsaco(mlir::OpPassManager &pm, const CompileOptions &options);
 
+/// The two halves of `--convert-rocq-to-tile`, with which `buildRocqToTile`
+/// starts.
+void buildRocqToBlock(mlir::OpPassManager &pm);
+void buildBlockToTile(mlir::OpPassManager &pm);
+
 /// The stages up to `options.emit` as one pass: `--rocq-to-hsaco`.
 std::unique_ptr<mlir::Pass> createToHsacoPass(const CompileOptions &options);
 

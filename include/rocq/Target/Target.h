@@ -134,25 +134,6 @@ llvm::ArrayRef<Target> getTargets();
 /// A chip may carry the feature suffixes that ROCm prints, as `:xnack-`.
 llvm::Expected<const Target *> findTarget(llvm::StringRef name);
 
-/// What one workgroup holds while it runs.
-struct Footprint {
-  int waves;
-  /// Per lane, accumulator registers included.
-  int registers;
-  int64_t ldsBytes;
-};
-
-struct Occupancy {
-  /// Zero if not even one fits.
-  int workgroupsPerUnit;
-  /// On the fullest SIMD.
-  int wavesPerSimd;
-  /// "registers", "LDS" or "wave slots".
-  llvm::StringRef limit;
-};
-
-Occupancy computeOccupancy(const Chip &chip, const Footprint &footprint);
-
 } // namespace rocq
 
 #endif // ROCQ_TARGET_TARGET_H

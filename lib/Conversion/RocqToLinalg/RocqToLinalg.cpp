@@ -58,7 +58,7 @@ static Value findExperts(GenericBuilder &b, Value counts, OpFoldResult rows) {
   });
 }
 
-static Value multiply(GenericBuilder &b, ProductOpInterface op,
+static Value multiply(GenericBuilder &b, MatmulOpInterface op,
                       ArrayRef<ValueRange> operands) {
   Type f64 = b.getF64Type(), lhsType = op.getLhs().getType(),
        rhsType = op.getRhs().getType();
@@ -142,7 +142,7 @@ static Parts lower(GenericBuilder &b, Operation *op,
         return sparsify(b, unpack(b, op.getInput().getType(), operands[0]),
                         op.getMask());
       })
-      .Case([&](ProductOpInterface op) -> Parts {
+      .Case([&](MatmulOpInterface op) -> Parts {
         return {multiply(b, op, operands)};
       })
       .Default(Parts());

@@ -4,5 +4,5 @@ rocq_add_library(RocqTileToGpu MLIR
   LaneOps.cpp
   MatrixOps.cpp
   TileToGpu.cpp
-  WindowOps.cpp
+  BufferOps.cpp
   LINK RocqDialect RocqTile)

@@ -56,7 +56,7 @@ static Value placeIn(ImplicitLocOpBuilder &b, const Twine &registers,
 static bool fits(MmaOp op, const MatrixInstruction &row, MatrixType a,
                  MatrixType b, const Chip &chip) {
   int groups = chip.waveSize / fragmentRows, held = row.depth / groups;
-  VectorType sums = op.getSums().getType();
+  VectorType sums = op.getAccumulators().getType();
   return row.takes(a) && row.takes(b) &&
          row.getMnemonic(a, b) == op.getInstruction() &&
          countBits(op.getA()) == held * getBits(a) / (row.isSparse() ? 2 : 1) &&
@@ -90,7 +90,7 @@ static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter,
       operands.push_back(getInteger(b, 1, 1));
     operands.push_back(castOperand(b, row, type, dwords));
   }
-  operands.push_back(op.getSums());
+  operands.push_back(op.getAccumulators());
   if (row.isSparse())
     operands.push_back(op.getIndices());
 
@@ -150,8 +150,8 @@ static LogicalResult lowerExtendPair(ExtendPairOp op, PatternRewriter &rewriter,
   return success();
 }
 
-static LogicalResult lowerHold(HoldOp op, PatternRewriter &rewriter,
-                               const Chip &) {
+static LogicalResult lowerOpaqueCopy(OpaqueCopyOp op, PatternRewriter &rewriter,
+                                     const Chip &) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   rewriter.replaceOp(op, placeIn(b, "v", op.getValue()));
   return success();
@@ -172,7 +172,7 @@ static LogicalResult lowerLoadToLds(LoadToLdsOp op, PatternRewriter &rewriter,
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   auto load = ROCDL::RawPtrBufferLoadLdsOp::create(
       b, TypeRange(),
-      ValueRange{op.getWindow(), getLdsPointer(b, op, op.getLdsOffset()),
+      ValueRange{op.getDescriptor(), getLdsPointer(b, op, op.getLdsOffset()),
                  getInteger(b, 16), op.getOffset(), op.getUniformOffset(),
                  getInteger(b, op.getSkip()), getInteger(b, 0)});
   load.setAliasScopes(getLdsCopyScope(b.getContext()));
@@ -180,19 +180,19 @@ static LogicalResult lowerLoadToLds(LoadToLdsOp op, PatternRewriter &rewriter,
   return success();
 }
 
-static LogicalResult lowerAwait(AwaitOp op, PatternRewriter &rewriter,
-                                const Chip &chip) {
+static LogicalResult lowerWaitCount(WaitCountOp op, PatternRewriter &rewriter,
+                                    const Chip &chip) {
   if (chip.has(Feature::SplitWaits))
     return failure();
   // vmcnt lies in bits 3:0 and 15:14; the counters between are left alone.
-  uint32_t pending = op.getPending();
+  uint32_t pending = op.getCount();
   rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(op, 0x0F70 | (pending & 15) |
                                                          pending >> 4 << 14);
   return success();
 }
 
-static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter,
-                                const Chip &) {
+static LogicalResult
+lowerSchedBarrier(SchedBarrierOp op, PatternRewriter &rewriter, const Chip &) {
   rewriter.replaceOpWithNewOp<ROCDL::SchedBarrier>(op, 0);
   return success();
 }
@@ -202,8 +202,8 @@ void tile::populateMatrixPatterns(RewritePatternSet &patterns,
   addLowering(patterns, target, lowerMma);
   addLowering(patterns, target, lowerPermute);
   addLowering(patterns, target, lowerExtendPair);
-  addLowering(patterns, target, lowerHold);
+  addLowering(patterns, target, lowerOpaqueCopy);
   addLowering(patterns, target, lowerLoadToLds);
-  addLowering(patterns, target, lowerAwait);
-  addLowering(patterns, target, lowerFence);
+  addLowering(patterns, target, lowerWaitCount);
+  addLowering(patterns, target, lowerSchedBarrier);
 }

@@ -7,4 +7,4 @@ rocq_add_library(RocqPlanTransforms MLIR
   Transforms/Schedule.cpp
   Transforms/ScheduleStreams.cpp
   Transforms/VerifySchedule.cpp
-  LINK RocqCodeObject RocqPlan RocqTarget RocqTile RocqTransforms)
+  LINK RocqCodeObject RocqPlan RocqPlanning RocqTile RocqTransforms)

@@ -5,19 +5,19 @@ rocq_add_library(RocqDialect MLIR
   IR/RocqOps.cpp
   IR/RocqTypes.cpp
   IR/Sizes.cpp
-  LINK RocqNumerics RocqTarget)
+  LINK RocqNumerics RocqPlanning)
 
 rocq_add_library(RocqTransforms MLIR
   Transforms/CheckAttributes.cpp
   Transforms/ChooseSparsity.cpp
   Transforms/Combiner.cpp
   Transforms/Fuse.cpp
-  Transforms/Group.cpp
+  Transforms/Fusion.cpp
   Transforms/IndexChecks.cpp
   Transforms/InsertChecks.cpp
+  Transforms/Matmuls.cpp
   Transforms/Normalize.cpp
   Transforms/Positions.cpp
-  Transforms/Products.cpp
   Transforms/Requirements.cpp
   Transforms/SelectEntry.cpp
   Transforms/SelectTiling.cpp

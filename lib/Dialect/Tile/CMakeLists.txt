@@ -4,6 +4,7 @@ rocq_add_library(RocqTile MLIR
   IR/TileOps.cpp
   Transforms/Interleave.cpp
   Utils/Int.cpp
+  Utils/KernelBuilder.cpp
   Utils/Real.cpp
   Utils/Vectors.cpp
-  LINK RocqNumerics RocqTarget)
+  LINK RocqDialect RocqPlan RocqPlanning)

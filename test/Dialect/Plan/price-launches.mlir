@@ -7,7 +7,7 @@ gpu.module @kernels {
     %line = arith.constant 128 : i32
     %start = arith.constant 0 : i64
     %size = arith.constant 1048576 : i64
-    %window = rocq_tile.window %x[%start] size %size
+    %window = rocq_tile.descriptor %x[%start] size %size
     scf.for %offset = %zero to %end step %line : i32 {
       %word = rocq_tile.load %window[%offset] : i32
     }

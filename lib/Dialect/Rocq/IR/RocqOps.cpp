@@ -223,7 +223,7 @@ LogicalResult SparsifyOp::verify() {
 // Products
 //===----------------------------------------------------------------------===//
 
-SmallVector<TilingAttr> ProductOpInterface::getTilings() {
+SmallVector<TilingAttr> MatmulOpInterface::getTilings() {
   Attribute tiling = getTilingAttr();
   if (!tiling)
     return {};
@@ -232,11 +232,11 @@ SmallVector<TilingAttr> ProductOpInterface::getTilings() {
   return {cast<TilingAttr>(tiling)};
 }
 
-RankedTensorType ProductOpInterface::getResultType() {
+RankedTensorType MatmulOpInterface::getResultType() {
   return cast<RankedTensorType>(getOperation()->getResult(0).getType());
 }
 
-static LogicalResult verifyVariants(ProductOpInterface op) {
+static LogicalResult verifyVariants(MatmulOpInterface op) {
   if (!op.getTilingAttr())
     return success();
   SmallVector<TilingAttr> variants = op.getTilings();
@@ -255,7 +255,7 @@ static LogicalResult verifyVariants(ProductOpInterface op) {
 }
 
 /// Checks what both products share, once the operands' ranks are known good.
-static LogicalResult verifyProduct(ProductOpInterface op) {
+static LogicalResult verifyProduct(MatmulOpInterface op) {
   ArrayRef<int64_t> lhs = getShapeOf(op.getLhs().getType());
   ArrayRef<int64_t> rhs = getShapeOf(op.getRhs().getType());
   int64_t n = rhs.end()[-2];

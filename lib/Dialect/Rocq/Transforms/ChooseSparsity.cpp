@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Rocq/Transforms/Products.h"
+#include "Dialect/Rocq/Transforms/Matmuls.h"
 #include "Dialect/Rocq/Transforms/WeightFacts.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
-#include "rocq/Target/CostModel.h"
+#include "rocq/Planning/CostModel.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -32,7 +32,7 @@ struct Comparison {
 } // namespace
 
 /// The product at each M that is modelled.
-static SmallVector<Problem> getProblems(ProductOpInterface product) {
+static SmallVector<Problem> getProblems(MatmulOpInterface product) {
   if (!hasDynamicRows(product))
     return {getProblem(product, 0)};
   return llvm::map_to_vector(
@@ -40,23 +40,22 @@ static SmallVector<Problem> getProblems(ProductOpInterface product) {
 }
 
 static llvm::Expected<Comparison>
-compare(const Target &target, ProductOpInterface product, bool isPreparedOnce) {
+compare(const Target &target, MatmulOpInterface product, bool isPreparedOnce) {
   Format lhs = getFormatOf(product.getLhs().getType());
   Format rhs = getFormatOf(product.getRhs().getType());
   SmallVector<Problem> problems = getProblems(product);
   const Problem &first = problems.front();
   llvm::Expected<Route> dense =
-      planRoute(target.chip, lhs, rhs, /*isSparse=*/false, first.depth);
+      planRoute(target.chip, lhs, rhs, /*isSparse=*/false, first.k);
   if (!dense)
     return dense.takeError();
   llvm::Expected<Route> sparse =
-      planRoute(target.chip, lhs, rhs, /*isSparse=*/true, first.depth);
+      planRoute(target.chip, lhs, rhs, /*isSparse=*/true, first.k);
   if (!sparse)
     return sparse.takeError();
 
   // Compressing reads the weights, and writes about half as much.
-  double bytes =
-      1.5 * first.groups * first.columns * rhs.getRowBytes(first.depth);
+  double bytes = 1.5 * first.batches * first.n * rhs.getRowBytes(first.k);
   double compression = isPreparedOnce ? 0 : estimateStreaming(target, bytes);
   double logGain = 0;
   for (const Problem &problem : problems) {
@@ -66,8 +65,8 @@ compare(const Target &target, ProductOpInterface product, bool isPreparedOnce) {
     logGain += std::log(getTime(*dense) / (getTime(*sparse) + compression));
   }
   auto getDepth = [&](const Route &route) {
-    return double(llvm::alignTo(std::max<int64_t>(first.depth, 1),
-                                route.getLeastDepth()));
+    return double(
+        llvm::alignTo(std::max<int64_t>(first.k, 1), route.getLeastDepth()));
   };
   return Comparison{std::exp(logGain / problems.size()),
                     getDepth(*sparse) / getDepth(*dense)};
@@ -100,7 +99,7 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       return signalPassFailure();
     DenseMap<Value, std::optional<WeightFacts>> factsByWeight;
     DenseMap<Value, Value> sparseByWeight;
-    getOperation().walk([&](ProductOpInterface product) {
+    getOperation().walk([&](MatmulOpInterface product) {
       Value weight = product.getRhs();
       if (isSparse(weight.getType()))
         return;
@@ -127,7 +126,7 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
   }
 
   /// Says why, and returns whether the weight goes sparse.
-  bool decide(const Target &target, ProductOpInterface product,
+  bool decide(const Target &target, MatmulOpInterface product,
               const WeightFacts &facts) {
     std::string share = percent(facts.compliance) + " of its groups comply";
     auto stayDense = [&](const Twine &reason) {

@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Rocq/Transforms/Group.h"
+#include "Dialect/Rocq/Transforms/Fusion.h"
 #include "Dialect/Rocq/Transforms/Untangle.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
@@ -44,7 +44,7 @@ static llvm::DenseSet<Operation *> findNarrowingOps(Block &body,
   llvm::DenseMap<Value, SmallVector<Value, 2>> cuts;
   for (Operation &op : body) {
     OpKind kind = getKind(&op);
-    if (kind == OpKind::Product)
+    if (kind == OpKind::Matmul)
       cuts[op.getResult(0)] = {op.getResult(0)};
     if (kind != OpKind::Map && kind != OpKind::Reshape)
       continue;

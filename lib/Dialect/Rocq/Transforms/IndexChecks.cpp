@@ -15,7 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/Transforms/CheckBuilder.h"
-#include "Dialect/Rocq/Transforms/Group.h"
+#include "Dialect/Rocq/Transforms/Fusion.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

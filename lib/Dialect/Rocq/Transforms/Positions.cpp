@@ -39,8 +39,8 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Reshape;
   if (isa<QuantizeOp, DequantizeOp, SparsifyOp>(op))
     return OpKind::Conversion;
-  if (isa<ProductOpInterface>(op))
-    return OpKind::Product;
+  if (isa<MatmulOpInterface>(op))
+    return OpKind::Matmul;
   if (isa<CollectiveOpInterface>(op))
     return OpKind::Collective;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {

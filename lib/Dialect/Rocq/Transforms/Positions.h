@@ -37,7 +37,7 @@ enum class OpKind : uint8_t {
   Reduction,
   /// Quantize, dequantize or sparsify.
   Conversion,
-  Product,
+  Matmul,
   Collective,
 };
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Rocq/Transforms/Products.h"
+#include "Dialect/Rocq/Transforms/Matmuls.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 
 #include <cmath>
@@ -19,7 +19,7 @@ using namespace rocq;
 
 static constexpr int64_t mostDecodeRows = 32, mostSmallBatchRows = 256;
 
-static void remarkOnRoute(ProductOpInterface product, const Chip &chip,
+static void remarkOnRoute(MatmulOpInterface product, const Chip &chip,
                           const Route &route) {
   for (const OperandRoute *operand : {&route.rhs, &route.lhs})
     if (!operand->isNative())
@@ -39,9 +39,8 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
       return std::abs(std::log2(a / std::max(b, 1.0)));
     };
     const Tiling &tiling = estimate.tiling;
-    return 2 * apart(tiling.rows, wanted.rows) +
-           2 * apart(tiling.columns, wanted.columns) +
-           apart(tiling.depth, wanted.depth);
+    return 2 * apart(tiling.m, wanted.m) + 2 * apart(tiling.n, wanted.n) +
+           apart(tiling.k, wanted.k);
   };
   return llvm::min_element(ranking,
                            [&](const Estimate &a, const Estimate &b) {
@@ -52,7 +51,7 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
 
 /// What decides a kernel's registers: neither the split nor the order does.
 static Tiling getWorkgroupPart(Tiling tiling) {
-  tiling.splits = 1;
+  tiling.splitK = 1;
   tiling.band = 0;
   return tiling;
 }
@@ -69,18 +68,18 @@ public:
       for (Attribute attribute : tilings)
         if (auto tiling = dyn_cast<TilingAttr>(attribute))
           spilled.push_back(getWorkgroupPart(getTiling(tiling)));
-    getOperation().walk([&](ProductOpInterface product) {
-      SmallVector<ProductOpInterface> siblings = getSiblings(product);
+    getOperation().walk([&](MatmulOpInterface product) {
+      SmallVector<MatmulOpInterface> siblings = getSiblings(product);
       if (siblings.front() == product && failed(select(siblings)))
         signalPassFailure();
     });
   }
 
 private:
-  LogicalResult select(MutableArrayRef<ProductOpInterface> products);
-  LogicalResult checkPinned(ProductOpInterface product, const Target &target,
+  LogicalResult select(MutableArrayRef<MatmulOpInterface> products);
+  LogicalResult checkPinned(MatmulOpInterface product, const Target &target,
                             const Route &route);
-  Attribute chooseVariants(ProductOpInterface product, const Target &target,
+  Attribute chooseVariants(MatmulOpInterface product, const Target &target,
                            const Route &route);
   Tiling choose(const Target &target, const Route &route,
                 const Problem &problem, bool maySplit);
@@ -97,7 +96,7 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
       erase_if(ranking, std::not_fn(isWanted));
   };
   keepIfAny(
-      [&](const Estimate &e) { return maySplit || e.tiling.splits == 1; });
+      [&](const Estimate &e) { return maySplit || e.tiling.splitK == 1; });
   keepIfAny([&](const Estimate &e) {
     return !is_contained(spilled, getWorkgroupPart(e.tiling));
   });
@@ -105,20 +104,19 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
   ArrayRef<int64_t> sides = preferredTiles.empty()
                                 ? target.device.policy.preferredFp8Tiles
                                 : ArrayRef<int64_t>(*preferredTiles);
-  if (route.rhs.type <= MatrixType::BF8 && problem.rows > mostDecodeRows)
+  if (route.rhs.type <= MatrixType::BF8 && problem.m > mostDecodeRows)
     keepIfAny([&](const Estimate &e) {
-      return e.tiling.rows == e.tiling.columns &&
-             is_contained(sides, e.tiling.rows);
+      return e.tiling.m == e.tiling.n && is_contained(sides, e.tiling.m);
     });
   return ranking.front().tiling;
 }
 
-Attribute SelectTiling::chooseVariants(ProductOpInterface product,
+Attribute SelectTiling::chooseVariants(MatmulOpInterface product,
                                        const Target &target,
                                        const Route &route) {
   SmallVector<int64_t> limits{0};
   if (hasDynamicRows(product)) {
-    int64_t groups = std::max<int64_t>(getProblem(product, 0).groups / 2, 1);
+    int64_t groups = std::max<int64_t>(getProblem(product, 0).batches / 2, 1);
     limits = {mostDecodeRows * groups, mostSmallBatchRows * groups, 0};
   }
 
@@ -131,15 +129,15 @@ Attribute SelectTiling::chooseVariants(ProductOpInterface product,
     if (previous == t)
       variants.pop_back();
     previous = t;
-    variants.push_back(TilingAttr::get(&getContext(), t.rows, t.columns,
-                                       t.depth, t.wavesDown, t.wavesAcross,
-                                       t.stages, t.splits, t.band, limit));
+    variants.push_back(TilingAttr::get(&getContext(), t.m, t.n, t.k, t.wavesM,
+                                       t.wavesN, t.stages, t.splitK, t.band,
+                                       limit));
   }
   return variants.size() == 1 ? variants.front()
                               : ArrayAttr::get(&getContext(), variants);
 }
 
-LogicalResult SelectTiling::checkPinned(ProductOpInterface product,
+LogicalResult SelectTiling::checkPinned(MatmulOpInterface product,
                                         const Target &target,
                                         const Route &route) {
   for (TilingAttr variant : product.getTilings()) {
@@ -150,7 +148,7 @@ LogicalResult SelectTiling::checkPinned(ProductOpInterface product,
       continue;
     InFlightDiagnostic diagnostic =
         product.emitError(toString(std::move(error)));
-    problem.rows = std::max(problem.rows, tiling.rows);
+    problem.m = std::max(problem.m, tiling.m);
     diagnostic.attachNote()
         << findNearest(rankTilings(target, route, problem), tiling).str()
         << " would fit";
@@ -160,9 +158,9 @@ LogicalResult SelectTiling::checkPinned(ProductOpInterface product,
 }
 
 LogicalResult
-SelectTiling::select(MutableArrayRef<ProductOpInterface> products) {
-  ProductOpInterface first = products.front();
-  for (ProductOpInterface other : products.drop_front()) {
+SelectTiling::select(MutableArrayRef<MatmulOpInterface> products) {
+  MatmulOpInterface first = products.front();
+  for (MatmulOpInterface other : products.drop_front()) {
     auto agree = [](Attribute a, Attribute b) { return !a || !b || a == b; };
     if (!agree(first.getTilingAttr(), other.getTilingAttr()) ||
         !agree(first.getInstructionAttr(), other.getInstructionAttr()))
@@ -185,7 +183,7 @@ SelectTiling::select(MutableArrayRef<ProductOpInterface> products) {
   Attribute tiling = first.getTilingAttr();
   if (!tiling)
     tiling = chooseVariants(first, *target, *route);
-  for (ProductOpInterface product : products) {
+  for (MatmulOpInterface product : products) {
     product.setTilingAttr(tiling);
     product.setInstructionAttr(
         StringAttr::get(&getContext(), route->getMnemonic()));

@@ -49,7 +49,7 @@ private:
   LogicalResult infer(Operation *op);
   LogicalResult inferSame(Operation *op);
   LogicalResult infer(linalg::LinalgOp op);
-  LogicalResult infer(ProductOpInterface op);
+  LogicalResult infer(MatmulOpInterface op);
   LogicalResult infer(CollectiveOpInterface op);
   LogicalResult infer(AssembleOp op);
   LogicalResult infer(tensor::ExpandShapeOp op);
@@ -188,7 +188,7 @@ LogicalResult ShapeInference::infer(linalg::LinalgOp op) {
   return success();
 }
 
-LogicalResult ShapeInference::infer(ProductOpInterface op) {
+LogicalResult ShapeInference::infer(MatmulOpInterface op) {
   Shape lhs = known.getShape(op.getLhs()), rhs = known.getShape(op.getRhs());
   if (rhs.size() == 3) {
     Value batched = op.getRowCounts() ? op.getRowCounts() : op.getLhs();
@@ -277,7 +277,7 @@ LogicalResult ShapeInference::infer(Operation *op) {
     return op->emitOpError("cannot be compiled: an operand has no known shape");
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<linalg::LinalgOp, ProductOpInterface, CollectiveOpInterface,
+      .Case<linalg::LinalgOp, MatmulOpInterface, CollectiveOpInterface,
             AssembleOp, tensor::ExpandShapeOp>(
           [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(

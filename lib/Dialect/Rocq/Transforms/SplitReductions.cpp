@@ -15,7 +15,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/Transforms/Combiner.h"
-#include "Dialect/Rocq/Transforms/Group.h"
+#include "Dialect/Rocq/Transforms/Fusion.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -6,7 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Untangle.h"
 
-#include "Dialect/Rocq/Transforms/Group.h"
+#include "Dialect/Rocq/Transforms/Fusion.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

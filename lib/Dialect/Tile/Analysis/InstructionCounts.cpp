@@ -84,7 +84,7 @@ double tile::countSlots(Operation *op, const Chip &chip) {
         return (convertsInHardware(chip, decode.getElement()) ? 0.5 : 2.5) *
                getLength(decode.getValues());
       })
-      .Case([](WindowOp) { return 8; })
+      .Case([](DescriptorOp) { return 8; })
       // Moves between vectors and their elements only name registers.
       .Default([](Operation *other) {
         return isa<TileDialect>(other->getDialect()) ? 1 : 0;

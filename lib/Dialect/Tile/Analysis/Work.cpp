@@ -175,7 +175,7 @@ SmallVector<APInt, 1> Counter::compute(Operation *op) {
 /// The kernel's argument that an address or a window starts from.
 static BlockArgument getPointer(Value address) {
   while (Operation *op = address.getDefiningOp()) {
-    if (!isa<WindowOp, LLVM::GEPOp>(op))
+    if (!isa<DescriptorOp, LLVM::GEPOp>(op))
       return {};
     address = op->getOperand(0);
   }
@@ -187,7 +187,7 @@ static BlockArgument getPointer(Value address) {
 double Counter::countAccess(Value base, Value offset, Value uniformOffset) {
   int64_t start = uniformOffset ? getInteger(uniformOffset).value_or(0) : 0;
   uint64_t size = UINT64_MAX;
-  if (auto window = base.getDefiningOp<WindowOp>()) {
+  if (auto window = base.getDefiningOp<DescriptorOp>()) {
     start += getInteger(window.getOffset()).value_or(0);
     size = std::clamp<int64_t>(getInteger(window.getSize()).value_or(INT64_MAX),
                                0, maxWindowBytes);
@@ -285,8 +285,9 @@ void Counter::count(Operation *op) {
   double latency =
       TypeSwitch<Operation *, double>(op)
           .Case<LoadOp, StoreOp>([&](auto access) {
-            double wait = countAccess(access.getWindow(), access.getOffset(),
-                                      access.getUniformOffset());
+            double wait =
+                countAccess(access.getDescriptor(), access.getOffset(),
+                            access.getUniformOffset());
             return isa<LoadOp>(op) ? wait : 0;
           })
           .Case([&](LLVM::LoadOp load) {

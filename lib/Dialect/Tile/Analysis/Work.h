@@ -7,7 +7,7 @@
 #ifndef ROCQ_DIALECT_TILE_ANALYSIS_WORK_H
 #define ROCQ_DIALECT_TILE_ANALYSIS_WORK_H
 
-#include "rocq/Target/KernelCost.h"
+#include "rocq/Planning/KernelCost.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 

@@ -22,7 +22,7 @@ using namespace rocq::tile;
 static int countInstructions(Operation *op) {
   if (isa_and_present<vector::VectorDialect>(op->getDialect()) ||
       isa<arith::ConstantOp, arith::BitcastOp, arith::ExtUIOp, arith::TruncIOp,
-          HoldOp>(op))
+          OpaqueCopyOp>(op))
     return 0;
   // These fold into an and-or, and into the offset of an access to LDS.
   if (isa<arith::OrIOp>(op) && op->getOperand(0).getDefiningOp<arith::AndIOp>())
@@ -53,7 +53,7 @@ static void separateChains(MutableArrayRef<Operation *> ops) {
   }
 }
 
-static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
+static void interleave(ArrayRef<Operation *> phase, SchedBarrierOp end) {
   SmallVector<MmaOp> matrix;
   SmallVector<Operation *> others;
   DenseSet<Operation *> members(phase.begin(), phase.end());
@@ -110,7 +110,7 @@ static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
     bool isLast = index + 1 == matrix.size();
     if (waiting.empty() || (!isLast && total - remaining >= due))
       continue;
-    FenceOp::create(builder, end.getLoc());
+    SchedBarrierOp::create(builder, end.getLoc());
     while (!waiting.empty() && (isLast || total - remaining < due ||
                                 (isa<arith::OrIOp>(waiting.front()) &&
                                  !countInstructions(waiting.front())))) {
@@ -118,19 +118,19 @@ static void interleave(ArrayRef<Operation *> phase, FenceOp end) {
       place(place, waiting.consume_front());
     }
     if (!isLast)
-      FenceOp::create(builder, end.getLoc());
+      SchedBarrierOp::create(builder, end.getLoc());
   }
 }
 
 namespace {
 struct Interleave : rocq::tile::impl::InterleavePassBase<Interleave> {
   void runOnOperation() override {
-    SmallVector<FenceOp> ends;
-    getOperation()->walk([&](FenceOp fence) { ends.push_back(fence); });
-    for (FenceOp end : ends) {
+    SmallVector<SchedBarrierOp> ends;
+    getOperation()->walk([&](SchedBarrierOp fence) { ends.push_back(fence); });
+    for (SchedBarrierOp end : ends) {
       SmallVector<Operation *> phase;
       for (Operation *op = end->getPrevNode();
-           op && !isa<FenceOp>(op) && op->getNumRegions() == 0;
+           op && !isa<SchedBarrierOp>(op) && op->getNumRegions() == 0;
            op = op->getPrevNode())
         phase.push_back(op);
       std::reverse(phase.begin(), phase.end());

@@ -38,6 +38,9 @@ constexpr double maxStagger = 1000;
 /// Of a check: the op that needs it, for people.
 constexpr llvm::StringLiteral originAttrName = "origin";
 
+/// On an i32 argument of a kernel: the `#rocq_plan.size` that launches pass.
+inline constexpr llvm::StringLiteral sizeAttrName = "rocq_plan.size";
+
 inline bool isCheck(mlir::Operation *op) {
   return llvm::isa<CheckMaskOp, CheckIndicesOp, CheckComplianceOp,
                    CheckCountsOp, CheckGatherOp>(op);

@@ -8,7 +8,7 @@
 #define ROCQ_DIALECT_ROCQ_IR_COLLECTIVEOPS_H
 
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
-#include "rocq/Target/Collective.h"
+#include "rocq/Planning/Collective.h"
 
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 

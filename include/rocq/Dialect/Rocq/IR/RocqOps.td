@@ -162,7 +162,7 @@ def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
 // Products
 //===----------------------------------------------------------------------===//
 
-def Rocq_ProductOpInterface : OpInterface<"ProductOpInterface"> {
+def Rocq_MatmulOpInterface : OpInterface<"MatmulOpInterface"> {
   let cppNamespace = "::rocq";
   let description = [{
     A contraction of the last axes of two operands, which the GEMM generator
@@ -190,7 +190,7 @@ def Rocq_ProductOpInterface : OpInterface<"ProductOpInterface"> {
 }
 
 class Rocq_ProductOp<string mnemonic>
-    : Rocq_Op<mnemonic, [Pure, Rocq_ProductOpInterface]> {
+    : Rocq_Op<mnemonic, [Pure, Rocq_MatmulOpInterface]> {
   dag decisions = (ins OptionalAttr<Rocq_Tilings>:$tiling,
                        OptionalAttr<StrAttr>:$instruction);
   let results = (outs Rocq_FloatTensor:$result);

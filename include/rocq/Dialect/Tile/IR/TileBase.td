@@ -35,7 +35,7 @@ class Tile_PointerIn<int space, string summary>
                     # space # ")">;
 
 def Tile_GlobalPointer : Tile_PointerIn<1, "pointer to device memory">;
-def Tile_Window : Tile_PointerIn<8, "window">;
+def Tile_Descriptor : Tile_PointerIn<8, "buffer descriptor">;
 
 def Tile_Bytes : Type<CPred<"::rocq::tile::getAccessBytes($_self) != 0">,
                       "number or vector of 1, 2, 4, 8, 12 or 16 bytes">;

@@ -9,11 +9,11 @@
 
 include "rocq/Dialect/Tile/IR/TileBase.td"
 
-def Tile_Sums : FixedVectorOfRankAndType<[1], [F32, I32]>;
+def Tile_Accumulators : FixedVectorOfRankAndType<[1], [F32, I32]>;
 
 def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
-                                 AllTypesMatch<["sums", "result"]>]> {
-  let summary = "One matrix instruction: `sums + a * transpose(b)`";
+                                 AllTypesMatch<["accumulators", "result"]>]> {
+  let summary = "One matrix instruction: `accumulators + a * transpose(b)`";
   let description = [{
     `instruction` names a row of the target's table, and `a_type` and `b_type`
     say what the bits of the operands are. A sparse instruction takes the
@@ -32,7 +32,7 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
   }];
   let arguments = (ins StrAttr:$instruction,
       StrAttr:$a_type, Tile_Dwords:$a, StrAttr:$b_type, Tile_Dwords:$b,
-      Tile_Sums:$sums, Optional<I32>:$indices,
+      Tile_Accumulators:$accumulators, Optional<I32>:$indices,
       Optional<I32>:$a_scale, Optional<I32>:$b_scale,
       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>,
                         "0">:$a_scale_byte,
@@ -40,11 +40,11 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
                         "0">:$b_scale_byte,
       OptionalAttr<ConfinedAttr<I32Attr,
                    [IntMinValue<0>, IntMaxValue<63>]>>:$accumulator);
-  let results = (outs Tile_Sums:$result);
+  let results = (outs Tile_Accumulators:$result);
   let assemblyFormat = [{
-    $instruction $a_type $a `,` $b_type $b `,` $sums (`indices` $indices^)?
+    $instruction $a_type $a `,` $b_type $b `,` $accumulators (`indices` $indices^)?
     (`a_scale` $a_scale^)? (`b_scale` $b_scale^)? attr-dict
-    `:` type($a) `,` type($b) `,` type($sums)
+    `:` type($a) `,` type($b) `,` type($accumulators)
   }];
 }
 
@@ -84,7 +84,7 @@ def Tile_ExtendPairOp : Tile_Op<"extend_pair", [Pure]> {
   }];
 }
 
-def Tile_HoldOp : Tile_Op<"hold", [Pure, SameOperandsAndResultType]> {
+def Tile_OpaqueCopyOp : Tile_Op<"opaque_copy", [Pure, SameOperandsAndResultType]> {
   let summary = "Keeps a constant in a vector register";
   let description = [{
     An instruction of CDNA takes one scalar operand at most. With a second
@@ -93,11 +93,11 @@ def Tile_HoldOp : Tile_Op<"hold", [Pure, SameOperandsAndResultType]> {
     into its elements if it starts from a constant.
 
     ```mlir
-    %held = rocq_tile.hold %constant : i32
+    %held = rocq_tile.opaque_copy %constant : i32
     ```
   }];
-  let arguments = (ins AnyTypeOf<[I32, F32, Tile_Sums]>:$value);
-  let results = (outs AnyTypeOf<[I32, F32, Tile_Sums]>:$result);
+  let arguments = (ins AnyTypeOf<[I32, F32, Tile_Accumulators]>:$value);
+  let results = (outs AnyTypeOf<[I32, F32, Tile_Accumulators]>:$result);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
@@ -106,43 +106,43 @@ def Tile_LoadToLdsOp : Tile_Op<"load_to_lds"> {
   let description = [{
     Lane l writes at `lds_offset + 16 * l`, where `lds_offset` is the same in
     all lanes. The source is that of `rocq_tile.load`. `skip` is added to both
-    addresses for free. Nothing waits for the copy but `rocq_tile.await`.
+    addresses for free. Nothing waits for the copy but `rocq_tile.wait_count`.
 
     ```mlir
-    rocq_tile.load_to_lds %window[%lane + %step] to %slot skip 1024
+    rocq_tile.load_to_lds %descriptor[%lane + %step] to %slot skip 1024
     ```
   }];
-  let arguments = (ins Tile_Window:$window, I32:$offset, I32:$uniform_offset,
+  let arguments = (ins Tile_Descriptor:$descriptor, I32:$offset, I32:$uniform_offset,
       I32:$lds_offset,
       ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<4095>]>:$skip);
   let assemblyFormat = [{
-    $window `[` $offset `+` $uniform_offset `]` `to` $lds_offset `skip` $skip
+    $descriptor `[` $offset `+` $uniform_offset `]` `to` $lds_offset `skip` $skip
     attr-dict
   }];
 }
 
-def Tile_AwaitOp : Tile_Op<"await"> {
+def Tile_WaitCountOp : Tile_Op<"wait_count"> {
   let summary = "Waits for older loads, copies to LDS among them";
   let description = [{
     The wave waits for all its loads from device memory but the latest
-    `pending`. Other waves may read what it copied after the next barrier.
+    `count`. Other waves may read what it copied after the next barrier.
 
     ```mlir
-    rocq_tile.await pending 12
+    rocq_tile.wait_count 12
     ```
   }];
   let arguments = (ins
-      ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<63>]>:$pending);
-  let assemblyFormat = "`pending` $pending attr-dict";
+      ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<63>]>:$count);
+  let assemblyFormat = "$count attr-dict";
 }
 
-def Tile_FenceOp : Tile_Op<"fence"> {
+def Tile_SchedBarrierOp : Tile_Op<"sched_barrier"> {
   let summary = "No instruction is scheduled across this point";
   let description = [{
     What lies between two fences is a phase for `--rocq-tile-interleave`.
 
     ```mlir
-    rocq_tile.fence
+    rocq_tile.sched_barrier
     ```
   }];
   let assemblyFormat = "attr-dict";

@@ -14,7 +14,7 @@ include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
 // Device memory
 //===----------------------------------------------------------------------===//
 
-def Tile_WindowOp : Tile_Op<"window", [Pure]> {
+def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
   let summary = "A range of device memory that accesses cannot leave";
   let description = [{
     The window starts `offset` bytes after `base`. Its `size` is signed, and is
@@ -23,11 +23,11 @@ def Tile_WindowOp : Tile_Op<"window", [Pure]> {
     of any size by opening a window there.
 
     ```mlir
-    %window = rocq_tile.window %pointer[%offset] size %size
+    %descriptor = rocq_tile.descriptor %pointer[%offset] size %size
     ```
   }];
   let arguments = (ins Tile_GlobalPointer:$base, I64:$offset, I64:$size);
-  let results = (outs Tile_Window:$window);
+  let results = (outs Tile_Descriptor:$descriptor);
   let assemblyFormat = "$base `[` $offset `]` `size` $size attr-dict";
 }
 
@@ -39,14 +39,14 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
     keep the other lanes inside: chips differ on whether they check it.
 
     ```mlir
-    %run = rocq_tile.load %window[%lane + %step] nontemporal : vector<4xi32>
+    %run = rocq_tile.load %descriptor[%lane + %step] nontemporal : vector<4xi32>
     ```
   }];
-  let arguments = (ins Tile_Window:$window, I32:$offset,
+  let arguments = (ins Tile_Descriptor:$descriptor, I32:$offset,
                        Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
   let results = (outs Tile_Bytes:$result);
   let assemblyFormat = [{
-    $window `[` $offset (`+` $uniform_offset^)? `]`
+    $descriptor `[` $offset (`+` $uniform_offset^)? `]`
     (`nontemporal` $nontemporal^)? attr-dict `:` type($result)
   }];
 }
@@ -58,13 +58,13 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
     nothing.
 
     ```mlir
-    rocq_tile.store %run, %window[%lane] : vector<8xbf16>
+    rocq_tile.store %run, %descriptor[%lane] : vector<8xbf16>
     ```
   }];
-  let arguments = (ins Tile_Bytes:$value, Tile_Window:$window, I32:$offset,
+  let arguments = (ins Tile_Bytes:$value, Tile_Descriptor:$descriptor, I32:$offset,
                        Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
   let assemblyFormat = [{
-    $value `,` $window `[` $offset (`+` $uniform_offset^)? `]`
+    $value `,` $descriptor `[` $offset (`+` $uniform_offset^)? `]`
     (`nontemporal` $nontemporal^)? attr-dict `:` type($value)
   }];
 }

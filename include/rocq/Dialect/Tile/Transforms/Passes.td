@@ -12,7 +12,7 @@ include "mlir/Pass/PassBase.td"
 def InterleavePass : Pass<"rocq-tile-interleave"> {
   let summary = "Spread other instructions evenly between matrix instructions";
   let description = [{
-    Takes each phase, the ops up to a `rocq_tile.fence`, in which nothing else
+    Takes each phase, the ops up to a `rocq_tile.sched_barrier`, in which nothing else
     needs the results of its `rocq_tile.mma`s. It keeps the order of the matrix
     instructions and the order of the rest, zips the two together, and pins the
     result with more fences. Reads of LDS go early, as the next phase waits for

@@ -1,0 +1,128 @@
+//===- Route.h - How two formats reach a matrix instruction -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The planner is pure: from a chip and two formats it gives the instruction,
+// how each operand becomes what that instruction reads, and where each scale
+// applies. The product is computed transposed, with the weights (rhs) as the
+// instruction's A, because only A can be sparse.
+//
+// For f16 x uint4_g128 on gfx942 it gives v_mfma_f32_16x16x16_f16, a span of 32
+// and runs of 8: lane 17 (row 1, group 1) holds k = 8..15 of each span, which
+// is one 16-byte read of activations and feeds two instructions.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_PLANNING_ROUTE_H
+#define ROCQ_PLANNING_ROUTE_H
+
+#include "rocq/Numerics/Format.h"
+#include "rocq/Target/MatrixInstruction.h"
+
+namespace rocq {
+
+enum class Recipe : uint8_t {
+  /// The instruction reads the stored codes.
+  AsStored,
+  /// OCP bytes, which packing rewrites as FNUZ bytes of half the value.
+  AsFnuz,
+  /// Activations only: decoded once, when they are packed.
+  Expanded,
+  /// Or-ed into the mantissa of a constant, two at a time.
+  IntegerToF16,
+  /// Moved into bytes, four at a time.
+  IntegerToI8,
+  /// FP4 or FP6 to FP8, or FP4 to f16, by byte-permute look-ups.
+  LookUp,
+  /// v_cvt_scalef32_pk_*.
+  ScaledConversion,
+  /// To f32, and back to 16 bits. Slow, but takes every element.
+  ThroughF32,
+  /// An f16 as the sum of two bf16 terms.
+  SplitF16,
+};
+
+/// Where the scale of a block is applied.
+enum class Scaling : uint8_t {
+  None,
+  Instruction,
+  Widening,
+  PartialSum,
+  Epilogue
+};
+
+llvm::StringRef getName(Recipe recipe);
+llvm::StringRef getName(Scaling scaling);
+
+/// FP8 or BF8, whichever holds a float element of up to eight bits.
+MatrixType getByteType(Element element);
+
+/// FP6 moves into a byte with its exponent field as it is, under the byte's
+/// larger bias. This factor makes up for that.
+float getFp6ByteFactor(const Chip &chip, Element element);
+
+struct OperandRoute {
+  Format format;
+  MatrixType type;
+  Recipe recipe;
+  Scaling scaling;
+  /// How many consecutive positions along K a lane holds.
+  int vector = 0;
+  /// What the instruction reads, times this, is the element's value.
+  float factor = 1;
+
+  bool operator==(const OperandRoute &) const = default;
+
+  bool isNative() const { return recipe <= Recipe::AsFnuz; }
+  int getTerms() const { return recipe == Recipe::SplitF16 ? 2 : 1; }
+  /// Whether the scales change along K, so that the K loop must load them.
+  bool hasBlockScales() const {
+    return scaling != Scaling::None && scaling != Scaling::Epilogue;
+  }
+  /// Bits that an element takes once packed.
+  int getPackedBits() const;
+  /// Positions along K that share a scale; a whole row counts as 2^30.
+  int getBlockDepth() const {
+    return format.blockColumns == Format::whole ? 1 << 30 : format.blockColumns;
+  }
+  /// Vector instructions to make eight weights what the instruction reads.
+  int getWideningCost() const;
+};
+
+struct Route {
+  const MatrixInstruction *instruction;
+  OperandRoute lhs, rhs;
+  /// Lane groups of a wave.
+  int laneGroups;
+  /// The depth of one fragment: a multiple of the instruction's. Element e of
+  /// lane group g stands at v * g + e % v + laneGroups * v * (e / v), where v
+  /// is the operand's `vector`.
+  int span;
+
+  bool isSparse() const { return instruction->isSparse(); }
+  bool isNative() const { return lhs.isNative() && rhs.isNative(); }
+  bool sumsIntegers() const { return rhs.type == MatrixType::I8; }
+  /// The most depth that may be summed before scales apply; 0 for no limit.
+  int getPartialDepth() const;
+  /// Weights that a lane holds of `depth` positions.
+  int getLaneWeights(int depth) const {
+    return depth / laneGroups / (isSparse() ? 2 : 1);
+  }
+  /// The least depth at which a lane's packed weights are whole registers.
+  int getLeastDepth() const;
+  int getCycles() const { return instruction->getCycles(rhs.type, lhs.type); }
+  std::string getMnemonic() const {
+    return instruction->getMnemonic(rhs.type, lhs.type);
+  }
+};
+
+/// `depth` is K. A `mnemonic` that is not empty pins the instruction.
+llvm::Expected<Route> planRoute(const Chip &chip, const Format &lhs,
+                                const Format &rhs, bool isSparse, int64_t depth,
+                                llvm::StringRef mnemonic = "");
+
+} // namespace rocq
+
+#endif // ROCQ_PLANNING_ROUTE_H

@@ -1,0 +1,20 @@
+//===- Collective.h - Kernels for collectives -------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H
+#define ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H
+
+#include "Conversion/RocqToPlan/ProgramBuilder.h"
+
+namespace rocq {
+
+/// Emits the launches of a group that holds a collective: one for each range of
+/// sizes that has a variant of its own. The group's results have their storage.
+mlir::LogicalResult lowerCollective(ProgramBuilder &program, FusedOp group);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H

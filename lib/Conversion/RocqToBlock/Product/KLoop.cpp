@@ -1,0 +1,442 @@
+//===- KLoop.cpp - The software-pipelined loop over K ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// While a step multiplies, it loads the weights and activations of a later
+// step, reads its own next phase from LDS, and widens its next slice. So each
+// phase is emitted as work for the future followed by matrix instructions that
+// depend on none of it, and `--rocq-tile-interleave` zips the two together.
+//
+// A step has one barrier, at its last phase: by then this step's slot has been
+// read for the last time, and the next step's is about to be read.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/Product/ActivationStream.h"
+#include "Conversion/RocqToBlock/Product/Recipes.h"
+#include "Conversion/RocqToBlock/Product/WeightStream.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace rocq;
+
+namespace {
+
+using Values = KernelBuilder::Values;
+/// A fragment is its terms, or its pieces from LDS.
+using Fragments = SmallVector<SmallVector<Value, 2>>;
+
+/// What one step hands to the next.
+struct State {
+  Sums sums;
+  /// What the fetches loaded for this step, and for those that follow.
+  std::deque<Values> fetched;
+  /// Activations that wait for a slot, from the next step's on.
+  std::deque<Values> staged;
+  /// The operands of this step's first phase.
+  Fragments activations, weights;
+
+  SmallVector<Value *> getValues();
+};
+
+/// Where a step stands in the loop.
+struct Step {
+  /// Gives its slot in LDS. It is negative in the prologue.
+  int index;
+  Int depth;
+  /// The steps that follow it for certain, or that are loaded as if they did.
+  int64_t following;
+};
+
+class KLoop {
+public:
+  KLoop(LaunchBuilder &k, const ProductKernel &kernel, const TilePlace &tile);
+
+  Sums emit();
+
+private:
+  using Task = std::function<void()>;
+
+  void emitPrologue();
+  void emitSteadyLoop(int64_t trips);
+  void emitStep(const Step &step);
+
+  Int getDepthAhead(const Step &step, int distance) const;
+  bool continuesUnit(int stepIndex, int64_t unitDepth) const;
+  void planLoads(const Step &step, SmallVectorImpl<Task> &tasks);
+  void awaitNextStep(const Step &step);
+  Fragments readActivations(int stepIndex, int phase);
+  void widen(Fetched step, int slice, int first, int end, Fragments &fragments);
+  void multiply(int phase);
+  Value multiplySpan(Value sums, int row, int column, int depth, int part,
+                     ArrayRef<Value> lhsTerms);
+  Value addPartialSums(Value sums, Value partial, int row, int column,
+                       int depth);
+  Value getZeros(bool integers);
+
+  LaunchBuilder &k;
+  const Route &route;
+  const Tiling &tiling;
+  const LoopShape &shape;
+  SmallVector<Fetch> fetches;
+  ActivationStream activations;
+  SmallVector<WeightStream, 2> weights;
+
+  int lookahead, columnFragments, sliceSpans, slicePhases, stepPhases;
+  /// Scaling partial sums takes the registers that widening ahead would.
+  bool widensAhead;
+  int64_t steps;
+  Int firstDepth, lastDepth;
+  /// Whether the loop goes on to the end, loading the last step over again.
+  bool overruns;
+  State state;
+};
+
+} // namespace
+
+SmallVector<Value *> State::getValues() {
+  SmallVector<Value *> values;
+  auto append = [&](auto &lists) {
+    for (auto &list : lists)
+      append_range(values, make_pointer_range(list));
+  };
+  append_range(values, make_pointer_range(sums));
+  append(fetched);
+  append(staged);
+  append(activations);
+  append(weights);
+  return values;
+}
+
+KLoop::KLoop(LaunchBuilder &k, const ProductKernel &kernel,
+             const TilePlace &tile)
+    : k(k), route(kernel.route), tiling(kernel.tiling), shape(kernel.shape),
+      activations(k, kernel, tile, fetches), lookahead(tiling.stages - 1),
+      columnFragments(tiling.getColumnFragments() * kernel.weights.size()),
+      sliceSpans(shape.sliceDepth / route.span),
+      slicePhases(tiling.getRowFragments() / shape.phaseFragments),
+      stepPhases(tiling.k / shape.sliceDepth * slicePhases),
+      widensAhead(!route.rhs.isNative() && !route.getPartialDepth()),
+      steps(tiling.getSteps(kernel.problem.k)),
+      firstDepth(tile.split * (steps * tiling.k)),
+      lastDepth(firstDepth + (steps - 1) * tiling.k) {
+  for (const PackedWeights &packed : kernel.weights)
+    weights.emplace_back(k, kernel, packed, tile, fetches);
+  // Unrolling the last steps would double a large tile's code, while a small
+  // tile is bound by memory, and must not read anything twice.
+  overruns = tiling.getRowFragments() > 2 && steps >= 2 * shape.unrolledSteps;
+}
+
+Value KLoop::getZeros(bool integers) {
+  auto type = VectorType::get(fragmentRows / route.laneGroups,
+                              integers ? Type(k.getI32Type()) : k.getF32Type());
+  return arith::ConstantOp::create(k, k.getZeroAttr(type));
+}
+
+Int KLoop::getDepthAhead(const Step &step, int distance) const {
+  if (step.index < 0)
+    return firstDepth + (step.index + distance) * tiling.k;
+  Int depth = step.depth + distance * tiling.k;
+  bool isInLoop = step.following == INT_MAX;
+  // The last trip may be followed by a few steps outside the loop.
+  int64_t certain =
+      shape.unrolledSteps - 1 - step.index + steps % shape.unrolledSteps;
+  return overruns && isInLoop && distance > certain ? min(depth, lastDepth)
+                                                    : depth;
+}
+
+/// Whether the step lies in the same unit as the one before it, in every trip
+/// and split.
+bool KLoop::continuesUnit(int stepIndex, int64_t unitDepth) const {
+  auto fillsUnits = [&](int64_t count) {
+    return count * tiling.k % unitDepth == 0;
+  };
+  // A value that lasts a whole trip is copied at the branch, which leaves an
+  // MFMA unit idle for longer than a second load does.
+  if (shape.usesAccumulatorFile && shape.unrolledSteps * tiling.k == unitDepth)
+    return false;
+  return !fillsUnits(stepIndex) && fillsUnits(shape.unrolledSteps) &&
+         (tiling.splitK == 1 || fillsUnits(steps));
+}
+
+/// Lists the step's traffic with memory, which is spread over its phases.
+void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
+  int copies = activations.getCopies();
+  if (shape.stagedSteps > 0) {
+    int distance = shape.stagedSteps + 1;
+    bool writes = step.index >= -1 && step.following >= 1;
+    bool loads = step.index + distance >= 0 && step.following >= distance;
+    Int depth = loads ? getDepthAhead(step, distance) : 0;
+    Values ready = state.staged.front();
+    state.staged.pop_front();
+    Values *arriving = &state.staged.emplace_back();
+    for (int copy = 0; copy < copies; ++copy)
+      tasks.push_back([=, this] {
+        if (writes)
+          activations.write(copy, ready[copy],
+                            (step.index + 1) % shape.ldsSlots);
+        if (loads)
+          arriving->push_back(activations.load(copy, depth));
+      });
+  }
+
+  Values *arriving = &state.fetched.emplace_back();
+  if (step.index + lookahead < 0 || step.following < lookahead)
+    return;
+  Int depth = getDepthAhead(step, lookahead);
+  if (shape.loadsStraightToLds)
+    for (int copy = 0; copy < copies; ++copy)
+      tasks.push_back([=, this] {
+        activations.loadToLds(copy, depth,
+                              (step.index + lookahead) % shape.ldsSlots);
+      });
+  // With no step to spare, the fetches must go first to arrive in time.
+  auto place = lookahead == 1 ? tasks.begin() : tasks.end();
+  for (auto [index, fetch] : enumerate(fetches)) {
+    Value held;
+    if (continuesUnit(step.index + lookahead, fetch.unitDepth))
+      held = state.fetched.end()[-2][index];
+    place = std::next(tasks.insert(place, [=, this] {
+      arriving->push_back(held ? held : fetch.emit(k, depth));
+    }));
+  }
+}
+
+void KLoop::awaitNextStep(const Step &step) {
+  if (shape.loadsStraightToLds) {
+    // Counting too few is safe: it waits for more.
+    int64_t perStep = activations.getCopies() +
+                      count_if(fetches, [](auto &f) { return f.isCounted; });
+    int64_t laterSteps = std::min<int64_t>(lookahead, step.following) - 1;
+    tile::WaitCountOp::create(k, std::min<int64_t>(laterSteps * perStep, 63));
+  }
+  k.barrier();
+}
+
+/// Reads backwards: LDS answers in order, so the wait for the fragment that is
+/// used first then covers them all.
+Fragments KLoop::readActivations(int stepIndex, int phase) {
+  Fragments fragments(shape.phaseFragments * sliceSpans);
+  for (int index = fragments.size() - 1; index >= 0; --index)
+    fragments[index] = activations.read(
+        stepIndex % shape.ldsSlots,
+        phase % slicePhases * shape.phaseFragments + index / sliceSpans,
+        phase / slicePhases * shape.sliceDepth +
+            index % sliceSpans * route.span);
+  return fragments;
+}
+
+/// Appends fragments `first` to `end` of a slice, which go by column and span.
+void KLoop::widen(Fetched step, int slice, int first, int end,
+                  Fragments &fragments) {
+  int each = tiling.getColumnFragments();
+  for (int index = first; index < end; ++index) {
+    int column = index / sliceSpans;
+    fragments.push_back(weights[column / each].getFragment(
+        step, column % each,
+        slice * shape.sliceDepth + index % sliceSpans * route.span));
+  }
+}
+
+/// The instructions for one part of the span at `depth`.
+Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
+                          ArrayRef<Value> lhsTerms) {
+  auto getPart = [&](Value fragment) {
+    int count =
+        Dwords::getCount(fragment) / (route.span / route.instruction->depth);
+    return Dwords(k, fragment).slice(part * count, count);
+  };
+  Fetched step = state.fetched.front();
+  int each = tiling.getColumnFragments();
+  const WeightStream &stream = weights[column / each];
+  ScaleByte rhsScale = stream.getScaleByte(step, column % each, depth);
+  ScaleByte lhsScale = activations.getScaleByte(step, row, depth);
+  Value indices = stream.getIndices(step, column % each, depth);
+  IntegerAttr accumulator;
+  // A sparse instruction always writes where it reads.
+  if (shape.usesAccumulatorFile && !route.isSparse())
+    accumulator = k.getI32IntegerAttr(row * columnFragments + column);
+  for (Value rhs :
+       state.weights[column * sliceSpans + depth / route.span % sliceSpans])
+    for (Value lhs : lhsTerms)
+      sums = tile::MmaOp::create(
+          k, route.getMnemonic(), getName(route.rhs.type), getPart(rhs),
+          getName(route.lhs.type), getPart(lhs), sums, indices, rhsScale.dword,
+          lhsScale.dword, rhsScale.byte, lhsScale.byte, accumulator);
+  return sums;
+}
+
+Value KLoop::addPartialSums(Value sums, Value partial, int row, int column,
+                            int depth) {
+  Fetched step = state.fetched.front();
+  int each = tiling.getColumnFragments();
+  std::optional<Real> scale;
+  if (route.rhs.scaling == Scaling::PartialSum)
+    scale = weights[column / each].getPartialScales(step, column % each, depth);
+  if (route.lhs.scaling == Scaling::PartialSum) {
+    Real own = activations.getPartialScale(step, row, depth);
+    scale = scale ? *scale * own : own;
+  }
+  if (route.sumsIntegers())
+    partial = Real::fromSigned(k.wrap(partial)).get(k);
+  return math::FmaOp::create(
+      k, partial, broadcast(k, scale->get(k), fragmentRows / route.laneGroups),
+      sums);
+}
+
+void KLoop::multiply(int phase) {
+  Fragments lhs;
+  for (ArrayRef<Value> pieces : state.activations) {
+    Dwords dwords(k, pieces);
+    Value whole = dwords.slice(0, dwords.size());
+    lhs.push_back(route.lhs.getTerms() == 1 ? SmallVector<Value, 2>{whole}
+                                            : splitF16(k, whole));
+  }
+
+  int firstRow = phase % slicePhases * shape.phaseFragments;
+  int depth = phase / slicePhases * shape.sliceDepth;
+  int count = shape.phaseFragments * columnFragments;
+  auto sums =
+      MutableArrayRef(state.sums).slice(firstRow * columnFragments, count);
+  bool isPartial = route.getPartialDepth();
+  Values running = isPartial ? Values(count, getZeros(route.sumsIntegers()))
+                             : Values(sums.begin(), sums.end());
+  // Instructions on the same sums stand as far apart as they can.
+  for (int span = 0; span < sliceSpans; ++span)
+    for (int part = 0; part < route.span / route.instruction->depth; ++part)
+      for (auto [index, value] : enumerate(running)) {
+        int row = index / columnFragments;
+        value = multiplySpan(value, firstRow + row, index % columnFragments,
+                             depth + span * route.span, part,
+                             lhs[row * sliceSpans + span]);
+      }
+  for (auto [index, value] : enumerate(sums))
+    value = isPartial ? addPartialSums(value, running[index],
+                                       firstRow + index / columnFragments,
+                                       index % columnFragments, depth)
+                      : running[index];
+}
+
+void KLoop::emitStep(const Step &step) {
+  SmallVector<Task> tasks;
+  planLoads(step, tasks);
+  int loadingPhases = std::max(stepPhases - 1, 1), done = 0;
+  int sliceFragments = columnFragments * sliceSpans;
+  int slices = stepPhases / slicePhases;
+  Fragments nextWeights;
+
+  for (int phase = 0; phase < stepPhases; ++phase) {
+    auto runTasks = [&] {
+      int share = llvm::divideCeil(tasks.size() * (phase + 1), loadingPhases);
+      for (; done < std::min<int>(share, tasks.size()); ++done)
+        tasks[done]();
+    };
+    Fragments nextActivations;
+    if (phase + 1 < stepPhases) {
+      nextActivations = readActivations(step.index, phase + 1);
+      runTasks();
+    } else if (step.following > 0) {
+      runTasks();
+      awaitNextStep(step);
+      nextActivations = readActivations(step.index + 1, 0);
+    }
+
+    int slice = phase / slicePhases, within = phase % slicePhases;
+    if (!widensAhead && within == 0) {
+      widen(state.fetched[0], slice, 0, sliceFragments, state.weights);
+    } else if (widensAhead && (slice + 1 < slices || step.following > 0)) {
+      // Late in the slice if it needs loads that this very step has issued.
+      int end = sliceFragments * (within + 1) / slicePhases;
+      if (slice + 1 == slices && state.fetched[1].size() < fetches.size())
+        end = nextWeights.size();
+      widen(state.fetched[(slice + 1) / slices], (slice + 1) % slices,
+            nextWeights.size(), end, nextWeights);
+    }
+
+    multiply(phase);
+    tile::SchedBarrierOp::create(k);
+    state.activations = std::move(nextActivations);
+    if (within + 1 == slicePhases)
+      state.weights = std::exchange(nextWeights, {});
+  }
+  state.fetched.pop_front();
+}
+
+/// Runs the loads of the steps that would come before the first.
+void KLoop::emitPrologue() {
+  state.sums.assign(tiling.getRowFragments() * columnFragments,
+                    getZeros(route.sumsIntegers() && !route.getPartialDepth()));
+  state.staged.resize(shape.stagedSteps);
+  int earliest = std::max(lookahead, shape.stagedSteps + 1);
+  for (int index = -earliest; index < 0; ++index) {
+    SmallVector<Task> tasks;
+    planLoads({index, firstDepth, steps - 1 - index}, tasks);
+    for (Task &task : tasks)
+      task();
+    tile::SchedBarrierOp::create(k);
+  }
+  while (int(state.fetched.size()) > lookahead)
+    state.fetched.pop_front();
+
+  awaitNextStep({-1, firstDepth, steps});
+  state.activations = readActivations(0, 0);
+  if (widensAhead)
+    widen(state.fetched[0], 0, 0, columnFragments * sliceSpans, state.weights);
+  tile::SchedBarrierOp::create(k);
+}
+
+void KLoop::emitSteadyLoop(int64_t trips) {
+  auto save = [&] {
+    return Values(map_range(state.getValues(), [](Value *v) { return *v; }));
+  };
+  auto restore = [&](ValueRange values) {
+    for (auto [place, value] : zip_equal(state.getValues(), values))
+      *place = value;
+  };
+  state.sums.assign(state.sums.size(),
+                    tile::OpaqueCopyOp::create(k, state.sums.front()));
+  // LLVM would carry these as they are in memory, and wait for them all at the
+  // top of the loop to extend them.
+  for (Values &step : state.fetched)
+    for (auto [value, fetch] : zip_equal(step, fetches))
+      if (fetch.bytes < 4)
+        value = tile::OpaqueCopyOp::create(k, value);
+  int64_t stride = shape.unrolledSteps * tiling.k;
+  restore(k.loop(firstDepth, firstDepth + trips * stride, stride, save(),
+                 [&](Int counter, ValueRange carried) {
+                   restore(carried);
+                   // Else LLVM gives each stream a counter, and steps them all
+                   // at the branch.
+                   Int depth = k.uniform(counter);
+                   for (int index = 0; index < shape.unrolledSteps; ++index)
+                     emitStep({index, depth + index * tiling.k, INT_MAX});
+                   return save();
+                 }));
+}
+
+Sums KLoop::emit() {
+  emitPrologue();
+  int64_t tail = overruns ? 0 : std::max(lookahead, shape.stagedSteps + 1);
+  int64_t trips = std::max<int64_t>(steps - tail, 0) / shape.unrolledSteps;
+  // LLVM would dissolve a single trip, and drop loads that `await` counts on.
+  if (trips > 1)
+    emitSteadyLoop(trips);
+  for (int64_t index = trips > 1 ? trips * shape.unrolledSteps : 0;
+       index < steps; ++index)
+    emitStep({int(index), firstDepth + index * tiling.k, steps - 1 - index});
+
+  // The epilogue takes over the slots.
+  if (shape.loadsStraightToLds)
+    tile::WaitCountOp::create(k, 0);
+  return state.sums;
+}
+
+Sums rocq::emitKLoop(LaunchBuilder &k, const ProductKernel &kernel,
+                     const TilePlace &tile) {
+  return KLoop(k, kernel, tile).emit();
+}

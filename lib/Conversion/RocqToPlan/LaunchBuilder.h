@@ -1,0 +1,55 @@
+//===- LaunchBuilder.h - A new kernel and its launch ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOPLAN_LAUNCHBUILDER_H
+#define ROCQ_CONVERSION_ROCQTOPLAN_LAUNCHBUILDER_H
+
+#include "Conversion/RocqToPlan/ProgramBuilder.h"
+#include "Dialect/Tile/Utils/KernelBuilder.h"
+
+namespace rocq {
+
+/// Builds a new kernel. Its arguments are whatever the body asks for.
+///
+///     LaunchBuilder k(program, loc, "copy", /*threads=*/256);
+///     Int start = wide(k.workgroup()) * 1024, rest = k.size(bytes) - start;
+///     Value source = k.descriptor(k.read(from), start, rest);
+///     Value dword = k.load(k.getI32Type(), source, k.thread() * 4);
+///     k.store(dword, k.descriptor(k.write(to), start, rest), k.thread() * 4);
+///     k.launch({bytes.ceilDiv(1024)});
+class LaunchBuilder : public KernelBuilder {
+public:
+  LaunchBuilder(ProgramBuilder &program, mlir::Location location,
+                const llvm::Twine &name, int threads);
+
+  ProgramBuilder &getProgram() const { return program; }
+
+  /// The pointer to a `!rocq_plan.buffer`. One that is only read must not
+  /// change while the kernel runs.
+  mlir::Value read(mlir::Value buffer);
+  mlir::Value write(mlir::Value buffer);
+  /// A constant, or an i32 that the host computes; it must stay below 2^31.
+  Int scalar(mlir::AffineExpr size) override;
+
+  /// Adds to `rocq.report`, of the kernel and of its launch.
+  void report(llvm::StringRef name, mlir::Attribute value);
+
+  /// Ends the kernel, and appends its launch to the program. The caller may go
+  /// on to `setWhen` and `setCost`.
+  plan::LaunchOp launch(llvm::ArrayRef<mlir::AffineExpr> grid);
+
+private:
+  ProgramBuilder &program;
+  mlir::OwningOpRef<mlir::gpu::GPUFuncOp> owner;
+  llvm::SmallVector<mlir::Value> buffers;
+  llvm::SmallVector<bool> written;
+  llvm::SmallVector<mlir::AffineExpr> scalars;
+  mlir::NamedAttrList reported;
+};
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOPLAN_LAUNCHBUILDER_H

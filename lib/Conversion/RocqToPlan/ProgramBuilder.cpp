@@ -1,0 +1,140 @@
+//===- ProgramBuilder.cpp - The buffers and kernels of one function -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToPlan/ProgramBuilder.h"
+
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace rocq;
+
+Value &Storage::operator[](StoragePart part) {
+  Value *parts[] = {&data, &scales, &zeroPoints, &factor, &indices};
+  return *parts[llvm::to_underlying(part)];
+}
+
+SmallVector<StoragePart> rocq::getParts(Type type) {
+  if (auto quantized = dyn_cast<QuantizedType>(type))
+    return quantized.getStorageParts();
+  return {StoragePart::Data};
+}
+
+int rocq::getElementBytes(Type type) {
+  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
+                          8);
+}
+
+ProgramBuilder::ProgramBuilder(const Target &target, const Shapes &shapes,
+                               plan::ProgramOp program,
+                               gpu::GPUModuleOp kernels)
+    : target(target), shapes(shapes),
+      builder(OpBuilder::atBlockEnd(program.getBody())), kernels(kernels) {}
+
+AffineExpr ProgramBuilder::getBytes(Value tensor, StoragePart part) const {
+  Shape shape = shapes.getShape(tensor);
+  Type type = tensor.getType();
+  if (auto quantized = dyn_cast<QuantizedType>(type)) {
+    shape = getPartShape(quantized, shape, part);
+    type = quantized.getStorageType(part);
+  }
+  return getProduct(shape, getContext()) * getElementBytes(type);
+}
+
+/// The result for which a yielded value stands.
+static Value getOuter(Value tensor) {
+  for (OpOperand &use : tensor.getUses())
+    if (isa<YieldOp>(use.getOwner()))
+      return use.getOwner()->getParentOp()->getResult(use.getOperandNumber());
+  return tensor;
+}
+
+static Value getKey(Value tensor) {
+  return isa<FusedOp>(tensor.getParentBlock()->getParentOp()) ? getOuter(tensor)
+                                                              : tensor;
+}
+
+Storage ProgramBuilder::getStorage(Value tensor) {
+  auto [entry, isNew] = storages.try_emplace(getKey(tensor));
+  ElementsAttr constant;
+  if (isNew && matchPattern(tensor, m_Constant(&constant))) {
+    if (auto bits = dyn_cast<DenseIntElementsAttr>(constant);
+        bits && bits.getElementType().isInteger(1))
+      constant = bits.mapValues(builder.getI8Type(),
+                                [](const APInt &bit) { return bit.zext(8); });
+    entry->second.data =
+        plan::ConstantOp::create(builder, tensor.getLoc(), constant);
+  } else if (isNew) {
+    // A `tensor.empty`.
+    entry->second.data = createWorkspace(getBytes(tensor, StoragePart::Data),
+                                         /*zeroed=*/true);
+  }
+  return entry->second;
+}
+
+void ProgramBuilder::setStorage(Value tensor, Storage storage) {
+  storages[getKey(tensor)] = storage;
+}
+
+bool ProgramBuilder::isPrepared(Value tensor) const {
+  return prepared.contains(getKey(tensor));
+}
+
+void ProgramBuilder::markPrepared(Value tensor) { prepared.insert(tensor); }
+
+Value ProgramBuilder::createWorkspace(AffineExpr bytes, bool zeroed) {
+  return plan::WorkspaceOp::create(builder, kernels.getLoc(), bytes, zeroed);
+}
+
+Value ProgramBuilder::createPrepared(AffineExpr bytes) {
+  return plan::PreparedOp::create(builder, kernels.getLoc(), bytes);
+}
+
+Value ProgramBuilder::createBufferFor(Value tensor, AffineExpr bytes) {
+  return isPrepared(tensor) ? createPrepared(bytes) : createWorkspace(bytes);
+}
+
+/// Only ops on tiles read which size an argument is. A kernel without them does
+/// not say, and so serves launches of any sizes.
+static void forgetUnreadSizes(gpu::GPUFuncOp kernel) {
+  WalkResult search = kernel.walk([](Operation *op) {
+    return op->getName().getDialectNamespace() == "rocq_block"
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  if (!search.wasInterrupted())
+    for (unsigned index : llvm::seq(kernel.getNumArguments()))
+      kernel.removeArgAttr(index, plan::sizeAttrName);
+}
+
+StringRef ProgramBuilder::addKernel(OwningOpRef<gpu::GPUFuncOp> kernel) {
+  forgetUnreadSizes(*kernel);
+  // Names play no part in the comparison.
+  auto getAttributes = [](gpu::GPUFuncOp function) {
+    NamedAttrList attributes(function->getAttrDictionary());
+    attributes.erase(SymbolTable::getSymbolAttrName());
+    return attributes.getDictionary(function.getContext());
+  };
+  DictionaryAttr attributes = getAttributes(*kernel);
+  llvm::hash_code hash = hash_value(attributes);
+  kernel->getBody().walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+  });
+  for (auto [_, other] : llvm::make_range(kernelsByHash.equal_range(hash)))
+    if (getAttributes(other) == attributes &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &kernel->getBody(), &other.getBody(),
+            OperationEquivalence::IgnoreLocations))
+      return other.getName();
+
+  std::string stem = kernel->getName().str();
+  while (!nameCounts.try_emplace(kernel->getName(), 0).second)
+    kernel->setName(stem + "_" + std::to_string(++nameCounts[stem]));
+  gpu::GPUFuncOp added = kernel.release();
+  kernels.getBody()->push_back(added);
+  kernelsByHash.emplace(hash, added);
+  return added.getName();
+}

@@ -1,0 +1,274 @@
+//===- RocqToPlan.cpp - From a function to a program and kernels ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/Collective/Collective.h"
+#include "Conversion/RocqToBlock/RowEmitter.h"
+#include "Conversion/RocqToBlock/RowKernels.h"
+#include "Conversion/RocqToPlan/Legality.h"
+#include "Dialect/Rocq/Transforms/Fusion.h"
+#include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/Interrupt.h"
+
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rocq {
+#define GEN_PASS_DEF_CONVERTROCQTOBLOCKPASS
+#include "rocq/Conversion/KernelPasses.h.inc"
+} // namespace rocq
+
+using namespace mlir;
+using namespace rocq;
+
+namespace {
+
+using Part = std::pair<Value, StoragePart>;
+
+class FunctionLowering {
+public:
+  FunctionLowering(func::FuncOp function, ProgramBuilder &program)
+      : function(function), program(program) {}
+
+  LogicalResult run();
+
+private:
+  void bindSignature();
+  LogicalResult lowerCheck(CheckOp check);
+  void markIfPrepared(Operation *op);
+  void bindView(Operation *op);
+  void allocate(Value result);
+  LogicalResult lowerGroup(FusedOp group);
+
+  func::FuncOp function;
+  ProgramBuilder &program;
+  /// The parts that a kernel writes straight to the caller's memory.
+  llvm::DenseMap<Part, Value> resultBuffers;
+  /// The other parts of the results, and where they go.
+  SmallVector<std::pair<Part, Value>> copies;
+};
+
+} // namespace
+
+/// The part of a view's operand that is the same memory.
+static Part getViewed(Part part) {
+  auto result = cast<OpResult>(part.first);
+  Operation *op = result.getOwner();
+  if (isa<AssembleOp>(op)) {
+    SmallVector<StoragePart> parts = getParts(result.getType());
+    return {op->getOperand(llvm::find(parts, part.second) - parts.begin()),
+            StoragePart::Data};
+  }
+  Value source = op->getOperand(0);
+  return {source, getParts(source.getType())[result.getResultNumber()]};
+}
+
+static Part findOrigin(Part part) {
+  while (part.first.getDefiningOp() && isView(part.first.getDefiningOp()))
+    part = getViewed(part);
+  return part;
+}
+
+void FunctionLowering::bindSignature() {
+  OpBuilder &builder = program.getBuilder();
+  for (BlockArgument argument : function.getArguments()) {
+    Storage storage;
+    for (auto [number, part] : llvm::enumerate(getParts(argument.getType())))
+      storage[part] = plan::ArgumentOp::create(builder, argument.getLoc(),
+                                               argument.getArgNumber(), number);
+    program.setStorage(argument, storage);
+    if (function.getArgAttr(argument.getArgNumber(),
+                            RocqDialect::weightAttrName))
+      program.markPrepared(argument);
+  }
+
+  Operation *end = function.front().getTerminator();
+  for (auto [index, result] : llvm::enumerate(end->getOperands())) {
+    for (auto [number, part] : llvm::enumerate(getParts(result.getType()))) {
+      Value buffer =
+          plan::ResultOp::create(builder, end->getLoc(), index, number);
+      Part origin = findOrigin({result, part});
+      if (!origin.first.getDefiningOp<FusedOp>() ||
+          !resultBuffers.try_emplace(origin, buffer).second)
+        copies.push_back({{result, part}, buffer});
+    }
+  }
+}
+
+LogicalResult FunctionLowering::lowerCheck(CheckOp check) {
+  Value tensor = check.getInput();
+  plan::SizeAttr bound;
+  if (check.getBound()) {
+    AffineExpr size = program.getShapes().getSize(check.getBound());
+    if (!size)
+      return check.emitOpError("cannot be compiled: its bound does not follow "
+                               "from the arguments' shapes");
+    bound = plan::SizeAttr::get(size);
+  }
+  Storage storage = program.getStorage(tensor);
+  auto columns = plan::SizeAttr::get(program.getColumns(tensor));
+  ImplicitLocOpBuilder b(check.getLoc(), program.getBuilder());
+  auto create = [&]() -> Operation * {
+    switch (check.getKind()) {
+    case CheckKind::Mask:
+      return plan::CheckMaskOp::create(b, storage.data, columns);
+    case CheckKind::Indices:
+      return plan::CheckIndicesOp::create(b, storage.indices, columns);
+    case CheckKind::Compliance:
+      return plan::CheckComplianceOp::create(b, storage.data, columns,
+                                             check.getShareAttr());
+    case CheckKind::Counts:
+      return plan::CheckCountsOp::create(b, storage.data, columns, bound);
+    case CheckKind::Gather:
+      return plan::CheckGatherOp::create(b, storage.data, columns,
+                                         8 * getElementBytes(tensor.getType()),
+                                         bound);
+    }
+    llvm_unreachable("every kind is handled");
+  };
+  create()->setAttr(plan::originAttrName, check.getOriginAttr());
+  return success();
+}
+
+void FunctionLowering::markIfPrepared(Operation *op) {
+  if (!llvm::all_of(getInputs(op),
+                    [&](Value input) { return program.isPrepared(input); }))
+    return;
+  if (auto group = dyn_cast<FusedOp>(op)) {
+    // Results are written by every call, and so are the workspaces of kernels
+    // that have generators of their own.
+    for (Value result : group.getResults())
+      for (StoragePart part : getParts(result.getType()))
+        if (resultBuffers.contains({result, part}))
+          return;
+    for (Operation &member : *group.getBody())
+      if (getKind(&member) == OpKind::Matmul ||
+          getKind(&member) == OpKind::Collective)
+        return;
+  }
+  for (Value result : op->getResults())
+    program.markPrepared(result);
+}
+
+void FunctionLowering::bindView(Operation *op) {
+  for (Value result : op->getResults()) {
+    Storage storage;
+    for (StoragePart part : getParts(result.getType())) {
+      auto [source, sourcePart] = getViewed({result, part});
+      storage[part] = program.getStorage(source)[sourcePart];
+    }
+    program.setStorage(result, storage);
+  }
+}
+
+static bool mayBePacked(Value tensor) {
+  auto type = dyn_cast<QuantizedType>(tensor.getType());
+  return type && !type.isSparse() && type.getFormat().blockRows == 1 &&
+         getScaleReach(type.getFormat()) != ScaleReach::Tensor &&
+         llvm::all_of(tensor.getUsers(), llvm::IsaPred<MatmulOpInterface>);
+}
+
+void FunctionLowering::allocate(Value result) {
+  Storage storage;
+  if (mayBePacked(result))
+    storage.packed = choosePacking(program, result);
+  if (!storage.packed) {
+    for (StoragePart part : getParts(result.getType())) {
+      storage[part] = resultBuffers.lookup({result, part});
+      if (!storage[part])
+        storage[part] =
+            program.createBufferFor(result, program.getBytes(result, part));
+    }
+  }
+  program.setStorage(result, storage);
+}
+
+LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
+  for (Value result : group.getResults())
+    allocate(result);
+  if (!group.getOps<MatmulOpInterface>().empty())
+    return lowerProducts(program, group);
+  if (!group.getOps<CollectiveOpInterface>().empty())
+    return lowerCollective(program, group);
+  lowerRows(program, group);
+  return success();
+}
+
+LogicalResult FunctionLowering::run() {
+  bindSignature();
+  for (Operation &op : function.front()) {
+    if (isInterrupted(op.getContext()))
+      return failure();
+    markIfPrepared(&op);
+    if (isView(&op))
+      bindView(&op);
+    if (isa<RequireOp>(op))
+      plan::RequireOp::create(program.getBuilder(), op.getLoc(), TypeRange(),
+                              ValueRange(), op.getAttrDictionary().getValue());
+    if (auto check = dyn_cast<CheckOp>(op); check && failed(lowerCheck(check)))
+      return failure();
+    if (auto group = dyn_cast<FusedOp>(op); group && failed(lowerGroup(group)))
+      return failure();
+  }
+  for (auto [from, to] : copies) {
+    auto [tensor, part] = from;
+    copyBuffer(program, to.getLoc(), program.getStorage(tensor)[part], to,
+               program.getBytes(tensor, part));
+  }
+  return success();
+}
+
+static LogicalResult convert(func::FuncOp function, const Target &target) {
+  FailureOr<Shapes> shapes = verifyCompilable(function);
+  if (failed(shapes))
+    return failure();
+
+  SmallVector<plan::TensorAttr> inputs, outputs;
+  for (BlockArgument argument : function.getArguments())
+    inputs.push_back(plan::TensorAttr::get(
+        argument.getType(), shapes->getShape(argument),
+        bool(function.getArgAttr(argument.getArgNumber(),
+                                 RocqDialect::weightAttrName))));
+  for (Value result : function.front().getTerminator()->getOperands())
+    outputs.push_back(
+        plan::TensorAttr::get(result.getType(), shapes->getShape(result)));
+
+  ImplicitLocOpBuilder builder(function.getLoc(), function);
+  auto kernels = gpu::GPUModuleOp::create(
+      builder, function.getName() == "kernels" ? "gpu_kernels" : "kernels");
+  auto plan = plan::ProgramOp::create(builder, function.getName(),
+                                      target.device.name, inputs, outputs);
+  ProgramBuilder program(target, *shapes, plan, kernels);
+  if (failed(FunctionLowering(function, program).run()))
+    return failure();
+  function.erase();
+  return success();
+}
+
+namespace {
+
+struct ConvertRocqToBlockPass
+    : rocq::impl::ConvertRocqToBlockPassBase<ConvertRocqToBlockPass> {
+  void runOnOperation() override {
+    auto functions = llvm::to_vector(getOperation().getOps<func::FuncOp>());
+    if (functions.size() != 1) {
+      getOperation().emitError("expected one function, but found ")
+          << functions.size() << "; --rocq-select-entry picks one";
+      return signalPassFailure();
+    }
+    const Target *target = getTarget(functions.front());
+    if (!target || failed(convert(functions.front(), *target)))
+      signalPassFailure();
+  }
+};
+
+} // namespace

@@ -1,0 +1,198 @@
+//===- Fusion.cpp - What may share a kernel -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Rocq/Transforms/Fusion.h"
+
+#include "rocq/CodeObject/PeerMemory.h"
+#include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace rocq;
+
+ScaleReach rocq::getScaleReach(const Format &format) {
+  // What the lanes of a product's wave, and of a workgroup, hold of one row.
+  constexpr int waveColumns = 128, workgroupColumns = 4096;
+  if (!format.isScaled())
+    return ScaleReach::Lanes;
+  if (format.blockRows != 1 || format.hasFactor ||
+      format.blockColumns > workgroupColumns)
+    return ScaleReach::Tensor;
+  if (format.blockColumns == Format::whole || format.blockColumns > waveColumns)
+    return ScaleReach::Row;
+  return ScaleReach::Lanes;
+}
+
+Format rocq::getConvertedFormat(Operation *op) {
+  Value quantized =
+      isa<DequantizeOp>(op) ? op->getOperand(0) : op->getResult(0);
+  return getFormatOf(quantized.getType());
+}
+
+SetVector<Value> rocq::getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+bool rocq::readsElements(OpOperand &operand) {
+  auto structured = dyn_cast<linalg::LinalgOp>(operand.getOwner());
+  return isTensor(operand.get().getType()) &&
+         (!structured || structured.payloadUsesValueFromOperand(&operand));
+}
+
+Extent rocq::getDomain(const Shapes &shapes, FusedOp group) {
+  for (Operation &op : *group.getBody())
+    if (getKind(&op) == OpKind::Reduction)
+      return getDomain(shapes, &op);
+  return getDomain(shapes, group.getYield()->getPrevNode());
+}
+
+static ScaleReach getReach(Operation *op) {
+  auto quantize = dyn_cast<QuantizeOp>(op);
+  return quantize ? getScaleReach(quantize.getType().getFormat())
+                  : ScaleReach::Lanes;
+}
+
+/// Whether `op` is more than a product's epilogue can do.
+static bool isRowOp(Operation *op) {
+  return getKind(op) == OpKind::Reduction ||
+         getKind(op) == OpKind::Collective ||
+         getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
+         (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
+}
+
+/// Such products share one loop over their left operand.
+static bool areSiblings(MatmulOpInterface a, MatmulOpInterface b) {
+  return a.getLhs() == b.getLhs() &&
+         a.getRhs().getType() == b.getRhs().getType() &&
+         a.getRowCounts() == b.getRowCounts() &&
+         a->getAttrDictionary() == b->getAttrDictionary();
+}
+
+/// Whether a workgroup can receive whole rows of the result, with a block of
+/// the codec in each thread.
+static bool deliversRows(CollectiveOpInterface op) {
+  constexpr int64_t mostThreads = 512;
+  Collective collective = op.getCollective();
+  ArrayRef<int64_t> shape = getShapeOf(op->getResult(0).getType());
+  int64_t blocks = shape.back() / WireCodec::blockValues;
+  const WireCodec &widest =
+      collective.codec ? *collective.codec : getWireCodecs().front();
+  return (shape.size() > 1 || isa<AllReduceOp>(op)) && blocks > 0 &&
+         blocks <= mostThreads && shape.back() % WireCodec::blockValues == 0 &&
+         blocks * widest.getBlockBytes() * collective.ranks <= peer::slotBytes;
+}
+
+/// Whether `op` can take its rows from a collective, in the codec's blocks.
+static bool mayFollowCollective(Operation *op) {
+  if (getKind(op) != OpKind::Conversion)
+    return getKind(op) != OpKind::Collective;
+  return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
+}
+
+bool Group::admits(Operation *op, const Access &access,
+                   const Position &position, bool isStored) const {
+  Value result = op->getResult(0);
+  bool isOwn = access.isOwn(result, position);
+  bool isPerRow = access.isPerRow(result, position);
+  if (isRowOp(op) && !products.empty())
+    return false;
+  if (hasCollective && !mayFollowCollective(op))
+    return false;
+  switch (getKind(op)) {
+  case OpKind::None:
+    return false;
+  case OpKind::Reshape:
+    return !isStored &&
+           access.getOperandPosition(op->getOpOperand(0), position);
+  case OpKind::Map:
+    // What is read at other positions may not be covered, or more than once.
+    return !isStored || isOwn || isPerRow;
+  case OpKind::Reduction:
+    return isPerRow && getDomain(*shapes, op) == access.domain;
+  case OpKind::Conversion:
+    return isOwn && (ops.empty() || getReach(op) != ScaleReach::Tensor);
+  case OpKind::Matmul:
+    return isOwn && !hasRowOp &&
+           (products.empty() ||
+            (products.size() < maxProducts &&
+             areSiblings(products.front(), cast<MatmulOpInterface>(op))));
+  case OpKind::Collective:
+    return ops.empty() ||
+           (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
+            llvm::all_of(ops, mayFollowCollective));
+  }
+  llvm_unreachable("every kind is handled");
+}
+
+bool Group::tryAdd(Operation *op, bool isStored) {
+  OpKind kind = getKind(op);
+  if (kind == OpKind::None || isClosed || ops.size() == maxOps)
+    return false;
+  Access access{*shapes, domain.rows ? domain : getDomain(*shapes, op)};
+  Shape shape = shapes->getShape(op->getResult(0));
+  bool isPerRow = kind == OpKind::Reduction ||
+                  shapes->getExtent(op->getResult(0)) != access.domain;
+  std::optional<Position> position =
+      isPerRow ? getRowPosition(shape, op->getContext())
+               : getOwnPosition(shape, op->getContext());
+  if (auto demand = demands.find(op); demand != demands.end())
+    position = demand->second;
+  if (!position || !admits(op, access, *position, isStored))
+    return false;
+
+  SmallVector<std::pair<Value, std::optional<Position>>> reads;
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!readsElements(operand))
+      continue;
+    std::optional<Position> read;
+    if (kind != OpKind::Matmul && kind != OpKind::Collective &&
+        !(read = access.getOperandPosition(operand, *position)))
+      return false;
+    if (read && !llvm::all_of(*read, isShort))
+      read.reset();
+    reads.emplace_back(operand.get(), read);
+  }
+  visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *captured) {
+    reads.emplace_back(captured->get(), std::nullopt);
+  });
+  for (auto &[value, read] : reads) {
+    auto [demand, isNew] = demands.try_emplace(value.getDefiningOp(), read);
+    if (!isNew && demand->second != read)
+      demand->second = std::nullopt;
+  }
+
+  domain = access.domain;
+  ops.push_back(op);
+  if (kind == OpKind::Matmul)
+    products.push_back(cast<MatmulOpInterface>(op));
+  hasRowOp |= isRowOp(op);
+  hasCollective |= kind == OpKind::Collective;
+  isClosed =
+      (hasCollective && ops.size() == 1) || getReach(op) == ScaleReach::Tensor;
+  return true;
+}
+
+LogicalResult Group::verify(FusedOp fused, const Shapes &shapes) {
+  Block &body = *fused.getBody();
+  for (Value yielded : fused.getYield().getOperands())
+    if (yielded.getParentBlock() != &body ||
+        llvm::count(fused.getYield().getOperands(), yielded) != 1)
+      return fused.emitOpError("must yield distinct values that it computes");
+  if (fused.getNumResults() == 0)
+    return fused.emitOpError("must have a result");
+
+  for (Operation &op : body.without_terminator())
+    if (getKind(&op) == OpKind::None)
+      return op.emitOpError("cannot share a kernel with the ops after it");
+  Group group(shapes, getDomain(shapes, fused));
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (!group.tryAdd(&op, llvm::is_contained(op.getUsers(), &body.back())))
+      return op.emitOpError("cannot share a kernel with the ops after it");
+  return success();
+}

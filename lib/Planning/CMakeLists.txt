@@ -1,0 +1,10 @@
+rocq_add_library(RocqPlanning
+  Collective.cpp
+  CollectiveModel.cpp
+  CostModel.cpp
+  KernelCost.cpp
+  LoopShape.cpp
+  Occupancy.cpp
+  Route.cpp
+  Tiling.cpp
+  LINK RocqTarget)

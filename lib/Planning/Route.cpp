@@ -1,0 +1,301 @@
+//===- Route.cpp - How two formats reach a matrix instruction -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Planning/Route.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/MathExtras.h"
+
+#include <cmath>
+#include <set>
+
+using namespace llvm;
+using namespace rocq;
+
+StringRef rocq::getName(Recipe recipe) {
+  static constexpr StringRef names[] = {
+      "as stored",          "as FNUZ",     "decoded once",
+      "bit masks",          "byte moves",  "byte look-ups",
+      "scaled conversions", "through f32", "as two terms"};
+  return names[int(recipe)];
+}
+
+StringRef rocq::getName(Scaling scaling) {
+  static constexpr StringRef names[] = {"none", "in the instruction",
+                                        "while widening", "on partial sums",
+                                        "in the epilogue"};
+  return names[int(scaling)];
+}
+
+MatrixType rocq::getByteType(Element element) {
+  return getInfo(element).mantissaBits == 2 ? MatrixType::BF8 : MatrixType::FP8;
+}
+
+float rocq::getFp6ByteFactor(const Chip &chip, Element element) {
+  int byteBias = getByteType(element) == MatrixType::BF8 ? 15 : 7;
+  return std::exp2f(byteBias + chip.has(Feature::FnuzFp8) -
+                    getInfo(element).bias);
+}
+
+int OperandRoute::getPackedBits() const {
+  if (recipe == Recipe::Expanded)
+    return getBits(type);
+  return getInfo(format.element).isFloat() ? format.getBits()
+                                           : PowerOf2Ceil(format.getBits());
+}
+
+int OperandRoute::getWideningCost() const {
+  int scale = scaling == Scaling::Widening ? 4 : 0;
+  int bits = getPackedBits();
+  switch (recipe) {
+  case Recipe::AsStored:
+  case Recipe::AsFnuz:
+  case Recipe::Expanded:
+    return 0;
+  case Recipe::IntegerToF16:
+    return 9 + scale;
+  case Recipe::IntegerToI8:
+    return bits == 2 ? 6 : 3;
+  case Recipe::LookUp:
+    return (bits == 6 ? 12 : 8) + (type == MatrixType::F16 ? 4 + scale : 0);
+  case Recipe::ScaledConversion:
+    return 5 + (format.scale == ScaleType::E8M0 ? 0 : scale);
+  case Recipe::ThroughF32:
+    return (bits == 8 ? 12 : bits == 6 ? 24 : 18) + scale;
+  case Recipe::SplitF16:
+    return 48;
+  }
+  llvm_unreachable("unknown recipe");
+}
+
+int Route::getPartialDepth() const {
+  int depth = 0;
+  for (const OperandRoute *operand : {&lhs, &rhs})
+    if (operand->scaling == Scaling::PartialSum)
+      depth = std::min(depth ? depth : INT_MAX, operand->getBlockDepth());
+  return depth;
+}
+
+int Route::getLeastDepth() const {
+  // Widened FP6 is packed as a plane of four bits and a plane of two.
+  int bits = rhs.getPackedBits();
+  if (bits == 6 && !rhs.isNative())
+    bits = 2;
+  int depth = span;
+  while (getLaneWeights(depth) * bits < 32)
+    depth *= 2;
+  return depth;
+}
+
+/// The type as which the chip's instructions read this element's own codes.
+static std::optional<MatrixType> getNativeType(const Chip &chip,
+                                               Element element) {
+  switch (element) {
+  case Element::E2M1:
+    return MatrixType::FP4;
+  case Element::E2M3:
+    return MatrixType::FP6;
+  case Element::E3M2:
+    return MatrixType::BF6;
+  case Element::E4M3FNUZ:
+    // OCP E4M3 lacks twice its largest value.
+    if (!chip.has(Feature::FnuzFp8))
+      return std::nullopt;
+    [[fallthrough]];
+  case Element::E4M3:
+    return MatrixType::FP8;
+  case Element::E5M2:
+    return MatrixType::BF8;
+  case Element::F16:
+    return MatrixType::F16;
+  case Element::BF16:
+    return MatrixType::BF16;
+  case Element::Int8:
+  case Element::MxInt8:
+    return MatrixType::I8;
+  default:
+    return std::nullopt;
+  }
+}
+
+/// The recipe that turns elements into `type` exactly, if there is one.
+static std::optional<Recipe> findRecipe(const Chip &chip, const Format &format,
+                                        MatrixType type, bool isWeight) {
+  Element element = format.element;
+  bool isOcp = element == Element::E4M3 || element == Element::E5M2;
+  if (getNativeType(chip, element) == type)
+    return isOcp && chip.has(Feature::FnuzFp8) ? Recipe::AsFnuz
+                                               : Recipe::AsStored;
+  if (element == Element::F16 && type == MatrixType::BF16)
+    return Recipe::SplitF16;
+  if (format.getBits() == 16)
+    return std::nullopt;
+
+  bool isFloat = getInfo(element).isFloat();
+  if (type == MatrixType::I8) {
+    if (isFloat || format.hasZeroPoints)
+      return std::nullopt;
+    return isWeight ? Recipe::IntegerToI8 : Recipe::Expanded;
+  }
+  if (getBits(type) != 16) {
+    if (isWeight && isFloat && format.getBits() < 8 &&
+        type == getByteType(element))
+      return Recipe::LookUp;
+    return std::nullopt;
+  }
+
+  if (!isWeight)
+    return Recipe::Expanded;
+  if (!isFloat)
+    return type == MatrixType::F16 ? Recipe::IntegerToF16 : Recipe::ThroughF32;
+  // The conversion applies no scale but a power of two, and bf16 has no packed
+  // multiplication to apply another.
+  if (chip.has(Feature::ScaledConversions) &&
+      (isOcp || element == Element::E2M1) &&
+      (format.scale != ScaleType::E4M3 || type == MatrixType::F16))
+    return Recipe::ScaledConversion;
+  return element == Element::E2M1 && type == MatrixType::F16
+             ? Recipe::LookUp
+             : Recipe::ThroughF32;
+}
+
+static Scaling placeScales(const MatrixInstruction &instruction,
+                           const OperandRoute &operand, const Format &other) {
+  const Format &format = operand.format;
+  if (!format.isScaled())
+    return Scaling::None;
+  if (format.blockColumns == Format::whole)
+    return Scaling::Epilogue;
+  if (instruction.takesScales() && format.scale == ScaleType::E8M0 &&
+      format.blockColumns >= 32)
+    return Scaling::Instruction;
+
+  bool isExact =
+      (format.scale == ScaleType::E8M0 && operand.type == MatrixType::BF16) ||
+      (format.scale == ScaleType::E4M3 && getBits(operand.type) == 16);
+  // The one rounding that the product's contract allows.
+  bool mayRound = operand.recipe == Recipe::IntegerToF16 &&
+                  format.scale == ScaleType::F16 &&
+                  other.element == Element::F16;
+  return isExact || mayRound ? Scaling::Widening : Scaling::PartialSum;
+}
+
+static float getFactor(const Chip &chip, const OperandRoute &operand) {
+  Element element = operand.format.element;
+  if (operand.recipe == Recipe::AsFnuz)
+    return 2;
+  if (element == Element::MxInt8 && (operand.recipe == Recipe::AsStored ||
+                                     operand.recipe == Recipe::IntegerToF16))
+    return 1.0f / 64;
+  // Four bits are moved to the top of their byte, which extends their sign.
+  if (operand.recipe == Recipe::IntegerToI8 && operand.getPackedBits() == 4)
+    return 1.0f / 16;
+  if (operand.recipe == Recipe::LookUp && operand.format.getBits() == 6)
+    return getFp6ByteFactor(chip, element);
+  return 1;
+}
+
+static SmallVector<OperandRoute>
+routeOperand(const Chip &chip, const MatrixInstruction &instruction,
+             const Format &format, const Format &other, bool isWeight) {
+  SmallVector<OperandRoute> routes;
+  for (int index = 0; index <= int(MatrixType::I8); ++index) {
+    auto type = MatrixType(index);
+    std::optional<Recipe> recipe = findRecipe(chip, format, type, isWeight);
+    if (!recipe || !instruction.takes(type))
+      continue;
+    OperandRoute operand{format, type, *recipe};
+    operand.scaling = placeScales(instruction, operand, other);
+    operand.factor = getFactor(chip, operand);
+    routes.push_back(operand);
+  }
+  return routes;
+}
+
+/// Makes the runs 16 bytes, the widest read, unless a block of scales is
+/// narrower. Fails if one instruction would sum across such blocks.
+static bool chooseRuns(Route &route) {
+  const MatrixInstruction &instruction = *route.instruction;
+  auto getWidestRun = [](MatrixType type) {
+    return getBits(type) == 6 ? 32 : 128 / getBits(type);
+  };
+  route.lhs.vector = getWidestRun(route.lhs.type);
+  route.rhs.vector = instruction.isSparse() ? instruction.sparseRun
+                                            : getWidestRun(route.rhs.type);
+  route.span = std::max(instruction.depth, route.laneGroups * route.lhs.vector);
+
+  int partialDepth = route.getPartialDepth();
+  if (partialDepth == 0 || route.span <= partialDepth)
+    return true;
+  if (instruction.depth > partialDepth)
+    return false;
+  route.span = partialDepth;
+  route.lhs.vector = route.rhs.vector = partialDepth / route.laneGroups;
+  return true;
+}
+
+/// Cycles per position along K, for a wave of eight by four fragments.
+static double getCost(const Route &route) {
+  constexpr int lhsFragments = 8, rhsFragments = 4;
+  constexpr int tiles = lhsFragments * rhsFragments;
+  double matrix = 1.0 * tiles * route.lhs.getTerms() * route.rhs.getTerms() *
+                  route.getCycles() / route.instruction->depth;
+  double vector = (rhsFragments * route.rhs.getWideningCost() /
+                       (route.isSparse() ? 2.0 : 1.0) +
+                   lhsFragments * route.lhs.getWideningCost()) /
+                  (8 * route.laneGroups);
+  if (int depth = route.getPartialDepth())
+    vector += 1.0 * tiles * fragmentRows / route.laneGroups / depth;
+  return matrix + vector * route.laneGroups;
+}
+
+Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
+                                const Format &rhs, bool isSparse, int64_t depth,
+                                StringRef mnemonic) {
+  // 2^17 products of -128 by -128 would overflow an i32.
+  constexpr int64_t deepestIntegerSum = (1 << 17) - 1;
+  SmallVector<Route> routes;
+  for (const MatrixInstruction *instruction : getInstructions(chip)) {
+    if (instruction->isSparse() != isSparse)
+      continue;
+    for (const OperandRoute &left :
+         routeOperand(chip, *instruction, lhs, rhs, /*isWeight=*/false))
+      for (const OperandRoute &right :
+           routeOperand(chip, *instruction, rhs, lhs, /*isWeight=*/true)) {
+        Route route{instruction, left, right, chip.waveSize / fragmentRows};
+        bool mayOverflow = route.sumsIntegers() && !route.getPartialDepth() &&
+                           depth > deepestIntegerSum;
+        if (!mayOverflow && chooseRuns(route))
+          routes.push_back(route);
+      }
+  }
+  if (routes.empty())
+    return createStringError(formatv(
+        "{0} has no sparse instruction that stays within the scale blocks of "
+        "{1} x {2}; blocks of 32 columns, or dense weights, would compile",
+        chip.name, lhs.str(), rhs.str()));
+
+  auto rank = [](const Route &route) {
+    return std::tuple(!route.lhs.isNative() + !route.rhs.isNative(),
+                      getCost(route), route.instruction, route.lhs.type,
+                      route.rhs.type);
+  };
+  sort(routes,
+       [&](const Route &a, const Route &b) { return rank(a) < rank(b); });
+  SetVector<std::string, std::vector<std::string>, std::set<std::string>>
+      usable;
+  for (const Route &route : routes) {
+    if (mnemonic.empty() || mnemonic == route.getMnemonic())
+      return route;
+    usable.insert(route.getMnemonic());
+  }
+  return createStringError(
+      formatv("'{0}' cannot compute {1} x {2} on {3}; these can: {4}", mnemonic,
+              lhs.str(), rhs.str(), chip.name, join(usable, ", ")));
+}

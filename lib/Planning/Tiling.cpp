@@ -1,0 +1,180 @@
+//===- Tiling.cpp - How a product is cut up, and what that takes ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Planning/Tiling.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <numeric>
+
+using namespace llvm;
+using namespace rocq;
+
+static constexpr int maxStages = 8;
+static constexpr int maxSplits = 64;
+/// A row of a step's activations may not pass what one load of a wave covers.
+static constexpr int maxStepRowBytes = 512;
+
+std::string Tiling::str() const {
+  std::string text =
+      formatv("#rocq.tiling<block = [{0}, {1}, {2}], waves = [{3}, {4}], "
+              "stages = {5}",
+              m, n, k, wavesM, wavesN, stages);
+  if (splitK != 1)
+    text += formatv(", split_k = {0}", splitK);
+  if (band != 0)
+    text += formatv(", band = {0}", band);
+  return text + ">";
+}
+
+namespace {
+/// A limit that a tiling breaks. Most tilings that are enumerated break one, so
+/// the words are put together only on demand.
+struct Violation {
+  const char *format;
+  int64_t value, limit;
+};
+} // namespace
+
+static std::optional<Violation> findViolation(const Chip &chip,
+                                              const Route &route,
+                                              const Tiling &tiling,
+                                              const Problem &problem) {
+  constexpr int64_t largestExtent = 4096;
+  if (tiling.m < 1 || tiling.m > largestExtent)
+    return {{"has {0} rows, but may have 1 to {1}", tiling.m, largestExtent}};
+  for (int64_t extent : {tiling.n, tiling.k, tiling.wavesM, tiling.wavesN})
+    if (extent < 1 || extent > largestExtent || !isPowerOf2_64(extent))
+      return {{"has an extent of {0}, but all except rows must be powers of "
+               "two up to {1}",
+               extent, largestExtent}};
+  // A wave's scales must be a whole part of one panel, or whole panels.
+  int64_t rowUnit = tiling.wavesM * fragmentRows;
+  if (route.lhs.scaling == Scaling::Instruction && !isPowerOf2_64(tiling.m))
+    rowUnit *= 4;
+  if (tiling.m % rowUnit != 0)
+    return {{"has {0} rows, but its waves need a multiple of {1}", tiling.m,
+             rowUnit}};
+  if (int64_t least = tiling.wavesN * fragmentRows; tiling.n < least)
+    return {{"has {0} columns, but its waves need {1}", tiling.n, least}};
+  if (tiling.n < problem.resultBlock)
+    return {{"has {0} columns, but its epilogue quantizes blocks of {1}",
+             tiling.n, problem.resultBlock}};
+  if (int64_t threads = int64_t(tiling.getWaves()) * chip.waveSize;
+      threads > 1024)
+    return {{"has {0} threads, but a workgroup may have {1}", threads, 1024}};
+  if (int least = route.getLeastDepth(); tiling.k < least)
+    return {{"has a depth of {0}, but these formats need at least {1}",
+             tiling.k, least}};
+  if (tiling.stages < 2 || tiling.stages > maxStages)
+    return {
+        {"has {0} stages, but must have 2 to {1}", tiling.stages, maxStages}};
+  if (tiling.splitK < 1 || tiling.splitK > maxSplits)
+    return {{"splits K {0} ways, but may split it 1 to {1} ways", tiling.splitK,
+             maxSplits}};
+  if (tiling.band < 0 || tiling.band > largestExtent)
+    return {{"has a band of {0}, but may have 0 to {1}", tiling.band,
+             largestExtent}};
+
+  LoopShape shape(chip, route, tiling, problem.matmuls);
+  if (shape.ldsBytes > chip.ldsBytesPerWorkgroup)
+    return {{"needs {0} bytes of LDS, but {2} has {1}", shape.ldsBytes,
+             chip.ldsBytesPerWorkgroup}};
+  if (int most = maxStepRowBytes * 8 / getPlaneBits(route.lhs).front();
+      tiling.k > most)
+    return {{"has a depth of {0}, but these formats allow at most {1}",
+             tiling.k, most}};
+  if (shape.accumulatorRegisters > Chip::addressableRegisters)
+    return {{"needs {0} registers a lane for its sums, but {2} has {1}",
+             shape.accumulatorRegisters, Chip::addressableRegisters}};
+  if (shape.vectorRegisters > Chip::addressableRegisters)
+    return {{"needs about {0} vector registers a lane, but {2} has {1}",
+             shape.vectorRegisters, Chip::addressableRegisters}};
+  int wavesPerSimd = divideCeil(tiling.getWaves(), Chip::simdsPerUnit);
+  if (int registers = shape.getFootprint(tiling).registers;
+      registers > chip.registersPerSimd / wavesPerSimd)
+    return {{"needs about {0} registers a lane, but {2} has {1} for each of so "
+             "many waves",
+             registers, chip.registersPerSimd / wavesPerSimd}};
+  return std::nullopt;
+}
+
+Error rocq::checkTiling(const Chip &chip, const Route &route,
+                        const Tiling &tiling, const Problem &problem) {
+  std::optional<Violation> violation =
+      findViolation(chip, route, tiling, problem);
+  if (!violation)
+    return Error::success();
+  return createStringError(
+      formatv("tile {0}x{1}x{2} ", tiling.m, tiling.n, tiling.k) +
+      formatv(/*Validate=*/false, violation->format, violation->value,
+              violation->limit, chip.name));
+}
+
+Tiling rocq::getPlainTiling(const Route &route, int64_t rows, int64_t columns) {
+  int64_t depth =
+      bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
+  return {.m = rows,
+          .n = columns,
+          .k = std::max<int64_t>(depth, route.getLeastDepth()),
+          .wavesN = std::gcd<int64_t>(columns / fragmentRows, 4),
+          .stages = 3};
+}
+
+SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
+                                           const Problem &problem) {
+  // The loop is unrolled by its stages. Past this it only slows compilation.
+  constexpr int64_t mostUnrolledInstructions = 512;
+  // A tiling that is estimated closer to the limit nearly always spills.
+  constexpr int mostEstimatedRegisters = Chip::addressableRegisters - 8;
+  // Weights skip LDS, so waves that share them would each load them: most of
+  // these put the waves side by side.
+  static constexpr std::pair<int, int> waveGrids[] = {
+      {1, 4}, {1, 8}, {2, 2}, {1, 2}, {1, 1}};
+  static constexpr int splitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16};
+  auto cover = [](int64_t extent, int64_t least) {
+    return std::max<int64_t>(PowerOf2Ceil(extent), least);
+  };
+  int64_t mostRows = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
+  int64_t mostColumns = std::min<int64_t>(
+      cover(problem.n, std::max(problem.resultBlock, 64)), 256);
+  int64_t mostDepth = cover(problem.k, route.getLeastDepth());
+
+  SmallVector<Tiling> tilings;
+  auto addVariations = [&](Tiling tiling) {
+    int64_t instructions = tiling.getRowFragments() *
+                           tiling.getColumnFragments() * problem.matmuls *
+                           tiling.k / route.instruction->depth;
+    // With two stages, loads straight to LDS are awaited in the step that
+    // issues them. Without such loads, odd stages double the unrolling.
+    for (tiling.stages = chip.has(Feature::WideLdsLoads) ? 3 : 2;
+         tiling.stages <= 4 &&
+         instructions * tiling.stages <= mostUnrolledInstructions;
+         tiling.stages += chip.has(Feature::WideLdsLoads) ? 1 : 2) {
+      tiling.splitK = 1;
+      if (findViolation(chip, route, tiling, problem) ||
+          LoopShape(chip, route, tiling, problem.matmuls).vectorRegisters >
+              mostEstimatedRegisters)
+        return;
+      for (int splits : splitChoices) {
+        tiling.splitK = splits;
+        if (splits == 1 || splits * tiling.k * 2 <= problem.k)
+          tilings.push_back(tiling);
+      }
+    }
+  };
+  // Fewer than four waves only serve to spread a decode over more units.
+  for (auto [down, across] :
+       ArrayRef(waveGrids).drop_back(mostRows > 2 * fragmentRows ? 2 : 0))
+    for (int64_t rows = down * fragmentRows; rows <= mostRows;
+         rows += std::min<int64_t>(rows, 2 * down * fragmentRows))
+      for (int64_t columns = across * fragmentRows; columns <= mostColumns;
+           columns *= 2)
+        for (int64_t depth = route.getLeastDepth();
+             depth <= std::min<int64_t>(mostDepth, 512); depth *= 2)
+          addVariations({rows, columns, depth, down, across});
+  return tilings;
+}
