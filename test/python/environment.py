@@ -5,7 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-BUILD = Path(os.environ.setdefault("ROCQ_BUILD_DIR", str(Path(__file__).parents[2] / "build")))
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.setdefault("ROCQ_BUILD_DIR", str(ROOT / "build")))
 site_config = (BUILD / "test" / "lit.site.cfg.py").read_text()
 
 LLVM_BIN = Path(re.search(r'llvm_tools_dir = "(.*)"', site_config)[1])

@@ -1,11 +1,11 @@
 """The figures of the manual. It is their one source, so a test reads them there."""
 
 import re
-from pathlib import Path
 
 import pytest
+from environment import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def table(page, *columns):

@@ -10,7 +10,7 @@ import pytest
 
 pytestmark = pytest.mark.flows
 
-WORKER = Path(__file__).with_name("distributed_worker.py")
+WORKER = Path(__file__).parents[1] / "distributed_worker.py"
 
 
 def torchrun(scenario, folder, nodes):

@@ -2,13 +2,13 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
+from environment import ROOT
 
 import rocq
 
-INCLUDE = Path(__file__).parents[2] / "include"
+INCLUDE = ROOT / "include"
 PASSES = sorted(
     name
     for file in INCLUDE.rglob("*Passes.td")

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import plans
 import pytest
+from environment import ROOT
 from stand_in import SLOW, GpuArray, count, download, upload
 
 import rocq
 from rocq._operands import DeviceQTensor
 
-ROOT = Path(__file__).parents[2]
 OUT_OF_MEMORY, LAUNCH_FAILURE = 2, 719
 
 X = np.arange(100, dtype=np.float32)

@@ -3,17 +3,16 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import counts
 import pytest
 import sparse
+from environment import ROOT
 from published import near, table
 from workloads import PRODUCTS, Product
 
 from rocq._rocq import target
 
-ROOT = Path(__file__).parents[2]
 DECODE = [name for name, product in PRODUCTS.items() if product.m == 16]
 PREFILL = [name for name in PRODUCTS if name not in DECODE]
 

@@ -2,10 +2,10 @@
 
 import functools
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
+from environment import ROOT
 from sources import function
 from stand_in import GPU, SLOW, count, download, upload
 
@@ -13,7 +13,7 @@ import rocq
 from rocq._devices import open_gpu
 from rocq._operands import DeviceQTensor
 
-FIXTURES = Path(__file__).parents[1] / "Inputs" / "Fixtures"
+FIXTURES = ROOT / "test" / "Inputs" / "Fixtures"
 W, MASK, SPARSE = "tensor<?x10xf16>", "tensor<?x10xi8>", "!rocq.tensor<?x10, f16, 2:4>"
 VECTOR = "tensor<?xf32>"
 ONES = np.ones((3, 10), np.float16)

@@ -4,7 +4,9 @@ import os
 import runpy
 from pathlib import Path
 
-GENERATOR = Path(__file__).parents[2] / "docs" / "generate_reference.py"
+from environment import ROOT
+
+GENERATOR = ROOT / "docs" / "generate_reference.py"
 
 
 def test_the_reference_is_current():

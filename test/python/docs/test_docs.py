@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from environment import BUILD
+from environment import BUILD, ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.M | re.S)
 PAGES = [
     "../README.md",

@@ -2,15 +2,15 @@
 
 import dataclasses
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
+from environment import ROOT
 from numpy.testing import assert_array_equal
 
 import rocq
 
-FIXTURES = Path(__file__).parents[1] / "Inputs" / "Fixtures"
+FIXTURES = ROOT / "test" / "Inputs" / "Fixtures"
 # Both are exact in their formats, and the weight's scale differs from row to row.
 X = (np.arange(4 * 128).reshape(4, 128) % 7 - 3).astype(np.float32)
 WEIGHT = (np.arange(16 * 128).reshape(16, 128) % 9 - 4) * 2.0 ** np.arange(-8, 8)[:, None]

@@ -11,8 +11,8 @@ import plans
 import pytest
 from environment import BUILD
 from plans import launch, scratch
+from runtime.test_c_api import Span, Tensor
 from stand_in import GpuArray, assert_holds, count, upload
-from test_c_api import Span, Tensor
 
 import rocq
 from rocq._devices import open_device

@@ -3,18 +3,18 @@
 import re
 import runpy
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
 import reference
+from environment import ROOT
 
 import rocq
 from rocq import emulator
 
 pytestmark = pytest.mark.flows
 
-KERNELS = Path(__file__).parents[1] / "Inputs" / "triton_codecs.py"
+KERNELS = ROOT / "test" / "Inputs" / "triton_codecs.py"
 POINTERS = {"float32": "*fp32", "float16": "*fp16", "bfloat16": "*bf16", "uint8": "*u8"}
 
 
@@ -84,7 +84,7 @@ def test_a_kernel_encodes_and_decodes(chip, format, rule, instruction):
 
 
 def test_the_manual_s_kernel_feeds_a_rocq_product(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "triton.md").read_text()
+    page = (ROOT / "docs" / "triton.md").read_text()
     (tmp_path / "example.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     quantize = runpy.run_path(str(tmp_path / "example.py"))["quantize"]
     rng = np.random.default_rng(1)

@@ -9,10 +9,10 @@ import venv
 from pathlib import Path
 
 import pytest
+from environment import ROOT
 
 pytestmark = pytest.mark.flows
 
-ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["ROCQ_BUILD_DIR"])
 LINEAR = """func.func @linear(%x: tensor<4x64xbf16>, %w: !rocq.tensor<16x64, mxfp4>)
     -> tensor<4x16xf32> {

@@ -4,7 +4,6 @@ import itertools
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import collective_reference as expected
 import collectives as benchmark
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 import reference
 from collective_reference import CHIPS, CODECS, RANKS, TYPES, assert_same, build, operands
+from environment import ROOT
 
 import rocq
 from rocq._operands import lazy_zeros
@@ -323,7 +323,7 @@ def test_collectives_overlap_a_product_and_keep_their_order():
 
 
 def test_the_tensor_parallel_example_matches_one_device():
-    example = Path(__file__).parents[2] / "examples" / "tensor_parallel_mlp.py"
+    example = ROOT / "examples" / "tensor_parallel_mlp.py"
     output = subprocess.check_output([sys.executable, example], text=True)
     assert re.findall(r"(\d) ranks, int6.*ranks agree", output) == ["2", "4", "8"]
 

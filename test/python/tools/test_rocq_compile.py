@@ -12,10 +12,11 @@ from signal import SIGINT, SIGTERM
 
 import numpy as np
 import pytest
+from environment import ROOT
 
 import rocq
 
-BYTECODE = Path(__file__).parents[1] / "Inputs" / "Fixtures" / "linear-0.1.0.mlirbc"
+BYTECODE = ROOT / "test" / "Inputs" / "Fixtures" / "linear-0.1.0.mlirbc"
 DEVICE_LIBS = Path(os.environ["ROCQ_BUILD_DIR"]) / "device-libs"
 SOURCE = """// Quantizes [M, 64].
 func.func @quantize(%x: tensor<?x64xf32>) -> !rocq.tensor<?x64, mxfp4> {

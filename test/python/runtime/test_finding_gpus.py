@@ -3,18 +3,17 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import plans
 import pytest
-from environment import BUILD
+from environment import BUILD, ROOT
 
 import rocq
 from rocq._devices import default_target
 
 STAND_IN = BUILD / "lib" / "librocq_stand_in_hip.so"
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 # Answers the question for the driver's file as a machine with or without a GPU would.
 DRIVER = """
 #include <fcntl.h>

@@ -3,12 +3,12 @@
 import math
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 import reference
+from environment import ROOT
 from graph import Graph
 from sources import CHIPS, DTYPES, function, tensor
 
@@ -252,7 +252,7 @@ def test_a_product_feeds_the_next_through_a_quantize(chip, format):
 
 @every_chip
 def test_the_llama_mlp_example(chip):
-    example = Path(__file__).parents[2] / "examples" / "llama_mlp.py"
+    example = ROOT / "examples" / "llama_mlp.py"
     output = subprocess.check_output([sys.executable, example, "--target", chip], text=True)
     assert "from NumPy" in output
     if chip == "gfx950":
