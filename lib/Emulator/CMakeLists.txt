@@ -1,34 +1,23 @@
 rocq_add_library(RocqEmulator
-  BankConflicts.cpp
-  Chip.cpp
   Counters.cpp
-  Decoder.cpp
-  Disassembler.cpp
-  Dispatch.cpp
-  FaultLog.cpp
   Finding.cpp
-  Footprint.cpp
-  GlobalMemory.cpp
-  InterleavedRun.cpp
   Launch.cpp
-  Lds.cpp
   Memory.cpp
   Module.cpp
-  Operand.cpp
-  ParallelRun.cpp
-  Scratch.cpp
-  Syntax.cpp
-  Transfer.cpp
-  Wave.cpp
-  Workgroup.cpp
   Checks/Clock.cpp
   Checks/Errata.cpp
+  Checks/FaultLog.cpp
   Checks/Hazards.cpp
   Checks/History.cpp
   Checks/Ordering.cpp
   Checks/Races.cpp
   Checks/Scoreboard.cpp
   Checks/Taint.cpp
+  Decode/Decoder.cpp
+  Decode/Disassembler.cpp
+  Decode/Operand.cpp
+  Decode/Program.cpp
+  Decode/Syntax.cpp
   Instructions/Atomic.cpp
   Instructions/BlockMatrix.cpp
   Instructions/Computation.cpp
@@ -47,6 +36,18 @@ rocq_add_library(RocqEmulator
   Instructions/ScalarMemory.cpp
   Instructions/Vector.cpp
   Instructions/VectorMemory.cpp
+  Machine/BankConflicts.cpp
+  Machine/Chip.cpp
+  Machine/Dispatch.cpp
+  Machine/Footprint.cpp
+  Machine/GlobalMemory.cpp
+  Machine/InterleavedRun.cpp
+  Machine/Lds.cpp
+  Machine/ParallelRun.cpp
+  Machine/Scratch.cpp
+  Machine/Transfer.cpp
+  Machine/Wave.cpp
+  Machine/Workgroup.cpp
   Timing/ComputeUnit.cpp
   Timing/Hardware.cpp
   Timing/Operation.cpp

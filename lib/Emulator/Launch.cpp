@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Checks/History.h"
-#include "Emulator/Scheduling.h"
+#include "Emulator/Machine/Scheduling.h"
 #include "rocq/Emulator/Timing.h"
 
 using namespace llvm;

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_CLOCK_H
-#define ROCQ_EMULATOR_CHECKS_CLOCK_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_CLOCK_H
+#define ROCQ_LIB_EMULATOR_CHECKS_CLOCK_H
 
 #include <cstdint>
 #include <memory>
@@ -37,4 +37,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_CLOCK_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_CLOCK_H

@@ -6,7 +6,7 @@
 
 #include "Emulator/Checks/Errata.h"
 
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 using namespace llvm;
 

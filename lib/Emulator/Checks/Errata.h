@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_ERRATA_H
-#define ROCQ_EMULATOR_CHECKS_ERRATA_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_ERRATA_H
+#define ROCQ_LIB_EMULATOR_CHECKS_ERRATA_H
 
-#include "Emulator/Instruction.h"
+#include "Emulator/Decode/Instruction.h"
 
 namespace rocq::emulator {
 
@@ -29,4 +29,4 @@ void checkErrata(Wave &wave, const Instruction &instruction);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_ERRATA_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_ERRATA_H

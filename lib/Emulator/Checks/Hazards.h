@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_HAZARDS_H
-#define ROCQ_EMULATOR_CHECKS_HAZARDS_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_HAZARDS_H
+#define ROCQ_LIB_EMULATOR_CHECKS_HAZARDS_H
 
-#include "Emulator/Instruction.h"
+#include "Emulator/Decode/Instruction.h"
 
 #include <array>
 
@@ -39,4 +39,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_HAZARDS_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_HAZARDS_H

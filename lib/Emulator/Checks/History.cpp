@@ -6,7 +6,7 @@
 
 #include "Emulator/Checks/History.h"
 
-#include "Emulator/Dispatch.h"
+#include "Emulator/Machine/Dispatch.h"
 
 #include <cstring>
 

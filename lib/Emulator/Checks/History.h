@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_HISTORY_H
-#define ROCQ_EMULATOR_CHECKS_HISTORY_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_HISTORY_H
+#define ROCQ_LIB_EMULATOR_CHECKS_HISTORY_H
 
 #include "Emulator/Checks/Clock.h"
-#include "Emulator/Footprint.h"
+#include "Emulator/Machine/Footprint.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/SmallVector.h"
@@ -160,4 +160,4 @@ inline unsigned firstByte(ByteMask bytes) {
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_HISTORY_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_HISTORY_H

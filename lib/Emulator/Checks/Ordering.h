@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_ORDERING_H
-#define ROCQ_EMULATOR_CHECKS_ORDERING_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_ORDERING_H
+#define ROCQ_LIB_EMULATOR_CHECKS_ORDERING_H
 
 #include "Emulator/Checks/History.h"
-#include "Emulator/Instruction.h"
+#include "Emulator/Decode/Instruction.h"
 
 namespace rocq::emulator {
 
@@ -121,4 +121,4 @@ bool returnsValue(const Wave &wave, AccessKind kind);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_ORDERING_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_ORDERING_H

@@ -7,7 +7,7 @@
 #include "Emulator/Checks/Races.h"
 
 #include "Emulator/Checks/Ordering.h"
-#include "Emulator/Workgroup.h"
+#include "Emulator/Machine/Workgroup.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_RACES_H
-#define ROCQ_EMULATOR_CHECKS_RACES_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_RACES_H
+#define ROCQ_LIB_EMULATOR_CHECKS_RACES_H
 
 #include "Emulator/Checks/History.h"
 
@@ -31,4 +31,4 @@ void checkRaces(Wave &wave, AccessKind kind, Scope scope,
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_RACES_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_RACES_H

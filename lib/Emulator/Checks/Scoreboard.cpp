@@ -6,8 +6,8 @@
 
 #include "Emulator/Checks/Scoreboard.h"
 
-#include "Emulator/Program.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Decode/Program.h"
+#include "Emulator/Machine/Wave.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

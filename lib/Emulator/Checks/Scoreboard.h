@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_CHECKS_SCOREBOARD_H
-#define ROCQ_EMULATOR_CHECKS_SCOREBOARD_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_SCOREBOARD_H
+#define ROCQ_LIB_EMULATOR_CHECKS_SCOREBOARD_H
 
-#include "Emulator/Instruction.h"
+#include "Emulator/Decode/Instruction.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/DenseMap.h"
@@ -58,4 +58,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_CHECKS_SCOREBOARD_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_SCOREBOARD_H

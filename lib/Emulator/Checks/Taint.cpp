@@ -6,7 +6,7 @@
 
 #include "Emulator/Checks/Taint.h"
 
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

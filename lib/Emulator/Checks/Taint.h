@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_LIB_EMULATOR_TAINT_H
-#define ROCQ_LIB_EMULATOR_TAINT_H
+#ifndef ROCQ_LIB_EMULATOR_CHECKS_TAINT_H
+#define ROCQ_LIB_EMULATOR_CHECKS_TAINT_H
 
-#include "Emulator/Instruction.h"
-#include "Emulator/Lanes.h"
+#include "Emulator/Decode/Instruction.h"
+#include "Emulator/Machine/Lanes.h"
 #include "rocq/Emulator/Finding.h"
 
 #include <memory>
@@ -76,4 +76,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_LIB_EMULATOR_TAINT_H
+#endif // ROCQ_LIB_EMULATOR_CHECKS_TAINT_H

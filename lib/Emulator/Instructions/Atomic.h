@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_ATOMIC_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_ATOMIC_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_ATOMIC_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_ATOMIC_H
 
 #include "llvm/ADT/StringRef.h"
 
@@ -30,4 +30,4 @@ struct Atomic {
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_ATOMIC_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_ATOMIC_H

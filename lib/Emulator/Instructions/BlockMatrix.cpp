@@ -6,7 +6,7 @@
 
 #include "Emulator/Instructions/Decoding.h"
 #include "Emulator/Instructions/Minifloat.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -7,7 +7,7 @@
 #include "Emulator/Instructions/Computation.h"
 
 #include "Emulator/Instructions/Minifloat.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include <cmath>
 

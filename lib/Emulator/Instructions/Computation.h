@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_COMPUTATION_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_COMPUTATION_H
 
 #include "Emulator/Instructions/CrossLane.h"
 #include "Emulator/Instructions/Operations.h"
@@ -59,4 +59,4 @@ private:
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_COMPUTATION_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_COMPUTATION_H

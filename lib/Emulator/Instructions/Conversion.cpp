@@ -7,7 +7,7 @@
 #include "Emulator/Instructions/CrossLane.h"
 #include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Instructions/Operations.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include <cmath>
 

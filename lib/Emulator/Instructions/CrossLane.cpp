@@ -6,7 +6,7 @@
 
 #include "Emulator/Instructions/CrossLane.h"
 
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 using namespace llvm;
 

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_CROSSLANE_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_CROSSLANE_H
 
 #include "Emulator/Instructions/Decoding.h"
-#include "Emulator/Lanes.h"
+#include "Emulator/Machine/Lanes.h"
 
 namespace rocq::emulator {
 
@@ -31,4 +31,4 @@ struct Shuffle {
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_CROSSLANE_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_CROSSLANE_H

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_DECODING_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_DECODING_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_DECODING_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_DECODING_H
 
-#include "Emulator/Syntax.h"
+#include "Emulator/Decode/Syntax.h"
 
 namespace rocq::emulator {
 
@@ -62,4 +62,4 @@ bool bindDual(const Decoding &decoding, Syntax &second);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_DECODING_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_DECODING_H

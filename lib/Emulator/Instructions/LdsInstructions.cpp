@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Instructions/Decoding.h"
-#include "Emulator/Workgroup.h"
+#include "Emulator/Machine/Workgroup.h"
 
 using namespace llvm;
 

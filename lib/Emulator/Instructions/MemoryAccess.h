@@ -4,12 +4,12 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H
 
-#include "Emulator/GlobalMemory.h"
 #include "Emulator/Instructions/Decoding.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/GlobalMemory.h"
+#include "Emulator/Machine/Wave.h"
 
 namespace rocq::emulator {
 
@@ -45,4 +45,4 @@ struct CachePolicy {
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_MEMORYACCESS_H

@@ -6,7 +6,7 @@
 
 #include "Emulator/Instructions/Minifloat.h"
 
-#include "Emulator/Chip.h"
+#include "Emulator/Machine/Chip.h"
 
 #include "llvm/ADT/StringSwitch.h"
 

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_LIB_EMULATOR_MINIFLOAT_H
-#define ROCQ_LIB_EMULATOR_MINIFLOAT_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_MINIFLOAT_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_MINIFLOAT_H
 
-#include "Emulator/Lanes.h"
+#include "Emulator/Machine/Lanes.h"
 
 #include "llvm/ADT/StringRef.h"
 
@@ -131,4 +131,4 @@ void encodeLanes(Minifloat format, bool saturate, unsigned lanes, Row &row);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_LIB_EMULATOR_MINIFLOAT_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_MINIFLOAT_H

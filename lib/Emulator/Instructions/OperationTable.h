@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H
 
 #include "Emulator/Instructions/Operations.h"
 
@@ -164,4 +164,4 @@ void addProducts(Table &t);
 
 } // namespace rocq::emulator::operations
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONTABLE_H

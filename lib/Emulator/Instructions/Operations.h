@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H
-#define ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H
+#ifndef ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONS_H
+#define ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONS_H
 
-#include "Emulator/Lanes.h"
+#include "Emulator/Machine/Lanes.h"
 
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
@@ -93,4 +93,4 @@ std::optional<Operation> findOperation(llvm::StringRef name, bool clamps);
 
 } // namespace rocq::emulator
 
-#endif // ROCQ_EMULATOR_INSTRUCTIONS_OPERATIONS_H
+#endif // ROCQ_LIB_EMULATOR_INSTRUCTIONS_OPERATIONS_H

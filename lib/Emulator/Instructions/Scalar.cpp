@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Instructions/Decoding.h"
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MathExtras.h"

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emulator/Instructions/MemoryAccess.h"
-#include "Emulator/Workgroup.h"
+#include "Emulator/Machine/Workgroup.h"
 
 #include "llvm/ADT/Hashing.h"
 

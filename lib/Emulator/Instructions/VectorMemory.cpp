@@ -6,7 +6,7 @@
 
 #include "Emulator/Checks/Ordering.h"
 #include "Emulator/Instructions/MemoryAccess.h"
-#include "Emulator/Workgroup.h"
+#include "Emulator/Machine/Workgroup.h"
 
 #include <atomic>
 

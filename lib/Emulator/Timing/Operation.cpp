@@ -6,8 +6,8 @@
 
 #include "Emulator/Timing/Operation.h"
 
-#include "Emulator/Syntax.h"
-#include "Emulator/Transfer.h"
+#include "Emulator/Decode/Syntax.h"
+#include "Emulator/Machine/Transfer.h"
 
 using namespace llvm;
 

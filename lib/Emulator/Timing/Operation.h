@@ -7,7 +7,7 @@
 #ifndef ROCQ_LIB_EMULATOR_TIMING_OPERATION_H
 #define ROCQ_LIB_EMULATOR_TIMING_OPERATION_H
 
-#include "Emulator/Program.h"
+#include "Emulator/Decode/Program.h"
 #include "Emulator/Timing/Hardware.h"
 
 namespace rocq::emulator {

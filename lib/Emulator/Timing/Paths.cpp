@@ -6,7 +6,7 @@
 
 #include "Emulator/Timing/Paths.h"
 
-#include "Emulator/Footprint.h"
+#include "Emulator/Machine/Footprint.h"
 
 using namespace llvm;
 

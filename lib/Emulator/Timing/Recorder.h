@@ -7,9 +7,9 @@
 #ifndef ROCQ_LIB_EMULATOR_TIMING_RECORDER_H
 #define ROCQ_LIB_EMULATOR_TIMING_RECORDER_H
 
+#include "Emulator/Machine/Workgroup.h"
 #include "Emulator/Timing/Recording.h"
 #include "Emulator/Timing/Slice.h"
-#include "Emulator/Workgroup.h"
 
 namespace rocq::emulator {
 

@@ -6,7 +6,7 @@
 
 #include "Emulator/Timing/Slice.h"
 
-#include "Emulator/Wave.h"
+#include "Emulator/Machine/Wave.h"
 
 #include <bitset>
 

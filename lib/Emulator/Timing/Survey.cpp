@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Emulator/FaultLog.h"
-#include "Emulator/Scheduling.h"
+#include "Emulator/Checks/FaultLog.h"
+#include "Emulator/Machine/Scheduling.h"
 #include "Emulator/Timing/Recorder.h"
 
 #include <list>
