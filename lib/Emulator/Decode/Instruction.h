@@ -12,6 +12,7 @@
 
 #include "llvm/ADT/SmallVector.h"
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -39,6 +40,11 @@ enum class Unit : uint8_t {
 enum class Queue : uint8_t { Lds, Load, Store, Scalar, None };
 constexpr unsigned queueCount = 4;
 
+/// The operations of each queue that a wait leaves outstanding.
+using WaitCounts = std::array<uint8_t, queueCount>;
+constexpr uint8_t noWait = 0xFF;
+constexpr WaitCounts noWaits = {noWait, noWait, noWait, noWait};
+
 struct Instruction {
   using Action = std::function<void(Wave &, const Instruction &)>;
 
@@ -48,6 +54,7 @@ struct Instruction {
   llvm::SmallVector<const Erratum *, 0> errata;
   Unit unit = Unit::Salu;
   Queue queue = Queue::None;
+  WaitCounts waitsFor = noWaits;
   /// Whether `run` only computes registers from registers.
   bool isPure = false;
   /// Whether it compares its second operand with its third.

@@ -87,13 +87,15 @@ static bool bindJump(const Decoding &decoding) {
 }
 
 static bool bindWait(const Decoding &decoding) {
-  SmallVector<std::pair<Queue, unsigned>, 3> waits;
+  auto wait = [&](Queue queue, std::optional<int64_t> left) {
+    decoding.instruction.waitsFor[unsigned(queue)] = left.value_or(noWait);
+  };
   StringRef name = decoding.name();
   if (name == "s_waitcnt" && decoding.chip.isCdna()) {
-    if (std::optional<int64_t> left = decoding.syntax.number("vmcnt"))
-      waits.emplace_back(Queue::Load, *left);
-    if (std::optional<int64_t> left = decoding.syntax.number("lgkmcnt"))
-      waits.append({{Queue::Lds, *left}, {Queue::Scalar, *left}});
+    std::optional<int64_t> local = decoding.syntax.number("lgkmcnt");
+    wait(Queue::Load, decoding.syntax.number("vmcnt"));
+    wait(Queue::Lds, local);
+    wait(Queue::Scalar, local);
     decoding.syntax.number("expcnt");
   } else if (name.consume_front("s_wait_")) {
     static constexpr std::pair<StringRef, Queue> counters[] = {
@@ -104,18 +106,18 @@ static bool bindWait(const Decoding &decoding) {
     // Of two counters, the first has the high byte.
     for (auto [counter, queue] : counters)
       if (name == "idle")
-        waits.emplace_back(queue, 0);
+        wait(queue, 0);
       else if (name.contains(counter))
-        waits.emplace_back(queue, decoding.firstWord >>
-                                          (name.ends_with(counter) ? 0 : 8) &
-                                      0x3F);
+        wait(queue,
+             decoding.firstWord >> (name.ends_with(counter) ? 0 : 8) & 0x3F);
     decoding.syntax.ignoreModifiers();
   } else {
     return false;
   }
-  return decoding.bind([waits](Wave &wave, const Instruction &) {
-    for (auto [queue, left] : waits)
-      wave.scoreboard.wait(queue, left);
+  return decoding.bind([](Wave &wave, const Instruction &self) {
+    for (auto [queue, left] : enumerate(self.waitsFor))
+      if (left != noWait)
+        wave.scoreboard.wait(Queue(queue), left);
   });
 }
 

@@ -34,7 +34,6 @@ private:
   void classifyVector();
   void classifyLds();
   void classifyMemory();
-  void classifyWait();
   void classifyScalar();
 };
 
@@ -128,29 +127,6 @@ void Classifier::classifyMemory() {
     operation.data = 1 + instruction.operands[0].isWritten;
 }
 
-void Classifier::classifyWait() {
-  operation.kind = Operation::Wait;
-  auto wait = [&](Queue queue, std::optional<int64_t> left) {
-    if (left)
-      operation.waitsFor[unsigned(queue)] = *left;
-  };
-  if (chip.isCdna()) {
-    std::optional<int64_t> local = syntax.number("lgkmcnt");
-    wait(Queue::Load, syntax.number("vmcnt"));
-    wait(Queue::Lds, local);
-    return wait(Queue::Scalar, local);
-  }
-  static constexpr std::pair<StringRef, Queue> counters[] = {
-      {"loadcnt", Queue::Load},
-      {"storecnt", Queue::Store},
-      {"dscnt", Queue::Lds},
-      {"kmcnt", Queue::Scalar}};
-  // Of two counters, the first has the high byte.
-  for (auto [counter, queue] : counters)
-    if (name().contains(counter) || name() == "s_wait_idle")
-      wait(queue, immediate() >> (name().ends_with(counter) ? 0 : 8) & 0x3F);
-}
-
 void Classifier::classifyScalar() {
   constexpr unsigned sleepCycles = 64;
   operation.latency = unit.scalarLatency;
@@ -182,7 +158,8 @@ Operation Classifier::run() {
   } else if (instruction.queue != Queue::None) {
     classifyMemory();
   } else if (instruction.unit == Unit::Wait) {
-    classifyWait();
+    operation.kind = Operation::Wait;
+    operation.waitsFor = instruction.waitsFor;
   } else if (instruction.unit == Unit::Barrier) {
     operation.kind = Operation::Barrier;
     operation.signalsBarrier = name() != "s_barrier_wait";

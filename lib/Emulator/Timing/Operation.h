@@ -27,7 +27,6 @@ struct Operation {
     Nop,
     End
   };
-  static constexpr uint8_t noWait = 0xFF;
 
   Kind kind = Scalar;
   /// For how long it keeps its wave, and its pipe, from issuing another.
@@ -56,8 +55,8 @@ struct Operation {
   /// Of each access to LDS. Empty if it only crosses lanes.
   llvm::SmallVector<uint32_t, 2> ldsOffsets;
 
-  /// The operations of each queue that a wait leaves outstanding.
-  std::array<uint8_t, queueCount> waitsFor = {noWait, noWait, noWait, noWait};
+  /// Those of a wait, or zeros at the wave's end.
+  WaitCounts waitsFor = noWaits;
   bool signalsBarrier = false, awaitsBarrier = false;
   std::optional<uint8_t> priority;
 };
