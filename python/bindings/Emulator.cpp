@@ -6,6 +6,7 @@
 
 #include "rocq/Emulator/Emulator.h"
 #include "Bindings.h"
+#include "Finding.h"
 #include "rocq/Emulator/Timing.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -22,7 +23,7 @@ static py::object decode(const std::string &text) {
   return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
 }
 
-static py::object toException(const Finding &finding) {
+py::object toException(const Finding &finding) {
   py::module_ emulator = py::module_::import("rocq.emulator");
   py::list faults;
   for (const Fault &fault : finding.faults())

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Bindings.h"
+#include "Finding.h"
 #include "rocq/Runtime/EmulatorDevice.h"
 #include "rocq/Runtime/Program.h"
 
@@ -59,19 +60,23 @@ static std::vector<Tensor> toTensors(const Operands &operands) {
 static void throwFailure(llvm::Error error) {
   if (!error)
     return;
-  py::object type = py::reinterpret_borrow<py::object>(PyExc_RuntimeError);
-  if (error.isA<emulator::Finding>())
-    type = py::module_::import("rocq.emulator").attr("Finding");
-  std::string message;
-  llvm::handleAllErrors(std::move(error), [&](const llvm::ErrorInfoBase &info) {
-    if (info.convertToErrorCode() == std::errc::invalid_argument)
-      type = py::reinterpret_borrow<py::object>(PyExc_ValueError);
-    if (message.empty())
-      message = llvm::json::fixUTF8(info.message());
-  });
-  // A callback may have left the real cause, such as KeyboardInterrupt.
-  if (!PyErr_Occurred())
-    PyErr_SetString(type.ptr(), message.c_str());
+  // A callback may have left the real cause, such as KeyboardInterrupt. Of
+  // several failures, the first is raised.
+  llvm::handleAllErrors(
+      std::move(error),
+      [](const emulator::Finding &finding) {
+        if (PyErr_Occurred())
+          return;
+        py::object exception = toException(finding);
+        py::set_error(py::type::handle_of(exception), exception);
+      },
+      [](const llvm::ErrorInfoBase &info) {
+        bool isInvalid =
+            info.convertToErrorCode() == std::errc::invalid_argument;
+        if (!PyErr_Occurred())
+          py::set_error(isInvalid ? PyExc_ValueError : PyExc_RuntimeError,
+                        llvm::json::fixUTF8(info.message()).c_str());
+      });
   throw py::error_already_set();
 }
 
