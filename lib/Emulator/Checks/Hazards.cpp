@@ -18,7 +18,7 @@ namespace rocq::emulator {
 void Hazards::reset() {
   time = 0;
   writes.fill({});
-  wideStores = {};
+  lateReads.clear();
 }
 
 /// Matrix instructions list D, A, B, and then C or a sparse index.
@@ -108,16 +108,20 @@ static unsigned rdnaWaitStates(const Instruction &writer,
          operand.isRead && !isAccumulator(user, operand);
 }
 
-namespace {
-/// Wait states that the manuals ask for, or else an erratum's source.
-struct Wait {
-  unsigned states = 0;
-  StringRef erratum;
-};
-} // namespace
+/// After a vector instruction has written EXEC. CDNA's are from both tables,
+/// and RDNA's is the one that LLVM keeps.
+static unsigned execWaitStates(const Instruction &user, const Chip &chip) {
+  StringRef opcode = StringRef(user.text).split(' ').first;
+  if (!chip.isCdna())
+    return opcode.starts_with("v_permlane");
+  if (user.unit == Unit::Matrix || opcode.contains("lane"))
+    return 4;
+  return opcode.ends_with("_dpp") ? 5 : 0;
+}
 
-static Wait gfx950Errata(const Instruction &writer, const Instruction &user,
-                         const Operand &operand, const Chip &chip) {
+static RequiredWait gfx950Errata(const Instruction &writer,
+                                 const Instruction &user,
+                                 const Operand &operand, const Chip &chip) {
   if (writer.unit == Unit::Matrix) {
     if (user.unit == Unit::Matrix && isAccumulator(user, operand) &&
         (writer.matrixCycles != user.matrixCycles ||
@@ -136,7 +140,7 @@ static Wait gfx950Errata(const Instruction &writer, const Instruction &user,
 
 /// Returns whether the wave goes on.
 static bool report(Wave &wave, const Twine &what, const Instruction &earlier,
-                   StringRef deed, uint64_t passed, Wait needed) {
+                   StringRef deed, uint64_t passed, RequiredWait needed) {
   bool isErratum = !needed.erratum.empty();
   std::string source = isErratum ? (" (" + needed.erratum + ")").str() : "";
   return wave.report(
@@ -151,9 +155,9 @@ bool Hazards::checkAfterWrite(Wave &wave, const Instruction &user,
                               const Operand &operand, unsigned reg) const {
   const Instruction &writer = *writes[reg].instruction;
   uint64_t passed = time - writes[reg].time;
-  Wait needed = {wave.chip.isCdna()
-                     ? cdnaWaitStates(writer, user, operand, wave.chip)
-                     : rdnaWaitStates(writer, user, operand)};
+  RequiredWait needed = {wave.chip.isCdna()
+                             ? cdnaWaitStates(writer, user, operand, wave.chip)
+                             : rdnaWaitStates(writer, user, operand)};
   // Both errata concern a result from its first register on.
   if (passed >= needed.states && reg == writer.operands[0].first &&
       (passed == 0 || writer.unit == Unit::Matrix) &&
@@ -163,31 +167,58 @@ bool Hazards::checkAfterWrite(Wave &wave, const Instruction &user,
                                            writer, "wrote it", passed, needed);
 }
 
-/// The data of a store or atomic of more than 8 bytes for each lane, or null.
-static const Operand *wideData(const Instruction &instruction) {
-  if (instruction.unit != Unit::OtherMemory)
-    return nullptr;
-  const Operand *data = find_if(instruction.operands, [](const Operand &each) {
-    return each.isVector() && each.isRead && each.count > 2;
-  });
-  return data == instruction.operands.end() ? nullptr : data;
+bool Hazards::checkExec(Wave &wave, const Instruction &user) const {
+  constexpr unsigned longestWait = 5;
+  auto [writer, written] = writes[reg::exec];
+  if (!writer || time - written >= longestWait)
+    return true;
+  RequiredWait needed = {execWaitStates(user, wave.chip)};
+  return time - written >= needed.states ||
+         report(wave, "exec is used", *writer, "wrote it", time - written,
+                needed);
 }
 
-bool Hazards::checkAfterStore(Wave &wave, const Operand &operand) const {
-  for (auto [store, issued] : wideStores) {
-    if (!store || time - issued >= 2)
+/// On CDNA: the data of a store or atomic of more than 8 bytes for each lane,
+/// and the accumulator of a matrix instruction on 16 bits or fewer.
+static std::optional<LateRead> findLateRead(const Instruction &reader,
+                                            uint64_t time) {
+  ArrayRef<Operand> operands = reader.operands;
+  if (reader.unit == Unit::Matrix) {
+    // An accumulator that is also the result has the longer wait of a write.
+    if (reader.isWideMatrix || operands[0].isRead || !operands[3].isVector() ||
+        operands[3].first == operands[0].first)
+      return std::nullopt;
+    return LateRead{
+        &reader, &operands[3], {reader.matrixCycles / 4u - 1}, time};
+  }
+  if (reader.unit != Unit::OtherMemory)
+    return std::nullopt;
+  const Operand *data = find_if(operands, [](const Operand &each) {
+    return each.isVector() && each.isRead && each.count > 2;
+  });
+  if (data == operands.end())
+    return std::nullopt;
+  // The manuals exempt a buffer store whose offset is in a register.
+  bool isExempt = reader.mnemonic().starts_with("buffer_") &&
+                  operands[3].kind == Operand::Register;
+  return LateRead{&reader, data,
+                  isExempt ? RequiredWait{1, "llvm/llvm-project#197267"}
+                           : RequiredWait{2},
+                  time};
+}
+
+bool Hazards::checkAfterRead(Wave &wave, const Instruction &writer,
+                             const Operand &operand) const {
+  for (const auto &[reader, source, needed, issued] : lateReads) {
+    bool isMatrix = reader->unit == Unit::Matrix;
+    // Matrix instructions keep their order.
+    if (isMatrix && writer.unit == Unit::Matrix)
       continue;
-    // The manuals exempt a buffer store whose offset is in a register.
-    Wait needed = store->mnemonic().starts_with("buffer_") &&
-                          store->operands[3].kind == Operand::Register
-                      ? Wait{1, "llvm/llvm-project#197267"}
-                      : Wait{2};
-    const Operand &data = *wideData(*store);
-    unsigned reg = std::max(data.first, operand.first);
-    if (reg < std::min(data.end(), operand.end()) &&
-        time - issued < needed.states &&
-        !report(wave, operand.name(reg) + " is overwritten", *store,
-                "began to store it", time - issued, needed))
+    unsigned reg = std::max(source->first, operand.first);
+    if (reg < std::min(source->end(), operand.end()) &&
+        !report(wave, operand.name(reg) + " is overwritten", *reader,
+                isMatrix ? "began to read it" : "began to store it",
+                time - issued, needed))
       return false;
   }
   return true;
@@ -202,9 +233,12 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
       if (writes[reg].instruction && time - writes[reg].time < longestWait &&
           !checkAfterWrite(wave, instruction, operand, reg))
         return;
-    if (isVector && operand.isWritten && !checkAfterStore(wave, operand))
+    if (isVector && operand.isWritten &&
+        !checkAfterRead(wave, instruction, operand))
       return;
   }
+  if (isVector && !checkExec(wave, instruction))
+    return;
   time += wave.chip.isCdna() ? instruction.waitStates : isVector;
   // An indexed instruction is a temporary copy of the program's.
   const Instruction *writer = &wave.program.instructions[instruction.index];
@@ -212,8 +246,13 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
     if (operand.isWritten)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
         writes[reg] = {isVector || reg == reg::m0 ? writer : nullptr, time};
-  if (wave.chip.isCdna() && wideData(instruction))
-    wideStores = {Use{writer, time}, wideStores[0]};
+  erase_if(lateReads, [&](const LateRead &read) {
+    return time - read.time >= read.needed.states;
+  });
+  // One that the emulator does not know has no operands.
+  if (wave.chip.isCdna() && !writer->operands.empty())
+    if (std::optional<LateRead> read = findLateRead(*writer, time))
+      lateReads.push_back(*read);
 }
 
 } // namespace rocq::emulator

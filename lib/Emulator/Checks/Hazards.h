@@ -13,6 +13,21 @@
 
 namespace rocq::emulator {
 
+/// Wait states that the manuals ask for, or else an erratum's source.
+struct RequiredWait {
+  unsigned states = 0;
+  llvm::StringRef erratum;
+};
+
+/// An operand that its instruction goes on reading after it has issued.
+struct LateRead {
+  const Instruction *reader;
+  const Operand *operand;
+  /// Before a vector instruction may overwrite it.
+  RequiredWait needed;
+  uint64_t time;
+};
+
 /// Counts the wait states that hardware leaves to software.
 class Hazards {
 public:
@@ -27,14 +42,16 @@ private:
 
   bool checkAfterWrite(Wave &wave, const Instruction &user,
                        const Operand &operand, unsigned reg) const;
-  bool checkAfterStore(Wave &wave, const Operand &operand) const;
+  bool checkAfterRead(Wave &wave, const Instruction &writer,
+                      const Operand &operand) const;
+  bool checkExec(Wave &wave, const Instruction &user) const;
 
   /// In wait states; on RDNA, in vector instructions.
   uint64_t time = 0;
   /// The instruction that last wrote each register, if its timing can matter.
   std::array<Use, reg::end> writes;
-  /// The last two stores of more than 8 bytes, which read their data late.
-  std::array<Use, 2> wideStores;
+  /// Those that may still be going on.
+  llvm::SmallVector<LateRead, 4> lateReads;
 };
 
 } // namespace rocq::emulator

@@ -118,7 +118,9 @@ static bool bindLaneAccess(const Decoding &decoding) {
 static bool bindSwap(const Decoding &decoding, unsigned distance) {
   for (unsigned index : {0, 1})
     decoding.operand(index).updated().valuWait = distance ? crossingWait : 0;
-  return decoding.bindPure([distance](Wave &wave, const Instruction &self) {
+  bool readsInactive = decoding.syntax.flag("fi");
+  bool isOpen = decoding.syntax.flag("bound_ctrl") && !readsInactive;
+  return decoding.bindPure([=](Wave &wave, const Instruction &self) {
     const Operand &a = self.operands[0], &b = self.operands[1];
     Row first = wave.row(a.first), second = wave.row(b.first);
     for (unsigned lane = 0; lane < wave.lanes; ++lane)
@@ -129,6 +131,13 @@ static bool bindSwap(const Decoding &decoding, unsigned distance) {
       }
     wave.write(a.first, first, wave.exec(), lowBits(a.width) << a.shift);
     wave.write(b.first, second, wave.exec(), lowBits(b.width) << b.shift);
+    for (unsigned lane : LanesOf(isOpen ? wave.exec() : 0))
+      if (!hasBit(wave.exec(), lane ^ distance))
+        wave.taint.add(
+            (lane & distance ? a : b).first, lane, ~0u,
+            wave.openQuestion(
+                "what a swap with bound_ctrl reads from an inactive lane",
+                lane));
   });
 }
 

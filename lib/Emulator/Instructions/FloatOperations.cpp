@@ -7,6 +7,8 @@
 #include "Emulator/Instructions/Minifloat.h"
 #include "Emulator/Instructions/OperationTable.h"
 
+#include "llvm/ADT/APInt.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -120,6 +122,30 @@ static float sine(double turns) {
   return turns == 0 ? turns : std::sin(2 * std::numbers::pi * rest);
 }
 
+/// 53 bits of 2/pi, for reducing the angle `x`. Segment 0 starts after the bits
+/// that would only add whole turns.
+static double segmentOfTwoOverPi(double x, unsigned segment) {
+  constexpr int length = 1201, digits = Limits<double>::digits;
+  static const APInt fraction(
+      length,
+      "145f306dc9c882a53f84eafa3ea69bb81b6c52b3278872083fca2c757bd778ac"
+      "36e48dc74849ba5c00c925dd413a32439fc3bd63962534e7dd1046bea5d76890"
+      "9d338e04d68befc827323ac7306a673e93908bf177bf250763ff12fffbc0b301"
+      "fde5e2316b414da3eda6cfd9e4f96136e9e8c7ecd3cbfd45aea4f758fd7cbe2f"
+      "67a0e73ef14a525d4d7f6bf623f1aba10ac06608df8f6",
+      /*radix=*/16);
+  int exponent = exponentOf(x);
+  int shift = segment % 32 * digits + std::max(exponent - 1077, 0);
+  uint64_t bits = fraction.shl(std::min(shift, length))
+                      .extractBitsAsZExtValue(digits, length - digits);
+  // The largest angles get a factor that keeps their segments normal.
+  int scale = -digits - shift + (exponent >= 1968 ? 128 : 0);
+  // A denormal result is rounded toward zero.
+  int lost =
+      std::clamp(Limits<double>::min_exponent - digits - scale, 0, digits);
+  return std::ldexp(double(bits >> lost), scale + lost);
+}
+
 template <typename T>
 Table floatOperations() {
   constexpr bool hot = sizeof(T) == 4;
@@ -226,6 +252,9 @@ void addIrregularFloats(Table &t) {
             {F16, F16, F16, F16});
   t.addRare("fma_legacy_f32", [](float a, float b, float c) {
     return a == 0 || b == 0 ? c : std::fma(a, b, c);
+  });
+  t.addRare("trig_preop_f64", [](double x, u32 segment) {
+    return segmentOfTwoOverPi(x, segment);
   });
   t.addRare("fract_f16",
             [](float a) { return std::min(a - std::floor(a), 1 - 0x1p-11f); },

@@ -102,7 +102,7 @@ static bool bindAccess(const Decoding &decoding, StringRef suffix,
       }
     });
   }
-  element.describeTarget(decoding.operand(0));
+  element.describeTarget(decoding.operand(0), decoding.chip);
   return decoding.bind([=](Wave &wave, const Instruction &self) {
     Transfer transfers[2] = {{wave.exec(), element.bytes},
                              {wave.exec(), element.bytes}};

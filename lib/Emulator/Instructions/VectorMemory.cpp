@@ -282,7 +282,7 @@ static void placeOperands(const Decoding &decoding, MemoryInstruction &memory,
   if (memory.kind == GlobalAccess::Store)
     memory.element.describeSource(decoding.operand(memory.data));
   if (hasResult) {
-    memory.element.describeTarget(decoding.operand(0));
+    memory.element.describeTarget(decoding.operand(0), decoding.chip);
     decoding.operand(0).isRead = returns && memory.data == 0;
   }
   if (memory.loadsToLds)

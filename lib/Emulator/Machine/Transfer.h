@@ -37,7 +37,7 @@ struct Transfer {
 struct Element {
   unsigned bytes = 4;
   bool isSigned = false;
-  /// The half that it fills, keeping the other, or that a store takes.
+  /// The half that it fills, or that a store takes. Only RDNA keeps the other.
   std::optional<unsigned> half;
 
   /// From the end of a mnemonic, such as "dwordx2", "u8_d16_hi" or "b128".
@@ -48,9 +48,9 @@ struct Element {
     if (bytes < 4)
       operand.select(half.value_or(0), 16);
   }
-  void describeTarget(Operand &operand) const {
+  void describeTarget(Operand &operand, const Chip &chip) const {
     operand.written();
-    if (half)
+    if (half && !chip.isCdna())
       operand.select(*half, 16);
   }
 };

@@ -1,6 +1,9 @@
 """Each check has a planted fault, and a twin that differs only by the cure."""
 
+from contextlib import nullcontext
+
 import numpy as np
+import plans
 import pytest
 from emulator.kernels import (
     CDNA,
@@ -91,6 +94,18 @@ def test_global_read_out_of_bounds_names_its_place(chip):
     )
     assert place == "  in kernel 'copy', workgroup (5, 0, 0), wave 0, lane 26"
     assert "global_load_" in instruction
+
+
+def test_a_finding_of_a_program_lists_its_fault():
+    description = plans.twice()
+    description["launches"][0]["arguments"][1]["bytes"] = 4
+    program = rocq.Program(plans.hsaco(description), device="emulator")
+    for call in program, program.emulate:
+        with pytest.raises(Finding) as finding:
+            call(np.ones(100, np.float32))
+        [fault] = finding.value.faults
+        assert (fault.kind, fault.message) == ("out of bounds", str(finding.value))
+        assert f"at {fault.address:#x}: " in fault.message
 
 
 @on_every_chip
@@ -325,58 +340,13 @@ def test_race_is_remembered_among_thousands_that_do_not_matter():
         launch(assemble(body.format("v20"), "gfx942", 16384), "test", 1, 128, [None, None])
 
 
-def nops(count):
-    return ";" + "s_nop 0;" * count
-
-
-MFMA = "v_mfma_f32_16x16x16_f16 v[20:23], v[10:11], v[10:11], 0"
-WIDE_MFMA = "v_mfma_f32_32x32x8_f16 v[20:35], v[10:11], v[10:11], 0"
-MIXED_MFMA = "v_mfma_f32_16x16x128_f8f6f4 v[20:23], v[10:17], v[10:13], 0 blgp:4"
-READ = "v_mov_b32 v60, v20"
-WRITE = "v_mov_b32 v10, 0"
-STORE = "global_store_dword v1, v21, s[6:7]"
-
-
-@pytest.mark.parametrize(
-    ("chip", "first", "second", "needed"),
-    [
-        ("gfx942", MFMA, READ, 7),
-        ("gfx950", MFMA, READ, 8),
-        ("gfx942", WIDE_MFMA, READ, 11),
-        ("gfx950", WIDE_MFMA, READ, 12),
-        ("gfx950", MIXED_MFMA, READ, 12),
-        ("gfx950", MFMA, "v_mov_b32 v23, 0", 8),
-        ("gfx950", MFMA, STORE, 8),
-        ("gfx950", MFMA, "v_mfma_f32_16x16x16_f16 v[24:27], v[20:21], v[10:11], 0", 8),
-        ("gfx950", MFMA, "v_mfma_f32_16x16x16_f16 v[30:33], v[10:11], v[10:11], v[22:25]", 6),
-        ("gfx950", WRITE, MFMA, 2),
-        ("gfx950", WRITE, "v_mov_b32_dpp v60, v10 row_mirror", 2),
-        ("gfx950", WRITE, "v_permlane32_swap_b32 v10, v11", 2),
-        ("gfx942", WRITE, "v_readlane_b32 s8, v10, 0", 1),
-        ("gfx942", "v_mov_b32 v3, s6; s_nop 0; v_readfirstlane_b32 s6, v3", STORE, 5),
-        ("gfx942", "s_mov_b32 m0, 0", "global_load_lds_dword v1, s[4:5]", 1),
-        ("gfx942", "v_exp_f32 v20, v10", READ, 1),
-        ("gfx942", "v_dot2_f32_f16 v20, v10, v10, 0", READ, 3),
-        (
-            "gfx950",
-            "v_cvt_scalef32_pk_fp4_f32 v20, v10, v10, 1.0 op_sel:[0,0,1,0]",
-            "v_cvt_scalef32_pk_fp4_f32 v20, v10, v10, 1.0 op_sel:[0,0,0,1]",
-            1,
-        ),
-    ],
-)
-def test_hazard(chip, first, second, needed):
-    run_on_registers(first + nops(needed) + second, chip, [0], lds=256)
-    with pytest.raises(Finding, match=f"hazard: .* {needed - 1} wait states .* needs {needed}"):
-        run_on_registers(first + nops(needed - 1) + second, chip, [0])
-
-
-def test_hazard_between_wmmas():
-    first = "v_wmma_f32_16x16x16_f16 v[20:27], v[10:13], v[10:13], 0"
-    second = "v_wmma_f32_16x16x16_f16 v[30:37], v[20:23], v[10:13], 0"
-    run_on_registers(f"{first}; v_nop; {second}", "gfx1201", [0])
-    with pytest.raises(Finding, match="hazard"):
-        run_on_registers(f"{first}; s_nop 3; {second}", "gfx1201", [0])
+@on_every_chip
+def test_a_load_into_one_half_leaves_the_other_free_only_on_rdna(chip):
+    body = f"ds_write_b32 v1, v10; ds_read_u16_d16_hi v10, v1; {{}}; {wait_for_lds(chip)}"
+    use = "ds_write_b16 v1, v10"
+    run_on_registers(body.format(f"{wait_for_lds(chip)}; {use}"), chip, [7], lds=256)
+    with pytest.raises(Finding, match="missing wait: v10") if chip in CDNA else nullcontext():
+        run_on_registers(body.format(use), chip, [7], lds=256)
 
 
 def test_instructions_that_cannot_run():

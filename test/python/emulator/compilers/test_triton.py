@@ -325,3 +325,19 @@ def test_device_libraries(chip, name):
     expected = [list(map(math.erf, a)), np.tanh(a), np.sin(a), abs(a) ** a, np.log1p(a * a)]
     # OpenCL allows erf and pow 16 units in the last place.
     np.testing.assert_allclose(y, expected, 16 * np.finfo(x.dtype).eps)
+
+
+@triton.jit
+def sine_and_cosine(x, y):
+    at = tl.arange(0, 256)
+    tl.store(y + at, libdevice.sin(tl.load(x + at)))
+    tl.store(y + 256 + at, libdevice.cos(tl.load(x + at)))
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx1201"])
+def test_device_libraries_reduce_large_angles(chip):
+    x, y = np.geomspace(1e9, 1e308, 256) * np.resize([1, -1], 256), np.zeros((2, 256))
+    # Triton would fuse the library's products too, which spoils its sums of several doubles.
+    counters = run(sine_and_cosine, chip, 1, [x, y], {}, enable_fp_fusion=False)
+    assert counters.opcodes["v_trig_preop_f64"]
+    np.testing.assert_allclose(y, [np.sin(x), np.cos(x)], 4 * np.finfo(x.dtype).eps)

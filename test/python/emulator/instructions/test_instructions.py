@@ -1,9 +1,12 @@
 """Single instructions whose corners compilers' kernels do not reach, against the ISA manuals."""
 
+import math
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
-from emulator.kernels import CDNA, CHIPS, lanes, pack, run_on_registers, wait_for_loads
+from emulator.kernels import CHIPS, lanes, pack, run_on_registers
 
 from rocq.emulator import Finding
 
@@ -181,6 +184,12 @@ WAIT = "; s_waitcnt lgkmcnt(0)"
         ("gfx942", "ds_permute_b32 v60, v1, v0 offset:12" + WAIT, (LANE - 3) % 64),
         ("gfx950", "v_permlane32_swap_b32 v60, v0", np.where(LANE < 32, OLD, LANE - 32)),
         ("gfx950", "v_permlane16_swap_b32 v0, v60", np.where(LANE & 16, OLD, LANE + 16)),
+        ("gfx950", "v_permlane32_swap_b32 v0, v60 fi:1", np.where(LANE < 32, LANE + 32, OLD)),
+        (
+            "gfx950",
+            "v_permlane16_swap_b32 v60, v0 bound_ctrl:1",
+            np.where(LANE & 16, LANE - 16, OLD),
+        ),
         ("gfx1201", "v_mov_b32_dpp v60, v0 dpp8:[7,6,5,4,3,2,1,0]", LANE ^ 7),
         ("gfx1201", "v_mov_b32_dpp v60, v0 row_xmask:9", LANE ^ 9),
         ("gfx1201", "v_mov_b32_dpp v60, v0 row_share:2", LANE & 16 | 2),
@@ -195,63 +204,30 @@ def test_cross_lane(chip, body, expected):
     np.testing.assert_array_equal(evaluate(chip, body), expected[: lanes(chip)])
 
 
-def descriptor(chip, pointer, size):
-    last = 0x27000 if chip in CDNA else 0x31027000
-    return f"""
-      s_mov_b64 s[8:9], {pointer}; s_mov_b32 s10, {size}; s_mov_b32 s11, {last}; s_mov_b32 s12, 0;
-    """
+def test_what_bound_ctrl_swaps_with_an_inactive_lane_is_open():
+    body = "s_mov_b32 exec_lo, -2; v_permlane32_swap_b32 v60, v0 {}; s_mov_b32 exec_lo, -1"
+    assert evaluate("gfx950", body.format("bound_ctrl:1 fi:1"))[32] == 0
+    with pytest.raises(Finding, match=r"open behaviour: .* lane 32.* inactive lane"):
+        evaluate("gfx950", body.format("bound_ctrl:1"))
+
+
+def two_over_pi(places):
+    """As an integer with that many binary places, from Machin's formula."""
+    one = 1 << places + 64
+
+    def arccot(n):
+        return sum((-1) ** k * (one // n ** (2 * k + 1) // (2 * k + 1)) for k in range(places // 4))
+
+    return (2 * one << places) // (16 * arccot(5) - 4 * arccot(239))
 
 
 @pytest.mark.parametrize("chip", CHIPS)
-def test_buffer_checks_each_dword_against_its_range(chip):
-    lane = np.arange(lanes(chip))
-    body = descriptor(chip, "s[4:5]", 42) + "buffer_load_dwordx2 v[60:61], v1, s[8:11], s12 offen;"
-    low, high = run_on_registers(body + wait_for_loads(chip), chip, [lane + 1], 2)
-    np.testing.assert_array_equal([low, high], [(lane + 1) * (lane < 10), (lane + 2) * (lane < 9)])
-
-    # The first row of the result is stored last, so this writes to the second.
-    body = descriptor(chip, "s[6:7]", 4 * lanes(chip) + 42)
-    body += f"""
-      buffer_store_dword v10, v1, s[8:11], s12 offen offset:{4 * lanes(chip)}
-      global_load_dword v61, v1, s[6:7] offset:{4 * lanes(chip)}; {wait_for_loads(chip)}
-    """
-    np.testing.assert_array_equal(run_on_registers(body, chip, [7], 2)[1], 7 * (lane < 10))
-
-
-@pytest.mark.parametrize("chip", CHIPS)
-def test_range_check_that_depends_on_the_scalar_offset_is_open(chip):
-    access = (
-        f"s_mov_b32 s12, 4; buffer_load_dword v60, v1, s[8:11], s12 offen; {wait_for_loads(chip)}"
-    )
-    size = 4 * lanes(chip)
-    assert (
-        run_on_registers(descriptor(chip, "s[4:5]", size + 4) + access, chip, [7, 7]) == 7
-    ).all()
-    with pytest.raises(Finding, match=r"open behaviour: .* scalar offset"):
-        run_on_registers(descriptor(chip, "s[4:5]", size) + access, chip, [7, 7])
-
-
-def test_load_to_lds_is_linear_and_fills_zeros_out_of_range():
-    body = descriptor("gfx950", "s[4:5]", 256)
-    body += """
-      v_lshlrev_b32 v3, 4, v0; v_xor_b32 v4, 16, v3; s_mov_b32 m0, 32; s_nop 0
-      buffer_load_dwordx4 v4, s[8:11], 0 offen lds; s_waitcnt vmcnt(0)
-      ds_read_b32 v60, v3 offset:36; s_waitcnt lgkmcnt(0)
-    """
-    result = run_on_registers(body, "gfx950", [LANE], lds=2048)[0]
-    np.testing.assert_array_equal(result, (4 * (LANE ^ 1) + 1) * (LANE < 16))
-
-
-@pytest.mark.parametrize(
-    ("chip", "load", "expected"),
-    [
-        ("gfx942", "global_load_sbyte", 0xFFFFFF80),
-        ("gfx942", "global_load_ushort", 0x9280),
-        ("gfx942", "global_load_short_d16_hi", 0x92800000),
-        ("gfx1201", "global_load_d16_hi_b16", 0x9280AAAA),
-        ("gfx1201", "global_load_d16_i8", 0xAAAAFF80),
-    ],
-)
-def test_narrow_loads(chip, load, expected):
-    body = f"{load} v60, v1, s[4:5]; {wait_for_loads(chip)}"
-    assert hex(evaluate(chip, body, 0x11119280)[0]) == hex(expected)
+@pytest.mark.parametrize("exponent", [1023, 1077, 1078, 1967, 1968, 2046])
+def test_segments_of_two_over_pi(chip, exponent):
+    body = "v_trig_preop_f64 v[60:61], v[10:11], v0"
+    rows = run_on_registers(body, chip, [0, exponent << 20], outputs=2)
+    digits = two_over_pi(1201)
+    for lane, value in enumerate(rows.T.copy().view(np.float64).ravel()):
+        end = 53 * (lane % 32 + 1) + max(exponent - 1077, 0)
+        exact = Fraction((digits << end >> 1201) % 2**53, 2**end) * 2 ** (128 * (exponent >= 1968))
+        assert Fraction(value) <= exact < Fraction(math.nextafter(value, 1))

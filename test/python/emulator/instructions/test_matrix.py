@@ -114,7 +114,8 @@ INSTRUCTIONS = [
     *family("gfx942", "mfma", "16x16x4 32x32x2", "f32"),
     *family("gfx942", "mfma", "16x16x16 32x32x8", "f16 bf16"),
     *family("gfx942", "mfma", "16x16x32 32x32x16", f"i8 {EIGHT_BITS}"),
-    *family("gfx950", "mfma", "16x16x32 32x32x16", "f16 bf16 fp8_bf8"),
+    *family("gfx950", "mfma", "32x32x8", "f16 bf16"),
+    *family("gfx950", "mfma", "16x16x32 32x32x16", f"f16 bf16 i8 {EIGHT_BITS}"),
     *family("gfx950", "mfma", "16x16x64 32x32x32", "i8"),
     *family("gfx942", "smfmac", "16x16x32 32x32x16", "f16 bf16"),
     *family("gfx942", "smfmac", "16x16x64 32x32x32", f"i8 {EIGHT_BITS}"),
@@ -154,7 +155,7 @@ def test_index_sets(chip, opcode, modifier, index_set):
 
 
 @pytest.mark.parametrize("shape", ["16x16x128", "32x32x64"])
-@pytest.mark.parametrize(("a", "b"), [(0, 4), (1, 3), (2, 4), (3, 2), (4, 0), (4, 4)])
+@pytest.mark.parametrize(("a", "b"), [(0, 0), (0, 4), (1, 3), (2, 4), (3, 2), (4, 0), (4, 4)])
 def test_mixed_formats(shape, a, b):
     formats, modifiers = (MIXED[a], MIXED[b]), f"cbsz:{a} blgp:{b}"
     Product("gfx950", f"v_mfma_f32_{shape}_f8f6f4", formats).check(modifiers)

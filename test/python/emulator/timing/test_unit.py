@@ -112,6 +112,52 @@ def test_what_waits_for_all_passes(chip, matrix, other, slot):
     assert cycles_each(f"{matrix}; {other}", chip) == 4 * (slot + 1)
 
 
+@pytest.mark.parametrize(
+    ("chip", "matrix", "cycles"),
+    [
+        ("gfx942", "f32_32x32x8_f16 {0}, v[8:9], v[10:11], {0}", 32),
+        ("gfx942", "f32_32x32x8_bf16 {0}, v[8:9], v[10:11], {0}", 32),
+        ("gfx942", "i32_32x32x16_i8 {0}, v[8:9], v[10:11], {0}", 32),
+        ("gfx942", "f32_32x32x16_fp8_fp8 {0}, v[8:9], v[10:11], {0}", 32),
+        ("gfx950", "f32_32x32x16_fp8_bf8 {0}, v[8:9], v[10:11], {0}", 32),
+        ("gfx950", "f32_32x32x16_bf16 {0}, v[8:11], v[12:15], {0}", 32),
+        ("gfx950", "i32_32x32x32_i8 {0}, v[8:11], v[12:15], {0}", 32),
+        (
+            "gfx950",
+            "scale_f32_32x32x64_f8f6f4 {0}, v[8:11], v[12:17], {0}, v2, v3 cbsz:4 blgp:2",
+            32,
+        ),
+        ("gfx950", "scale_f32_32x32x64_f8f6f4 {0}, v[8:15], v[16:19], {0}, v2, v3 blgp:4", 64),
+    ],
+)
+def test_32x32_products_take_the_cycles_of_the_manuals(chip, matrix, cycles):
+    assert cycles_each("v_mfma_" + matrix.format("a[0:15]"), chip) == cycles
+
+
+@pytest.mark.parametrize(
+    ("chip", "instruction", "like", "stride"),
+    [
+        ("gfx950", "v_permlane16_swap_b32 v30, v31", VECTOR, 4),
+        ("gfx950", "v_permlane32_swap_b32 v30, v31", VECTOR, 4),
+        ("gfx1201", "v_permlanex16_b32 v30, v31, s4, s5", VECTOR, 4),
+        ("gfx950", "ds_read_b64_tr_b16 v[4:5], v1", "ds_read_b64 v[4:5], v1", 8),
+        ("gfx950", "ds_read_b64_tr_b16 v[4:5], v1", "ds_read_b64 v[4:5], v1", 64),
+        ("gfx942", "ds_read_u16_d16 v4, v1", READ, 4),
+        ("gfx1201", "ds_read_u16_d16_hi v4, v1", READ, 64),
+    ],
+)
+def test_what_is_timed_like_a_plainer_instruction(chip, instruction, like, stride):
+    setup = lane_addresses(stride)
+    assert cycles_each(instruction, chip, 4, setup) == cycles_each(like, chip, 4, setup)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_buffer_atomic_is_timed_like_a_global_one(chip):
+    setup = f"{lane_addresses(4)}; s_mov_b32 s6, 256; s_mov_b32 s7, 0x31027000; s_mov_b32 s8, 0"
+    buffer = cycles_each("buffer_atomic_add_f32 v4, v1, s[4:7], s8 offen", chip, 1, setup)
+    assert buffer == cycles_each("global_atomic_add_f32 v1, v4, s[4:5]", chip, 1, setup) > 0
+
+
 def test_scales_take_a_slot_before_an_idle_pipe():
     assert time(SCALED, "gfx950").cycles == time(FP4, "gfx950").cycles + 4
 
