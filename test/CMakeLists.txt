@@ -25,7 +25,14 @@ add_executable(rocq-unit-tests EXCLUDE_FROM_ALL Layout/BanksTest.cpp Layout/Layo
 rocq_configure_target(rocq-unit-tests)
 target_link_libraries(rocq-unit-tests PRIVATE RocqLayout GTest::gtest_main)
 target_compile_options(rocq-unit-tests PRIVATE -O0)
-add_custom_target(check-rocq-unit COMMAND rocq-unit-tests --gtest_brief=1 USES_TERMINAL VERBATIM)
+add_executable(rocq-pipeline-tests EXCLUDE_FROM_ALL
+  Pipelines/ExtensionTest.cpp Pipelines/ReleasedNames.cpp)
+rocq_configure_target(rocq-pipeline-tests MLIR)
+target_link_libraries(rocq-pipeline-tests PRIVATE RocqPipelines GTest::gtest_main)
+add_custom_target(check-rocq-unit
+  COMMAND rocq-unit-tests --gtest_brief=1
+  COMMAND rocq-pipeline-tests --gtest_brief=1
+  USES_TERMINAL VERBATIM)
 
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
 add_custom_target(check-rocq-lit

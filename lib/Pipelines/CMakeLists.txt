@@ -1,18 +1,13 @@
 rocq_add_library(RocqPipelines MLIR
-  Bytecode.cpp
   Compile.cpp
-  CrashGuard.cpp
-  EmitHsaco.cpp
-  LowerKernels.cpp
   Pipelines.cpp
   Registration.cpp
   Report.cpp
-  Source.cpp
   ToHsaco.cpp
-  Verify.cpp
   LINK
-  RocqBackend
   RocqFromLinalg
+  RocqGpuToHsaco
+  RocqGuards
   RocqPlanTransforms
   RocqTileToGpu
   RocqToBlock

@@ -4,13 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/CrashGuard.h"
+#include "Guards/CrashGuard.h"
+#include "Guards/Source.h"
 #include "Pipelines/Report.h"
-#include "Pipelines/Source.h"
+#include "Pipelines/Stages.h"
 #include "rocq/Dialect/Plan/Transforms/Export.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
-#include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Parser/Parser.h"

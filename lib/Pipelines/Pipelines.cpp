@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rocq/Pipelines/Pipelines.h"
-
+#include "Pipelines/Stages.h"
+#include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
@@ -18,7 +18,8 @@
 
 using namespace mlir;
 
-void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
+void rocq::buildSourceToFused(OpPassManager &pm,
+                              const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
   pm.addPass(createCheckAttributesPass());
   pm.addPass(createInsertChecksPass({.early = true}));
@@ -27,10 +28,15 @@ void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target}));
+  extend(pm, options.rocqPasses);
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
   pm.addPass(createInsertChecksPass());
   pm.addPass(createSplitReductionsPass());
   pm.addPass(createFusePass());
+}
+
+void rocq::buildSourceToRocq(OpPassManager &pm, const CompileOptions &options) {
+  buildSourceToFused(pm, options);
   pm.addPass(createSelectTilingPass());
 }
 
@@ -41,14 +47,20 @@ void rocq::buildRocqToBlock(OpPassManager &pm) {
 
 void rocq::buildBlockToTile(OpPassManager &pm) {}
 
-void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
-  buildRocqToBlock(pm);
-  buildBlockToTile(pm);
+void rocq::buildSchedule(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(plan::createPriceLaunchesPass());
   pm.addPass(plan::createScheduleStreamsPass(
       {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,
        options.stagger}));
   pm.addPass(plan::createAssignBuffersPass());
+}
+
+void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
+  buildRocqToBlock(pm);
+  extend(pm, options.blockPasses);
+  buildBlockToTile(pm);
+  extend(pm, options.tilePasses);
+  buildSchedule(pm, options);
 }
 
 void rocq::buildTileToGpu(OpPassManager &pm) {
@@ -60,5 +72,8 @@ void rocq::buildTileToGpu(OpPassManager &pm) {
 
 void rocq::buildGpuToHsaco(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(createLowerKernelsPass());
-  pm.addPass(createEmitHsacoPass({options.emit, options.deviceLibs}));
+  CodeForm form = options.emit == Stage::Llvm  ? CodeForm::Llvm
+                  : options.emit == Stage::Asm ? CodeForm::Asm
+                                               : CodeForm::Hsaco;
+  pm.addPass(createEmitHsacoPass({form, options.deviceLibs}));
 }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
@@ -48,6 +49,7 @@ void rocq::registerPasses() {
   tile::registerTilePasses();
   registerRocqLinalgPasses();
   plan::registerPlanPasses();
+  registerHsacoPasses();
   registerPipelinePasses();
   PassPipelineRegistration<>("convert-rocq-to-tile",
                              "Generate kernels, and lower them to lanes",

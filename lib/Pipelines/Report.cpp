@@ -6,41 +6,12 @@
 
 #include "Pipelines/Report.h"
 
-#include "rocq/Planning/Occupancy.h"
-
-#include "mlir/IR/Builders.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
-using namespace mlir;
+using llvm::raw_ostream, llvm::SmallVector, llvm::StringRef;
 namespace json = llvm::json;
-
-DictionaryAttr rocq::describeKernel(MLIRContext *context,
-                                    const KernelInfo &kernel, const Chip &chip,
-                                    DictionaryAttr choices) {
-  int waves = llvm::divideCeil(kernel.maxWorkgroupSize, chip.waveSize);
-  Occupancy occupancy =
-      computeOccupancy(chip, {waves, int(kernel.vgprs), kernel.ldsBytes});
-  const std::pair<StringRef, int64_t> figures[] = {
-      {"threads", kernel.maxWorkgroupSize},
-      {"vgprs", kernel.vgprs},
-      {"agprs", kernel.agprs},
-      {"sgprs", kernel.sgprs},
-      {"vgpr_spills", kernel.vgprSpills},
-      {"sgpr_spills", kernel.sgprSpills},
-      {"scratch_bytes", kernel.scratchBytes},
-      {"lds_bytes", kernel.ldsBytes},
-      {"waves_per_simd", occupancy.wavesPerSimd},
-      {"workgroups_per_unit", occupancy.workgroupsPerUnit}};
-
-  Builder builder(context);
-  NamedAttrList entries;
-  entries.append(choices.getValue());
-  entries.set("name", builder.getStringAttr(kernel.name));
-  entries.set("occupancy_limit", builder.getStringAttr(occupancy.limit));
-  for (auto [name, value] : figures)
-    entries.set(name, builder.getI64IntegerAttr(value));
-  return entries.getDictionary(context);
-}
 
 static SmallVector<StringRef> getSortedKeys(const json::Object &object) {
   SmallVector<StringRef> keys(llvm::make_first_range(object));

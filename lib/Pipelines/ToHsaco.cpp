@@ -4,47 +4,55 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Report.h"
+#include "Pipelines/Stages.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
-#include "rocq/Pipelines/Pipelines.h"
 
-#include "mlir/AsmParser/AsmParser.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 
 static constexpr int mostTrials = 6;
 
-static bool hasKernels(ModuleOp module) {
-  return !module.getOps<gpu::GPUModuleOp>().empty();
+static bool hasOp(ModuleOp module, function_ref<bool(Operation *)> isWanted) {
+  return module
+      .walk([&](Operation *op) {
+        return isWanted(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
-static bool hasOpenTilings(ModuleOp module) {
-  return !hasKernels(module) && module
-                                    .walk([](rocq::MatmulOpInterface product) {
-                                      return product.getTilingAttr()
-                                                 ? WalkResult::advance()
-                                                 : WalkResult::interrupt();
-                                    })
-                                    .wasInterrupted();
+static bool hasOpenTiling(Operation *op) {
+  auto matmul = dyn_cast<rocq::MatmulOpInterface>(op);
+  return matmul && !matmul.getTilingAttr();
 }
 
-/// Returns whether the compiled module has any that are new.
-static bool addSpilledTilings(ModuleOp module, SetVector<Attribute> &tilings) {
+static bool isBlockOp(Operation *op) {
+  return op->getName().getDialectNamespace() == "rocq_block";
+}
+
+/// Returns whether `op` lists any that are new.
+static bool addSpilledTilings(Operation *op, SetVector<Attribute> &tilings) {
   size_t known = tilings.size();
-  gpu::BinaryOp binary = rocq::getEmittedBinary(module);
-  auto report =
-      binary->getAttrOfType<DictionaryAttr>(rocq::RocqDialect::reportAttrName);
-  for (auto kernel :
-       report.getAs<ArrayAttr>("kernels").getAsRange<DictionaryAttr>())
-    if (auto tiling = kernel.getAs<StringAttr>("tiling");
-        tiling && (kernel.getAs<IntegerAttr>("vgpr_spills").getInt() ||
-                   kernel.getAs<IntegerAttr>("sgpr_spills").getInt()))
-      tilings.insert(parseAttribute(tiling, module.getContext()));
+  if (auto listed = op->getAttrOfType<ArrayAttr>(rocq::spilledTilingsAttrName))
+    tilings.insert_range(listed);
   return tilings.size() > known;
+}
+
+/// Makes `extension` go on with the passes that `text` names.
+static llvm::Error append(rocq::Extension &extension, StringRef text) {
+  // Implicit nesting would let a pass on kernels run on nothing.
+  OpPassManager passes(ModuleOp::getOperationName());
+  std::string problem;
+  llvm::raw_string_ostream stream(problem);
+  if (failed(parsePassPipeline(text, passes, stream)))
+    return llvm::createStringError(StringRef(problem).trim());
+  extension = [first = extension, text](OpPassManager &pm) {
+    rocq::extend(pm, first);
+    (void)parsePassPipeline(text, pm);
+  };
+  return llvm::Error::success();
 }
 
 namespace rocq {
@@ -52,103 +60,170 @@ namespace rocq {
 #include "rocq/Pipelines/Passes.h.inc"
 
 namespace {
-struct ToHsaco : impl::ToHsacoPassBase<ToHsaco> {
+class ToHsaco : public impl::ToHsacoPassBase<ToHsaco> {
+public:
   using Base::Base;
 
+  /// Text cannot stand for these.
+  void takeExtensions(const CompileOptions &options) { given = options; }
+
   void getDependentDialects(DialectRegistry &registry) const override {
-    OpPassManager pm(ModuleOp::getOperationName());
-    buildSourceToRocq(pm, {});
-    buildRocqToTile(pm, {});
+    CompileOptions options;
+    // Running the pass reports that.
+    llvm::consumeError(getOptions().moveInto(options));
+    OpPassManager pm = createPassManager();
+    buildSourceToRocq(pm, options);
+    buildRocqToTile(pm, options);
     buildTileToGpu(pm);
-    buildGpuToHsaco(pm, {});
+    buildGpuToHsaco(pm, options);
     pm.getDependentDialects(registry);
   }
 
   void runOnOperation() override {
-    CompileOptions options{target,           entry,      deviceLibs,
-                           allowPruning,     maxStreams, maxWavefronts,
-                           occupancyCeiling, stagger};
-    if (llvm::Error error = parseStage(emit).moveInto(options.emit)) {
+    CompileOptions options;
+    if (llvm::Error error = getOptions().moveInto(options)) {
       emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
       return signalPassFailure();
     }
-    if (failed(compileWithoutSpills(options)))
+    bool hasKernels = !getOperation().getOps<gpu::GPUModuleOp>().empty();
+    if (failed(hasKernels ? resume(options) : compileWithoutSpills(options)))
       signalPassFailure();
   }
 
-  /// Only machine code shows whether a tiling fits its registers. So even an
-  /// earlier stage is printed only after its tilings have been tried.
-  LogicalResult compileWithoutSpills(const CompileOptions &options) {
-    ModuleOp module = getOperation();
-    if (!hasOpenTilings(module))
-      return compile(options);
-    OwningOpRef<ModuleOp> source = module.clone();
-    SetVector<Attribute> spilled;
-    auto startOver = [&] {
-      OwningOpRef<ModuleOp> copy = source->clone();
-      module.getBodyRegion().takeBody(copy->getBodyRegion());
-      module->setAttrs(source.get()->getAttrDictionary());
-      if (!spilled.empty())
-        module->setAttr(spilledTilingsAttrName,
-                        ArrayAttr::get(&getContext(), spilled.getArrayRef()));
-    };
+private:
+  llvm::Expected<CompileOptions> getOptions() const;
+  LogicalResult compileWithoutSpills(const CompileOptions &options);
+  LogicalResult compileFused(const CompileOptions &options);
+  LogicalResult resume(const CompileOptions &options);
+  LogicalResult compileKernels(const CompileOptions &options);
 
-    CompileOptions trial = options;
-    trial.emit = Stage::Hsaco;
-    for (int attempt = 0; attempt < mostTrials; ++attempt) {
-      std::vector<Diagnostic> held;
-      auto holder = std::make_optional<ScopedDiagnosticHandler>(
-          &getContext(), [&](Diagnostic &diagnostic) {
-            held.push_back(std::move(diagnostic));
-          });
-      bool isCompiled = succeeded(compile(trial));
-      holder.reset();
-      bool isFinal = !isCompiled || !addSpilledTilings(module, spilled);
-      if (isFinal && options.emit == Stage::Hsaco) {
-        for (Diagnostic &diagnostic : held)
-          getContext().getDiagEngine().emit(std::move(diagnostic));
-        return success(isCompiled);
-      }
-      startOver();
-      if (isFinal)
-        break;
-    }
-    return compile(options);
-  }
-
-  LogicalResult compile(const CompileOptions &options) {
-    auto resume = [](OpPassManager &pm, const CompileOptions &options) {
-      pm.addPass(createCheckAttributesPass());
-      pm.addPass(createSetTargetPass({options.target}));
-    };
-    bool resumes = hasKernels(getOperation());
-    if (failed(resumes ? runStage(resume, options)
-                       : runStage(buildSourceToRocq, options)))
-      return failure();
-    if (options.emit > Stage::Rocq && !resumes &&
-        failed(runStage(buildRocqToTile, options)))
-      return failure();
-    if (options.emit > Stage::Tile && failed(runStage(buildTileToGpu)))
-      return failure();
-    return options.emit > Stage::Gpu ? runStage(buildGpuToHsaco, options)
-                                     : success();
+  static OpPassManager createPassManager() {
+    return OpPassManager(ModuleOp::getOperationName(),
+                         OpPassManager::Nesting::Implicit);
   }
 
   /// Verifies after each stage, even where the caller skips that for passes.
   LogicalResult runStage(auto build, const auto &...arguments) {
-    OpPassManager pm(ModuleOp::getOperationName(),
-                     OpPassManager::Nesting::Implicit);
+    OpPassManager pm = createPassManager();
     build(pm, arguments...);
+    if (pm.empty())
+      return success();
     if (failed(runPipeline(pm, getOperation())))
       return failure();
     return verify(getOperation());
   }
+
+  CompileOptions given;
 };
 } // namespace
+
+llvm::Expected<CompileOptions> ToHsaco::getOptions() const {
+  CompileOptions options{target,           entry,      deviceLibs,
+                         allowPruning,     maxStreams, maxWavefronts,
+                         occupancyCeiling, stagger};
+  if (llvm::Error error = parseStage(emit).moveInto(options.emit))
+    return error;
+  for (auto [extension, text] :
+       {std::pair(&CompileOptions::rocqPasses, &rocqPasses),
+        std::pair(&CompileOptions::blockPasses, &blockPasses),
+        std::pair(&CompileOptions::tilePasses, &tilePasses)}) {
+    options.*extension = given.*extension;
+    if (llvm::Error error = append(options.*extension, text->getValue()))
+      return llvm::createStringError("in " + text->getArgStr() + ": " +
+                                     llvm::toString(std::move(error)));
+  }
+  return options;
+}
+
+/// Only machine code shows whether a tiling fits its registers. So even an
+/// earlier stage is printed only after its tilings have been tried.
+LogicalResult ToHsaco::compileWithoutSpills(const CompileOptions &options) {
+  ModuleOp module = getOperation();
+  if (failed(runStage(buildSourceToFused, options)))
+    return failure();
+  if (!hasOp(module, hasOpenTiling))
+    return compileFused(options);
+
+  OwningOpRef<ModuleOp> fused = module.clone();
+  SetVector<Attribute> spilled;
+  addSpilledTilings(module, spilled);
+  auto startOver = [&] {
+    OwningOpRef<ModuleOp> copy = fused->clone();
+    module.getBodyRegion().takeBody(copy->getBodyRegion());
+    module->setAttrs(fused.get()->getAttrDictionary());
+    module->setAttr(spilledTilingsAttrName,
+                    ArrayAttr::get(&getContext(), spilled.getArrayRef()));
+  };
+
+  CompileOptions trial = options;
+  trial.emit = Stage::Hsaco;
+  for (int attempt = 0; attempt < mostTrials; ++attempt) {
+    std::vector<Diagnostic> held;
+    auto holder = std::make_optional<ScopedDiagnosticHandler>(
+        &getContext(),
+        [&](Diagnostic &diagnostic) { held.push_back(std::move(diagnostic)); });
+    bool isCompiled = succeeded(compileFused(trial));
+    holder.reset();
+    bool isFinal =
+        !isCompiled || !addSpilledTilings(getEmittedBinary(module), spilled);
+    if (isFinal && options.emit == Stage::Hsaco) {
+      for (Diagnostic &diagnostic : held)
+        getContext().getDiagEngine().emit(std::move(diagnostic));
+      return success(isCompiled);
+    }
+    startOver();
+    if (isFinal)
+      break;
+  }
+  return compileFused(options);
+}
+
+LogicalResult ToHsaco::compileFused(const CompileOptions &options) {
+  if (failed(runStage(
+          [](OpPassManager &pm) { pm.addPass(createSelectTilingPass()); })))
+    return failure();
+  if (options.emit == Stage::Rocq)
+    return success();
+  if (failed(runStage(buildRocqToBlock)))
+    return failure();
+  getOperation()->setAttr(RocqDialect::unscheduledAttrName,
+                          UnitAttr::get(&getContext()));
+  return compileKernels(options);
+}
+
+/// For a module whose kernels exist already.
+LogicalResult ToHsaco::resume(const CompileOptions &options) {
+  auto check = [&](OpPassManager &pm) {
+    pm.addPass(createCheckAttributesPass());
+    pm.addPass(createSetTargetPass({options.target}));
+  };
+  if (failed(runStage(check)))
+    return failure();
+  return options.emit == Stage::Rocq ? success() : compileKernels(options);
+}
+
+LogicalResult ToHsaco::compileKernels(const CompileOptions &options) {
+  ModuleOp module = getOperation();
+  bool isUnscheduled = module->hasAttr(RocqDialect::unscheduledAttrName);
+  bool isBlockLevel = isUnscheduled || hasOp(module, isBlockOp);
+  if (isBlockLevel && failed(runStage(extend, options.blockPasses)))
+    return failure();
+  if (options.emit == Stage::Block)
+    return success();
+  if ((isBlockLevel && failed(runStage(buildBlockToTile))) ||
+      failed(runStage(extend, options.tilePasses)) ||
+      (isUnscheduled && failed(runStage(buildSchedule, options))))
+    return failure();
+  if (options.emit > Stage::Tile && failed(runStage(buildTileToGpu)))
+    return failure();
+  return options.emit > Stage::Gpu ? runStage(buildGpuToHsaco, options)
+                                   : success();
+}
+
 } // namespace rocq
 
-static constexpr StringLiteral stageNames[] = {"rocq", "tile", "gpu",
-                                               "llvm", "asm",  "hsaco"};
+static constexpr StringLiteral stageNames[] = {"rocq", "block", "tile", "gpu",
+                                               "llvm", "asm",   "hsaco"};
 
 llvm::Expected<rocq::Stage> rocq::parseStage(StringRef name) {
   const StringLiteral *found = llvm::find(stageNames, name);
@@ -160,9 +235,11 @@ llvm::Expected<rocq::Stage> rocq::parseStage(StringRef name) {
 }
 
 std::unique_ptr<Pass> rocq::createToHsacoPass(const CompileOptions &options) {
-  return createToHsacoPass(ToHsacoPassOptions{
+  auto pass = std::make_unique<ToHsaco>(ToHsacoPassOptions{
       options.target, options.entry,
       stageNames[llvm::to_underlying(options.emit)].str(), options.deviceLibs,
       options.allowPruning, options.maxStreams, options.maxWavefronts,
       options.occupancyCeiling, options.stagger});
+  pass->takeExtensions(options);
+  return pass;
 }

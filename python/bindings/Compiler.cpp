@@ -6,8 +6,8 @@
 
 #include "Bindings.h"
 
-#include "Pipelines/CrashGuard.h"
-#include "Pipelines/Source.h"
+#include "Guards/CrashGuard.h"
+#include "Guards/Source.h"
 #include "rocq/Pipelines/Compile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"

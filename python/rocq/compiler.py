@@ -122,7 +122,7 @@ def compile(
 
 def emit(
     source: Source,
-    stage: Literal["rocq", "tile", "gpu", "llvm", "asm"],
+    stage: Literal["rocq", "block", "tile", "gpu", "llvm", "asm"],
     target: str | None = None,
     **options: Unpack[Options],
 ) -> str:

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Source.h"
+#include "Guards/Source.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"

@@ -6,7 +6,7 @@
 
 #include "Files.h"
 
-#include "rocq/Pipelines/Compile.h"
+#include "rocq/Guards/Limits.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SmallVectorMemoryBuffer.h"

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Support/Files.h"
-#include "Pipelines/CrashGuard.h"
+#include "Guards/CrashGuard.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Pipelines/Compile.h"
 
@@ -39,7 +39,7 @@ Flag<std::string> target("target",
 Flag<std::string> entry("entry",
                         "The function to compile, if there are several",
                         cl::value_desc("name"));
-Flag<std::string> emit("emit", "Stop at rocq, tile, gpu, llvm or asm",
+Flag<std::string> emit("emit", "Stop at rocq, block, tile, gpu, llvm or asm",
                        cl::value_desc("stage"), cl::init("hsaco"));
 Flag<ReportForm>
     report("report", "Print what was chosen, and what it uses",

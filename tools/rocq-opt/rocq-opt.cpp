@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Support/Files.h"
-#include "Pipelines/CrashGuard.h"
-#include "Pipelines/Source.h"
+#include "Guards/CrashGuard.h"
+#include "Guards/Source.h"
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/InitAllDialects.h"

@@ -10,7 +10,7 @@
 include "mlir/Pass/PassBase.td"
 
 def FusePass : Pass<"rocq-fuse", "::mlir::ModuleOp"> {
-  let summary = "Group the ops that share a kernel";
+  let summary = "Fuse the ops that share a kernel";
   let description = [{
     Moves every op that computes a tensor into a `rocq.fused`. Views, constants
     and sizes stay outside. [Fusion](fusion.md) gives the rules.
@@ -28,6 +28,9 @@ def ConvertRocqToBlockPass : Pass<"convert-rocq-to-block", "::mlir::ModuleOp"> {
     Replaces the module's function by a `rocq_plan.program` and a `gpu.module`.
     Each `rocq.fused` becomes one or a few launches, and equal kernels are
     emitted once. Reshapes, `rocq.assemble` and `rocq.disassemble` move no data.
+
+    `--convert-rocq-to-tile` is a pipeline: this pass, and then those that take
+    its kernels from `rocq_block` to `rocq_tile`.
   }];
   let dependentDialects = [
     "::mlir::amdgpu::AMDGPUDialect", "::mlir::arith::ArithDialect",

@@ -22,7 +22,7 @@ def ConvertLinalgToRocqPass
   }];
   let options = [
     Option<"quantizedOnly", "quantized-only", "bool", "false",
-           "Leave products of two plain tensors as they are">,
+           "Leave matmuls of two plain tensors as they are">,
     Option<"packArguments", "pack-arguments", "bool", "false",
            "Pass arguments of narrow elements as their bytes">,
   ];
@@ -37,7 +37,7 @@ def ConvertRocqToLinalgPass
   let description = [{
     Each quantized tensor becomes its parts, in signatures too, and each op
     becomes `linalg.generic`s that run on any target. Conversions give the same
-    bytes as the kernels. Products are summed in f64. A quantized tensor needs a
+    bytes as the kernels. Matmuls accumulate in f64. A quantized tensor needs a
     static last axis, and collectives are refused: they need other ranks.
 
     A wrong mask, 2:4 index or count of rows fails a `cf.assert`. The checks of

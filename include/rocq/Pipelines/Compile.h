@@ -11,6 +11,8 @@
 #ifndef ROCQ_PIPELINES_COMPILE_H
 #define ROCQ_PIPELINES_COMPILE_H
 
+#include "rocq/Guards/Limits.h"
+
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
@@ -19,12 +21,20 @@
 #include <string>
 #include <vector>
 
+namespace mlir {
+class OpPassManager;
+} // namespace mlir
+
 namespace rocq {
 
 /// Where a compile stops.
-enum class Stage : uint8_t { Rocq, Tile, Gpu, Llvm, Asm, Hsaco };
+enum class Stage : uint8_t { Rocq, Block, Tile, Gpu, Llvm, Asm, Hsaco };
 
 llvm::Expected<Stage> parseStage(llvm::StringRef name);
+
+/// Adds passes to a pass manager on a module. One compile may call it, and run
+/// those passes, several times: once for each tiling that it tries.
+using Extension = std::function<void(mlir::OpPassManager &)>;
 
 struct CompileOptions {
   /// A chip or a device; empty for the module's own `rocq.target`.
@@ -44,6 +54,12 @@ struct CompileOptions {
   /// Asked between kernels. Once it says so, it must keep saying so, and the
   /// compile fails.
   std::function<bool()> isInterrupted;
+  /// On tensors, before they are fused.
+  Extension rocqPasses;
+  /// On the block level, before layouts are assigned.
+  Extension blockPasses;
+  /// On the tile level, before launches are scheduled.
+  Extension tilePasses;
 };
 
 struct CompileDiagnostic {
@@ -67,9 +83,6 @@ struct CompileResult {
   std::string reportText;
   std::string reportJson;
 };
-
-constexpr size_t maxSourceBytes = size_t(512) << 20;
-constexpr int maxSourceNesting = 256;
 
 /// Takes MLIR text or bytecode; `name` stands for it in diagnostics. Equal
 /// arguments give equal bytes, and threads may call it at the same time. A

@@ -15,7 +15,8 @@
 
 namespace rocq {
 
-/// Each stage adds its passes to a pass manager on a module.
+/// Each stage adds its passes to a pass manager on a module. A pipeline that is
+/// put together from these does not try another tiling after a spill.
 void buildSourceToRocq(mlir::OpPassManager &pm, const CompileOptions &options);
 void buildRocqToTile(mlir::OpPassManager &pm, const CompileOptions &options);
 void buildTileToGpu(mlir::OpPassManager &pm);
@@ -26,7 +27,8 @@ void buildGpuToHsaco(mlir::OpPassManager &pm, const CompileOptions &options);
 void buildRocqToBlock(mlir::OpPassManager &pm);
 void buildBlockToTile(mlir::OpPassManager &pm);
 
-/// The stages up to `options.emit` as one pass: `--rocq-to-hsaco`.
+/// The stages up to `options.emit` as one pass, `--rocq-to-hsaco`, which does.
+/// The options' extensions add passes to it.
 std::unique_ptr<mlir::Pass> createToHsacoPass(const CompileOptions &options);
 
 /// Adds rocq's dialects, and the upstream ones that its stages read and write.

@@ -6,6 +6,8 @@
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 
+#include "Dialect/Rocq/Transforms/Matmuls.h"
+
 using namespace mlir;
 using namespace rocq;
 
@@ -53,6 +55,11 @@ Int LaunchBuilder::scalar(AffineExpr size) {
   return KernelBuilder::scalar(size);
 }
 
+void LaunchBuilder::setTiling(const Tiling &tiling) {
+  getKernel()->setAttr(RocqDialect::tilingAttrName,
+                       getTilingAttr(getContext(), tiling));
+}
+
 void LaunchBuilder::report(StringRef name, Attribute value) {
   reported.set(name, value);
 }
@@ -65,16 +72,18 @@ plan::LaunchOp LaunchBuilder::launch(ArrayRef<AffineExpr> grid) {
     if (!isWritten)
       kernel.setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(),
                         getUnitAttr());
-  DictionaryAttr notes =
-      reported.empty() ? nullptr : reported.getDictionary(getContext());
-  if (notes)
-    kernel->setAttr(RocqDialect::reportAttrName, notes);
+  if (!reported.empty())
+    kernel->setAttr(RocqDialect::reportAttrName,
+                    reported.getDictionary(getContext()));
+  if (Attribute tiling = kernel->getAttr(RocqDialect::tilingAttrName))
+    report("tiling", tiling);
 
   StringRef name = program.addKernel(std::move(owner));
   auto launch =
       plan::LaunchOp::create(program.getBuilder(), getLoc(), name, buffers,
                              written, scalars, grid, getThreads());
-  launch.setReportAttr(notes);
+  if (!reported.empty())
+    launch.setReportAttr(reported.getDictionary(getContext()));
   for (auto [buffer, isWritten] : llvm::zip(buffers, written))
     if (isWritten && buffer.getDefiningOp<plan::PreparedOp>())
       launch.setPrepare(true);

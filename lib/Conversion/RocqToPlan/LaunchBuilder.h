@@ -9,6 +9,7 @@
 
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 #include "Dialect/Tile/Utils/KernelBuilder.h"
+#include "rocq/Planning/Tiling.h"
 
 namespace rocq {
 
@@ -34,7 +35,9 @@ public:
   /// A constant, or an i32 that the host computes; it must stay below 2^31.
   Int scalar(mlir::AffineExpr size) override;
 
-  /// Adds to `rocq.report`, of the kernel and of its launch.
+  /// Sets `rocq.tiling`, so that another is tried if the kernel spills.
+  void setTiling(const Tiling &tiling);
+  /// Adds to `rocq.report`, of the kernel and of its launch. It is for people.
   void report(llvm::StringRef name, mlir::Attribute value);
 
   /// Ends the kernel, and appends its launch to the program. The caller may go

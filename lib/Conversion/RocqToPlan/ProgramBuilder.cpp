@@ -6,6 +6,7 @@
 
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -97,21 +98,37 @@ Value ProgramBuilder::createBufferFor(Value tensor, AffineExpr bytes) {
   return isPrepared(tensor) ? createPrepared(bytes) : createWorkspace(bytes);
 }
 
-/// Only ops on tiles read which size an argument is. A kernel without them does
-/// not say, and so serves launches of any sizes.
-static void forgetUnreadSizes(gpu::GPUFuncOp kernel) {
-  WalkResult search = kernel.walk([](Operation *op) {
-    return op->getName().getDialectNamespace() == "rocq_block"
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
+static bool hasTiles(gpu::GPUFuncOp kernel) {
+  return kernel
+      .walk([](Operation *op) {
+        return op->getName().getDialectNamespace() == "rocq_block"
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Moves them to the top, where CSE leaves one of each. A constant tile stays,
+/// as each may get another layout.
+static void hoistScalarConstants(gpu::GPUFuncOp kernel) {
+  SmallVector<Operation *> constants;
+  kernel.walk([&](arith::ConstantOp constant) {
+    if (constant.getType().isIntOrIndexOrFloat())
+      constants.push_back(constant);
   });
-  if (!search.wasInterrupted())
-    for (unsigned index : llvm::seq(kernel.getNumArguments()))
-      kernel.removeArgAttr(index, plan::sizeAttrName);
+  for (Operation *constant : llvm::reverse(constants))
+    constant->moveBefore(&kernel.front().front());
 }
 
 StringRef ProgramBuilder::addKernel(OwningOpRef<gpu::GPUFuncOp> kernel) {
-  forgetUnreadSizes(*kernel);
+  // Only ops on tiles read which size an argument is. A kernel without them
+  // does not say, and so serves launches of any sizes.
+  if (hasTiles(*kernel))
+    hoistScalarConstants(*kernel);
+  else
+    for (unsigned index : llvm::seq(kernel->getNumArguments()))
+      kernel->removeArgAttr(index, plan::sizeAttrName);
+
   // Names play no part in the comparison.
   auto getAttributes = [](gpu::GPUFuncOp function) {
     NamedAttrList attributes(function->getAttrDictionary());

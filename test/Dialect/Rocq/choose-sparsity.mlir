@@ -33,7 +33,7 @@ func.func @below_the_threshold(%x: !x, %w: !w {rocq.weight, rocq.compliance = 0.
 }
 
 func.func @pinned(%x: !x, %w: !w {rocq.weight, rocq.compliance = 1.0}) {
-  // expected-remark @+1 {{stays dense: the product pins its tiling}}
+  // expected-remark @+1 {{stays dense: the matmul pins its tiling}}
   %y = rocq.matmul %x, %w {tiling = #rocq.tiling<block = [64, 64, 128], waves = [1, 4], stages = 2>} : !x, !w -> tensor<?x8192xbf16>
   return
 }

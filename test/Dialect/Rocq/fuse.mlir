@@ -34,25 +34,25 @@ func.func @a_scale_per_row_needs_its_own_kernel(%x: !x, %g: !w, %u: !w) -> !rocq
   return %q : !rocq.tensor<?x32, fp8>
 }
 
-// CHECK-LABEL: @nothing_joins_in_front_of_a_product
+// CHECK-LABEL: @nothing_joins_in_front_of_a_matmul
 // CHECK:      rocq.fused
 // CHECK-NEXT:   arith.negf
 // CHECK:      rocq.fused
 // CHECK-NEXT:   rocq.matmul
-func.func @nothing_joins_in_front_of_a_product(%x: !x, %w: !w) -> !y {
+func.func @nothing_joins_in_front_of_a_matmul(%x: !x, %w: !w) -> !y {
   %negated = arith.negf %x : !x
   %y = rocq.matmul %negated, %w : !x, !w -> !y
   return %y : !y
 }
 
-// CHECK-LABEL: @products_of_different_activations_stay_apart
+// CHECK-LABEL: @matmuls_of_different_activations_stay_apart
 // CHECK:      rocq.fused
 // CHECK-NEXT:   rocq.matmul
 // CHECK-NEXT:   rocq.yield
 // CHECK:      rocq.fused
 // CHECK-NEXT:   rocq.matmul
 // CHECK-NEXT:   arith.addf
-func.func @products_of_different_activations_stay_apart(%a: !x, %b: !x, %w: !w) -> !y {
+func.func @matmuls_of_different_activations_stay_apart(%a: !x, %b: !x, %w: !w) -> !y {
   %first = rocq.matmul %a, %w : !x, !w -> !y
   %second = rocq.matmul %b, %w : !x, !w -> !y
   %y = arith.addf %first, %second : !y

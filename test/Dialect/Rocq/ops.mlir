@@ -30,9 +30,9 @@ func.func @parts(%a: !rocq.tensor<?x33, mxfp6_e2m3>, %b: !rocq.tensor<2x129x130,
   return
 }
 
-// CHECK-LABEL: @products
+// CHECK-LABEL: @matmuls
 // CHECK-SAME: {rocq.compliance = 5.000000e-01 : f64, rocq.weight}
-func.func @products(%x: tensor<?x64xf16>, %batch: tensor<4x?x64xf16>, %counts: tensor<4xi32>,
+func.func @matmuls(%x: tensor<?x64xf16>, %batch: tensor<4x?x64xf16>, %counts: tensor<4xi32>,
                     %w: !rocq.tensor<16x64, int4_g32> {rocq.weight, rocq.compliance = 0.5}, %experts: !rocq.tensor<4x16x64, fp8>) {
   // CHECK: rocq.matmul %arg0, %arg3 {tiling = [#rocq.tiling<{{.*}}, max_rows = 16>, #rocq.tiling<{{.*}}, stages = 2>]}
   %0 = rocq.matmul %x, %w {tiling = [#rocq.tiling<block = [16, 64, 64], waves = [1, 4], stages = 2, max_rows = 16>,

@@ -1,10 +1,10 @@
 // RUN: rocq-opt %s --split-input-file --rocq-select-tiling --verify-diagnostics | FileCheck %s
 
-// CHECK-LABEL: @large_product
+// CHECK-LABEL: @large_matmul
 // CHECK: instruction = "v_mfma_scale_f32_16x16x128_f8f6f4"
 // CHECK-SAME: #rocq.tiling<block = [256, 256, {{[0-9]+}}], waves = [1, 4], stages = {{[34]}}, band = {{[0-9]+}}>
 module attributes {rocq.target = "gfx950"} {
-  func.func @large_product(%x: !rocq.tensor<8192x8192, mxfp6_e2m3>, %w: !rocq.tensor<8192x8192, mxfp4>) -> tensor<8192x8192xbf16> {
+  func.func @large_matmul(%x: !rocq.tensor<8192x8192, mxfp6_e2m3>, %w: !rocq.tensor<8192x8192, mxfp4>) -> tensor<8192x8192xbf16> {
     %y = rocq.matmul %x, %w : !rocq.tensor<8192x8192, mxfp6_e2m3>, !rocq.tensor<8192x8192, mxfp4> -> tensor<8192x8192xbf16>
     return %y : tensor<8192x8192xbf16>
   }
@@ -104,7 +104,7 @@ module attributes {rocq.target = "gfx942"} {
 
 module attributes {rocq.target = "gfx942"} {
   func.func @rejects_sparse_activations(%x: !rocq.tensor<16x32, f16, 2:4>, %w: tensor<16x32xf16>) -> tensor<16x16xf32> {
-    // expected-error @+1 {{only the second operand of a product can be 2:4; swap the operands}}
+    // expected-error @+1 {{only the second operand of a matmul can be 2:4; swap the operands}}
     %y = rocq.matmul %x, %w : !rocq.tensor<16x32, f16, 2:4>, tensor<16x32xf16> -> tensor<16x16xf32>
     return %y : tensor<16x16xf32>
   }
@@ -125,7 +125,7 @@ module attributes {rocq.target = "gfx942"} {
 module attributes {rocq.target = "gfx942"} {
   func.func @rejects_three_products_in_a_kernel(%x: tensor<16x32xf16>) -> tensor<16x16xf32> {
     %y = rocq.fused -> tensor<16x16xf32> {
-      // expected-error @+1 {{at most 2 products can share a kernel}}
+      // expected-error @+1 {{at most 2 matmuls can share a kernel}}
       %a = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
       %b = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
       %c = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>

@@ -34,11 +34,11 @@ func.func @branches(%m: memref<4x4xf16>, %u: tensor<*xf32>, %q: !rocq.tensor<?x?
 
 @pytest.fixture(scope="module")
 def modules():
-    stages = [rocq.emit(LAYER, stage, "gfx950") for stage in ("rocq", "tile", "gpu")]
+    stages = [rocq.emit(LAYER, stage, "gfx950") for stage in ("rocq", "block", "tile", "gpu")]
     targeted = [
         f'module attributes {{rocq.target = "gfx942"}} {{{body}}}' for body in ("", LAYER, FOREIGN)
     ]
-    elsewhere = [re.sub(r'rocq.target = "\w+"', 'rocq.target = "gfx1201"', s) for s in stages[:2]]
+    elsewhere = [re.sub(r'rocq.target = "\w+"', 'rocq.target = "gfx1201"', s) for s in stages[:3]]
     return "\n// -----\n".join(["", LAYER, *targeted, *stages, *elsewhere])
 
 

@@ -191,7 +191,7 @@ def test_an_interrupt_leaves_the_earlier_output(signal, tmp_path):
     assert (tmp_path / "out").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("stage", ["tile", "gpu"])
+@pytest.mark.parametrize("stage", ["block", "tile", "gpu"])
 def test_kernels_stay_with_their_chip(stage):
     kernels = rocq.emit(SOURCE, stage, "gfx950")
     assert "built for gfx950, not for gfx1201" in refusal(kernels, target="gfx1201")
@@ -237,7 +237,7 @@ def test_an_intrinsic_that_the_chip_lacks_is_refused(chip, intrinsic, owners):
         assert "llvm.amdgcn." + intrinsic.partition('"')[0] in refusal(kernels, target=chip)
 
 
-@pytest.mark.parametrize("stage", ["rocq", "tile", "gpu"])
+@pytest.mark.parametrize("stage", ["rocq", "block", "tile", "gpu"])
 def test_a_compile_resumes_from_its_own_text(stage, clean):
     assert hsaco(run(SOURCE, "--emit", stage).stdout) == clean
 

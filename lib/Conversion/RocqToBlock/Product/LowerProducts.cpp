@@ -34,7 +34,7 @@ static void report(LaunchBuilder &k, const ProductKernel &kernel,
   k.report("instruction", k.getStringAttr(kernel.route.getMnemonic()));
   k.report("activations", k.getStringAttr(describe(kernel.route.lhs)));
   k.report("weights", k.getStringAttr(describe(kernel.route.rhs)));
-  k.report("tiling", k.getStringAttr(kernel.tiling.str()));
+  k.setTiling(kernel.tiling);
   k.report("estimated_registers",
            k.getI64IntegerAttr(estimate.footprint.registers));
   k.report("modelled_rows", k.getI64IntegerAttr(kernel.problem.m));

@@ -15,6 +15,7 @@
 
 #include "Dialect/Plan/Transforms/Schedule.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Target/Target.h"
 
 #include <bitset>
@@ -282,6 +283,7 @@ struct ScheduleStreams : plan::impl::ScheduleStreamsPassBase<ScheduleStreams> {
   using Base::Base;
 
   void runOnOperation() override {
+    getOperation()->removeAttr(RocqDialect::unscheduledAttrName);
     for (ProgramOp program : getOperation().getOps<ProgramOp>()) {
       StreamPolicy policy;
       if (failed(findPolicy(program, policy)))

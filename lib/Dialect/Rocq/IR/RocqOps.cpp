@@ -220,7 +220,7 @@ LogicalResult SparsifyOp::verify() {
 }
 
 //===----------------------------------------------------------------------===//
-// Products
+// Matmuls
 //===----------------------------------------------------------------------===//
 
 SmallVector<TilingAttr> MatmulOpInterface::getTilings() {
@@ -254,8 +254,8 @@ static LogicalResult verifyVariants(MatmulOpInterface op) {
   return success();
 }
 
-/// Checks what both products share, once the operands' ranks are known good.
-static LogicalResult verifyProduct(MatmulOpInterface op) {
+/// Checks what both matmuls share, once the operands' ranks are known good.
+static LogicalResult verifyMatmul(MatmulOpInterface op) {
   ArrayRef<int64_t> lhs = getShapeOf(op.getLhs().getType());
   ArrayRef<int64_t> rhs = getShapeOf(op.getRhs().getType());
   int64_t n = rhs.end()[-2];
@@ -289,7 +289,7 @@ LogicalResult MatmulOp::verify() {
     return emitOpError() << "operands disagree on the batch: the left has "
                          << spellShape(lhs[0]) << " and the right "
                          << spellShape(rhs[0]);
-  return verifyProduct(*this);
+  return verifyMatmul(*this);
 }
 
 LogicalResult GroupedMatmulOp::verify() {
@@ -300,7 +300,7 @@ LogicalResult GroupedMatmulOp::verify() {
                          << spellShape(lhs) << " and " << spellShape(rhs);
   if (failed(verifyShape(*this, "counts", getRowCounts().getType(), rhs[0])))
     return failure();
-  return verifyProduct(*this);
+  return verifyMatmul(*this);
 }
 
 //===----------------------------------------------------------------------===//

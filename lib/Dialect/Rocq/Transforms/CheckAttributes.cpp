@@ -31,16 +31,18 @@ struct Place {
 };
 } // namespace
 
-static const Place onModule = {
-    "a module", {RocqDialect::targetAttrName, spilledTilingsAttrName}};
+static const Place onModule = {"a module",
+                               {RocqDialect::targetAttrName,
+                                RocqDialect::unscheduledAttrName,
+                                spilledTilingsAttrName}};
 static const Place onArgument = {"an argument",
                                  {RocqDialect::weightAttrName,
                                   RocqDialect::complianceAttrName,
                                   RocqDialect::pruningErrorAttrName}};
-static const Place onKernel = {"a kernel",
-                               {RocqDialect::llvmAttributesAttrName,
-                                RocqDialect::reportAttrName,
-                                tile::ldsBytesAttrName}};
+static const Place onKernel = {
+    "a kernel",
+    {RocqDialect::llvmAttributesAttrName, RocqDialect::reportAttrName,
+     RocqDialect::tilingAttrName, tile::ldsBytesAttrName}};
 
 static bool resembles(StringRef name, StringRef known) {
   constexpr unsigned mostTypos = 2;
@@ -60,7 +62,7 @@ static LogicalResult checkName(Operation *op, const Twine &owner,
            << owner << " has the attribute '" << name << "', which ";
   };
   for (StringRef other : known)
-    if (resembles(name, other))
+    if (resembles(name, other) || name == ("rocq." + other).str())
       return refuse() << "is unknown; did you mean '" << other << "'?";
   for (const Place *place : {&onModule, &onArgument, &onKernel})
     for (StringRef other : place->names)
@@ -106,6 +108,9 @@ static LogicalResult checkInherent(Operation *op) {
 }
 
 static LogicalResult checkEncodings(Operation *op) {
+  // A tile's encoding is its layout.
+  if (op->getParentOfType<gpu::GPUModuleOp>())
+    return success();
   SmallVector<Value> values(op->getResults());
   if (auto function = dyn_cast<func::FuncOp>(op))
     llvm::append_range(values, function.getArguments());

@@ -31,19 +31,19 @@ struct Comparison {
 };
 } // namespace
 
-/// The product at each M that is modelled.
-static SmallVector<Problem> getProblems(MatmulOpInterface product) {
-  if (!hasDynamicRows(product))
-    return {getProblem(product, 0)};
+/// The matmul at each M that is modelled.
+static SmallVector<Problem> getProblems(MatmulOpInterface matmul) {
+  if (!hasDynamicRows(matmul))
+    return {getProblem(matmul, 0)};
   return llvm::map_to_vector(
-      sampledRows, [&](int64_t rows) { return getProblem(product, rows); });
+      sampledRows, [&](int64_t rows) { return getProblem(matmul, rows); });
 }
 
 static llvm::Expected<Comparison>
-compare(const Target &target, MatmulOpInterface product, bool isPreparedOnce) {
-  Format lhs = getFormatOf(product.getLhs().getType());
-  Format rhs = getFormatOf(product.getRhs().getType());
-  SmallVector<Problem> problems = getProblems(product);
+compare(const Target &target, MatmulOpInterface matmul, bool isPreparedOnce) {
+  Format lhs = getFormatOf(matmul.getLhs().getType());
+  Format rhs = getFormatOf(matmul.getRhs().getType());
+  SmallVector<Problem> problems = getProblems(matmul);
   const Problem &first = problems.front();
   llvm::Expected<Route> dense =
       planRoute(target.chip, lhs, rhs, /*isSparse=*/false, first.k);
@@ -99,38 +99,38 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       return signalPassFailure();
     DenseMap<Value, std::optional<WeightFacts>> factsByWeight;
     DenseMap<Value, Value> sparseByWeight;
-    getOperation().walk([&](MatmulOpInterface product) {
-      Value weight = product.getRhs();
+    getOperation().walk([&](MatmulOpInterface matmul) {
+      Value weight = matmul.getRhs();
       if (isSparse(weight.getType()))
         return;
-      if (failed(verifyLimits(product)))
+      if (failed(verifyLimits(matmul)))
         return signalPassFailure();
       auto [facts, isNew] = factsByWeight.try_emplace(weight);
       if (isNew)
         facts->second = findFacts(weight, allowPruning);
-      if (!facts->second || !decide(*target, product, *facts->second))
+      if (!facts->second || !decide(*target, matmul, *facts->second))
         return;
       Value &sparse = sparseByWeight[weight];
       if (!sparse) {
         OpBuilder builder(&getContext());
         builder.setInsertionPointAfterValue(weight);
         if (isa<BlockArgument>(weight))
-          CheckOp::create(builder, product.getLoc(), CheckKind::Compliance,
+          CheckOp::create(builder, matmul.getLoc(), CheckKind::Compliance,
                           weight, /*bound=*/Value(),
                           builder.getF64FloatAttr(facts->second->compliance),
-                          describeOrigin(product));
-        sparse = SparsifyOp::create(builder, product.getLoc(), weight);
+                          describeOrigin(matmul));
+        sparse = SparsifyOp::create(builder, matmul.getLoc(), weight);
       }
-      product->setOperand(1, sparse);
+      matmul->setOperand(1, sparse);
     });
   }
 
   /// Says why, and returns whether the weight goes sparse.
-  bool decide(const Target &target, MatmulOpInterface product,
+  bool decide(const Target &target, MatmulOpInterface matmul,
               const WeightFacts &facts) {
     std::string share = percent(facts.compliance) + " of its groups comply";
     auto stayDense = [&](const Twine &reason) {
-      emitRemark(product.getLoc(), "the weight stays dense: " + reason);
+      emitRemark(matmul.getLoc(), "the weight stays dense: " + reason);
       return false;
     };
     double least =
@@ -141,11 +141,11 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
                        percent(least));
     if (prunes && !allowPruning)
       return stayDense(share + ", and pruning the rest is not allowed");
-    if (product.getTilingAttr() || product.getInstructionAttr())
-      return stayDense("the product pins its tiling or its instruction");
+    if (matmul.getTilingAttr() || matmul.getInstructionAttr())
+      return stayDense("the matmul pins its tiling or its instruction");
 
     llvm::Expected<Comparison> comparison =
-        compare(target, product, facts.isPreparedOnce);
+        compare(target, matmul, facts.isPreparedOnce);
     if (!comparison)
       return stayDense(llvm::toString(comparison.takeError()));
     if (comparison->padding > mostPadding)
@@ -157,11 +157,10 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
       return stayDense(gain);
 
     if (prunes)
-      emitWarning(product.getLoc(), "the weight is pruned: " + share +
-                                        ", and " + gain + "; " +
-                                        describeError(facts));
+      emitWarning(matmul.getLoc(), "the weight is pruned: " + share + ", and " +
+                                       gain + "; " + describeError(facts));
     else
-      emitRemark(product.getLoc(),
+      emitRemark(matmul.getLoc(),
                  "the weight goes sparse: it complies fully, and " + gain);
     return true;
   }

@@ -40,7 +40,7 @@ static llvm::DenseSet<Operation *> findNarrowingOps(Block &body,
     return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() : 64;
   };
   llvm::DenseSet<Operation *> narrowing;
-  // The narrowest tensors from which a value that follows products is made.
+  // The narrowest tensors from which a value that follows matmuls is made.
   llvm::DenseMap<Value, SmallVector<Value, 2>> cuts;
   for (Operation &op : body) {
     OpKind kind = getKind(&op);

@@ -1,4 +1,4 @@
-//===- Matmuls.h - Product ops, as the planner sees them --------*- C++ -*-===//
+//===- Matmuls.h - Matmul ops, as the planner sees them ---------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,22 +12,24 @@
 
 namespace rocq {
 
-/// The products that share a kernel with `product`, itself included.
-llvm::SmallVector<MatmulOpInterface> getSiblings(MatmulOpInterface product);
+/// The matmuls that share a kernel with `matmul`, itself included.
+llvm::SmallVector<MatmulOpInterface> getSiblings(MatmulOpInterface matmul);
 
-/// Reports a product that no chip could take, and that cannot be modelled.
-mlir::LogicalResult verifyLimits(MatmulOpInterface product);
+/// Reports a matmul that no chip could take, and that cannot be modelled.
+mlir::LogicalResult verifyLimits(MatmulOpInterface matmul);
 
-/// Obeys the op's `instruction`, and reports a product that has no route.
-mlir::FailureOr<Route> getRoute(MatmulOpInterface product, const Chip &chip);
+/// Obeys the op's `instruction`, and reports a matmul that has no route.
+mlir::FailureOr<Route> getRoute(MatmulOpInterface matmul, const Chip &chip);
 
 /// Whether the rows of the activations are known only at run time.
-bool hasDynamicRows(MatmulOpInterface product);
+bool hasDynamicRows(MatmulOpInterface matmul);
 
 /// Dynamic rows are taken to be `maxRows`, or many if that is 0.
-Problem getProblem(MatmulOpInterface product, int64_t maxRows);
+Problem getProblem(MatmulOpInterface matmul, int64_t maxRows);
 
 Tiling getTiling(TilingAttr attribute);
+TilingAttr getTilingAttr(mlir::MLIRContext *context, const Tiling &tiling,
+                         int64_t maxRows = 0);
 
 } // namespace rocq
 

@@ -19,11 +19,11 @@ using namespace rocq;
 
 static constexpr int64_t mostDecodeRows = 32, mostSmallBatchRows = 256;
 
-static void remarkOnRoute(MatmulOpInterface product, const Chip &chip,
+static void remarkOnRoute(MatmulOpInterface matmul, const Chip &chip,
                           const Route &route) {
   for (const OperandRoute *operand : {&route.rhs, &route.lhs})
     if (!operand->isNative())
-      mlir::emitRemark(product.getLoc())
+      mlir::emitRemark(matmul.getLoc())
           << chip.name << " has no matrix instruction for "
           << route.lhs.format.str() << " x " << route.rhs.format.str()
           << " as stored; the "
@@ -68,18 +68,18 @@ public:
       for (Attribute attribute : tilings)
         if (auto tiling = dyn_cast<TilingAttr>(attribute))
           spilled.push_back(getWorkgroupPart(getTiling(tiling)));
-    getOperation().walk([&](MatmulOpInterface product) {
-      SmallVector<MatmulOpInterface> siblings = getSiblings(product);
-      if (siblings.front() == product && failed(select(siblings)))
+    getOperation().walk([&](MatmulOpInterface matmul) {
+      SmallVector<MatmulOpInterface> siblings = getSiblings(matmul);
+      if (siblings.front() == matmul && failed(select(siblings)))
         signalPassFailure();
     });
   }
 
 private:
-  LogicalResult select(MutableArrayRef<MatmulOpInterface> products);
-  LogicalResult checkPinned(MatmulOpInterface product, const Target &target,
+  LogicalResult select(MutableArrayRef<MatmulOpInterface> matmuls);
+  LogicalResult checkPinned(MatmulOpInterface matmul, const Target &target,
                             const Route &route);
-  Attribute chooseVariants(MatmulOpInterface product, const Target &target,
+  Attribute chooseVariants(MatmulOpInterface matmul, const Target &target,
                            const Route &route);
   Tiling choose(const Target &target, const Route &route,
                 const Problem &problem, bool maySplit);
@@ -111,43 +111,41 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
   return ranking.front().tiling;
 }
 
-Attribute SelectTiling::chooseVariants(MatmulOpInterface product,
+Attribute SelectTiling::chooseVariants(MatmulOpInterface matmul,
                                        const Target &target,
                                        const Route &route) {
   SmallVector<int64_t> limits{0};
-  if (hasDynamicRows(product)) {
-    int64_t groups = std::max<int64_t>(getProblem(product, 0).batches / 2, 1);
-    limits = {mostDecodeRows * groups, mostSmallBatchRows * groups, 0};
+  if (hasDynamicRows(matmul)) {
+    int64_t experts = std::max<int64_t>(getProblem(matmul, 0).batches / 2, 1);
+    limits = {mostDecodeRows * experts, mostSmallBatchRows * experts, 0};
   }
 
   SmallVector<Attribute> variants;
   std::optional<Tiling> previous;
   for (int64_t limit : limits) {
     // The partial sums of a split need a bound on their size.
-    Tiling t = choose(target, route, getProblem(product, limit),
+    Tiling t = choose(target, route, getProblem(matmul, limit),
                       /*maySplit=*/limit != 0 || limits.size() == 1);
     if (previous == t)
       variants.pop_back();
     previous = t;
-    variants.push_back(TilingAttr::get(&getContext(), t.m, t.n, t.k, t.wavesM,
-                                       t.wavesN, t.stages, t.splitK, t.band,
-                                       limit));
+    variants.push_back(getTilingAttr(&getContext(), t, limit));
   }
   return variants.size() == 1 ? variants.front()
                               : ArrayAttr::get(&getContext(), variants);
 }
 
-LogicalResult SelectTiling::checkPinned(MatmulOpInterface product,
+LogicalResult SelectTiling::checkPinned(MatmulOpInterface matmul,
                                         const Target &target,
                                         const Route &route) {
-  for (TilingAttr variant : product.getTilings()) {
-    Problem problem = getProblem(product, variant.getMaxRows());
+  for (TilingAttr variant : matmul.getTilings()) {
+    Problem problem = getProblem(matmul, variant.getMaxRows());
     Tiling tiling = getTiling(variant);
     llvm::Error error = checkTiling(target.chip, route, tiling, problem);
     if (!error)
       continue;
     InFlightDiagnostic diagnostic =
-        product.emitError(toString(std::move(error)));
+        matmul.emitError(toString(std::move(error)));
     problem.m = std::max(problem.m, tiling.m);
     diagnostic.attachNote()
         << findNearest(rankTilings(target, route, problem), tiling).str()
@@ -157,14 +155,13 @@ LogicalResult SelectTiling::checkPinned(MatmulOpInterface product,
   return success();
 }
 
-LogicalResult
-SelectTiling::select(MutableArrayRef<MatmulOpInterface> products) {
-  MatmulOpInterface first = products.front();
-  for (MatmulOpInterface other : products.drop_front()) {
+LogicalResult SelectTiling::select(MutableArrayRef<MatmulOpInterface> matmuls) {
+  MatmulOpInterface first = matmuls.front();
+  for (MatmulOpInterface other : matmuls.drop_front()) {
     auto agree = [](Attribute a, Attribute b) { return !a || !b || a == b; };
     if (!agree(first.getTilingAttr(), other.getTilingAttr()) ||
         !agree(first.getInstructionAttr(), other.getInstructionAttr()))
-      return other.emitError("products that share a kernel must have the same "
+      return other.emitError("matmuls that share a kernel must have the same "
                              "tiling and instruction");
     if (other.getTilingAttr())
       first.setTilingAttr(other.getTilingAttr());
@@ -183,9 +180,9 @@ SelectTiling::select(MutableArrayRef<MatmulOpInterface> products) {
   Attribute tiling = first.getTilingAttr();
   if (!tiling)
     tiling = chooseVariants(first, *target, *route);
-  for (MatmulOpInterface product : products) {
-    product.setTilingAttr(tiling);
-    product.setInstructionAttr(
+  for (MatmulOpInterface matmul : matmuls) {
+    matmul.setTilingAttr(tiling);
+    matmul.setInstructionAttr(
         StringAttr::get(&getContext(), route->getMnemonic()));
   }
   return success();

@@ -42,7 +42,7 @@ def Rocq_CheckOp : Rocq_Op<"check"> {
     |---|---|
     | `mask` | Is of i1 or i8, and marks at most two of every four columns |
     | `indices` | Is 2:4, and its indices ascend |
-    | `compliance` | Is a dense argument, and at least `share` of its groups comply with 2:4 |
+    | `compliance` | Is a dense argument, and at least `share` of its 2:4 groups comply |
     | `counts` | Is of i32, none of them negative, that add up to at most `bound` |
     | `gather` | Is of signed integers from 0 to below `bound` |
 

@@ -14,7 +14,7 @@ include "mlir/IR/OpBase.td"
 def Rocq_Dialect : Dialect {
   let name = "rocq";
   let cppNamespace = "::rocq";
-  let summary = "Quantized tensors and their products";
+  let summary = "Quantized tensors and their matmuls";
   let description = [{
     The ops say what is computed, on whole tensors, and mean the same on every
     chip. Passes record how it is to be computed as attributes, which a user
@@ -23,12 +23,14 @@ def Rocq_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `rocq.target = "mi355x"` | a module | The device to compile for. |
+    | `rocq.unscheduled` | a module | Its launches have no streams and share no memory yet, as at `--emit block`. Compiling it schedules them. |
     | `rocq.weight` | an argument | It rarely changes between calls, so it may be repacked once. |
-    | `rocq.compliance = 0.93 : f64` | an argument | The share of its groups of four that hold at most two non-zeros. If the compiler relies on it, calls are held to it. |
+    | `rocq.compliance = 0.93 : f64` | an argument | The share of its 2:4 groups that hold at most two non-zeros. If the compiler relies on it, calls are held to it. |
     | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. It is only quoted, in the warning. |
     | `rocq.checked` | a `tensor.extract` or a `linalg` op | `--rocq-insert-checks` has added a check of the indices that it computes. |
     | `rocq.llvm_attributes = {...}` | a kernel | Strings that become LLVM function attributes. |
-    | `rocq.report = {...}` | a kernel | What was chosen for it, as `rocq-compile --report` shows. |
+    | `rocq.tiling = #rocq.tiling<...>` | a kernel | The tiling that it was built with, and that is not chosen again if it spills. |
+    | `rocq.report = {...}` | a kernel | Notes for people, which `rocq-compile --report` shows. No pass reads them. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -46,6 +48,9 @@ def Rocq_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral llvmAttributesAttrName =
         "rocq.llvm_attributes";
     static constexpr ::llvm::StringLiteral reportAttrName = "rocq.report";
+    static constexpr ::llvm::StringLiteral tilingAttrName = "rocq.tiling";
+    static constexpr ::llvm::StringLiteral unscheduledAttrName =
+        "rocq.unscheduled";
 
   private:
     void registerTypesAndAttributes();
@@ -84,9 +89,9 @@ def Rocq_QuantizedType : TypeDef<Rocq_Dialect, "Quantized"> {
     | scales | i8 (E8M0, E4M3), f16, bf16 or f32 | One for each block. |
     | zero points | i8, unsigned | One for each scale. |
     | factor | `tensor<1xf32>` | One for the tensor. |
-    | indices | i8 | 2:4 only. A nibble for each group of four columns, low nibble first. Its low two bits are the column of the first kept element, and its high two that of the second, which must be greater. |
+    | indices | i8 | 2:4 only. A nibble for each 2:4 group, of four columns, low nibble first. Its low two bits are the column of the first kept element, and its high two that of the second, which must be greater. |
 
-    The data of a 2:4 tensor holds the two kept elements of each group; the
+    The data of a 2:4 tensor holds the two kept elements of each 2:4 group; the
     others are worth zero. Its blocks count all columns, kept or not.
   }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape,
@@ -121,7 +126,7 @@ def Rocq_Operand : AnyTypeOf<
 
 def Rocq_TilingAttr : AttrDef<Rocq_Dialect, "Tiling"> {
   let mnemonic = "tiling";
-  let summary = "how a product is divided among workgroups and waves";
+  let summary = "how a matmul is divided among workgroups and waves";
   let description = [{
     ```mlir
     #rocq.tiling<block = [128, 128, 64], waves = [2, 2], stages = 2>

@@ -134,12 +134,12 @@ def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
   let description = [{
     Keeps, of each group of four columns, the two elements of largest
     magnitude. A tie goes to the lower column, and NaN is larger than any
-    number. Codes, scales and zero points do not change, so a group with at
+    number. Codes, scales and zero points do not change, so a 2:4 group with at
     most two non-zeros loses nothing.
 
     With a `mask`, it keeps the elements where the mask is not zero, and fills
     up with zeros at the lowest other columns. A mask that marks more than
-    two elements of a group is an error.
+    two elements of a 2:4 group is an error.
 
     ```mlir
     %s = rocq.sparsify %w : tensor<8x64xf16> -> !rocq.tensor<8x64, f16, 2:4>
@@ -159,7 +159,7 @@ def Rocq_SparsifyOp : Rocq_Op<"sparsify", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
-// Products
+// Matmuls
 //===----------------------------------------------------------------------===//
 
 def Rocq_MatmulOpInterface : OpInterface<"MatmulOpInterface"> {
@@ -171,7 +171,7 @@ def Rocq_MatmulOpInterface : OpInterface<"MatmulOpInterface"> {
   let methods = [
     InterfaceMethod<"The activations.", "::mlir::Value", "getLhs">,
     InterfaceMethod<"The weights.", "::mlir::Value", "getRhs">,
-    InterfaceMethod<"Each expert's rows; null unless the product is grouped.",
+    InterfaceMethod<"Each expert's rows; null unless the matmul is grouped.",
                     "::mlir::Value", "getRowCounts">,
     InterfaceMethod<"A tiling, an array of them, or null.", "::mlir::Attribute",
                     "getTilingAttr">,
@@ -189,7 +189,7 @@ def Rocq_MatmulOpInterface : OpInterface<"MatmulOpInterface"> {
   }];
 }
 
-class Rocq_ProductOp<string mnemonic>
+class Rocq_MatmulBase<string mnemonic>
     : Rocq_Op<mnemonic, [Pure, Rocq_MatmulOpInterface]> {
   dag decisions = (ins OptionalAttr<Rocq_Tilings>:$tiling,
                        OptionalAttr<StrAttr>:$instruction);
@@ -197,11 +197,11 @@ class Rocq_ProductOp<string mnemonic>
   let hasVerifier = 1;
 }
 
-def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
+def Rocq_MatmulOp : Rocq_MatmulBase<"matmul"> {
   let summary = "Contract the last axis of both operands";
   let description = [{
     Takes [M, K] and [N, K], as checkpoints store weights, and gives [M, N]. A
-    batched product takes [B, M, K], with [B, N, K] or one shared [N, K]. N and
+    batched matmul takes [B, M, K], with [B, N, K] or one shared [N, K]. N and
     K are static.
 
     Each result is the f32 sum, in any order, of the exact products of the
@@ -236,12 +236,12 @@ def Rocq_MatmulOp : Rocq_ProductOp<"matmul"> {
   }];
 }
 
-def Rocq_GroupedMatmulOp : Rocq_ProductOp<"grouped_matmul"> {
+def Rocq_GroupedMatmulOp : Rocq_MatmulBase<"grouped_matmul"> {
   let summary = "Multiply each expert's rows by its own weights";
   let description = [{
     Takes [M, K] rows sorted by expert, [E, N, K] weights and E counts, and
     gives [M, N]. The first `counts[0]` rows meet expert 0, the next `counts[1]`
-    expert 1, and so on. Rows past the counts' sum get a product of 0. A
+    expert 1, and so on. Rows past the counts' sum get a result of 0. A
     negative count, or a sum of more than M, is an error. The arithmetic and the
     attributes are those of `rocq.matmul`.
 

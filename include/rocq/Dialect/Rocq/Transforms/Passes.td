@@ -64,13 +64,13 @@ def SplitReductionsPass : Pass<"rocq-split-reductions", "::mlir::ModuleOp"> {
 def ChooseSparsityPass : Pass<"rocq-choose-sparsity", "::mlir::ModuleOp"> {
   let summary = "Make a dense weight 2:4 where that pays";
   let description = [{
-    Looks at each product whose weight has a known compliance: it is a constant,
+    Looks at each matmul whose weight has a known compliance: it is a constant,
     or an argument with `rocq.compliance`. The weight goes through
     `rocq.sparsify` if all of these hold, and a remark gives the reason either
     way.
 
     - It complies fully; or pruning is allowed and it reaches the threshold.
-    - The product pins no tiling and no instruction.
+    - The matmul pins no tiling and no instruction.
     - The sparse instruction pads K by at most an eighth more than the dense.
     - The cost model gives a gain of 5% or more. A dynamic M is modelled at 1,
       16, 512 and 8192 rows, by the geometric mean. An argument that is not a

@@ -1,4 +1,4 @@
-//===- TilingPasses.h - Choosing how products run ---------------*- C++ -*-===//
+//===- TilingPasses.h - Choosing how matmuls run ----------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,8 +12,8 @@
 
 namespace rocq {
 
-/// On a module: an array of the tilings, as `#rocq.tiling` prints them, whose
-/// kernels have spilled, and which are not to be chosen again.
+/// An array of `#rocq.tiling`. On a `gpu.binary`, those of its kernels that
+/// spill. On a module, those that are not to be chosen.
 constexpr llvm::StringLiteral spilledTilingsAttrName = "rocq.spilled_tilings";
 
 #define GEN_PASS_DECL

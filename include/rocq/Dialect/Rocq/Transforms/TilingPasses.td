@@ -1,4 +1,4 @@
-//===- TilingPasses.td - Choosing how products run ---------*- tablegen -*-===//
+//===- TilingPasses.td - Choosing how matmuls run ----------*- tablegen -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -10,10 +10,10 @@
 include "mlir/Pass/PassBase.td"
 
 def SelectTilingPass : Pass<"rocq-select-tiling", "::mlir::ModuleOp"> {
-  let summary = "Choose each product's matrix instruction and tiling";
+  let summary = "Choose each matmul's matrix instruction and tiling";
   let description = [{
-    Writes `instruction` and `tiling` on every product that lacks them, from the
-    cost model of the module's target. A product with dynamic rows gets a few
+    Writes `instruction` and `tiling` on every matmul that lacks them, from the
+    cost model of the module's target. A matmul with dynamic rows gets a few
     variants, of which the plan picks one at launch. What is there already is
     kept: a tiling that cannot be built is an error that names one that can. A
     remark says when the instruction does not read the operands as stored.
@@ -23,7 +23,7 @@ def SelectTilingPass : Pass<"rocq-select-tiling", "::mlir::ModuleOp"> {
   }];
   let options = [
     ListOption<"preferredTiles", "preferred-tiles", "int64_t",
-               "Sides of the square tiles for FP8 products, in place of the "
+               "Sides of the square tiles for FP8 matmuls, in place of the "
                "device's policy; 0 allows any tile">,
   ];
 }

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_PIPELINES_CRASHGUARD_H
-#define ROCQ_PIPELINES_CRASHGUARD_H
+#ifndef ROCQ_GUARDS_CRASHGUARD_H
+#define ROCQ_GUARDS_CRASHGUARD_H
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/Support/Error.h"
@@ -26,4 +26,4 @@ std::shared_ptr<void> catchFatalErrors();
 
 } // namespace rocq
 
-#endif // ROCQ_PIPELINES_CRASHGUARD_H
+#endif // ROCQ_GUARDS_CRASHGUARD_H

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
-#include "rocq/Pipelines/Pipelines.h"
 #include "rocq/Target/Target.h"
 
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
@@ -105,7 +105,7 @@ static LogicalResult lower(gpu::GPUModuleOp kernels, amdgpu::Chipset chipset) {
 
 namespace rocq {
 #define GEN_PASS_DEF_LOWERKERNELSPASS
-#include "rocq/Pipelines/Passes.h.inc"
+#include "rocq/Conversion/HsacoPasses.h.inc"
 
 namespace {
 struct LowerKernels : impl::LowerKernelsPassBase<LowerKernels> {

@@ -5,12 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "Codegen/Backend.h"
-#include "Pipelines/Report.h"
+#include "Conversion/GpuToHsaco/Describe.h"
 #include "rocq/CodeObject/Plan.h"
+#include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Dialect/Plan/Transforms/Export.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
-#include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -20,6 +20,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -46,53 +47,9 @@ static void addAttributes(LLVM::LLVMFuncOp kernel, llvm::Function &function) {
       function.addFnAttr(entry.getName(), cast<StringAttr>(entry.getValue()));
 }
 
-static llvm::Expected<DictionaryAttr> describe(gpu::GPUModuleOp kernels,
-                                               const Target &target,
-                                               StringRef hsaco, bool hasPlan) {
-  llvm::Expected<CodeObject> object = CodeObject::read(hsaco);
-  if (!object)
-    return object.takeError();
-  // No code object leaves here that the runtime would refuse.
-  llvm::Expected<Plan> plan = hasPlan ? Plan::read(*object) : Plan();
-  if (!plan)
-    return plan.takeError();
-  llvm::StringMap<double> times;
-  for (const Plan::Launch &launch :
-       llvm::concat<Plan::Launch>(plan->preparations, plan->launches))
-    times.try_emplace(launch.kernel, launch.microseconds);
-
-  Builder builder(kernels);
-  SymbolTable symbols(kernels);
-  SmallVector<Attribute> entries;
-  for (const KernelInfo &kernel : object->kernels()) {
-    NamedAttrList choices;
-    if (Operation *source = symbols.lookup(kernel.name))
-      choices =
-          source->getAttrOfType<DictionaryAttr>(RocqDialect::reportAttrName);
-    // LLVM has open faults in its spill code: llvm#222368, llvm#225054.
-    if (kernel.vgprSpills || kernel.sgprSpills)
-      emitWarning(kernels.getLoc())
-          << "kernel '" << kernel.name << "' spills " << kernel.vgprSpills
-          << " vector and " << kernel.sgprSpills
-          << " scalar registers, which is slow and which LLVM sometimes "
-             "compiles wrongly; check it on the emulator";
-    constexpr StringLiteral timeName = "modelled_microseconds";
-    if (double time = times.lookup(kernel.name);
-        time > 0 && !choices.get(timeName))
-      choices.set(timeName, builder.getF64FloatAttr(time));
-    entries.push_back(
-        describeKernel(builder.getContext(), kernel, target.chip,
-                       choices.getDictionary(builder.getContext())));
-  }
-  return builder.getDictionaryAttr(
-      {{"chip", builder.getStringAttr(target.chip.name)},
-       {"device", builder.getStringAttr(target.device.name)},
-       {"kernels", builder.getArrayAttr(entries)}});
-}
-
 namespace rocq {
 #define GEN_PASS_DEF_EMITHSACOPASS
-#include "rocq/Pipelines/Passes.h.inc"
+#include "rocq/Conversion/HsacoPasses.h.inc"
 
 namespace {
 struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
@@ -117,9 +74,9 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
       return error;
     if (llvm::Error error = backend.optimize())
       return error;
-    if (stage == Stage::Llvm)
+    if (form == CodeForm::Llvm)
       return llvm::formatv("{0}", module).str();
-    if (stage == Stage::Asm)
+    if (form == CodeForm::Asm)
       return backend.emitAssembly();
     if (!plan.empty())
       backend.addSection(Plan::sectionName, plan);
@@ -166,19 +123,16 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
                                             target->chip.name, "", "500");
     Attribute object = gpu::ObjectAttr::get(
         chip,
-        stage == Stage::Hsaco ? gpu::CompilationTarget::Binary
-                              : gpu::CompilationTarget::Assembly,
+        form == CodeForm::Hsaco ? gpu::CompilationTarget::Binary
+                                : gpu::CompilationTarget::Assembly,
         builder.getStringAttr(*code));
     auto binary =
         gpu::BinaryOp::create(builder, kernels.getLoc(), kernels.getName(),
                               /*offloadingHandler=*/nullptr, ArrayRef(object));
-    if (stage == Stage::Hsaco) {
-      llvm::Expected<DictionaryAttr> report =
-          describe(kernels, *target, *code, !plan->empty());
-      if (!report)
-        return refuse(report.takeError());
-      binary->setAttr(RocqDialect::reportAttrName, *report);
-    }
+    if (form == CodeForm::Hsaco)
+      if (llvm::Error error =
+              describeBinary(binary, kernels, *target, !plan->empty()))
+        return refuse(std::move(error));
     kernels.erase();
     return success();
   }

@@ -4,8 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Source.h"
-#include "rocq/Pipelines/Compile.h"
+#include "Guards/Source.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/AsmState.h"

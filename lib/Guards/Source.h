@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_PIPELINES_SOURCE_H
-#define ROCQ_PIPELINES_SOURCE_H
+#ifndef ROCQ_GUARDS_SOURCE_H
+#define ROCQ_GUARDS_SOURCE_H
+
+#include "rocq/Guards/Limits.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/IR/Operation.h"
@@ -35,4 +37,4 @@ mlir::LogicalResult verifySource(mlir::Operation *source);
 
 } // namespace rocq
 
-#endif // ROCQ_PIPELINES_SOURCE_H
+#endif // ROCQ_GUARDS_SOURCE_H

@@ -4,9 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Pipelines/Source.h"
-
-#include "rocq/Pipelines/Compile.h"
+#include "Guards/Source.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
