@@ -1,4 +1,4 @@
-"""Times a checked MXFP4 product on the emulator beside NumPy's f32 product of the same shape."""
+"""Times a checked MXFP4 matmul on the emulator beside NumPy's f32 matmul of the same shape."""
 
 import argparse
 import multiprocessing
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workloads import Product
+from workloads import Matmul
 
 import rocq
 
@@ -34,9 +34,9 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=2048, help="M, N and K (default: 2048)")
     size = parser.parse_args().size
 
-    product = Product("gfx950", "mxfp4", "mxfp4", size, size, size)
-    operands = product.operands()
-    hsaco = rocq.compile(product.source(quantizes=False), target=product.chip).hsaco
+    matmul = Matmul("gfx950", "mxfp4", "mxfp4", size, size, size)
+    operands = matmul.operands()
+    hsaco = rocq.compile(matmul.source(quantizes=False), target=matmul.chip).hsaco
     x, w = operands.a.dequantize(), operands.b.dequantize()
     numpy_seconds = min(timeit.repeat(lambda: x @ w.T, number=1, repeat=5))
     print(f"NumPy, f32: {numpy_seconds:.3f} s")
@@ -45,8 +45,8 @@ def main() -> None:
     for checks in True, False:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             y, seconds, peak = fresh.submit(emulate, hsaco, operands.a, operands.b, checks).result()
-        if not operands.error(y) <= product.tolerance:
-            sys.exit(f"the product is wrong by {operands.error(y):.2%}")
+        if not operands.error(y) <= matmul.tolerance:
+            sys.exit(f"the matmul is wrong by {operands.error(y):.2%}")
         tensors = sum(part.nbytes for part in [*operands.a.parts, *operands.b.parts, y])
         slowdown, allowed = seconds / numpy_seconds, 3 * tensors + 256 * MIB
         print(

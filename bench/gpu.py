@@ -35,7 +35,7 @@ class Report:
     checks: int = 0
     passed: int = 0
     failures: list[str] = dataclasses.field(default_factory=list)
-    products: list[list[object]] = dataclasses.field(default_factory=list)
+    matmuls: list[list[object]] = dataclasses.field(default_factory=list)
     schedules: list[list[object]] = dataclasses.field(default_factory=list)
     running: str | None = None
 
@@ -53,8 +53,8 @@ class Report:
         lines += [f"Times are microseconds a call, from a HIP graph of {bench.repeats} calls."]
         if self.failures:
             lines += ["", "## Failures", "", *(f"- {failure}" for failure in self.failures)]
-        columns = ["Product", "M, N, K", "rocq", "rocq, modelled", "rocq, TFLOP/s", "Triton"]
-        lines += _table("Products", columns, self.products)
+        columns = ["Matmul", "M, N, K", "rocq", "rocq, modelled", "rocq, TFLOP/s", "Triton"]
+        lines += _table("Matmuls", columns, self.matmuls)
         columns = ["Workload", *(f"At most {n}" for n in streams.STREAMS)]
         lines += _table("Streams", columns, self.schedules)
         return "\n".join(lines) + "\n"
@@ -82,17 +82,17 @@ class Report:
             self.attempt(name, check)
             self.passed = done - len(self.failures)
 
-    def time_products(self, only: str) -> None:
-        timed = [(name, p) for name, p in self.bench.products_to_time() if only in str(p)]
-        for name, product in tqdm(timed, "timing", disable=None):
-            shape = f"{product.m}x{product.n}x{product.k}"
-            ours = self.attempt(f"{product} {shape}", partial(self.bench.time_rocq, product))
+    def time_matmuls(self, only: str) -> None:
+        timed = [(name, p) for name, p in self.bench.matmuls_to_time() if only in str(p)]
+        for name, matmul in tqdm(timed, "timing", disable=None):
+            shape = f"{matmul.m}x{matmul.n}x{matmul.k}"
+            ours = self.attempt(f"{matmul} {shape}", partial(self.bench.time_rocq, matmul))
             measured, modelled = ours or (None, None)
-            rate = measured and product.flops / measured / 1e6
-            self.products.append([product, shape, measured, modelled, rate, None])
+            rate = measured and matmul.flops / measured / 1e6
+            self.matmuls.append([matmul, shape, measured, modelled, rate, None])
             if configs := find_triton_configs(name):
-                theirs = partial(self.bench.time_triton, name, configs, product)
-                self.products[-1][-1] = self.attempt(f"Triton {product} {shape}", theirs)
+                theirs = partial(self.bench.time_triton, name, configs, matmul)
+                self.matmuls[-1][-1] = self.attempt(f"Triton {matmul} {shape}", theirs)
 
     def time_streams(self, only: str) -> None:
         for name, workload in streams.workloads().items():
@@ -127,7 +127,7 @@ def main() -> None:
         with Worker(options.timeout) as worker:
             report = Report(bench, worker, options.output)
             report.check(options.only)
-            report.time_products(options.only)
+            report.time_matmuls(options.only)
             report.time_streams(options.only)
         if not report.running:
             raise ValueError(f"no case has {options.only!r} in its name")

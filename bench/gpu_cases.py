@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import streams
 from hip_timer import Hip
-from workloads import LAYERS, PLAIN, PRODUCTS, Operands, Product
+from workloads import LAYERS, MATMULS, PLAIN, Matmul, Operands
 
 import rocq
 
@@ -39,8 +39,8 @@ class WrongResult(RuntimeError):
     pass
 
 
-def _check(product: Product, operands: Operands, y: np.ndarray) -> None:
-    if not (error := operands.error(y)) <= product.tolerance:
+def _check(matmul: Matmul, operands: Operands, y: np.ndarray) -> None:
+    if not (error := operands.error(y)) <= matmul.tolerance:
         raise WrongResult(f"wrong by {error:.2g} of the largest result")
 
 
@@ -56,11 +56,11 @@ class Bench:
     def compile(self, source: str, **options: Any) -> rocq.Program:
         return rocq.compile(source, self.target, device=self.device, **options)
 
-    def check_product(self, product: Product) -> None:
-        operands, program = product.operands(), self.compile(product.source())
+    def check_matmul(self, matmul: Matmul) -> None:
+        operands, program = matmul.operands(), self.compile(matmul.source())
         # The first call repacks the weight itself, and the last finds it kept.
         for weight in operands.b, *[rocq.prepare(operands.b)] * 2:
-            _check(product, operands, program(operands.x, weight))
+            _check(matmul, operands, program(operands.x, weight))
 
     def check_quantizer(self, element: str, format: str) -> None:
         x = np.random.default_rng(0).normal(size=(37, 1000)).astype(FLOATS[element])
@@ -129,16 +129,16 @@ class Bench:
         pairs = [(plain, format) for plain in PLAIN for format in [plain, *scaled]]
         pairs += [*itertools.product(MX, MX), *((format, format) for format in scaled)]
         pairs += BLOCK_SCALED
-        kinds = [Product(self.chip, *pair) for pair in dict.fromkeys(pairs)]
-        kinds += [Product(self.chip, *pair, sparse=True) for pair in SPARSE]
+        kinds = [Matmul(self.chip, *pair) for pair in dict.fromkeys(pairs)]
+        kinds += [Matmul(self.chip, *pair, sparse=True) for pair in SPARSE]
         found: dict[str, Callable[[], None]] = {}
         for element, format in itertools.product(FLOATS, scaled):
             found[f"quantize {element} to {format}"] = partial(
                 self.check_quantizer, element, format
             )
         for kind, (m, n, k) in itertools.product(kinds, SHAPES):
-            product = dataclasses.replace(kind, m=m, n=n, k=k)
-            found[f"{kind} {m}x{n}x{k}"] = partial(self.check_product, product)
+            matmul = dataclasses.replace(kind, m=m, n=n, k=k)
+            found[f"{kind} {m}x{n}x{k}"] = partial(self.check_matmul, matmul)
         for shape in MLP_SHAPES:
             found["fused MLP {}x{}x{}".format(*shape)] = partial(self.check_mlp, *shape)
         ops = ["all_reduce", "reduce_scatter", "all_gather"]
@@ -150,25 +150,25 @@ class Bench:
             found[f"streams: {name}"] = partial(self.check_streams, *workload)
         return found
 
-    def time_rocq(self, product: Product) -> tuple[float, float]:
+    def time_rocq(self, matmul: Matmul) -> tuple[float, float]:
         """Timed and modelled microseconds, with the activations already quantized as Triton's."""
-        operands = product.operands()
-        program = self.compile(product.source(quantizes=False))
-        _check(product, operands, program(operands.a, operands.b))
+        operands = matmul.operands()
+        program = self.compile(matmul.source(quantizes=False))
+        _check(matmul, operands, program(operands.a, operands.b))
         return program.time(operands.a, operands.b, repeats=self.repeats), streams.latency(program)
 
-    def time_triton(self, name: str, configs: Sequence[Any], product: Product) -> float | None:
-        """The fastest configuration, of those whose whole tiles cover the product."""
+    def time_triton(self, name: str, configs: Sequence[Any], matmul: Matmul) -> float | None:
+        """The fastest configuration, of those whose whole tiles cover the matmul."""
         import triton_peers
 
         case = dataclasses.replace(triton_peers.CASES[name], configs=configs)
-        operands, times = product.operands(), []
-        for peer in triton_peers.sweep(case, product):
-            grid, arguments, y = peer.call(product, operands)
+        operands, times = matmul.operands(), []
+        for peer in triton_peers.sweep(case, matmul):
+            grid, arguments, y = peer.call(matmul, operands)
             launch = grid, peer.threads, peer.lds_bytes
             hip = Hip(self.device)
             times.append(hip.time(peer.hsaco, peer.code.name, launch, arguments, y, self.repeats))
-            _check(product, operands, y)
+            _check(matmul, operands, y)
         return min(times, default=None)
 
     def time_streams(self, text: str, entry: str) -> list[float]:
@@ -176,13 +176,13 @@ class Bench:
         arguments = _random_arguments(programs[0])
         return [program.time(*arguments, repeats=self.repeats) for program in programs]
 
-    def products_to_time(self) -> Iterator[tuple[str, Product]]:
-        for name, product in PRODUCTS.items():
-            if product.chip == self.chip:
-                yield name, product
+    def matmuls_to_time(self) -> Iterator[tuple[str, Matmul]]:
+        for name, matmul in MATMULS.items():
+            if matmul.chip == self.chip:
+                yield name, matmul
                 for n, k in LAYERS["Llama-3.1-8B"].values():
-                    m = min(product.m, 512)
-                    yield name, dataclasses.replace(product, m=m, n=n, k=k)
+                    m = min(matmul.m, 512)
+                    yield name, dataclasses.replace(matmul, m=m, n=n, k=k)
 
 
 def find_triton_configs(name: str) -> Sequence[Any]:

@@ -14,7 +14,7 @@ from pathlib import Path
 import llama_peers
 from llama_peers import Way
 from tables import print_header, print_row
-from workloads import LAYERS, Product
+from workloads import LAYERS, Matmul
 
 import rocq
 from rocq.emulator import Timing
@@ -42,19 +42,19 @@ FNUZ = {
 BF16_RATES = {"gfx942": 2048, "gfx950": 4096, "gfx1201": 2048}
 
 
-def layers(chip: str, name: str, m: int) -> list[Product]:
+def layers(chip: str, name: str, m: int) -> list[Matmul]:
     lhs, rhs = (FNUZ.get(each, each) if chip == "gfx942" else each for each in FORMATS[name])
-    return [Product(chip, lhs, rhs, m, n, k) for n, k in SHAPES]
+    return [Matmul(chip, lhs, rhs, m, n, k) for n, k in SHAPES]
 
 
-def peak_rate(product: Product) -> int:
+def peak_rate(matmul: Matmul) -> int:
     """That of the fastest matrix instruction which takes both formats, or else that of bf16."""
-    is_native_mx = product.chip == "gfx950" and product.lhs.startswith("mx")
-    return BF16_RATES[product.chip] * (4 if is_native_mx else 2 if product.is_fp8 else 1)
+    is_native_mx = matmul.chip == "gfx950" and matmul.lhs.startswith("mx")
+    return BF16_RATES[matmul.chip] * (4 if is_native_mx else 2 if matmul.is_fp8 else 1)
 
 
 @functools.cache
-def weight_bytes(formats: Product) -> int:
+def weight_bytes(formats: Matmul) -> int:
     return formats.zeros()[1].nbytes
 
 
@@ -66,11 +66,11 @@ class Cost:
     launches: int = 0
 
     @classmethod
-    def of(cls, product: Product, timings: Sequence[Timing]) -> "Cost":
+    def of(cls, matmul: Matmul, timings: Sequence[Timing]) -> "Cost":
         main = max(timings, key=lambda timing: timing.cycles)
-        traffic = weight_bytes(dataclasses.replace(product, m=0))
-        traffic += 2 * product.m * (product.k + product.n)
-        arithmetic = product.flops / peak_rate(product) / main.units
+        traffic = weight_bytes(dataclasses.replace(matmul, m=0))
+        traffic += 2 * matmul.m * (matmul.k + matmul.n)
+        arithmetic = matmul.flops / peak_rate(matmul) / main.units
         roofline = max(arithmetic, traffic / main.peak_bytes_per_cycle)
         return cls(sum(timing.cycles for timing in timings), roofline, len(timings))
 
@@ -90,30 +90,30 @@ def _compile(source: str, chip: str) -> rocq.Program:
     return rocq.compile(source, chip)
 
 
-def measure_rocq(product: Product) -> tuple[Cost, str]:
+def measure_rocq(matmul: Matmul) -> tuple[Cost, str]:
     """With what it ran."""
-    program = _compile(product.source(dynamic_m=True), product.chip)
-    timings = program.profile(*product.zeros()).launches
-    return Cost.of(product, timings), ", ".join(timing.kernel for timing in timings)
+    program = _compile(matmul.source(dynamic_m=True), matmul.chip)
+    timings = program.profile(*matmul.zeros()).launches
+    return Cost.of(matmul, timings), ", ".join(timing.kernel for timing in timings)
 
 
-def measure_best(product: Product, ways: Iterable[Way]) -> tuple[Cost, str] | None:
-    costs = [(Cost.of(product, [step.timing for step in way.steps]), way.name) for way in ways]
+def measure_best(matmul: Matmul, ways: Iterable[Way]) -> tuple[Cost, str] | None:
+    costs = [(Cost.of(matmul, [step.timing for step in way.steps]), way.name) for way in ways]
     return min(costs, key=lambda each: each[0].cycles, default=None)
 
 
-Measure = Callable[[Product], tuple[Cost, str] | None]
+Measure = Callable[[Matmul], tuple[Cost, str] | None]
 
 
-def total(measure: Measure, products: Sequence[Product], verbose: bool = False) -> Cost | None:
+def total(measure: Measure, matmuls: Sequence[Matmul], verbose: bool = False) -> Cost | None:
     """None if the compiler cannot do the job."""
     summed = Cost()
-    for product in products:
-        if not (measured := measure(product)):
+    for matmul in matmuls:
+        if not (measured := measure(matmul)):
             return None
         summed += measured[0]
         if verbose:
-            print(f"{product}, {product.m}x{product.n}x{product.k}:", *measured, file=sys.stderr)
+            print(f"{matmul}, {matmul.m}x{matmul.n}x{matmul.k}:", *measured, file=sys.stderr)
     return summed
 
 

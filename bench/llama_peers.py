@@ -19,7 +19,7 @@ import triton_peers
 from aiter_kernels import BF16, CodeObject, ceil_div, untouched
 from counts import check
 from triton_peers import Case, Config, Tile
-from workloads import Operands, Product
+from workloads import Matmul, Operands
 
 import rocq
 from rocq.emulator import Launch, Memory
@@ -89,24 +89,24 @@ def _compile(
     return Kernel(metadata.name, compiled.asm["hsaco"], threads, metadata.shared)
 
 
-def _is_blocked(product: Product) -> bool:
-    return product.is_fp8 and "128" in product.rhs
+def _is_blocked(matmul: Matmul) -> bool:
+    return matmul.is_fp8 and "128" in matmul.rhs
 
 
 def _fp8_type(chip: str) -> str:
     return "fp8e4b8" if chip == "gfx942" else "fp8e4nv"
 
 
-def quantize(product: Product, x: np.ndarray) -> tuple[Step, list[np.ndarray]]:
+def quantize(matmul: Matmul, x: np.ndarray) -> tuple[Step, list[np.ndarray]]:
     """Triton's quantization, with the parts that it writes. Its scales are row-major."""
-    chip, (m, k) = product.chip, x.shape
-    if product.lhs == "mxfp4":
+    chip, (m, k) = matmul.chip, x.shape
+    if matmul.lhs == "mxfp4":
         blocks = 256 if m % 16 == 0 else 32
         constants = {"BLOCKS": blocks, "INLINE_ASM": chip == "gfx950"}
         kernel = _compile(triton_kernels.mxfp4_quantize, chip, "u32 u8 u8", **constants)
         parts = [untouched((m, k // 2), np.uint8), untouched((m, k // 32), np.uint8)]
         return kernel.step(x.size // 32 // blocks, x, *parts), parts
-    width, rows = (128, 32 if m % 16 == 0 else 8) if _is_blocked(product) else (k, 1)
+    width, rows = (128, 32 if m % 16 == 0 else 8) if _is_blocked(matmul) else (k, 1)
     constants = {"ROWS": rows, "WIDTH": width, "LARGEST": 240 if chip == "gfx942" else 448}
     kernel = _compile(triton_linear.fp8_quantize, chip, f"bf16 {_fp8_type(chip)} fp32", **constants)
     parts = [untouched((m, k), np.uint8), untouched((m, k // width), np.float32)]
@@ -114,10 +114,10 @@ def quantize(product: Product, x: np.ndarray) -> tuple[Step, list[np.ndarray]]:
 
 
 @functools.lru_cache(1)
-def _quantize_steps(product: Product) -> list[Step]:
-    if product.lhs == "bf16":
+def _quantize_steps(matmul: Matmul) -> list[Step]:
+    if matmul.lhs == "bf16":
         return []
-    return [quantize(product, untouched((product.m, product.k), BF16))[0]]
+    return [quantize(matmul, untouched((matmul.m, matmul.k), BF16))[0]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,8 +134,8 @@ class Gemm:
         pointers = f"{self.pointers} fp32 bf16"
         return _compile(self.kernel, chip, pointers, self.tile, **self.constants)
 
-    def way(self, product: Product, split: int, inputs: list[np.ndarray]) -> Way:
-        chip, m, n, k = product.chip, product.m, product.n, product.k
+    def way(self, matmul: Matmul, split: int, inputs: list[np.ndarray]) -> Way:
+        chip, m, n, k = matmul.chip, matmul.m, matmul.n, matmul.k
         grid = ceil_div(m, self.tile[0]) * n // self.tile[1], split
         y = untouched((m, n), BF16)
         parts = untouched((split, m, n), np.float32)
@@ -145,7 +145,7 @@ class Gemm:
             adder = _compile(triton_linear.add_parts, chip, "fp32 bf16", PARTS=split, BLOCK=block)
             steps.append(adder.step(y.size // block, parts, y, y.size))
         name = f"{self.tile} {self.constants}, K in {split}"
-        return Way(name, _quantize_steps(product) + steps, y)
+        return Way(name, _quantize_steps(matmul) + steps, y)
 
 
 def _pack_integers(bits: int, operands: Operands) -> list[np.ndarray]:
@@ -172,25 +172,25 @@ def _pack_fp8(operands: Operands) -> list[np.ndarray]:
     return [operands.a.data, operands.b.data, operands.a.scales.T, operands.b.scales.T]
 
 
-def _gemms(product: Product) -> Iterator[Gemm]:
-    chip = product.chip
-    is_native = product.lhs == "mxfp4" and chip == "gfx950"
+def _gemms(matmul: Matmul) -> Iterator[Gemm]:
+    chip = matmul.chip
+    is_native = matmul.lhs == "mxfp4" and chip == "gfx950"
     for bm, bn, bk, warps, stages in RDNA_TILES if chip == "gfx1201" else CDNA_TILES:
-        depth = bk if product.is_fp8 else min(2 * bk, 512) if is_native else bk // 2
+        depth = bk if matmul.is_fp8 else min(2 * bk, 512) if is_native else bk // 2
         tile = bm, bn, depth, warps, stages
-        if product.is_fp8:
-            blocked, element = _is_blocked(product), _fp8_type(chip)
+        if matmul.is_fp8:
+            blocked, element = _is_blocked(matmul), _fp8_type(chip)
             tile = (bm, min(bn, 128), 128, warps, stages) if blocked else tile
             pointers = f"{element} {element} fp32 fp32"
             yield Gemm(triton_linear.fp8_linear, pointers, tile, {"BLOCKED": blocked}, _pack_fp8)
-        elif product.rhs == "mxfp4" and product.lhs in ("bf16", "mxfp4"):
+        elif matmul.rhs == "mxfp4" and matmul.lhs in ("bf16", "mxfp4"):
             shuffle_for = 16 if is_native and bm >= 32 else 0
-            element, pointer = ("bf16", "bf16") if product.lhs == "bf16" else ("e2m1", "u8")
+            element, pointer = ("bf16", "bf16") if matmul.lhs == "bf16" else ("e2m1", "u8")
             constants: dict[str, Any] = {"A_FORMAT": element, "SHUFFLE_FOR": shuffle_for}
             pack = functools.partial(_pack_mxfp4, shuffle_for)
             yield Gemm(triton_linear.mxfp4_linear, f"{pointer} u8 u8 u8", tile, constants, pack)
-        elif product.lhs == "bf16":
-            bits, group = 4 if "int4" in product.rhs else 2, int(product.rhs.rpartition("_g")[2])
+        elif matmul.lhs == "bf16":
+            bits, group = 4 if "int4" in matmul.rhs else 2, int(matmul.rhs.rpartition("_g")[2])
             pack = functools.partial(_pack_integers, bits)
             # Only gfx950 rounds to bf16 in one instruction.
             constants = {
@@ -209,45 +209,45 @@ def _gemms(product: Product) -> Iterator[Gemm]:
                 )
 
 
-def _check_quantize(product: Product, operands: Operands) -> None:
-    step, parts = quantize(product, operands.x)
+def _check_quantize(matmul: Matmul, operands: Operands) -> None:
+    step, parts = quantize(matmul, operands.x)
     step.run()
-    theirs = rocq.QTensor.from_parts(product.lhs, operands.x.shape, parts)
+    theirs = rocq.QTensor.from_parts(matmul.lhs, operands.x.shape, parts)
     x = operands.x.astype(np.float32)
     error, usual = (np.linalg.norm(each.dequantize() - x) for each in (theirs, operands.a))
     if not error <= 1.1 * usual:
-        raise SystemExit(f"Triton's {product.lhs} has {error / usual:.2f} times the usual error")
+        raise SystemExit(f"Triton's {matmul.lhs} has {error / usual:.2f} times the usual error")
 
 
 @functools.cache
-def _checked_gemms(formats: Product) -> list[Gemm]:
+def _checked_gemms(formats: Matmul) -> list[Gemm]:
     """Those that fit in LDS. Each has given the right result on a small layer."""
-    products = [dataclasses.replace(formats, m=m, n=256, k=2048) for m in (21, 256)]
+    matmuls = [dataclasses.replace(formats, m=m, n=256, k=2048) for m in (21, 256)]
     gemms = [
         gemm
         for gemm in _gemms(formats)
         if gemm.compile(formats.chip).lds_bytes <= triton_peers.LDS_BYTES[formats.chip]
     ]
-    for product in products if gemms else []:
-        operands = product.operands()
-        if product.lhs != "bf16":
-            _check_quantize(product, operands)
-        for gemm in (each for each in gemms if (each.tile[0] == 16) == (product.m < 256)):
+    for matmul in matmuls if gemms else []:
+        operands = matmul.operands()
+        if matmul.lhs != "bf16":
+            _check_quantize(matmul, operands)
+        for gemm in (each for each in gemms if (each.tile[0] == 16) == (matmul.m < 256)):
             inputs = [np.ascontiguousarray(each) for each in gemm.pack(operands)]
             for split in [1, 2] if gemm.tile[0] <= 128 else [1]:
-                way = gemm.way(product, split, inputs)
+                way = gemm.way(matmul, split, inputs)
                 for step in way.steps:
                     step.run()
-                check(f"Triton with {way.name}", product, operands, way.result)
+                check(f"Triton with {way.name}", matmul, operands, way.result)
     return gemms
 
 
-def triton_ways(product: Product) -> Iterator[Way]:
+def triton_ways(matmul: Matmul) -> Iterator[Way]:
     """The tiles that suit M, with K whole or split so that the grid about fills the device."""
-    m, n, k, units = product.m, product.n, product.k, COMPUTE_UNITS[product.chip]
+    m, n, k, units = matmul.m, matmul.n, matmul.k, COMPUTE_UNITS[matmul.chip]
     # Larger than any operand. Zeros serve, as no branch or address depends on the data.
     inputs = [untouched((max(m, n), k), BF16) for _ in range(4)]
-    for gemm in _checked_gemms(dataclasses.replace(product, m=0, n=0, k=0)):
+    for gemm in _checked_gemms(dataclasses.replace(matmul, m=0, n=0, k=0)):
         bm, bn, bk, *_ = gemm.tile
         if bm < min(m // 8, 128) or (bm > 16 and m % bm):
             continue
@@ -255,15 +255,15 @@ def triton_ways(product: Product) -> Iterator[Way]:
         for split in [1, 2, 4, 8] if bm <= 128 else [1]:
             fills = units // 3 < tiles * split and (split == 1 or tiles * split <= 4 * units)
             if fills and k // bk % split == 0 and k // bk >= 2 * split:
-                yield gemm.way(product, split, inputs)
+                yield gemm.way(matmul, split, inputs)
 
 
-def aiter_ways(product: Product, folder: Path) -> Iterator[Way]:
+def aiter_ways(matmul: Matmul, folder: Path) -> Iterator[Way]:
     """Its code objects do not quantize, so Triton does. Clearing a split result is not counted."""
-    m, n, k, units = product.m, product.n, product.k, COMPUTE_UNITS[product.chip]
-    if product.lhs != "mxfp4" and not _is_blocked(product):
+    m, n, k, units = matmul.m, matmul.n, matmul.k, COMPUTE_UNITS[matmul.chip]
+    if matmul.lhs != "mxfp4" and not _is_blocked(matmul):
         return
-    family = "f4gemm" if product.lhs == "mxfp4" else "fp8gemm_blockscale"
+    family = "f4gemm" if matmul.lhs == "mxfp4" else "fp8gemm_blockscale"
 
     def effort(candidate: tuple[CodeObject, int]) -> float:
         """A workgroup's arithmetic and loads, times the rounds of workgroups."""
@@ -272,7 +272,7 @@ def aiter_ways(product: Product, folder: Path) -> Iterator[Way]:
         rounds = ceil_div(ceil_div(m, bm) * n // bn * split, units)
         return rounds * (bm * bn / 128 + bm + bn) * (k / split + 512)
 
-    codes = CodeObject.of_family(folder, product.chip, family)
+    codes = CodeObject.of_family(folder, matmul.chip, family)
     candidates = [
         (code, split)
         for code, split in itertools.product(codes, (1, 2, 4, 8))
@@ -282,5 +282,5 @@ def aiter_ways(product: Product, folder: Path) -> Iterator[Way]:
         call = aiter_kernels.FAMILIES[family](code, m, n, k, split, False)
         hsaco, memory = code.path.read_bytes(), Memory()
         launch = Launch(hsaco, code.row["knlname"], call.grid, call.block, call.pack(hsaco, memory))
-        steps = [*_quantize_steps(product), Step(launch, memory)]
+        steps = [*_quantize_steps(matmul), Step(launch, memory)]
         yield Way(f"{code.path.stem}, K in {split}", steps, call.buffers["out"])

@@ -1,4 +1,4 @@
-"""Counts what rocq's products execute, beside Triton's best. These are counts, not GPU times.
+"""Counts what rocq's matmuls execute, beside Triton's best. These are counts, not GPU times.
 
 Every kernel is run on the emulator, with its checks on, and must give the right result.
 """
@@ -18,7 +18,7 @@ import triton
 import triton_peers
 from counts import COLUMNS, WHOLE_FLOPS, Measured, check, measure_rocq
 from tables import print_header, print_row
-from workloads import LAYERS, PLAIN, PRODUCTS, Operands, Product
+from workloads import LAYERS, MATMULS, PLAIN, Matmul, Operands
 
 import rocq
 
@@ -26,14 +26,14 @@ import rocq
 launch = functools.partial(rocq.emulator.launch, ignore="erratum")
 
 
-def measure_triton(peer: triton_peers.Peer, product: Product, operands: Operands) -> Measured:
-    grid, arguments, y = peer.call(product, operands)
-    chosen = [0] if product.flops > WHOLE_FLOPS else None
+def measure_triton(peer: triton_peers.Peer, matmul: Matmul, operands: Operands) -> Measured:
+    grid, arguments, y = peer.call(matmul, operands)
+    chosen = [0] if matmul.flops > WHOLE_FLOPS else None
     counters = launch(
         peer.hsaco, peer.code.name, grid, peer.threads, arguments, peer.lds_bytes, workgroups=chosen
     )
-    check("Triton", product, operands, y)
-    return Measured(product, peer.code, counters, grid)
+    check("Triton", matmul, operands, y)
+    return Measured(matmul, peer.code, counters, grid)
 
 
 def quantize_with_triton(peer: triton_peers.Peer) -> float:
@@ -49,15 +49,15 @@ def quantize_with_triton(peer: triton_peers.Peer) -> float:
     return counters.instructions["valu"] * (peer.threads * grid // counters.waves) / x.size
 
 
-def print_products(names: Sequence[str], with_triton: bool) -> None:
-    print_header(["Product", "M", "Compiler", *COLUMNS])
+def print_matmuls(names: Sequence[str], with_triton: bool) -> None:
+    print_header(["Matmul", "M", "Compiler", *COLUMNS])
     for name in names:
-        product = PRODUCTS[name]
-        operands = product.operands()
-        print_row([product, product.m, "rocq", *measure_rocq(product, operands).cells()])
+        matmul = MATMULS[name]
+        operands = matmul.operands()
+        print_row([matmul, matmul.m, "rocq", *measure_rocq(matmul, operands).cells()])
         if with_triton and name in triton_peers.CASES:
             peer = triton_peers.tightest(triton_peers.CASES[name])
-            cells = measure_triton(peer, product, operands).cells()
+            cells = measure_triton(peer, matmul, operands).cells()
             print_row(["", "", f"Triton {triton.__version__}", *cells])
 
 
@@ -69,14 +69,14 @@ def print_quantize() -> None:
 
 
 def print_layers(names: Sequence[str], verify: bool) -> None:
-    print_header(["Product", "Model", "Layer", "M", "N", "K", *COLUMNS])
+    print_header(["Matmul", "Model", "Layer", "M", "N", "K", *COLUMNS])
     for name in names:
         for model, layers in LAYERS.items():
             for layer, (n, k) in layers.items():
                 for m in 1, 16, 512, 8192:
-                    product = dataclasses.replace(PRODUCTS[name], m=m, n=n, k=k)
-                    cells = measure_rocq(product, product.operands() if verify else None).cells()
-                    print_row([product, model, layer, m, n, k, *cells])
+                    matmul = dataclasses.replace(MATMULS[name], m=m, n=n, k=k)
+                    cells = measure_rocq(matmul, matmul.operands() if verify else None).cells()
+                    print_row([matmul, model, layer, m, n, k, *cells])
 
 
 def chain(layers: int) -> str:
@@ -100,15 +100,15 @@ def print_compile_times(names: Sequence[str]) -> None:
             timeit.repeat(lambda: compile(*arguments), timer=time.process_time, number=1, repeat=2)
         )
 
-    ours = [seconds(rocq.compile, PRODUCTS[name].source(), PRODUCTS[name].chip) for name in names]
+    ours = [seconds(rocq.compile, MATMULS[name].source(), MATMULS[name].chip) for name in names]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    print_header(["Product", "M", "rocq, seconds", "Triton, seconds"])
+    print_header(["Matmul", "M", "rocq, seconds", "Triton, seconds"])
     ratios = []
     for name, own in zip(names, ours, strict=True):
         peer = triton_peers.tightest(triton_peers.CASES[name])
         theirs = seconds(triton_peers.compile, peer.case, peer.config, False)
         ratios.append(own / theirs)
-        print_row([PRODUCTS[name], PRODUCTS[name].m, f"{own:.2f}", f"{theirs:.2f}"])
+        print_row([MATMULS[name], MATMULS[name].m, f"{own:.2f}", f"{theirs:.2f}"])
     print(
         f"\nrocq takes {statistics.geometric_mean(ratios):.2f} of Triton's time (geometric mean)."
     )
@@ -119,7 +119,7 @@ def print_compile_times(names: Sequence[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PRODUCTS, help="the products to measure")
+    parser.add_argument("--only", nargs="+", choices=MATMULS, help="the matmuls to measure")
     parser.add_argument("--no-triton", action="store_true")
     parser.add_argument("--no-verify", action="store_true", help="count the layers on zeros")
     table = parser.add_mutually_exclusive_group()
@@ -129,9 +129,9 @@ def main() -> None:
     if options.layers:
         print_layers(options.only or ["mxfp4"], not options.no_verify)
     elif options.compile_time:
-        print_compile_times(options.only or list(PRODUCTS))
+        print_compile_times(options.only or list(MATMULS))
     else:
-        print_products(options.only or list(PRODUCTS), not options.no_triton)
+        print_matmuls(options.only or list(MATMULS), not options.no_triton)
         if not options.only and not options.no_triton:
             print_quantize()
 

@@ -4,12 +4,12 @@ import argparse
 import sys
 import timeit
 
-from workloads import Product
+from workloads import Matmul
 
 import rocq
 
 LIMIT_SECONDS = 10
-PRODUCTS = [
+MATMULS = [
     ("gfx950", "mxfp4", "mxfp4"),
     ("gfx950", "bf16", "bf16"),
     ("gfx942", "bf16", "mxfp4"),
@@ -24,13 +24,13 @@ def main() -> None:
 
     print("| GEMM | Launches | Simulated cycles | Seconds to profile |\n|---|--:|--:|--:|")
     slowest = 0.0
-    for chip, lhs, rhs in PRODUCTS:
-        product = Product(chip, lhs, rhs, size, size, size)
-        program, arguments = rocq.compile(product.source(), target=chip), product.zeros()
+    for chip, lhs, rhs in MATMULS:
+        matmul = Matmul(chip, lhs, rhs, size, size, size)
+        program, arguments = rocq.compile(matmul.source(), target=chip), matmul.zeros()
         start = timeit.default_timer()
         profile = program.profile(*arguments)
         seconds = timeit.default_timer() - start
-        print(f"| {product} | {len(profile.launches)} | {profile.cycles:,} | {seconds:.2f} |")
+        print(f"| {matmul} | {len(profile.launches)} | {profile.cycles:,} | {seconds:.2f} |")
         slowest = max(slowest, seconds)
     if slowest > LIMIT_SECONDS:
         sys.exit(f"a profile took more than {LIMIT_SECONDS} seconds")

@@ -1,4 +1,4 @@
-"""rocq's 2:4 products beside its own dense ones: counted on the emulator, and modelled."""
+"""rocq's 2:4 matmuls beside its own dense ones: counted on the emulator, and modelled."""
 
 import argparse
 import dataclasses
@@ -8,7 +8,7 @@ import re
 
 from counts import Measured, measure_rocq
 from tables import print_header, print_row
-from workloads import Product
+from workloads import Matmul
 
 CHIPS = ("gfx942", "gfx950", "gfx1201")
 PAIRS = {
@@ -33,12 +33,12 @@ def weight_bytes(measured: Measured) -> float:
         if name.startswith(("prepared", "argument 1"))
     )
     tile_rows = int(re.findall(r"\d+", measured.report["tiling"])[0])
-    return measured.over_grid(sum(weights)) / math.ceil(measured.product.m / tile_rows)
+    return measured.over_grid(sum(weights)) / math.ceil(measured.matmul.m / tile_rows)
 
 
-def compare(dense: Product, verify: bool) -> tuple[Measured, Measured]:
-    products = dense, dataclasses.replace(dense, sparse=True)
-    first, second = (measure_rocq(each, each.operands() if verify else None) for each in products)
+def compare(dense: Matmul, verify: bool) -> tuple[Measured, Measured]:
+    matmuls = dense, dataclasses.replace(dense, sparse=True)
+    first, second = (measure_rocq(each, each.operands() if verify else None) for each in matmuls)
     return first, second
 
 
@@ -48,16 +48,14 @@ def main() -> None:
     parser.add_argument("--no-verify", action="store_true", help="count on zeros, which is quicker")
     options = parser.parse_args()
     columns = ["Matrix cycles", "Weight bytes", "Spills", "Modelled microseconds", "Instruction"]
-    print_header(["Product", "M", *columns])
+    print_header(["Matmul", "M", *columns])
     for name, chip, m in itertools.product(options.only, CHIPS, (8192, 16)):
-        dense, sparse = compare(Product(chip, *PAIRS[name], m=m), not options.no_verify)
+        dense, sparse = compare(Matmul(chip, *PAIRS[name], m=m), not options.no_verify)
         ratios = (f"{count(sparse) / count(dense):.3f}" for count in (matrix_cycles, weight_bytes))
         spills = f"{sparse.code.spills} ({dense.code.spills})"
         times = [each.report["modelled_microseconds"] for each in (sparse, dense)]
         modelled = "{:.1f} ({:.1f})".format(*times)
-        print_row(
-            [dense.product, m, *ratios, spills, modelled, f"`{sparse.report['instruction']}`"]
-        )
+        print_row([dense.matmul, m, *ratios, spills, modelled, f"`{sparse.report['instruction']}`"])
     print("\nN = K = 8192. Cycles and bytes are 2:4 over dense; the dense figure is in brackets.")
 
 

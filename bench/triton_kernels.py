@@ -1,7 +1,7 @@
 # mypy: allow-untyped-defs, allow-incomplete-defs
 """Plain Triton kernels to compare rocq with.
 
-Every product is C[M, N] = A[M, K] x B[N, K]^T on whole tiles, without masks, and with at least four
+Every matmul is C[M, N] = A[M, K] x B[N, K]^T on whole tiles, without masks, and with at least four
 steps along K. Weights and scales may be laid out offline as suits the kernel.
 """
 

@@ -79,7 +79,7 @@ def integer_linear(
 ):
     """BF16 times UINT4 with zero points, or times ternary codes.
 
-    It rounds the scaled weights to BF16, or with SCALE_LATE scales each group's sums.
+    It rounds the scaled weights to BF16, or with SCALE_LATE scales each group's accumulators.
     """
     WORDS: tl.constexpr = BK * BITS // 32
     GROUPS: tl.constexpr = (BK + GROUP - 1) // GROUP

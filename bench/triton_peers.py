@@ -11,7 +11,7 @@ import triton
 import triton_kernels as kernels
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
-from workloads import PLAIN, Operands, Product
+from workloads import PLAIN, Matmul, Operands
 
 # BM, BN, BK, warps, stages.
 Tile = tuple[int, int, int, int, int]
@@ -28,9 +28,9 @@ class Config:
         settings = self.constants | self.options | {"async_copy": self.async_copy}
         return " ".join(f"{name}={value}" for name, value in settings.items())
 
-    def covers(self, product: Product) -> bool:
+    def covers(self, matmul: Matmul) -> bool:
         bm, bn, bk = (self.constants[name] for name in ("BM", "BN", "BK"))
-        return product.m % bm == product.n % bn == product.k % bk == 0 and product.k >= 4 * bk
+        return matmul.m % bm == matmul.n % bn == matmul.k % bk == 0 and matmul.k >= 4 * bk
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Case:
     chip: str
     pointers: Sequence[str]
     configs: Sequence[Config]
-    # Gives a product's input arrays, and the integers that follow M, N and K.
+    # Gives a matmul's input arrays, and the integers that follow M, N and K.
     pack: Callable[[Operands, Config], tuple[list[np.ndarray], list[int]]] | None = None
 
 
@@ -52,13 +52,13 @@ class Peer:
     lds_bytes: int
     code: hotloop.Kernel
 
-    def call(self, product: Product, operands: Operands) -> tuple[int, list[Any], np.ndarray]:
+    def call(self, matmul: Matmul, operands: Operands) -> tuple[int, list[Any], np.ndarray]:
         """The workgroups, the kernel's arguments, and the result among them."""
         assert self.case.pack
         inputs, strides = self.case.pack(operands, self.config)
-        y = np.zeros((product.m, product.n), PLAIN[product.element])
-        sizes = map(np.int32, [product.m, product.n, product.k, *strides])
-        tiles = product.m // self.config.constants["BM"] * product.n // self.config.constants["BN"]
+        y = np.zeros((matmul.m, matmul.n), PLAIN[matmul.element])
+        sizes = map(np.int32, [matmul.m, matmul.n, matmul.k, *strides])
+        tiles = matmul.m // self.config.constants["BM"] * matmul.n // self.config.constants["BN"]
         return tiles, [*map(np.ascontiguousarray, inputs), y, *sizes, *scratch()], y
 
 
@@ -136,7 +136,7 @@ def _uint4(chip: str, tiles: Sequence[Tile]) -> Case:
 
 
 _DECODE_TILES = [(16, 64, 128, 4, 2), (16, 128, 128, 4, 2), (16, 128, 128, 2, 2)]
-# By the names of `workloads.PRODUCTS`. Triton cannot compile MXFP6.
+# By the names of `workloads.MATMULS`. Triton cannot compile MXFP6.
 # fmt: off
 CASES = {
     "mxfp4": _mx("e2m1", [
@@ -191,10 +191,10 @@ def compile(case: Case, config: Config, cached: bool = True, ragged: Sequence[st
         return triton.compile(source, target, config.options)
 
 
-def sweep(case: Case, product: Product | None = None) -> Iterator[Peer]:
-    """Each configuration that Triton compiles, that fits in LDS, and that can do `product`."""
+def sweep(case: Case, matmul: Matmul | None = None) -> Iterator[Peer]:
+    """Each configuration that Triton compiles, that fits in LDS, and that can do `matmul`."""
     for config in case.configs:
-        if product and not config.covers(product):
+        if matmul and not config.covers(matmul):
             continue
         try:
             compiled = compile(case, config)

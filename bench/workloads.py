@@ -1,4 +1,4 @@
-"""The products that the benchmarks measure, with operands and their exact results."""
+"""The matmuls that the benchmarks measure, with operands and their exact results."""
 
 import dataclasses
 from typing import Any
@@ -62,7 +62,7 @@ class Operands:
 
 
 @dataclasses.dataclass(frozen=True)
-class Product:
+class Matmul:
     chip: str
     lhs: str
     rhs: str
@@ -135,17 +135,17 @@ class Product:
 
 
 # The rows of docs/performance.md.
-PRODUCTS = {
-    "mxfp4": Product("gfx950", "mxfp4", "mxfp4"),
-    "mxfp6": Product("gfx950", "mxfp6_e2m3", "mxfp4"),
-    "mxfp8": Product("gfx950", "mxfp8_e4m3", "mxfp4"),
-    "fp8-gfx950": Product("gfx950", "fp8", "fp8"),
-    "fp8-gfx942": Product("gfx942", "fp8_fnuz", "fp8_fnuz"),
-    "uint4-gfx942": Product("gfx942", "f16", "uint4_g128"),
-    "uint4-gfx1201": Product("gfx1201", "f16", "uint4_g128"),
-    "q2-gfx1201": Product("gfx1201", "f16", "q2_0_g128"),
-    "decode-gfx942": Product("gfx942", "f16", "uint4_g128", m=16),
-    "decode-gfx1201": Product("gfx1201", "f16", "uint4_g128", m=16),
+MATMULS = {
+    "mxfp4": Matmul("gfx950", "mxfp4", "mxfp4"),
+    "mxfp6": Matmul("gfx950", "mxfp6_e2m3", "mxfp4"),
+    "mxfp8": Matmul("gfx950", "mxfp8_e4m3", "mxfp4"),
+    "fp8-gfx950": Matmul("gfx950", "fp8", "fp8"),
+    "fp8-gfx942": Matmul("gfx942", "fp8_fnuz", "fp8_fnuz"),
+    "uint4-gfx942": Matmul("gfx942", "f16", "uint4_g128"),
+    "uint4-gfx1201": Matmul("gfx1201", "f16", "uint4_g128"),
+    "q2-gfx1201": Matmul("gfx1201", "f16", "q2_0_g128"),
+    "decode-gfx942": Matmul("gfx942", "f16", "uint4_g128", m=16),
+    "decode-gfx1201": Matmul("gfx1201", "f16", "uint4_g128", m=16),
 }
 
 # N and K of each model's linear layers. Of a mixture of experts, one expert's.

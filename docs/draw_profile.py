@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 import rocq
 
-SIZE, DEPTH = 4096, 2048
+SIZE, K = 4096, 2048
 ZOOM_CYCLES = 640
 # By the category of an instruction, or the name of a stall.
 LEGEND = {
@@ -31,14 +31,14 @@ LEGEND = {
 
 
 def profile_gemm() -> rocq.emulator.Timing:
-    x, y = f"tensor<{SIZE}x{DEPTH}xbf16>", f"tensor<{SIZE}x{SIZE}xbf16>"
-    q = f"!rocq.tensor<{SIZE}x{DEPTH}, mxfp4>"
+    x, y = f"tensor<{SIZE}x{K}xbf16>", f"tensor<{SIZE}x{SIZE}xbf16>"
+    q = f"!rocq.tensor<{SIZE}x{K}, mxfp4>"
     source = f"""func.func @linear(%x: {x}, %w: {q} {{rocq.weight}}) -> {y} {{
       %a = rocq.quantize %x : {x} -> {q}
       %y = rocq.matmul %a, %w : {q}, {q} -> {y}
       return %y : {y}
     }}"""
-    zeros = np.zeros((SIZE, DEPTH), ml_dtypes.bfloat16)
+    zeros = np.zeros((SIZE, K), ml_dtypes.bfloat16)
     program = rocq.compile(source, target="mi355x")
     return program.profile(zeros, rocq.quantize(zeros, "mxfp4")).launches[-1]
 

@@ -1,7 +1,7 @@
 """A Llama MLP block with MXFP4 weights and MXFP6 activations, in three launches.
 
 The program is written op by op. The compiler makes one kernel of the norm and its quantize, one of
-the gate and up products, SiLU and the next quantize, and one of the down product and the residual.
+the gate and up matmuls, SiLU and the next quantize, and one of the down matmul and the residual.
 """
 
 import argparse

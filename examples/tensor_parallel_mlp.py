@@ -1,7 +1,7 @@
 """A Llama MLP with MXFP4 weights, split over 2, 4 and 8 ranks and checked against one device.
 
 Each rank holds some rows of the gate and up weights and the matching columns of the down weights,
-so its product is a partial sum. One kernel then all-reduces these, adds the residual, applies
+so its matmul is a partial sum. One kernel then all-reduces these, adds the residual, applies
 RMSNorm and quantizes for the next layer.
 """
 

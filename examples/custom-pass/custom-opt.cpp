@@ -19,20 +19,20 @@ struct QuantizeActivations
 
   StringRef getArgument() const override { return "quantize-activations"; }
   StringRef getDescription() const override {
-    return "Quantize the plain activations of each product to MXFP6";
+    return "Quantize the plain activations of each matmul to MXFP6";
   }
 
   void runOnOperation() override {
-    getOperation().walk([](rocq::MatmulOp product) {
-      auto plain = dyn_cast<RankedTensorType>(product.getLhs().getType());
+    getOperation().walk([](rocq::MatmulOp matmul) {
+      auto plain = dyn_cast<RankedTensorType>(matmul.getLhs().getType());
       if (!plain)
         return;
-      OpBuilder builder(product);
+      OpBuilder builder(matmul);
       auto type =
           rocq::QuantizedType::get(builder.getContext(), plain.getShape(),
                                    *rocq::findPreset("mxfp6_e2m3"));
-      product.getLhsMutable().assign(rocq::QuantizeOp::create(
-          builder, product.getLoc(), type, product.getLhs()));
+      matmul.getLhsMutable().assign(rocq::QuantizeOp::create(
+          builder, matmul.getLoc(), type, matmul.getLhs()));
     });
   }
 };

@@ -31,14 +31,14 @@ def _run(options: argparse.Namespace) -> None:
             result.module.operation.write_bytecode(file)
         else:
             result.module.operation.print(file=file, binary=True)
-    for remark in result.remarks or ["the module has no quantized product"]:
+    for remark in result.remarks or ["the module has no quantized matmul"]:
         print(f"rocq-iree: {remark}", file=sys.stderr)
 
 
 def main() -> int:
     parser = Command(
         prog="rocq-iree",
-        description="Replaces the quantized products of an IREE module by rocq's kernels.",
+        description="Replaces the quantized matmuls of an IREE module by rocq's kernels.",
     )
     parser.add_argument("input", help="MLIR text or bytecode, or - for standard input")
     parser.add_argument("--target", required=True, help="a chip or a device, such as gfx950")

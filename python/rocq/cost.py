@@ -1,4 +1,4 @@
-"""The cost model of products. See docs/cost-model.md."""
+"""The cost model of matmuls. See docs/cost-model.md."""
 
 import operator
 from dataclasses import dataclass

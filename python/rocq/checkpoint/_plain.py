@@ -4,7 +4,7 @@ import re
 
 from ._weight import Model, Weight, is_coded, is_named_weight
 
-# Beside a float weight, these say that the layer is more than a product with that weight.
+# Beside a float weight, these say that the layer is more than a matmul with that weight.
 _SIGNS = (
     *("weight_scale", "weight_scale_inv", "weight_global_scale", "weight_zero_point"),
     *("weight.absmax", "scale_weight", "qscale_weight"),

@@ -95,9 +95,9 @@ class _Caller:
         return functools.reduce(functools.partial(self.combine, size[0]), map(self.size, size[1:]))
 
     def require(self, relation: str, a: str, b: str, message: str) -> None:
-        """A product's only requirements are that sizes agree and fit, and it has no checks."""
+        """A matmul's only requirements are that sizes agree and fit, and it has no checks."""
         holds = self.emit(f"arith.cmpi {relation}, {a}, {b} : index")
-        self.lines.append(f'cf.assert {holds}, "a product of rocq needs {message}"')
+        self.lines.append(f'cf.assert {holds}, "a matmul of rocq needs {message}"')
 
     def argument(self, index: int, number: int) -> _Tensor:
         """It keeps its own sizes: given the plan's, IREE would assume what is to be checked."""

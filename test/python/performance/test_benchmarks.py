@@ -1,4 +1,4 @@
-"""The benchmarks, on small products."""
+"""The benchmarks, on small matmuls."""
 
 import dataclasses
 
@@ -21,14 +21,14 @@ def one_configuration(name, **constants):
     [("mxfp4", {"BM": 128, "SHUFFLE_FOR": 16}), ("decode-gfx942", {"SCALE_LATE": 1})],
 )
 def test_both_compilers_are_counted_and_checked(name, constants):
-    product = workloads.PRODUCTS[name]
-    product = dataclasses.replace(product, **SMALL | {"m": min(product.m, 256)})
-    operands = product.operands()
+    matmul = workloads.MATMULS[name]
+    matmul = dataclasses.replace(matmul, **SMALL | {"m": min(matmul.m, 256)})
+    operands = matmul.operands()
     peer = triton_peers.tightest(one_configuration(name, **constants))
-    theirs = overhead.measure_triton(peer, product, operands)
+    theirs = overhead.measure_triton(peer, matmul, operands)
     assert theirs.counters.instructions["matrix"] > 0
-    assert overhead.measure_rocq(product, operands).counters.instructions["matrix"] > 0
+    assert overhead.measure_rocq(matmul, operands).counters.instructions["matrix"] > 0
 
     wrong = dataclasses.replace(operands, exact=operands.exact * 1.02)
     with pytest.raises(SystemExit, match="Triton is wrong by"):
-        overhead.measure_triton(peer, product, wrong)
+        overhead.measure_triton(peer, matmul, wrong)

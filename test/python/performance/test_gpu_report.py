@@ -24,8 +24,8 @@ def path(tmp_path):
 
 @pytest.fixture
 def report(hip, monkeypatch, path):
-    product = workloads.Product("gfx942", "f16", "uint4_g128", 16, 128, 512)
-    monkeypatch.setattr(gpu_cases, "PRODUCTS", {"decode-gfx942": product})
+    matmul = workloads.Matmul("gfx942", "f16", "uint4_g128", 16, 128, 512)
+    monkeypatch.setattr(gpu_cases, "MATMULS", {"decode-gfx942": matmul})
     monkeypatch.setattr(gpu_cases, "LAYERS", {"Llama-3.1-8B": {}})
     for sizes in "SHAPES", "MLP_SHAPES", "MESSAGES":
         monkeypatch.setattr(gpu_cases, sizes, getattr(gpu_cases, sizes)[:1])
@@ -83,7 +83,7 @@ def test_failures_and_crashes_are_reported_as_they_come_and_the_rest_goes_on(
         "copy": partial(os.link, path, earlier),
     }
     monkeypatch.setattr(gpu_cases.Bench, "checks", lambda _: checks)
-    monkeypatch.setattr(gpu_cases, "PRODUCTS", {})
+    monkeypatch.setattr(gpu_cases, "MATMULS", {})
     monkeypatch.setattr(gpu.streams, "workloads", dict)
     status, text = report("")
     assert status == 1
@@ -110,6 +110,6 @@ def test_a_collective_that_repeats_its_last_result_is_caught(monkeypatch, op):
 
 @pytest.mark.parametrize("format", ["fp8_tensor", "fp8_block128"])
 def test_operands_whose_rows_share_scales_may_be_tall(format):
-    operands = workloads.Product("gfx950", format, format, 600, 700, 128).operands()
+    operands = workloads.Matmul("gfx950", format, format, 600, 700, 128).operands()
     y = operands.a.dequantize() @ operands.b.dequantize().T
     assert operands.error(y) < 1e-5 < operands.error(np.roll(y, 1, 0))

@@ -22,5 +22,5 @@ def test_no_example_is_left_out():
 
 def test_a_matmul_without_matrix_instructions_is_the_slower_by_far():
     [launch] = rocq.compile(CASES["i8 matmul into i32"].source, "mi355x").plan["launches"]
-    product = rocq.estimate(1024, 1024, 1024, lhs="int8", rhs="int8", target="mi355x")
-    assert launch["microseconds"] > 50 * product.microseconds
+    matmul = rocq.estimate(1024, 1024, 1024, lhs="int8", rhs="int8", target="mi355x")
+    assert launch["microseconds"] > 50 * matmul.microseconds

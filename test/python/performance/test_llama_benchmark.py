@@ -7,7 +7,7 @@ import sys
 import llama
 import llama_peers
 import pytest
-from workloads import Product
+from workloads import Matmul
 
 
 @pytest.fixture
@@ -38,12 +38,12 @@ def test_both_compilers_do_the_whole_job_and_stay_under_the_roofline(run):
 
 
 def test_a_peer_that_is_wrong_is_refused(run, monkeypatch):
-    right = Product.operands
+    right = Matmul.operands
 
-    def wrong(product):
-        operands = right(product)
+    def wrong(matmul):
+        operands = right(matmul)
         return dataclasses.replace(operands, exact=operands.exact * 1.02)
 
-    monkeypatch.setattr(Product, "operands", wrong)
+    monkeypatch.setattr(Matmul, "operands", wrong)
     with pytest.raises(SystemExit, match=r"Triton with .* is wrong by"):
         run("FP8 per row")

@@ -8,7 +8,7 @@ import counts
 import pytest
 import quantize
 from published import figure, near, table
-from workloads import LAYERS, PRODUCTS
+from workloads import LAYERS, MATMULS
 
 LAYER_ROWS = table("performance.md", "Model", "N x K", "M = 1")
 COLLECTIVE_ROWS = table("collectives.md", "Wire bytes, with flags")
@@ -20,7 +20,7 @@ def test_real_layers(row):
     assert row["N x K"] == f"{n} x {k}"
     for column, cell in list(row.items())[3:]:
         m = int(column.removeprefix("M = "))
-        kernel = counts.measure_rocq(dataclasses.replace(PRODUCTS["mxfp4"], m=m, n=n, k=k), None)
+        kernel = counts.measure_rocq(dataclasses.replace(MATMULS["mxfp4"], m=m, n=n, k=k), None)
         code = kernel.code
         assert [code.overhead, kernel.whole_overhead] == [*map(near, re.findall(r"[\d.]+", cell))]
         assert code.spills == code.accumulator_copies == kernel.counters.lds_read_conflicts == 0
@@ -47,9 +47,9 @@ def test_the_readme_repeats_the_manual():
         for ours, theirs in zip(rows, [*rows[1:], rows[0]], strict=True)
     ]
     by_name = {
-        row["Product"]: pair for row, pair in zip(rows, pairs, strict=True) if row["M"] == "8192"
+        row["Matmul"]: pair for row, pair in zip(rows, pairs, strict=True) if row["M"] == "8192"
     }
-    for row in table("../README.md", "Product", "rocq", "Triton 3.9, best configuration"):
+    for row in table("../README.md", "Matmul", "rocq", "Triton 3.9, best configuration"):
         name, *cells = row.values()
         assert tuple(cell.replace("cannot compile", "") for cell in cells) == by_name[name]
 

@@ -9,32 +9,32 @@ import pytest
 import sparse
 from environment import ROOT
 from published import near, table
-from workloads import PRODUCTS, Product
+from workloads import MATMULS, Matmul
 
 from rocq._rocq import target
 
-DECODE = [name for name, product in PRODUCTS.items() if product.m == 16]
-PREFILL = [name for name in PRODUCTS if name not in DECODE]
+DECODE = [name for name, matmul in MATMULS.items() if matmul.m == 16]
+PREFILL = [name for name in MATMULS if name not in DECODE]
 
 
-def published_row(page, column, product):
-    key = str(product), str(product.m)
-    [row] = (row for row in table(page, column, "Spills") if (row["Product"], row["M"]) == key)
+def published_row(page, column, matmul):
+    key = str(matmul), str(matmul.m)
+    [row] = (row for row in table(page, column, "Spills") if (row["Matmul"], row["M"]) == key)
     return row
 
 
-@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("name", MATMULS)
 def test_the_hot_loop_is_tight(name):
-    kernel = counts.measure_rocq(PRODUCTS[name], None, whole=name in DECODE)
+    kernel = counts.measure_rocq(MATMULS[name], None, whole=name in DECODE)
     code = kernel.code
     # A share of a split K can be short enough to unroll whole.
     assert code.in_loop or name in DECODE
-    row = published_row("performance.md", "Overhead", kernel.product)
+    row = published_row("performance.md", "Overhead", kernel.matmul)
     for column, cell in zip(counts.COLUMNS[:-1], kernel.cells(), strict=False):
         assert float(cell) == near(row[column]), column
     assert (code.spills, code.accumulator_copies, kernel.counters.lds_read_conflicts) == (0, 0, 0)
     assert all("_16x16x" in opcode for opcode in code.matrix_opcodes)
-    if name in PREFILL and kernel.product.chip == "gfx950":
+    if name in PREFILL and kernel.matmul.chip == "gfx950":
         assert code.full_drains == 0
     if name in PREFILL and kernel.report["waves_per_simd"] == 1:
         assert code.longest_gap <= 4
@@ -50,17 +50,17 @@ def assert_streams_its_weights(kernel):
     regions = kernel.counters.regions.items()
     reads = [each.read for name, each in regions if name.startswith(("prepared", "argument 1"))]
     codes = max(reads, key=lambda read: read.bytes)
-    assert codes.bytes == codes.distinct_bytes >= kernel.product.n * kernel.product.k // 2
+    assert codes.bytes == codes.distinct_bytes >= kernel.matmul.n * kernel.matmul.k // 2
     assert codes.lines * 128 == codes.bytes
-    device = next(each for each in target.devices() if each["chip"] == kernel.product.chip)
+    device = next(each for each in target.devices() if each["chip"] == kernel.matmul.chip)
     assert kernel.workgroups >= device["compute_units"]
 
 
 @pytest.mark.parametrize("chip", sparse.CHIPS)
 @pytest.mark.parametrize("m", [8192, 16])
 def test_sparsity_halves_the_cycles_and_saves_bytes(chip, m):
-    dense, pruned = sparse.compare(Product(chip, "fp8", "fp8", m=m), verify=False)
-    row = published_row("sparsity.md", "Matrix cycles", dense.product)
+    dense, pruned = sparse.compare(Matmul(chip, "fp8", "fp8", m=m), verify=False)
+    row = published_row("sparsity.md", "Matrix cycles", dense.matmul)
     assert sparse.matrix_cycles(pruned) / sparse.matrix_cycles(dense) == near(row["Matrix cycles"])
     assert sparse.weight_bytes(pruned) / sparse.weight_bytes(dense) == near(row["Weight bytes"])
     assert pruned.code.spills == dense.code.spills == 0

@@ -11,7 +11,7 @@ import profiler_accuracy
 import profiler_speed
 import pytest
 from emulator.kernels import compile_hip
-from workloads import Product
+from workloads import Matmul
 
 import rocq
 from rocq._run import main
@@ -71,7 +71,7 @@ def test_a_launch_runs_if_a_later_one_steers_by_its_result(monkeypatch):
     ("chip", "element"), [("gfx950", "mxfp4"), ("gfx942", "bf16"), ("gfx1201", "f16")]
 )
 def test_a_large_gemm_is_profiled_without_its_data(chip, element):
-    product = Product(chip, element, element, 4096, 4096, 2048)
+    product = Matmul(chip, element, element, 4096, 4096, 2048)
     gemm = rocq.compile(product.source(), target=chip).profile(*product.zeros()).launches[-1]
     assert not gemm.steering_regions and gemm.surveyed_workgroups < gemm.workgroups
     assert 0.25 < gemm.matrix_use <= 1
@@ -121,7 +121,7 @@ def test_rocq_run_refuses_and_loses_nothing(run, flags, message, capsys):
 
 def test_the_speed_benchmark_runs(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["profiler_speed", "--size", "256"])
-    monkeypatch.setattr(profiler_speed, "PRODUCTS", profiler_speed.PRODUCTS[:1])
+    monkeypatch.setattr(profiler_speed, "MATMULS", profiler_speed.MATMULS[:1])
     monkeypatch.setattr(profiler_speed, "LIMIT_SECONDS", 0)
     with pytest.raises(SystemExit, match="more than 0 seconds"):
         profiler_speed.main()
@@ -131,7 +131,7 @@ def test_the_speed_benchmark_runs(monkeypatch, capsys):
 def test_the_fit_finds_the_constants_that_made_the_times():
     timings = []
     for shape in (16, 256, 512), (16, 1024, 8192), (16, 32768, 4096), (4096, 4096, 2048):
-        product = Product("gfx950", "bf16", "bf16", *shape)
+        product = Matmul("gfx950", "bf16", "bf16", *shape)
         program = rocq.compile(product.source(), target="gfx950")
         timings += program.profile(*product.zeros()).launches
     constants = [getattr(timings[0]._calibration, name) for name in profiler_accuracy.CONSTANTS]
