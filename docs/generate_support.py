@@ -18,6 +18,13 @@ activations. The tables show how. Weights are decoded inside the product, never 
 workgroup runs on: on RDNA4 a workgroup processor, which AMD counts as two compute units. Only a
 calibrated device's [cost model](cost-model.md) was fitted to measured times.
 """
+INSTRUCTIONS = """
+## Matrix instructions
+
+A cell gives the cycles for which the instruction holds a SIMD's matrix core, as AMD's manuals state
+them. `f8_f8` stands for the four pairs of `fp8` and `bf8`. The `f8f6f4` instructions take the
+longer time if either operand has eight bits. Matmuls use the 16x16 instructions.
+"""
 LEGEND = """
 ## Products
 
@@ -44,6 +51,19 @@ def cell(lhs: str, rhs: str, chip: str, sparse: bool) -> str:
     return name if route["rhs"]["native"] else f"{name}, {route['rhs']['recipe']}"
 
 
+def instructions(chips: Sequence[str]) -> str:
+    cycles: dict[str, dict[str, set[int]]] = {}
+    for chip in chips:
+        for each in target.instructions(chip):
+            name = re.sub("[fb][pf]8_[fb][pf]8", "f8_f8", each["mnemonic"])
+            cycles.setdefault(name, {}).setdefault(chip, set()).add(each["cycles"])
+    rows = (
+        [f"`{name}`", *(" or ".join(map(str, sorted(row.get(chip, ())))) for chip in chips)]
+        for name, row in cycles.items()
+    )
+    return table(["Instruction", *chips], rows)
+
+
 def generate() -> str:
     devices = target.devices()
     figures = ["name", "chip", "compute_units", "xcds", "gigahertz", "terabytes_per_second"]
@@ -51,9 +71,10 @@ def generate() -> str:
         ["Device", "Chip", "Units", "XCDs", "GHz", "TB/s", "Calibrated"],
         ([*map(each.get, figures), "yes" if each["calibrated"] else "no"] for each in devices),
     )
-    text += LEGEND
+    chips = list(dict.fromkeys(each["chip"] for each in devices))
+    text += INSTRUCTIONS + instructions(chips) + LEGEND
     columns = ["f16", "bf16", "fp8", "int8", "mxfp6_e2m3"]
-    for chip in dict.fromkeys(each["chip"] for each in devices):
+    for chip in chips:
         rows = (
             [
                 f"`{weights}`",

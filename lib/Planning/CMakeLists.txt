@@ -6,5 +6,6 @@ rocq_add_library(RocqPlanning
   LoopShape.cpp
   Occupancy.cpp
   Route.cpp
+  Schedule.cpp
   Tiling.cpp
   LINK RocqTarget)

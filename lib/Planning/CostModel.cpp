@@ -1,10 +1,12 @@
-//===- CostModel.cpp - The modelled time of a product ---------------------===//
+//===- CostModel.cpp - The modelled time of a matmul ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "rocq/Planning/CostModel.h"
+
+#include "rocq/Planning/LoopShape.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -28,57 +30,26 @@ static constexpr double l1BytesPerCycle = 64;
 /// instructions, where the two can overlap at all.
 static constexpr double exposedIssue = 0.25;
 
-/// Bytes per position of a packed operand, with its scales.
-static double getPackedBytes(const OperandRoute &operand, bool isSparse) {
-  double bits = operand.getPackedBits();
-  if (isSparse)
-    bits = bits / 2 + 1;
-  int scaleBytes =
-      getBytes(operand.format.scale) + operand.format.hasZeroPoints;
-  return bits / 8 + 1.0 * scaleBytes / operand.getBlockDepth();
-}
-
 /// Cycles for which one step of a workgroup holds its compute unit.
 static double getStepCycles(const Chip &chip, const Route &route,
-                            const Tiling &tiling, const LoopShape &shape,
-                            int products) {
-  double rows = tiling.getRowFragments();
-  double columns = tiling.getColumnFragments() * products;
-  double laneDepth = 1.0 * tiling.k / route.laneGroups;
-  double instructions = rows * columns * route.lhs.getTerms() *
-                        route.rhs.getTerms() * tiling.k /
-                        route.instruction->depth;
-
-  double vector =
-      (columns * route.getLaneWeights(tiling.k) * route.rhs.getWideningCost() +
-       rows * laneDepth * route.lhs.getWideningCost()) /
-      8;
-  if (route.getPartialDepth()) {
-    bool multipliesScales = route.lhs.scaling == route.rhs.scaling &&
-                            route.rhs.format.blockRows == 1;
-    vector += 1.0 * shape.accumulatorRegisters * tiling.k / shape.sliceDepth *
-              (1 + multipliesScales + route.sumsIntegers());
+                            const Tiling &tiling, const LoopShape &loop) {
+  double mmas = 0, others = 0, ldsAccesses = 0;
+  for (const Activity &activity : loop.activities) {
+    (activity.kind == Activity::Kind::Mma ? mmas : others) +=
+        activity.instructions + activity.waits;
+    if (activity.usesLds())
+      ldsAccesses += activity.instructions;
   }
-  double ldsReads = rows * laneDepth * route.lhs.getPackedBits() / 128;
-  double copies = shape.slotBytes / (16.0 * chip.waveSize * tiling.getWaves());
-  double weightLoads =
-      columns *
-      (std::ceil(laneDepth * getPackedBytes(route.rhs, route.isSparse()) / 16));
-  double waits = rows / shape.phaseFragments * tiling.k / shape.sliceDepth;
-  constexpr double bookkeeping = 16;
-  // Through registers, a copy is a load, a wait and a write.
-  double others = vector + ldsReads + weightLoads + waits + bookkeeping +
-                  copies * (shape.loadsStraightToLds ? 1 : 3);
 
-  double matrix = instructions * route.getCycles();
+  double matrix = mmas * route.getCycles();
   // WMMA runs on the vector unit. An MFMA has a unit of its own, beside which
   // a SIMD issues one instruction every four cycles.
-  double wave = chip.has(Feature::Wmma)
-                    ? matrix + others
-                    : std::max(matrix, 4 * (instructions + others)) +
-                          exposedIssue * 4 * others;
-  double ldsCycles = (ldsReads + copies) * 16 * chip.waveSize *
-                     tiling.getWaves() / (4 * chip.ldsBanks);
+  double wave =
+      chip.has(Feature::Wmma)
+          ? matrix + others
+          : std::max(matrix, 4 * (mmas + others)) + exposedIssue * 4 * others;
+  double ldsCycles = ldsAccesses * 16 * chip.waveSize * tiling.getWaves() /
+                     chip.banks.getLineBytes();
   return std::max(wave * divideCeil(tiling.getWaves(), Chip::simdsPerUnit),
                   ldsCycles);
 }
@@ -95,14 +66,14 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
                               const Problem &problem, const Tiling &tiling,
                               const CostTerms &weights) {
   const Device &device = target.device;
-  LoopShape shape(target.chip, route, tiling, problem.matmuls);
-  Estimate estimate{.tiling = tiling, .footprint = shape.getFootprint(tiling)};
+  LoopShape loop(target.chip, route, tiling, problem.matmuls);
+  Estimate estimate{.tiling = tiling, .footprint = loop.getFootprint(tiling)};
   estimate.occupancy = computeOccupancy(target.chip, estimate.footprint);
 
-  // Rows are taken to be spread evenly over the groups.
-  int64_t groups = std::clamp<int64_t>(problem.m, 1, problem.batches);
-  estimate.workgroups = groups *
-                        divideCeil(divideCeil(problem.m, groups), tiling.m) *
+  // Rows are taken to be spread evenly over the batches.
+  int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
+  estimate.workgroups = batches *
+                        divideCeil(divideCeil(problem.m, batches), tiling.m) *
                         divideCeil(problem.n, tiling.n) * tiling.splitK;
   estimate.fill =
       std::min(1.0, 1.0 * estimate.workgroups / device.computeUnits);
@@ -113,23 +84,22 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
   double steps = tiling.getSteps(problem.k);
   double cyclesPerMicrosecond = device.gigahertz * 1000;
 
-  double lhsBytes = getPackedBytes(route.lhs, /*isSparse=*/false);
+  double lhsBytes = route.lhs.getPackedBytes();
   double rhsBytes =
-      getPackedBytes(route.rhs, route.isSparse()) * problem.matmuls;
+      route.rhs.getPackedBytes(route.isSparse()) * problem.matmuls;
   double stepBytes =
       tiling.k * (tiling.m * lhsBytes + tiling.n * tiling.wavesM * rhsBytes);
   double readBytes = tiling.getPaddedDepth(problem.k) *
-                     (problem.m * lhsBytes + groups * problem.n * rhsBytes);
+                     (problem.m * lhsBytes + batches * problem.n * rhsBytes);
   double results = 1.0 * problem.m * problem.n;
   double partialBytes =
       tiling.splitK > 1 ? results * problem.matmuls * tiling.splitK * 4 : 0;
 
   CostTerms &terms = estimate.terms;
   terms.launches = tiling.splitK > 1 ? 2 : 1;
-  terms.compute =
-      rounds * steps *
-      getStepCycles(target.chip, route, tiling, shape, problem.matmuls) /
-      cyclesPerMicrosecond;
+  terms.compute = rounds * steps *
+                  getStepCycles(target.chip, route, tiling, loop) /
+                  cyclesPerMicrosecond;
   terms.feed =
       rounds * steps * stepBytes / l1BytesPerCycle / cyclesPerMicrosecond;
   terms.read = getMemoryMicroseconds(target, readBytes + partialBytes);
@@ -137,7 +107,7 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
                                                   partialBytes);
   // Loads run ahead by a few steps, and the work of those steps hides them.
   terms.latency =
-      std::max(residentRounds * steps / (tiling.stages - 1) - terms.compute,
+      std::max(residentRounds * steps / loop.schedule.loadLead - terms.compute,
                residentRounds);
 
   double fitted = weights.launches * terms.launches +
@@ -145,7 +115,7 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
                   weights.read * terms.read + weights.write * terms.write +
                   weights.latency * terms.latency;
   // The measured operands partly stayed in cache, which is why the weight of
-  // reads is below 1. No product may beat its device's memory because of that.
+  // reads is below 1. No matmul may beat its device's memory because of that.
   double floor = weights.launches * terms.launches + terms.read +
                  weights.feed * terms.feed / 8;
   estimate.microseconds = std::max(fitted, floor);
@@ -159,9 +129,9 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
 static int64_t chooseBand(const Target &target, const Route &route,
                           const Problem &problem, const Tiling &tiling) {
   double together = 1.0 * target.device.computeUnits / target.device.xcds;
-  double rowBytes = tiling.m * getPackedBytes(route.lhs, /*isSparse=*/false);
+  double rowBytes = tiling.m * route.lhs.getPackedBytes();
   double columnBytes =
-      tiling.n * problem.matmuls * getPackedBytes(route.rhs, route.isSparse());
+      tiling.n * problem.matmuls * route.rhs.getPackedBytes(route.isSparse());
   auto getBytes = [&](int64_t band) {
     return band * rowBytes + together / band * columnBytes;
   };

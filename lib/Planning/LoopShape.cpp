@@ -1,116 +1,202 @@
-//===- LoopShape.cpp - The registers and LDS of a tiling's K loop ---------===//
+//===- LoopShape.cpp - What a step of the K loop does ---------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "rocq/Planning/Tiling.h"
+#include "rocq/Planning/LoopShape.h"
 
+#include <cmath>
 #include <numeric>
 
 using namespace llvm;
 using namespace rocq;
+using enum Activity::Kind;
 
-static constexpr int loadBytes = 16;
+static constexpr int accessBytes = 16, accessRegisters = 4;
 
-SmallVector<int, 2> rocq::getPlaneBits(const OperandRoute &lhs) {
-  int bits = lhs.getPackedBits();
-  if (bits == 6)
-    return {4, 2};
-  return {bits};
+StringRef rocq::getName(Activity::Kind kind) {
+  static constexpr StringRef names[] = {
+      "copy to LDS", "load", "LDS write",          "LDS read",
+      "widen",       "mma",  "scale partial sums", "control"};
+  return names[int(kind)];
 }
 
-/// Registers that one step's weights, scales and indices take when loaded.
-static int countLoadedRegisters(const Route &route, const Tiling &tiling,
-                                int products) {
+namespace {
+/// Lists a step's activities, in the order in which data passes through them.
+struct StepDescriber {
+  void stageActivations(int copies);
+  void loadWeightsAndScales();
+  void readActivations();
+  void widen();
+  void multiply();
+  void control();
+
+  int countLoadedRegisters() const;
+  void add(const Activity &activity) { loop.activities.push_back(activity); }
+
+  LoopShape &loop;
+  const Route &route;
+  const Tiling &tiling;
+  int matmuls;
+
   const OperandRoute &lhs = route.lhs, &rhs = route.rhs;
+  /// The fragments of a wave, along M and along N.
+  int rows = tiling.getRowFragments();
+  int columns = tiling.getColumnFragments() * matmuls;
+  /// The positions along K that a lane holds of a step.
+  int laneDepth = tiling.k / route.laneGroups;
+  /// What a phase's activations take.
+  int phaseRegisters =
+      loop.phase.fragments * route.getLhsRegisters(loop.phase.k);
+};
+} // namespace
+
+void StepDescriber::stageActivations(int copies) {
+  double instructions = copies;
+  if (loop.schedule.copiesToLds)
+    return add({.kind = CopyToLds,
+                .instructions = instructions,
+                .lead = loop.schedule.loadLead,
+                .scratch = copies});
+  add({.kind = Load,
+       .instructions = instructions,
+       .registers = copies * accessRegisters,
+       .lead = loop.schedule.stagedLead - 1,
+       .refills = true,
+       .scratch = copies});
+  add({.kind = LdsWrite,
+       .instructions = instructions,
+       .waits = instructions,
+       .lead = 1});
+}
+
+/// What one step's weights, indices, zero points and scales take.
+int StepDescriber::countLoadedRegisters() const {
   auto getBlocks = [&](const OperandRoute &operand) -> int {
     return divideCeil(tiling.k, operand.getBlockDepth());
   };
   int perFragment = route.getLaneWeights(tiling.k) * rhs.getPackedBits() / 32;
   if (route.isSparse())
-    perFragment += divideCeil(tiling.k / route.laneGroups, 32);
+    perFragment += divideCeil(laneDepth, 32);
   if (rhs.format.hasZeroPoints)
     perFragment += divideCeil(getBlocks(rhs), 4);
   int scaleBytes = getBlocks(rhs) * getBytes(rhs.format.scale);
   if (rhs.scaling == Scaling::PartialSum && rhs.format.blockRows == 1)
-    scaleBytes *= fragmentRows / route.laneGroups;
+    scaleBytes *= route.instruction->getLaneAccumulators();
   if (rhs.scaling == Scaling::Widening || rhs.scaling == Scaling::PartialSum)
     perFragment += divideCeil(scaleBytes, 4);
 
+  // A register has the instruction's scales for one span of four fragments.
   int spans = tiling.k / route.span;
-  int registers = perFragment * tiling.getColumnFragments() * products;
+  int registers = perFragment * columns;
   if (rhs.scaling == Scaling::Instruction)
-    registers += spans * divideCeil(tiling.getColumnFragments(), 4) * products;
+    registers += spans * divideCeil(tiling.getColumnFragments(), 4) * matmuls;
   if (lhs.scaling == Scaling::Instruction)
-    registers += spans * divideCeil(tiling.getRowFragments(), 4);
+    registers += spans * divideCeil(rows, 4);
   if (lhs.scaling == Scaling::PartialSum)
-    registers += getBlocks(lhs) * tiling.getRowFragments();
+    registers += getBlocks(lhs) * rows;
   return registers;
 }
 
+void StepDescriber::loadWeightsAndScales() {
+  double fragmentBytes = laneDepth * rhs.getPackedBytes(route.isSparse());
+  add({.kind = Load,
+       .instructions = columns * std::ceil(fragmentBytes / accessBytes),
+       .registers = countLoadedRegisters(),
+       .lead = loop.schedule.loadLead,
+       .scratch =
+           2 * columns + (lhs.scaling == Scaling::PartialSum ? rows : 4)});
+}
+
+void StepDescriber::readActivations() {
+  int phases = rows / loop.phase.fragments * tiling.k / loop.phase.k;
+  int addresses = tiling.k / route.span;
+  // Operands of six registers leave holes between the others.
+  int holes = isPowerOf2_32(route.getLhsRegisters(loop.phase.k))
+                  ? 0
+                  : 2 * phaseRegisters;
+  add({.kind = LdsRead,
+       .instructions =
+           rows * laneDepth * lhs.getPackedBits() / 8.0 / accessBytes,
+       .waits = double(phases),
+       .registers = phaseRegisters,
+       .lead = 1,
+       .scratch = addresses + holes});
+}
+
+void StepDescriber::widen() {
+  if (!rhs.isNative())
+    add({.kind = Widen,
+         .instructions = columns * route.getLaneWeights(tiling.k) *
+                         rhs.getWideningCost() / 8.0,
+         .registers =
+             columns * route.getRhsRegisters(loop.phase.k) * rhs.getTerms(),
+         .lead = loop.phase.widensAhead});
+  if (lhs.getTerms() > 1)
+    add({.kind = Widen,
+         .instructions = rows * laneDepth * lhs.getWideningCost() / 8.0,
+         .registers = phaseRegisters * lhs.getTerms(),
+         .scratch = phaseRegisters});
+}
+
+void StepDescriber::multiply() {
+  add({.kind = Mma,
+       .instructions = 1.0 * rows * columns * lhs.getTerms() * rhs.getTerms() *
+                       tiling.k / route.instruction->k,
+       .registers = loop.usesAccumulatorFile ? 0 : loop.accumulatorRegisters});
+  if (!route.getPartialDepth())
+    return;
+  // A batch is a row of fragments, which is scaled while the next is summed.
+  bool multipliesScales =
+      lhs.scaling == rhs.scaling && rhs.format.blockRows == 1;
+  int perAccumulator = 1 + multipliesScales + route.sumsIntegers();
+  int laneAccumulators = route.instruction->getLaneAccumulators();
+  add({.kind = ScalePartialSums,
+       .instructions = 1.0 * loop.accumulatorRegisters * perAccumulator *
+                       tiling.k / loop.phase.k,
+       .registers = columns * laneAccumulators,
+       .lead = 1,
+       .scratch = laneAccumulators});
+}
+
+void StepDescriber::control() {
+  add({.kind = Control,
+       .instructions = 16,
+       .scratch = route.isNative() ? 8 : 16});
+}
+
 LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
-                     int products) {
-  int rowFragments = tiling.getRowFragments();
-  int columnFragments = tiling.getColumnFragments() * products;
-  int sumsPerFragment = fragmentRows / route.laneGroups;
-  int partialDepth = route.getPartialDepth();
-
-  // A deeper slice scales its sums less often, but holds more fragments.
-  int deepestSlice = std::max(route.span, 32 * route.laneGroups);
-  sliceDepth = partialDepth
-                   ? std::min<int>({partialDepth, int(tiling.k), deepestSlice})
-                   : route.span;
-  auto getRegisters = [&](MatrixType type) {
-    return sliceDepth / route.laneGroups * getBits(type) / 32;
-  };
-  int lhsRegisters = getRegisters(route.lhs.type);
-  int phaseRegisters = chip.has(Feature::Mfma) && !partialDepth ? 32 : 16;
-  phaseFragments = std::clamp(phaseRegisters / lhsRegisters, 1, 7);
-  while (rowFragments % phaseFragments != 0)
-    --phaseFragments;
-
-  loadsStraightToLds = chip.has(Feature::WideLdsLoads);
-  ldsSlots = loadsStraightToLds ? tiling.stages : 2;
-  stagedSteps = loadsStraightToLds ? 0 : std::min<int>(tiling.stages - 1, 2);
-  unrolledSteps = std::lcm<int>(tiling.stages, ldsSlots);
-  int64_t bytesPerLoad = tiling.getWaves() * chip.waveSize * loadBytes;
+                     int matmuls)
+    : schedule(chip, tiling.stages), phase(chip, route, tiling) {
+  int64_t copyBytes = tiling.getWaves() * chip.waveSize * accessBytes;
   slotBytes = 0;
   for (int bits : getPlaneBits(route.lhs))
-    slotBytes += alignTo(tiling.m * tiling.k * bits / 8, bytesPerLoad);
-  int copies = slotBytes / bytesPerLoad;
+    slotBytes += alignTo(tiling.m * tiling.k * bits / 8, copyBytes);
 
+  // The epilogue takes over the slots.
   int64_t fragmentBytes =
-      tiling.wavesM * fragmentRows * tiling.n * products * 4;
-  ldsBytes = std::max(ldsSlots * slotBytes, fragmentBytes);
+      tiling.wavesM * route.instruction->n * tiling.n * matmuls * 4;
+  ldsBytes = std::max(schedule.ldsSlots * slotBytes, fragmentBytes);
   epilogueFragments = std::gcd<int, int>(
-      bit_floor(uint64_t(ldsBytes / fragmentBytes)), rowFragments);
+      bit_floor(uint64_t(ldsBytes / fragmentBytes)), tiling.getRowFragments());
 
-  int widened = route.rhs.isNative()
-                    ? 0
-                    : (partialDepth ? 1 : 2) * columnFragments *
-                          getRegisters(route.rhs.type) * route.rhs.getTerms() /
-                          (route.isSparse() ? 2 : 1);
-  int partialSums =
-      partialDepth ? columnFragments * sumsPerFragment * 2 + sumsPerFragment
-                   : 0;
-  int addresses = copies + 2 * columnFragments + tiling.k / route.span +
-                  (route.lhs.scaling == Scaling::PartialSum ? rowFragments : 4);
-  int temporaries = route.isNative() ? 8 : 16;
-  // Runs of six registers leave holes between the others.
-  if (!isPowerOf2_32(lhsRegisters))
-    temporaries += 2 * phaseFragments * lhsRegisters;
-  vectorRegisters =
-      tiling.stages * countLoadedRegisters(route, tiling, products) +
-      stagedSteps * copies * loadBytes / 4 +
-      (1 + route.lhs.getTerms() * route.lhs.getTerms()) * phaseFragments *
-          lhsRegisters +
-      widened + partialSums + addresses + temporaries;
+  accumulatorRegisters = tiling.getRowFragments() *
+                         tiling.getColumnFragments() * matmuls *
+                         route.instruction->getLaneAccumulators();
+  // Vector instructions cannot reach AGPRs, so partial sums would have to be
+  // copied in and out of them.
+  usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialDepth();
 
-  // Vector instructions cannot reach the accumulator file, so partial sums
-  // would have to be copied in and out of it.
-  accumulatorRegisters = rowFragments * columnFragments * sumsPerFragment;
-  usesAccumulatorFile = chip.has(Feature::Mfma) && !partialDepth;
-  if (!usesAccumulatorFile)
-    vectorRegisters += accumulatorRegisters;
+  StepDescriber step{*this, route, tiling, matmuls};
+  step.stageActivations(slotBytes / copyBytes);
+  step.loadWeightsAndScales();
+  step.readActivations();
+  step.widen();
+  step.multiply();
+  step.control();
+
+  vectorRegisters = 0;
+  for (const Activity &activity : activities)
+    vectorRegisters += activity.getLiveRegisters();
 }

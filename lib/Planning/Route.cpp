@@ -50,6 +50,14 @@ int OperandRoute::getPackedBits() const {
                                            : PowerOf2Ceil(format.getBits());
 }
 
+double OperandRoute::getPackedBytes(bool isSparse) const {
+  double bits = getPackedBits();
+  if (isSparse)
+    bits = bits / 2 + 1;
+  int scaleBytes = getBytes(format.scale) + format.hasZeroPoints;
+  return bits / 8 + 1.0 * scaleBytes / getBlockDepth();
+}
+
 int OperandRoute::getWideningCost() const {
   int scale = scaling == Scaling::Widening ? 4 : 0;
   int bits = getPackedBits();
@@ -80,6 +88,10 @@ int Route::getPartialDepth() const {
     if (operand->scaling == Scaling::PartialSum)
       depth = std::min(depth ? depth : INT_MAX, operand->getBlockDepth());
   return depth;
+}
+
+Layout Route::getFragment(const OperandRoute &operand) const {
+  return instruction->dealVectors(span, operand.vector);
 }
 
 int Route::getLeastDepth() const {
@@ -179,7 +191,7 @@ static Scaling placeScales(const MatrixInstruction &instruction,
   bool isExact =
       (format.scale == ScaleType::E8M0 && operand.type == MatrixType::BF16) ||
       (format.scale == ScaleType::E4M3 && getBits(operand.type) == 16);
-  // The one rounding that the product's contract allows.
+  // The one rounding that the matmul's contract allows.
   bool mayRound = operand.recipe == Recipe::IntegerToF16 &&
                   format.scale == ScaleType::F16 &&
                   other.element == Element::F16;
@@ -205,10 +217,9 @@ static SmallVector<OperandRoute>
 routeOperand(const Chip &chip, const MatrixInstruction &instruction,
              const Format &format, const Format &other, bool isWeight) {
   SmallVector<OperandRoute> routes;
-  for (int index = 0; index <= int(MatrixType::I8); ++index) {
-    auto type = MatrixType(index);
+  for (MatrixType type : instruction.getTypes()) {
     std::optional<Recipe> recipe = findRecipe(chip, format, type, isWeight);
-    if (!recipe || !instruction.takes(type))
+    if (!recipe)
       continue;
     OperandRoute operand{format, type, *recipe};
     operand.scaling = placeScales(instruction, operand, other);
@@ -218,22 +229,22 @@ routeOperand(const Chip &chip, const MatrixInstruction &instruction,
   return routes;
 }
 
-/// Makes the runs 16 bytes, the widest read, unless a block of scales is
+/// Makes the vectors 16 bytes, the widest read, unless a block of scales is
 /// narrower. Fails if one instruction would sum across such blocks.
-static bool chooseRuns(Route &route) {
+static bool chooseVectors(Route &route) {
   const MatrixInstruction &instruction = *route.instruction;
-  auto getWidestRun = [](MatrixType type) {
+  auto getWidestVector = [](MatrixType type) {
     return getBits(type) == 6 ? 32 : 128 / getBits(type);
   };
-  route.lhs.vector = getWidestRun(route.lhs.type);
-  route.rhs.vector = instruction.isSparse() ? instruction.sparseRun
-                                            : getWidestRun(route.rhs.type);
-  route.span = std::max(instruction.depth, route.laneGroups * route.lhs.vector);
+  route.lhs.vector = getWidestVector(route.lhs.type);
+  route.rhs.vector = instruction.isSparse() ? instruction.aVector
+                                            : getWidestVector(route.rhs.type);
+  route.span = std::max(instruction.k, route.laneGroups * route.lhs.vector);
 
   int partialDepth = route.getPartialDepth();
   if (partialDepth == 0 || route.span <= partialDepth)
     return true;
-  if (instruction.depth > partialDepth)
+  if (instruction.k > partialDepth)
     return false;
   route.span = partialDepth;
   route.lhs.vector = route.rhs.vector = partialDepth / route.laneGroups;
@@ -245,33 +256,33 @@ static double getCost(const Route &route) {
   constexpr int lhsFragments = 8, rhsFragments = 4;
   constexpr int tiles = lhsFragments * rhsFragments;
   double matrix = 1.0 * tiles * route.lhs.getTerms() * route.rhs.getTerms() *
-                  route.getCycles() / route.instruction->depth;
+                  route.getCycles() / route.instruction->k;
   double vector = (rhsFragments * route.rhs.getWideningCost() /
                        (route.isSparse() ? 2.0 : 1.0) +
                    lhsFragments * route.lhs.getWideningCost()) /
                   (8 * route.laneGroups);
   if (int depth = route.getPartialDepth())
-    vector += 1.0 * tiles * fragmentRows / route.laneGroups / depth;
+    vector += 1.0 * tiles * route.instruction->getLaneAccumulators() / depth;
   return matrix + vector * route.laneGroups;
 }
 
 Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
-                                const Format &rhs, bool isSparse, int64_t depth,
+                                const Format &rhs, bool isSparse, int64_t k,
                                 StringRef mnemonic) {
   // 2^17 products of -128 by -128 would overflow an i32.
   constexpr int64_t deepestIntegerSum = (1 << 17) - 1;
   SmallVector<Route> routes;
   for (const MatrixInstruction *instruction : getInstructions(chip)) {
-    if (instruction->isSparse() != isSparse)
+    if (instruction->m != fragmentRows || instruction->isSparse() != isSparse)
       continue;
     for (const OperandRoute &left :
          routeOperand(chip, *instruction, lhs, rhs, /*isWeight=*/false))
       for (const OperandRoute &right :
            routeOperand(chip, *instruction, rhs, lhs, /*isWeight=*/true)) {
-        Route route{instruction, left, right, chip.waveSize / fragmentRows};
+        Route route{instruction, left, right, instruction->getLaneGroups()};
         bool mayOverflow = route.sumsIntegers() && !route.getPartialDepth() &&
-                           depth > deepestIntegerSum;
-        if (!mayOverflow && chooseRuns(route))
+                           k > deepestIntegerSum;
+        if (!mayOverflow && chooseVectors(route))
           routes.push_back(route);
       }
   }

@@ -1,10 +1,12 @@
-//===- Tiling.cpp - How a product is cut up, and what that takes ----------===//
+//===- Tiling.cpp - How a matmul is cut up --------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "rocq/Planning/Tiling.h"
+
+#include "rocq/Planning/LoopShape.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -28,6 +30,13 @@ std::string Tiling::str() const {
   if (band != 0)
     text += formatv(", band = {0}", band);
   return text + ">";
+}
+
+SmallVector<int, 2> rocq::getPlaneBits(const OperandRoute &lhs) {
+  int bits = lhs.getPackedBits();
+  if (bits == 6)
+    return {4, 2};
+  return {bits};
 }
 
 namespace {
@@ -147,7 +156,7 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
   auto addVariations = [&](Tiling tiling) {
     int64_t instructions = tiling.getRowFragments() *
                            tiling.getColumnFragments() * problem.matmuls *
-                           tiling.k / route.instruction->depth;
+                           tiling.k / route.instruction->k;
     // With two stages, loads straight to LDS are awaited in the step that
     // issues them. Without such loads, odd stages double the unrolling.
     for (tiling.stages = chip.has(Feature::WideLdsLoads) ? 3 : 2;

@@ -1,5 +1,2 @@
-rocq_add_library(RocqTarget
-  Layout.cpp
-  MatrixInstruction.cpp
-  Target.cpp
+rocq_add_library(RocqTarget MatrixInstruction.cpp Target.cpp
   LINK RocqLayout RocqNumerics)

@@ -8,40 +8,56 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <algorithm>
+
 using namespace llvm;
 using namespace rocq;
 
 using Inputs = MatrixInstruction::Inputs;
+using enum Inputs;
 using enum Feature;
 
+static constexpr bool sparse = true;
+
+// From AMD's ISA manuals and its matrix instruction calculator. The cycles and
+// vectors of F8F6F4 are those of operands of four or six bits.
 // clang-format off
 static constexpr MatrixInstruction instructions[] = {
-  {"v_mfma_scale_f32_16x16x128_f8f6f4", "mfma.scale.f32.16x16x128.f8f6f4", {WideMfma}, Inputs::F8F6F4, 128},
-  {"v_mfma_f32_16x16x32_f16",     "mfma.f32.16x16x32.f16",     {WideMfma}, Inputs::F16,  32},
-  {"v_mfma_f32_16x16x32_bf16",    "mfma.f32.16x16x32.bf16",    {WideMfma}, Inputs::BF16, 32},
-  {"v_mfma_i32_16x16x64_i8",      "mfma.i32.16x16x64.i8",      {WideMfma}, Inputs::I8,   64},
-  {"v_smfmac_f32_16x16x64_f16",   "smfmac.f32.16x16x64.f16",   {WideMfma}, Inputs::F16,  64,  16},
-  {"v_smfmac_f32_16x16x64_bf16",  "smfmac.f32.16x16x64.bf16",  {WideMfma}, Inputs::BF16, 64,  16},
-  {"v_smfmac_f32_16x16x128",      "smfmac.f32.16x16x128",      {WideMfma}, Inputs::F8,   128, 32},
-  {"v_smfmac_i32_16x16x128_i8",   "smfmac.i32.16x16x128.i8",   {WideMfma}, Inputs::I8,   128, 32},
+  //                                                                                            m   n    k  cycles   A   B  C
+  {"v_mfma_scale_f32_16x16x128_f8f6f4", "mfma.scale.f32.16x16x128.f8f6f4", {WideMfma}, F8F6F4, 16, 16, 128, 16,     32, 32, 4},
+  {"v_mfma_f32_16x16x32_f16",           "mfma.f32.16x16x32.f16",           {WideMfma}, F16,    16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_f32_16x16x32_bf16",          "mfma.f32.16x16x32.bf16",          {WideMfma}, BF16,   16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_i32_16x16x64_i8",            "mfma.i32.16x16x64.i8",            {WideMfma}, I8,     16, 16,  64, 16,     16, 16, 4},
+  {"v_mfma_scale_f32_32x32x64_f8f6f4",  "mfma.scale.f32.32x32x64.f8f6f4",  {WideMfma}, F8F6F4, 32, 32,  64, 32,     32, 32, 4},
+  {"v_mfma_f32_32x32x16_f16",           "mfma.f32.32x32x16.f16",           {WideMfma}, F16,    32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_f32_32x32x16_bf16",          "mfma.f32.32x32x16.bf16",          {WideMfma}, BF16,   32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_i32_32x32x32_i8",            "mfma.i32.32x32x32.i8",            {WideMfma}, I8,     32, 32,  32, 32,     16, 16, 4},
+  {"v_smfmac_f32_16x16x64_f16",         "smfmac.f32.16x16x64.f16",         {WideMfma}, F16,    16, 16,  64, 16,     16,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x64_bf16",        "smfmac.f32.16x16x64.bf16",        {WideMfma}, BF16,   16, 16,  64, 16,     16,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x128",            "smfmac.f32.16x16x128",            {WideMfma}, F8,     16, 16, 128, 16,     32, 16, 4, sparse},
+  {"v_smfmac_i32_16x16x128_i8",         "smfmac.i32.16x16x128.i8",         {WideMfma}, I8,     16, 16, 128, 16,     32, 16, 4, sparse},
 
-  {"v_mfma_f32_16x16x16_f16",     "mfma.f32.16x16x16f16",      {Mfma}, Inputs::F16,  16},
-  {"v_mfma_f32_16x16x16_bf16",    "mfma.f32.16x16x16bf16.1k",  {Mfma}, Inputs::BF16, 16},
-  {"v_mfma_f32_16x16x32",         "mfma.f32.16x16x32",         {Mfma}, Inputs::F8,   32},
-  {"v_mfma_i32_16x16x32_i8",      "mfma.i32.16x16x32.i8",      {Mfma}, Inputs::I8,   32},
-  {"v_smfmac_f32_16x16x32_f16",   "smfmac.f32.16x16x32.f16",   {Mfma}, Inputs::F16,  32, 8},
-  {"v_smfmac_f32_16x16x32_bf16",  "smfmac.f32.16x16x32.bf16",  {Mfma}, Inputs::BF16, 32, 8},
-  {"v_smfmac_f32_16x16x64",       "smfmac.f32.16x16x64",       {Mfma}, Inputs::F8,   64, 16},
-  {"v_smfmac_i32_16x16x64_i8",    "smfmac.i32.16x16x64.i8",    {Mfma}, Inputs::I8,   64, 16},
+  {"v_mfma_f32_16x16x16_f16",           "mfma.f32.16x16x16f16",            {Mfma},     F16,    16, 16,  16, 16,      4,  4, 4},
+  {"v_mfma_f32_16x16x16_bf16",          "mfma.f32.16x16x16bf16.1k",        {Mfma},     BF16,   16, 16,  16, 16,      4,  4, 4},
+  {"v_mfma_f32_16x16x32",               "mfma.f32.16x16x32",               {Mfma},     F8,     16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_i32_16x16x32_i8",            "mfma.i32.16x16x32.i8",            {Mfma},     I8,     16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_f32_32x32x8_f16",            "mfma.f32.32x32x8f16",             {Mfma},     F16,    32, 32,   8, 32,      4,  4, 4},
+  {"v_mfma_f32_32x32x8_bf16",           "mfma.f32.32x32x8bf16.1k",         {Mfma},     BF16,   32, 32,   8, 32,      4,  4, 4},
+  {"v_mfma_f32_32x32x16",               "mfma.f32.32x32x16",               {Mfma},     F8,     32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_i32_32x32x16_i8",            "mfma.i32.32x32x16.i8",            {Mfma},     I8,     32, 32,  16, 32,      8,  8, 4},
+  {"v_smfmac_f32_16x16x32_f16",         "smfmac.f32.16x16x32.f16",         {Mfma},     F16,    16, 16,  32, 16,      8,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x32_bf16",        "smfmac.f32.16x16x32.bf16",        {Mfma},     BF16,   16, 16,  32, 16,      8,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x64",             "smfmac.f32.16x16x64",             {Mfma},     F8,     16, 16,  64, 16,     16, 16, 4, sparse},
+  {"v_smfmac_i32_16x16x64_i8",          "smfmac.i32.16x16x64.i8",          {Mfma},     I8,     16, 16,  64, 16,     16, 16, 4, sparse},
 
-  {"v_wmma_f32_16x16x16_f16",     "wmma.f32.16x16x16.f16",     {Wmma}, Inputs::F16,  16},
-  {"v_wmma_f32_16x16x16_bf16",    "wmma.f32.16x16x16.bf16",    {Wmma}, Inputs::BF16, 16},
-  {"v_wmma_f32_16x16x16",         "wmma.f32.16x16x16",         {Wmma}, Inputs::F8,   16},
-  {"v_wmma_i32_16x16x16_iu8",     "wmma.i32.16x16x16.iu8",     {Wmma}, Inputs::I8,   16},
-  {"v_swmmac_f32_16x16x32_f16",   "swmmac.f32.16x16x32.f16",   {Wmma}, Inputs::F16,  32, 8},
-  {"v_swmmac_f32_16x16x32_bf16",  "swmmac.f32.16x16x32.bf16",  {Wmma}, Inputs::BF16, 32, 8},
-  {"v_swmmac_f32_16x16x32",       "swmmac.f32.16x16x32",       {Wmma}, Inputs::F8,   32, 16},
-  {"v_swmmac_i32_16x16x32_iu8",   "swmmac.i32.16x16x32.iu8",   {Wmma}, Inputs::I8,   32, 16},
+  {"v_wmma_f32_16x16x16_f16",           "wmma.f32.16x16x16.f16",           {Wmma},     F16,    16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16_bf16",          "wmma.f32.16x16x16.bf16",          {Wmma},     BF16,   16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16",               "wmma.f32.16x16x16",               {Wmma},     F8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_wmma_i32_16x16x16_iu8",           "wmma.i32.16x16x16.iu8",           {Wmma},     I8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_swmmac_f32_16x16x32_f16",         "swmmac.f32.16x16x32.f16",         {Wmma},     F16,    16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32_bf16",        "swmmac.f32.16x16x32.bf16",        {Wmma},     BF16,   16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32",             "swmmac.f32.16x16x32",             {Wmma},     F8,     16, 16,  32,  8,     16, 16, 8, sparse},
+  {"v_swmmac_i32_16x16x32_iu8",         "swmmac.i32.16x16x32.iu8",         {Wmma},     I8,     16, 16,  32,  8,     16, 16, 8, sparse},
 };
 // clang-format on
 
@@ -67,38 +83,72 @@ std::optional<MatrixType> rocq::findMatrixType(StringRef name) {
   return std::nullopt;
 }
 
-bool MatrixInstruction::takes(MatrixType type) const {
+ArrayRef<MatrixType> MatrixInstruction::getTypes() const {
+  using T = MatrixType;
+  static constexpr T f16 = T::F16, bf16 = T::BF16, i8 = T::I8;
+  static constexpr T floats[] = {T::FP8, T::BF8, T::FP6, T::BF6, T::FP4};
   switch (inputs) {
-  case Inputs::F16:
-    return type == MatrixType::F16;
-  case Inputs::BF16:
-    return type == MatrixType::BF16;
-  case Inputs::I8:
-    return type == MatrixType::I8;
-  case Inputs::F8:
-    return type <= MatrixType::BF8;
-  case Inputs::F8F6F4:
-    return type <= MatrixType::FP4;
+  case F16:
+    return f16;
+  case BF16:
+    return bf16;
+  case I8:
+    return i8;
+  case F8:
+    return ArrayRef(floats).take_front(2);
+  case F8F6F4:
+    return floats;
   }
   llvm_unreachable("unknown inputs");
 }
 
-int MatrixInstruction::getCycles(MatrixType a, MatrixType b) const {
-  bool hasByteOperand = getBits(a) == 8 || getBits(b) == 8;
-  if (hasByteOperand && takesScales())
-    return 32;
-  return hasByteOperand && features.contains({Wmma}) ? 8 : 16;
+bool MatrixInstruction::takes(MatrixType type) const {
+  return is_contained(getTypes(), type);
 }
 
+int MatrixInstruction::getCycles(MatrixType a, MatrixType b) const {
+  bool hasByteOperand = getBits(a) == 8 || getBits(b) == 8;
+  return takesScales() && hasByteOperand ? 2 * cycles : cycles;
+}
+
+static_assert(std::ranges::all_of(instructions,
+                                  [](auto &row) { return row.m == row.n; }),
+              "A, B and C are dealt to the lanes alike");
+
+Layout MatrixInstruction::dealVectors(int columns, int vector) const {
+  int laneGroups = getLaneGroups();
+  return Layout::identity(vector, Dim::Register, Dim::Column) *
+         Layout::identity(m, Dim::Lane, Dim::Row) *
+         Layout::identity(laneGroups, Dim::Lane, Dim::Column) *
+         Layout::identity(columns / laneGroups / vector, Dim::Register,
+                          Dim::Column);
+}
+
+/// Of a block-scaled operand of bytes, a lane holds two half blocks.
+static int getVector(const MatrixInstruction &row, int vector,
+                     MatrixType type) {
+  return row.takesScales() && getBits(type) == 8 ? vector / 2 : vector;
+}
+
+Layout MatrixInstruction::getA(MatrixType type) const {
+  return dealVectors(k, getVector(*this, aVector, type));
+}
+
+Layout MatrixInstruction::getB(MatrixType type) const {
+  return dealVectors(k, getVector(*this, bVector, type));
+}
+
+Layout MatrixInstruction::getC() const { return dealVectors(m, cVector); }
+
 std::string MatrixInstruction::getMnemonic(MatrixType a, MatrixType b) const {
-  if (inputs != Inputs::F8)
+  if (inputs != F8)
     return mnemonic.str();
   return (mnemonic + "_" + getName(a) + "_" + getName(b)).str();
 }
 
 std::string MatrixInstruction::getIntrinsic(MatrixType a, MatrixType b) const {
   std::string name = ("llvm.amdgcn." + intrinsic).str();
-  if (inputs != Inputs::F8)
+  if (inputs != F8)
     return name;
   return (name + "." + getName(a) + "." + getName(b)).str();
 }
@@ -109,4 +159,21 @@ SmallVector<const MatrixInstruction *> rocq::getInstructions(const Chip &chip) {
     if (chip.features.contains(instruction.features))
       available.push_back(&instruction);
   return available;
+}
+
+const MatrixInstruction *rocq::findInstruction(StringRef mnemonic) {
+  static constexpr StringRef byteTypes[] = {"_fp8_fp8", "_fp8_bf8", "_bf8_fp8",
+                                            "_bf8_bf8"};
+  for (const MatrixInstruction &row : instructions)
+    if (StringRef rest = mnemonic;
+        rest.consume_front(row.mnemonic) &&
+        (row.inputs == F8 ? is_contained(byteTypes, rest) : rest.empty()))
+      return &row;
+  return nullptr;
+}
+
+const MatrixInstruction *rocq::findInstruction(const Chip &chip,
+                                               StringRef mnemonic) {
+  const MatrixInstruction *row = findInstruction(mnemonic);
+  return row && chip.features.contains(row->features) ? row : nullptr;
 }

@@ -23,10 +23,10 @@ static constexpr Chip gfx942{
     .ldsBytesPerWorkgroup = 64 << 10,
     .ldsBytesPerUnit = 64 << 10,
     .ldsGranule = 512,
-    .ldsBanks = 32,
-    .wideReadPhase = {1, 2, 20},
+    .banks = {.count = 32, .wideReadLanes = {1, 2, 20}},
     .bufferFlags = 0x00027000,
     .nontemporalPolicy = 2,
+    .atomicPolicies = {0, 0, 16},
     .links = {64, /*areShared=*/false}};
 
 static constexpr Chip gfx950{
@@ -41,10 +41,10 @@ static constexpr Chip gfx950{
     .ldsBytesPerWorkgroup = 160 << 10,
     .ldsBytesPerUnit = 160 << 10,
     .ldsGranule = 1280,
-    .ldsBanks = 64,
-    .wideReadPhase = {1, 2, 12, 20},
+    .banks = {.count = 64, .wideReadLanes = {1, 2, 12, 20}},
     .bufferFlags = 0x00027000,
     .nontemporalPolicy = 2,
+    .atomicPolicies = {0, 0, 16},
     .links = {76.8, /*areShared=*/false}};
 
 static constexpr Chip gfx1201{
@@ -57,10 +57,10 @@ static constexpr Chip gfx1201{
     .ldsBytesPerWorkgroup = 64 << 10,
     .ldsBytesPerUnit = 128 << 10,
     .ldsGranule = 512,
-    .ldsBanks = 32,
-    .wideReadPhase = {1, 2, 4},
+    .banks = {.count = 32, .wideReadLanes = {1, 2, 4}},
     .bufferFlags = 0x31027000,
     .nontemporalPolicy = 1,
+    .atomicPolicies = {8, 16, 24},
     // 16 lanes of PCIe 5.
     .links = {64, /*areShared=*/true}};
 

@@ -62,6 +62,45 @@ static py::dict describeRoute(const std::string &lhs, const std::string &rhs,
                   "lhs"_a = describe(route.lhs), "rhs"_a = describe(route.rhs));
 }
 
+/// The row and the column in each register of each lane.
+static py::list tabulate(const Layout &layout) {
+  py::list lanes;
+  for (int lane = 0; lane < layout.getSize(Dim::Lane); ++lane) {
+    py::list registers;
+    for (int reg = 0; reg < layout.getSize(Dim::Register); ++reg) {
+      Point element = layout({.reg = reg, .lane = lane});
+      registers.append(py::make_tuple(element.row, element.column));
+    }
+    lanes.append(registers);
+  }
+  return lanes;
+}
+
+static py::tuple getLayouts(const std::string &mnemonic, const std::string &a,
+                            const std::string &b) {
+  const MatrixInstruction *row = findInstruction(mnemonic);
+  std::optional<MatrixType> aType = findMatrixType(a),
+                            bType = findMatrixType(b);
+  if (!row || !aType || !bType)
+    throw py::value_error("no " + mnemonic + " takes " + a + " and " + b);
+  return py::make_tuple(tabulate(row->getA(*aType)),
+                        tabulate(row->getB(*bType)), tabulate(row->getC()));
+}
+
+/// Each instruction once for each pair of types that it takes.
+static py::list describeInstructions(const std::string &target) {
+  py::list instructions;
+  for (const auto *row : getInstructions(unwrap(findTarget(target))->chip))
+    for (MatrixType a : row->getTypes())
+      for (MatrixType b : row->getTypes())
+        instructions.append(py::dict(
+            "mnemonic"_a = row->getMnemonic(a, b), "a"_a = getName(a).str(),
+            "b"_a = getName(b).str(),
+            "shape"_a = py::make_tuple(row->m, row->n, row->k),
+            "sparse"_a = row->isSparse(), "cycles"_a = row->getCycles(a, b)));
+  return instructions;
+}
+
 static py::list describeDevices() {
   py::list devices;
   for (const Target &target : getTargets()) {
@@ -80,5 +119,7 @@ void rocq::python::bindTarget(py::module_ module) {
   module.def("estimate", &estimate, "m"_a, "n"_a, "k"_a, "lhs"_a, "rhs"_a,
              "target"_a, "sparse"_a, "tile"_a, "weights"_a = py::none());
   module.def("route", &describeRoute, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a);
+  module.def("instructions", &describeInstructions, "target"_a);
+  module.def("layouts", &getLayouts, "mnemonic"_a, "a"_a, "b"_a);
   module.def("devices", &describeDevices);
 }

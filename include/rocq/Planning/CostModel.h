@@ -1,10 +1,10 @@
-//===- CostModel.h - The modelled time of a product -------------*- C++ -*-===//
+//===- CostModel.h - The modelled time of a matmul --------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// A product's time is a weighted sum of six terms, each the microseconds that
+// A matmul's time is a weighted sum of six terms, each the microseconds that
 // one resource would take at its nominal rate. The weights were fitted to times
 // measured on an MI355X; docs/cost-model.md has the method and the error.
 //
@@ -13,6 +13,7 @@
 #ifndef ROCQ_PLANNING_COSTMODEL_H
 #define ROCQ_PLANNING_COSTMODEL_H
 
+#include "rocq/Planning/Occupancy.h"
 #include "rocq/Planning/Tiling.h"
 
 namespace rocq {
@@ -48,8 +49,8 @@ struct Estimate {
 /// What each term is multiplied by.
 CostTerms getFittedWeights();
 
-/// Takes any tiling whose waves have whole fragments, even one that the
-/// generator cannot build.
+/// Takes any tiling whose waves have whole fragments, even one that cannot be
+/// built.
 Estimate estimateMatmul(const Target &target, const Route &route,
                         const Problem &problem, const Tiling &tiling,
                         const CostTerms &weights = getFittedWeights());

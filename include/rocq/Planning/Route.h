@@ -6,12 +6,12 @@
 //
 // The planner is pure: from a chip and two formats it gives the instruction,
 // how each operand becomes what that instruction reads, and where each scale
-// applies. The product is computed transposed, with the weights (rhs) as the
+// applies. The matmul is computed transposed, with the weights (rhs) as the
 // instruction's A, because only A can be sparse.
 //
 // For f16 x uint4_g128 on gfx942 it gives v_mfma_f32_16x16x16_f16, a span of 32
-// and runs of 8: lane 17 (row 1, group 1) holds k = 8..15 of each span, which
-// is one 16-byte read of activations and feeds two instructions.
+// and vectors of 8: lane 17 (row 1, lane group 1) holds k = 8..15 of each span,
+// which is one 16-byte read of activations and feeds two instructions.
 //
 //===----------------------------------------------------------------------===//
 
@@ -83,6 +83,8 @@ struct OperandRoute {
   }
   /// Bits that an element takes once packed.
   int getPackedBits() const;
+  /// Bytes that a position takes once packed, with its share of the scales.
+  double getPackedBytes(bool isSparse = false) const;
   /// Positions along K that share a scale; a whole row counts as 2^30.
   int getBlockDepth() const {
     return format.blockColumns == Format::whole ? 1 << 30 : format.blockColumns;
@@ -96,9 +98,7 @@ struct Route {
   OperandRoute lhs, rhs;
   /// Lane groups of a wave.
   int laneGroups;
-  /// The depth of one fragment: a multiple of the instruction's. Element e of
-  /// lane group g stands at v * g + e % v + laneGroups * v * (e / v), where v
-  /// is the operand's `vector`.
+  /// The K of one fragment: a multiple of the instruction's.
   int span;
 
   bool isSparse() const { return instruction->isSparse(); }
@@ -110,6 +110,18 @@ struct Route {
   int getLaneWeights(int depth) const {
     return depth / laneGroups / (isSparse() ? 2 : 1);
   }
+  /// The registers that a lane's part of 16 rows by `depth` takes, as the
+  /// instruction reads it.
+  int getLhsRegisters(int depth) const {
+    return depth / laneGroups * getBits(lhs.type) / 32;
+  }
+  int getRhsRegisters(int depth) const {
+    return getLaneWeights(depth) * getBits(rhs.type) / 32;
+  }
+  /// One fragment of `lhs` or `rhs`, from Register and Lane to Row and Column.
+  /// Its vectors may be longer than the instruction's. That reorders K alike in
+  /// both operands, and leaves the sums as they are.
+  Layout getFragment(const OperandRoute &operand) const;
   /// The least depth at which a lane's packed weights are whole registers.
   int getLeastDepth() const;
   int getCycles() const { return instruction->getCycles(rhs.type, lhs.type); }
@@ -118,9 +130,10 @@ struct Route {
   }
 };
 
-/// `depth` is K. A `mnemonic` that is not empty pins the instruction.
+/// Takes a 16x16 instruction: the 32x32 ones do the same work in a cycle, and
+/// throttle on power. A `mnemonic` that is not empty pins the instruction.
 llvm::Expected<Route> planRoute(const Chip &chip, const Format &lhs,
-                                const Format &rhs, bool isSparse, int64_t depth,
+                                const Format &rhs, bool isSparse, int64_t k,
                                 llvm::StringRef mnemonic = "");
 
 } // namespace rocq

@@ -1,4 +1,4 @@
-//===- Tiling.h - How a product is cut up, and what that takes --*- C++ -*-===//
+//===- Tiling.h - How a matmul is cut up ------------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,7 +7,6 @@
 #ifndef ROCQ_PLANNING_TILING_H
 #define ROCQ_PLANNING_TILING_H
 
-#include "rocq/Planning/Occupancy.h"
 #include "rocq/Planning/Route.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -56,53 +55,17 @@ struct Tiling {
   std::string str() const;
 };
 
-/// A step is a row of phases. A phase multiplies `phaseFragments` fragments of
-/// activations by all of the wave's weights, over one slice of the step's
-/// depth, while the next phase's activations are read from LDS.
-struct LoopShape {
-  LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
-            int products);
-
-  int sliceDepth;
-  int phaseFragments;
-  /// Whether activations go from memory to LDS without passing registers.
-  bool loadsStraightToLds;
-  /// Steps of activations that LDS holds.
-  int ldsSlots;
-  /// Steps of activations that wait in registers for a slot.
-  int stagedSteps;
-  /// After so many steps, every slot and register is back in its first role.
-  int unrolledSteps;
-  /// One step's activations, each plane rounded up to whole loads of all waves.
-  int64_t slotBytes;
-  /// The epilogue passes this many row fragments of each wave through LDS at a
-  /// time.
-  int epilogueFragments;
-  int64_t ldsBytes;
-  int accumulatorRegisters;
-  /// Whether the sums live in the accumulator registers of CDNA.
-  bool usesAccumulatorFile;
-  /// An estimate that leaves out the accumulator file.
-  int vectorRegisters;
-
-  Footprint getFootprint(const Tiling &tiling) const {
-    return {tiling.getWaves(),
-            vectorRegisters + (usesAccumulatorFile ? accumulatorRegisters : 0),
-            ldsBytes};
-  }
-};
-
 /// Bits per element in each of the arrays that packed activations are kept in.
 /// FP6 has two, so that the 24 bytes of a lane are a read of 16 and one of 8.
 llvm::SmallVector<int, 2> getPlaneBits(const OperandRoute &lhs);
 
-/// Says why the generator cannot build this tiling, with the value and limit.
+/// Says why this tiling cannot be built, with the value and limit.
 llvm::Error checkTiling(const Chip &chip, const Route &route,
                         const Tiling &tiling, const Problem &problem);
 
 /// The usual way to compute a tile whose sides are multiples of 16: up to four
 /// waves side by side, steps of one cache line of weights, and no split.
-Tiling getPlainTiling(const Route &route, int64_t rows, int64_t columns);
+Tiling getPlainTiling(const Route &route, int64_t m, int64_t n);
 
 /// The tilings worth ranking. All of them pass `checkTiling`.
 llvm::SmallVector<Tiling> enumerateTilings(const Chip &chip, const Route &route,

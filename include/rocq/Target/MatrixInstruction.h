@@ -4,16 +4,22 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Every instruction here computes a 16x16 tile, D += A * B^T. Lane l holds row
-// l % 16 of A and of B, and belongs to lane group l / 16, which decides the
-// positions along K that it holds. The 32x32 shapes are left out: they do the
-// same work per cycle, and throttle on power.
+// An instruction multiplies A, m x k, by B, n x k, along their columns, and
+// adds the result to its accumulators, C. Lane l holds row l % m of A and of B,
+// and belongs to lane group l / m. The lane groups take turns along K, a vector
+// each, so a row of the table needs only the lengths of its vectors to give its
+// layouts.
+//
+// v_mfma_f32_16x16x16_f16 has vectors of 4. Lane 17 is row 1 of lane group 1:
+// it holds positions 4 to 7 of row 1 of A, and of B, and the sums of row 1 of B
+// with rows 4 to 7 of A.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ROCQ_TARGET_MATRIXINSTRUCTION_H
 #define ROCQ_TARGET_MATRIXINSTRUCTION_H
 
+#include "rocq/Layout/Layout.h"
 #include "rocq/Target/Target.h"
 
 #include <optional>
@@ -21,7 +27,7 @@
 
 namespace rocq {
 
-/// The side of an instruction's tile.
+/// The side of the instructions that matmuls use.
 constexpr int fragmentRows = 16;
 
 /// What an instruction reads. The first five are numbered as the block-scaled
@@ -41,21 +47,48 @@ struct MatrixInstruction {
   llvm::StringRef intrinsic;
   FeatureSet features;
   Inputs inputs;
-  int depth;
-  /// For an instruction whose A is 2:4: how many consecutive positions along K
-  /// a lane holds of it. Zero for a dense instruction.
-  int sparseRun = 0;
-
-  bool isSparse() const { return sparseRun != 0; }
-  bool takesScales() const { return inputs == Inputs::F8F6F4; }
-  bool takes(MatrixType type) const;
+  int m, n, k;
   /// For how long it holds its SIMD's matrix core.
+  int cycles;
+  /// How many neighbours a lane holds: along K in A and B, and along A's rows
+  /// in C.
+  int aVector, bVector, cVector;
+  /// Whether A is 2:4.
+  bool hasSparseA = false;
+
+  bool isSparse() const { return hasSparseA; }
+  /// Lane group g gives the E8M0 scales of block g of its rows, whichever
+  /// positions it holds.
+  bool takesScales() const { return inputs == Inputs::F8F6F4; }
+  llvm::ArrayRef<MatrixType> getTypes() const;
+  bool takes(MatrixType type) const;
+  int getWaveSize() const {
+    return features.contains({Feature::Wmma}) ? 32 : 64;
+  }
+  int getLaneGroups() const { return getWaveSize() / m; }
+  int getLaneAccumulators() const { return m * n / getWaveSize(); }
   int getCycles(MatrixType a, MatrixType b) const;
   std::string getMnemonic(MatrixType a, MatrixType b) const;
   std::string getIntrinsic(MatrixType a, MatrixType b) const;
+
+  /// From Register and Lane to the operand's Row, and to the position along K
+  /// as Column. Register counts elements, and in a sparse A all positions, kept
+  /// or not.
+  Layout getA(MatrixType type) const;
+  Layout getB(MatrixType type) const;
+  /// From Register and Lane to B's row as Row, and A's row as Column.
+  Layout getC() const;
+  /// The layout of 16 or 32 rows by `columns`, in vectors of any length.
+  Layout dealVectors(int columns, int vector) const;
 };
 
 llvm::SmallVector<const MatrixInstruction *> getInstructions(const Chip &chip);
+
+/// The row for a mnemonic as `getMnemonic` spells it, or null.
+const MatrixInstruction *findInstruction(llvm::StringRef mnemonic);
+/// Null too if the chip lacks the instruction.
+const MatrixInstruction *findInstruction(const Chip &chip,
+                                         llvm::StringRef mnemonic);
 
 } // namespace rocq
 

@@ -7,6 +7,8 @@
 #ifndef ROCQ_TARGET_TARGET_H
 #define ROCQ_TARGET_TARGET_H
 
+#include "rocq/Layout/Banks.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
@@ -21,7 +23,7 @@ namespace rocq {
 enum class Feature : uint8_t {
   /// The MFMA and SMFMAC shapes of CDNA3, and accumulator registers.
   Mfma,
-  /// CDNA4's shapes of twice the depth, and its block-scaled MFMA.
+  /// CDNA4's shapes of twice the K, and its block-scaled MFMA.
   WideMfma,
   /// RDNA4's WMMA and SWMMAC.
   Wmma,
@@ -81,14 +83,14 @@ struct Chip {
   int ldsBytesPerWorkgroup;
   int ldsBytesPerUnit;
   int ldsGranule;
-  int ldsBanks;
-  /// The lanes that a 16-byte LDS read serves together with lane 0 are the
-  /// exclusive-or combinations of these.
-  std::array<int, 4> wideReadPhase;
+  Banks banks;
   /// The last word of a raw buffer descriptor that checks its range.
   uint32_t bufferFlags;
   /// The cache policy of a buffer access whose data will not be used again.
   uint32_t nontemporalPolicy;
+  /// The cache policies that make a buffer atomic coherent in a workgroup, a
+  /// device and the system.
+  std::array<uint32_t, 3> atomicPolicies;
   Links links;
 
   bool has(Feature feature) const { return features.contains({feature}); }
@@ -105,7 +107,7 @@ struct StreamPolicy {
   /// The share of the device that concurrent launches may fill.
   double occupancyCeiling = 1.0;
   double staggerMicroseconds = 0;
-  /// Sides of the square tiles to use for FP8 products; empty for any.
+  /// Sides of the square tiles to use for FP8 matmuls; empty for any.
   llvm::ArrayRef<int64_t> preferredFp8Tiles;
   /// The compliance from which a weight may be pruned to 2:4.
   double sparsityThreshold = 0.7;

@@ -55,13 +55,13 @@ static Value placeIn(ImplicitLocOpBuilder &b, const Twine &registers,
 
 static bool fits(MmaOp op, const MatrixInstruction &row, MatrixType a,
                  MatrixType b, const Chip &chip) {
-  int groups = chip.waveSize / fragmentRows, held = row.depth / groups;
+  int held = row.k / row.getLaneGroups();
   VectorType sums = op.getAccumulators().getType();
   return row.takes(a) && row.takes(b) &&
          row.getMnemonic(a, b) == op.getInstruction() &&
          countBits(op.getA()) == held * getBits(a) / (row.isSparse() ? 2 : 1) &&
          countBits(op.getB()) == held * getBits(b) &&
-         sums.getNumElements() == fragmentRows / groups &&
+         sums.getNumElements() == row.getLaneAccumulators() &&
          sums.getElementType().isInteger() == (a == MatrixType::I8) &&
          row.isSparse() == bool(op.getIndices()) &&
          (chip.has(Feature::Mfma) || !op.getAccumulator()) &&

@@ -6,8 +6,6 @@
 
 #include "Conversion/RocqToBlock/Product/ActivationStream.h"
 
-#include "rocq/Target/Layout.h"
-
 using namespace mlir;
 using namespace rocq;
 
@@ -15,11 +13,13 @@ static constexpr int copyBytes = 16;
 /// What the offset of an LDS instruction can reach.
 static constexpr int64_t pageBytes = 1 << 16;
 
-static Int apply(const BitMap &layout, Int index) {
+/// What a row's byte offsets are exclusive-or-ed with.
+static Int apply(const Layout &swizzle, Int row, int bits) {
   Int value = 0;
-  for (auto [bit, image] : enumerate(layout.images))
-    if (image != 0)
-      value = value ^ (index >> bit & 1) * image;
+  for (Point basis : swizzle.getBases(Dim::Offset))
+    if (basis.row && basis.column)
+      value = value ^
+              (row >> llvm::Log2_32(basis.row) & 1) * (basis.column * bits / 8);
   return value;
 }
 
@@ -50,10 +50,12 @@ ActivationStream::ActivationStream(LaunchBuilder &k,
   for (int bits : getPlaneBits(operand)) {
     int64_t pitch = tiling.k * bits / 8, bytes = tiling.m * pitch;
     int runBytes = operand.vector * bits / 8;
-    BitMap swizzle = findSwizzle(k.getTarget().chip, pitch, runBytes);
+    Layout swizzle =
+        findSwizzle(k.getTarget().chip.banks, kernel.route.getFragment(operand),
+                    fragmentRows, tiling.k, bits);
     Plane &plane = planes.emplace_back(Plane{bits, pitch, ldsOffset});
     Int laneColumn =
-        k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow);
+        k.lane() / fragmentRows * runBytes ^ apply(swizzle, laneRow, bits);
     for (int64_t run = 0; run < pitch;
          run += kernel.route.laneGroups * runBytes)
       plane.addresses.push_back(repeatInPages(
@@ -64,7 +66,7 @@ ActivationStream::ActivationStream(LaunchBuilder &k,
     Int start = k.wave() * (count * waveBytes);
     for (int64_t index = 0; index < count; ++index) {
       Int byte = start + k.lane() * copyBytes + index * waveBytes;
-      Int row = byte / pitch, column = byte % pitch ^ apply(swizzle, row);
+      Int row = byte / pitch, column = byte % pitch ^ apply(swizzle, row, bits);
       Int offset = row * packed.getRowBytes() + planeOffset + column;
       if (bytes < count * tiling.getWaves() * waveBytes)
         offset = k.mask(offset, byte < bytes);

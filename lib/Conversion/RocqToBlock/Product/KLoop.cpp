@@ -118,9 +118,9 @@ KLoop::KLoop(LaunchBuilder &k, const ProductKernel &kernel,
     : k(k), route(kernel.route), tiling(kernel.tiling), shape(kernel.shape),
       activations(k, kernel, tile, fetches), lookahead(tiling.stages - 1),
       columnFragments(tiling.getColumnFragments() * kernel.weights.size()),
-      sliceSpans(shape.sliceDepth / route.span),
-      slicePhases(tiling.getRowFragments() / shape.phaseFragments),
-      stepPhases(tiling.k / shape.sliceDepth * slicePhases),
+      sliceSpans(shape.phase.k / route.span),
+      slicePhases(tiling.getRowFragments() / shape.phase.fragments),
+      stepPhases(tiling.k / shape.phase.k * slicePhases),
       widensAhead(!route.rhs.isNative() && !route.getPartialDepth()),
       steps(tiling.getSteps(kernel.problem.k)),
       firstDepth(tile.split * (steps * tiling.k)),
@@ -129,7 +129,8 @@ KLoop::KLoop(LaunchBuilder &k, const ProductKernel &kernel,
     weights.emplace_back(k, kernel, packed, tile, fetches);
   // Unrolling the last steps would double a large tile's code, while a small
   // tile is bound by memory, and must not read anything twice.
-  overruns = tiling.getRowFragments() > 2 && steps >= 2 * shape.unrolledSteps;
+  overruns =
+      tiling.getRowFragments() > 2 && steps >= 2 * shape.schedule.unrolledSteps;
 }
 
 Value KLoop::getZeros(bool integers) {
@@ -144,8 +145,8 @@ Int KLoop::getDepthAhead(const Step &step, int distance) const {
   Int depth = step.depth + distance * tiling.k;
   bool isInLoop = step.following == INT_MAX;
   // The last trip may be followed by a few steps outside the loop.
-  int64_t certain =
-      shape.unrolledSteps - 1 - step.index + steps % shape.unrolledSteps;
+  int64_t certain = shape.schedule.unrolledSteps - 1 - step.index +
+                    steps % shape.schedule.unrolledSteps;
   return overruns && isInLoop && distance > certain ? min(depth, lastDepth)
                                                     : depth;
 }
@@ -158,17 +159,18 @@ bool KLoop::continuesUnit(int stepIndex, int64_t unitDepth) const {
   };
   // A value that lasts a whole trip is copied at the branch, which leaves an
   // MFMA unit idle for longer than a second load does.
-  if (shape.usesAccumulatorFile && shape.unrolledSteps * tiling.k == unitDepth)
+  if (shape.usesAccumulatorFile &&
+      shape.schedule.unrolledSteps * tiling.k == unitDepth)
     return false;
-  return !fillsUnits(stepIndex) && fillsUnits(shape.unrolledSteps) &&
+  return !fillsUnits(stepIndex) && fillsUnits(shape.schedule.unrolledSteps) &&
          (tiling.splitK == 1 || fillsUnits(steps));
 }
 
 /// Lists the step's traffic with memory, which is spread over its phases.
 void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
   int copies = activations.getCopies();
-  if (shape.stagedSteps > 0) {
-    int distance = shape.stagedSteps + 1;
+  if (!shape.schedule.copiesToLds) {
+    int distance = shape.schedule.stagedLead;
     bool writes = step.index >= -1 && step.following >= 1;
     bool loads = step.index + distance >= 0 && step.following >= distance;
     Int depth = loads ? getDepthAhead(step, distance) : 0;
@@ -179,7 +181,7 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
       tasks.push_back([=, this] {
         if (writes)
           activations.write(copy, ready[copy],
-                            (step.index + 1) % shape.ldsSlots);
+                            (step.index + 1) % shape.schedule.ldsSlots);
         if (loads)
           arriving->push_back(activations.load(copy, depth));
       });
@@ -189,11 +191,11 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
   if (step.index + lookahead < 0 || step.following < lookahead)
     return;
   Int depth = getDepthAhead(step, lookahead);
-  if (shape.loadsStraightToLds)
+  if (shape.schedule.copiesToLds)
     for (int copy = 0; copy < copies; ++copy)
       tasks.push_back([=, this] {
-        activations.loadToLds(copy, depth,
-                              (step.index + lookahead) % shape.ldsSlots);
+        activations.loadToLds(
+            copy, depth, (step.index + lookahead) % shape.schedule.ldsSlots);
       });
   // With no step to spare, the fetches must go first to arrive in time.
   auto place = lookahead == 1 ? tasks.begin() : tasks.end();
@@ -208,7 +210,7 @@ void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
 }
 
 void KLoop::awaitNextStep(const Step &step) {
-  if (shape.loadsStraightToLds) {
+  if (shape.schedule.copiesToLds) {
     // Counting too few is safe: it waits for more.
     int64_t perStep = activations.getCopies() +
                       count_if(fetches, [](auto &f) { return f.isCounted; });
@@ -221,13 +223,12 @@ void KLoop::awaitNextStep(const Step &step) {
 /// Reads backwards: LDS answers in order, so the wait for the fragment that is
 /// used first then covers them all.
 Fragments KLoop::readActivations(int stepIndex, int phase) {
-  Fragments fragments(shape.phaseFragments * sliceSpans);
+  Fragments fragments(shape.phase.fragments * sliceSpans);
   for (int index = fragments.size() - 1; index >= 0; --index)
     fragments[index] = activations.read(
-        stepIndex % shape.ldsSlots,
-        phase % slicePhases * shape.phaseFragments + index / sliceSpans,
-        phase / slicePhases * shape.sliceDepth +
-            index % sliceSpans * route.span);
+        stepIndex % shape.schedule.ldsSlots,
+        phase % slicePhases * shape.phase.fragments + index / sliceSpans,
+        phase / slicePhases * shape.phase.k + index % sliceSpans * route.span);
   return fragments;
 }
 
@@ -239,7 +240,7 @@ void KLoop::widen(Fetched step, int slice, int first, int end,
     int column = index / sliceSpans;
     fragments.push_back(weights[column / each].getFragment(
         step, column % each,
-        slice * shape.sliceDepth + index % sliceSpans * route.span));
+        slice * shape.phase.k + index % sliceSpans * route.span));
   }
 }
 
@@ -248,7 +249,7 @@ Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
                           ArrayRef<Value> lhsTerms) {
   auto getPart = [&](Value fragment) {
     int count =
-        Dwords::getCount(fragment) / (route.span / route.instruction->depth);
+        Dwords::getCount(fragment) / (route.span / route.instruction->k);
     return Dwords(k, fragment).slice(part * count, count);
   };
   Fetched step = state.fetched.front();
@@ -298,9 +299,9 @@ void KLoop::multiply(int phase) {
                                             : splitF16(k, whole));
   }
 
-  int firstRow = phase % slicePhases * shape.phaseFragments;
-  int depth = phase / slicePhases * shape.sliceDepth;
-  int count = shape.phaseFragments * columnFragments;
+  int firstRow = phase % slicePhases * shape.phase.fragments;
+  int depth = phase / slicePhases * shape.phase.k;
+  int count = shape.phase.fragments * columnFragments;
   auto sums =
       MutableArrayRef(state.sums).slice(firstRow * columnFragments, count);
   bool isPartial = route.getPartialDepth();
@@ -308,7 +309,7 @@ void KLoop::multiply(int phase) {
                              : Values(sums.begin(), sums.end());
   // Instructions on the same sums stand as far apart as they can.
   for (int span = 0; span < sliceSpans; ++span)
-    for (int part = 0; part < route.span / route.instruction->depth; ++part)
+    for (int part = 0; part < route.span / route.instruction->k; ++part)
       for (auto [index, value] : enumerate(running)) {
         int row = index / columnFragments;
         value = multiplySpan(value, firstRow + row, index % columnFragments,
@@ -371,8 +372,8 @@ void KLoop::emitStep(const Step &step) {
 void KLoop::emitPrologue() {
   state.sums.assign(tiling.getRowFragments() * columnFragments,
                     getZeros(route.sumsIntegers() && !route.getPartialDepth()));
-  state.staged.resize(shape.stagedSteps);
-  int earliest = std::max(lookahead, shape.stagedSteps + 1);
+  state.staged.resize(shape.schedule.stagedLead - 1);
+  int earliest = std::max(lookahead, shape.schedule.stagedLead);
   for (int index = -earliest; index < 0; ++index) {
     SmallVector<Task> tasks;
     planLoads({index, firstDepth, steps - 1 - index}, tasks);
@@ -406,14 +407,15 @@ void KLoop::emitSteadyLoop(int64_t trips) {
     for (auto [value, fetch] : zip_equal(step, fetches))
       if (fetch.bytes < 4)
         value = tile::OpaqueCopyOp::create(k, value);
-  int64_t stride = shape.unrolledSteps * tiling.k;
+  int64_t stride = shape.schedule.unrolledSteps * tiling.k;
   restore(k.loop(firstDepth, firstDepth + trips * stride, stride, save(),
                  [&](Int counter, ValueRange carried) {
                    restore(carried);
                    // Else LLVM gives each stream a counter, and steps them all
                    // at the branch.
                    Int depth = k.uniform(counter);
-                   for (int index = 0; index < shape.unrolledSteps; ++index)
+                   for (int index = 0; index < shape.schedule.unrolledSteps;
+                        ++index)
                      emitStep({index, depth + index * tiling.k, INT_MAX});
                    return save();
                  }));
@@ -421,17 +423,18 @@ void KLoop::emitSteadyLoop(int64_t trips) {
 
 Sums KLoop::emit() {
   emitPrologue();
-  int64_t tail = overruns ? 0 : std::max(lookahead, shape.stagedSteps + 1);
-  int64_t trips = std::max<int64_t>(steps - tail, 0) / shape.unrolledSteps;
+  int64_t tail = overruns ? 0 : std::max(lookahead, shape.schedule.stagedLead);
+  int64_t trips =
+      std::max<int64_t>(steps - tail, 0) / shape.schedule.unrolledSteps;
   // LLVM would dissolve a single trip, and drop loads that `await` counts on.
   if (trips > 1)
     emitSteadyLoop(trips);
-  for (int64_t index = trips > 1 ? trips * shape.unrolledSteps : 0;
+  for (int64_t index = trips > 1 ? trips * shape.schedule.unrolledSteps : 0;
        index < steps; ++index)
     emitStep({int(index), firstDepth + index * tiling.k, steps - 1 - index});
 
   // The epilogue takes over the slots.
-  if (shape.loadsStraightToLds)
+  if (shape.schedule.copiesToLds)
     tile::WaitCountOp::create(k, 0);
   return state.sums;
 }

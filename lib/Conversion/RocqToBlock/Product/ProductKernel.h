@@ -14,6 +14,7 @@
 #define ROCQ_CONVERSION_ROCQTOBLOCK_PRODUCT_PRODUCTKERNEL_H
 
 #include "Conversion/RocqToBlock/Product/PackedWeights.h"
+#include "rocq/Planning/LoopShape.h"
 
 namespace rocq {
 
