@@ -85,6 +85,13 @@ static constexpr Erratum table[] = {
      .createPass = createAwaitWriteBacks,
      .before = "si-mode-register"},
 
+    // The result of an MFMA of 16 passes needs 20 wait states, but LLVM looks
+    // only 19 back, and adds none if exactly 19 have passed. llvm#222040.
+    {.chips = "gfx950",
+     .retiredBy = 24,
+     .createPass = createPadLongMfmas,
+     .before = "branch-relaxation"},
+
     // LLVM selects v_cvt_pk_f32_fp8_e32, which later assemblers, such as
     // Triton's, reject. llvm#224032.
     {.chips = "gfx12",

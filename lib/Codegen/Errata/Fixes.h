@@ -27,6 +27,7 @@ llvm::Pass *createReadPackedFmaFromLowHalves();
 llvm::Pass *createAddNegativeZero();
 llvm::Pass *createHideShortShifts();
 llvm::Pass *createAwaitWriteBacks();
+llvm::Pass *createPadLongMfmas();
 
 } // namespace rocq::errata
 

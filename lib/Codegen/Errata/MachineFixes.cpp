@@ -16,6 +16,7 @@
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
+#include "llvm/CodeGen/TargetSchedule.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -152,4 +153,16 @@ static void awaitMemory(MachineInstr &writeBack, const Machine &machine) {
 
 Pass *errata::createAwaitWriteBacks() {
   return new FixPass<awaitMemory>("BUFFER_WBL2");
+}
+
+/// LLVM has placed its own wait states by now, so this one comes on top.
+static void padLongMfma(MachineInstr &mfma, const Machine &machine) {
+  TargetSchedModel model;
+  model.init(&mfma.getMF()->getSubtarget());
+  if (model.computeInstrLatency(&mfma) == 16)
+    machine.buildAfter(mfma, machine.getOpcode("S_NOP")).addImm(0);
+}
+
+Pass *errata::createPadLongMfmas() {
+  return new FixPass<padLongMfma>("V_MFMA_");
 }

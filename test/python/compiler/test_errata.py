@@ -96,6 +96,29 @@ def test_a_release_waits_for_its_write_back(chip):
     assert re.search(r"buffer_wbl2.*\n\s*s_waitcnt vmcnt\(0\)", rocq.emit(kernels, "asm", chip))
 
 
+@pytest.mark.parametrize("gap", [18, 19, 20])
+def test_the_result_of_16_passes_is_awaited_in_full(gap):
+    kernels = f"""gpu.module @kernels {{ gpu.func @f(%p: !llvm.ptr<1>) kernel {{
+      %c0 = llvm.mlir.constant(0 : i32) : i32
+      %c = llvm.mlir.zero : !c
+      %a = llvm.load volatile %p : !llvm.ptr<1> -> !a
+      %d = llvm.call_intrinsic "llvm.amdgcn.mfma.scale.f32.32x32x64.f8f6f4"
+          (%a, %a, %c, %c0, %c0, %c0, %c0, %c0, %c0)
+          : (!a, !a, !c, i32, i32, i32, i32, i32, i32) -> !c
+      rocdl.sched.barrier 0
+      rocdl.s.nop 15
+      rocdl.s.nop {gap - 17}
+      rocdl.sched.barrier 0
+      llvm.store volatile %d, %p : !c, !llvm.ptr<1>
+      gpu.return
+    }} }}""".replace("!a", "vector<8xi32>").replace("!c", "vector<16xf32>")
+    command = ["rocq-compile", "--target", "gfx950", "-o", "-"]
+    hsaco = subprocess.run(command, input=kernels.encode(), capture_output=True, check=True).stdout
+    memory = np.full(64, 0x38, np.uint8)  # Ones, in FP8.
+    rocq.emulator.launch(hsaco, "f", 1, 64, [memory])
+    assert (memory.view(np.float32) == 64).all()
+
+
 @pytest.mark.parametrize("format", ["fp8", "fp8_e5m2"])
 def test_fp8_is_widened_by_the_long_encoding(format):
     g = Graph()
