@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Rocq/IR/FormatSyntax.h"
 #include "Dialect/Rocq/IR/RuleSyntax.h"
 #include "Dialect/Rocq/IR/Sizes.h"
 
@@ -68,7 +69,7 @@ static ParseResult parseFormatText(AsmParser &parser, std::string &text) {
   return success();
 }
 
-static ParseResult parseFormat(AsmParser &parser, Format &format) {
+ParseResult rocq::parseFormat(AsmParser &parser, Format &format) {
   SMLoc loc = parser.getCurrentLocation();
   std::string text;
   if (parseFormatText(parser, text))

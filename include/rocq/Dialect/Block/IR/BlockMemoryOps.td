@@ -1,0 +1,185 @@
+//===- BlockMemoryOps.td - Device memory and LDS -----------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_BLOCK_IR_BLOCKMEMORYOPS_TD
+#define ROCQ_DIALECT_BLOCK_IR_BLOCKMEMORYOPS_TD
+
+include "rocq/Dialect/Block/IR/BlockBase.td"
+
+def Block_GlobalPointer
+    : Type<CPred<"::rocq::tile::isPointer($_self, 1)">,
+           "pointer to device memory", "::mlir::LLVM::LLVMPointerType">,
+      BuildableType<
+          "::mlir::LLVM::LLVMPointerType::get($_builder.getContext(), 1)">;
+
+def Block_DeviceMemory : Resource<"::rocq::block::DeviceMemory">;
+def Block_LdsMemory : Resource<"::rocq::block::LdsMemory">;
+
+//===----------------------------------------------------------------------===//
+// Device memory
+//===----------------------------------------------------------------------===//
+
+def Block_ViewOp : Block_IndexedOp<"view", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Opens a matrix in memory at an origin";
+  let description = [{
+    The matrix starts `offset` elements after `pointer`; that is a multiple of
+    its columns. Accesses count their rows and columns from the origin, and may
+    reach 2 GiB past it, so a tensor may have any size.
+
+    Rows from `end_row` on, or from the matrix's end, read as zero and are not
+    written, except that a load may give anything for the rest of a panel that
+    has begun. Rows before `first_row` are not written. Both count from the
+    start of the matrix.
+
+    ```mlir
+    %x = rocq_block.view %pointer[%m, 0] from %first to %end : <[s0, 4096], bf16>
+    ```
+  }];
+  let arguments = !con((ins Block_GlobalPointer:$pointer), position,
+      (ins Optional<I64>:$offset, Optional<I32>:$first_row,
+           Optional<I32>:$end_row));
+  let results = (outs Block_ViewType:$view);
+  let assemblyFormat = "$pointer" # positionFormat # [{
+    (`offset` $offset^)? (`from` $first_row^)? (`to` $end_row^)? attr-dict
+    `:` type($view)
+  }];
+}
+
+def Block_LoadOp : Block_IndexedOp<"load"> {
+  let summary = "Reads a tile from a view";
+  let description = [{
+    What lies outside the view reads as zero bits; `in_bounds` promises that no
+    column does. In the matrix, the tile starts at a multiple of the largest
+    power of two that divides its columns. Along each axis it starts with a
+    panel or, if it is smaller than one, at a multiple of its own size.
+
+    ```mlir
+    %a = rocq_block.load %x[0, %k] in_bounds : <[s0, 4096], bf16> -> tensor<128x64xbf16>
+    ```
+  }];
+  let arguments = !con(
+      (ins Arg<Block_ViewType, "", [MemRead<Block_DeviceMemory>]>:$view),
+      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal));
+  let results = (outs Block_Tile:$tile);
+  let assemblyFormat = "$view" # positionFormat # [{
+    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal) attr-dict
+    `:` type($view) `->` type($tile)
+  }];
+}
+
+def Block_StoreOp : Block_IndexedOp<"store"> {
+  let summary = "Writes a tile to a view";
+  let description = [{
+    The position is that of `rocq_block.load`. Nothing is written outside the
+    view, and the spare bits of a row's last byte become zero. Of several lanes
+    that hold an element, the first writes it.
+
+    ```mlir
+    rocq_block.store %tile, %y[%row, 0] : tensor<8x256xbf16> -> <[s0, 512], bf16>
+    ```
+  }];
+  let arguments = !con((ins Block_Tile:$tile,
+      Arg<Block_ViewType, "", [MemWrite<Block_DeviceMemory>]>:$view),
+      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal));
+  let assemblyFormat = "$tile `,` $view" # positionFormat # [{
+    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal) attr-dict
+    `:` type($tile) `->` type($view)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// LDS
+//===----------------------------------------------------------------------===//
+
+def Block_AllocOp : Block_Op<"alloc"> {
+  let summary = "Room for a tile in LDS";
+  let description = [{
+    `--rocq-block-allocate-lds` sets the `offset`, in bytes.
+
+    ```mlir
+    %slot = rocq_block.alloc at 1024 : <1x4xf32, #rocq_block.layout<offset = [[0, 1], [0, 2]]>>
+    ```
+  }];
+  let arguments = (ins OptionalAttr<I64Attr>:$offset);
+  let results = (outs Res<Block_LdsType, "", [MemAlloc<Block_LdsMemory>]>:$lds);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($lds)";
+}
+
+def Block_CopyOp : Block_IndexedOp<"copy"> {
+  let summary = "Starts a copy from a view straight to LDS";
+  let description = [{
+    It is a `rocq_block.load` and a `rocq_block.write` that take no registers.
+    The data is there after a barrier that names the token. Only some chips
+    have it, and only for rows that are whole multiples of 16 bytes.
+
+    ```mlir
+    %token = rocq_block.copy %x[0, %k] in_bounds to %slot
+        : <[s0, 64], f32> -> <1x4xf32, #rocq_block.layout<offset = [[0, 1], [0, 2]]>>
+    ```
+  }];
+  let arguments = !con(
+      (ins Arg<Block_ViewType, "", [MemRead<Block_DeviceMemory>]>:$view),
+      position,
+      (ins Arg<Block_LdsType, "", [MemWrite<Block_LdsMemory>]>:$lds,
+           UnitAttr:$in_bounds));
+  let results = (outs Block_TokenType:$token);
+  let assemblyFormat = "$view" # positionFormat # [{
+    (`in_bounds` $in_bounds^)? `to` $lds attr-dict
+    `:` type($view) `->` type($lds)
+  }];
+}
+
+def Block_WriteOp : Block_IndexedOp<"write"> {
+  let summary = "Writes a tile, or some rows of it, to LDS";
+  let description = [{
+    Fills `lds` with the part of the tile that starts at the position, which is
+    a multiple of the size of `lds`. Only the row may be a run-time value.
+
+    ```mlir
+    rocq_block.write %tile[%row, 0] to %slot
+        : tensor<8x4xf32> -> <1x4xf32, #rocq_block.layout<offset = [[0, 1], [0, 2]]>>
+    ```
+  }];
+  let arguments = !con((ins Block_Tile:$tile), position,
+      (ins Arg<Block_LdsType, "", [MemWrite<Block_LdsMemory>]>:$lds));
+  let assemblyFormat = "$tile" # positionFormat # [{
+    `to` $lds attr-dict `:` type($tile) `->` type($lds)
+  }];
+}
+
+def Block_ReadOp : Block_IndexedOp<"read"> {
+  let summary = "Reads a tile from LDS";
+  let description = [{
+    The position is a multiple of what the lanes and waves of the result span.
+    Only the row may be a run-time value.
+
+    ```mlir
+    %a = rocq_block.read %slot[0, 2]
+        : <1x4xf32, #rocq_block.layout<offset = [[0, 1], [0, 2]]>> -> tensor<1x2xf32>
+    ```
+  }];
+  let arguments = !con(
+      (ins Arg<Block_LdsType, "", [MemRead<Block_LdsMemory>]>:$lds), position);
+  let results = (outs Block_Tile:$tile);
+  let assemblyFormat = "$lds" # positionFormat # [{
+    attr-dict `:` type($lds) `->` type($tile)
+  }];
+}
+
+def Block_BarrierOp : Block_Op<"barrier"> {
+  let summary = "Waits for all waves, their LDS accesses, and some copies";
+  let description = [{
+    Other copies and loads stay in flight.
+
+    ```mlir
+    rocq_block.barrier after %token
+    ```
+  }];
+  let arguments = (ins Variadic<Block_TokenType>:$tokens);
+  let assemblyFormat = "(`after` $tokens^)? attr-dict";
+}
+
+#endif // ROCQ_DIALECT_BLOCK_IR_BLOCKMEMORYOPS_TD

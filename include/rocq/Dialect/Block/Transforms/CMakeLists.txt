@@ -1,0 +1,1 @@
+rocq_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Block")

@@ -1,0 +1,63 @@
+//===- BlockDialect.cpp - The rocq_block dialect --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Dialect/Block/IR/BlockOps.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+#include "rocq/Dialect/Block/IR/BlockDialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "rocq/Dialect/Block/IR/BlockOps.cpp.inc"
+
+/// After what it is for, so that a kernel reads without looking each one up.
+static StringRef getAliasOf(const Layout &layout) {
+  if (!layout.getBases(Dim::Offset).empty())
+    return "memory";
+  return "layout";
+}
+
+namespace {
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attribute, raw_ostream &out) const override {
+    if (auto layout = dyn_cast<LayoutAttr>(attribute))
+      out << getAliasOf(layout.getValue());
+    else if (isa<MmaAttr>(attribute))
+      out << "mma";
+    else
+      return AliasResult::NoAlias;
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
+void BlockDialect::initialize() {
+  registerTypesAndAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "rocq/Dialect/Block/IR/BlockOps.cpp.inc"
+      >();
+  addInterfaces<Aliases>();
+}
+
+LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
+                                                     NamedAttribute attribute) {
+  constexpr int64_t maxStages = 8;
+  if (attribute.getName() != stagesAttrName || !isa<scf::ForOp>(op))
+    return op->emitOpError("cannot have the attribute ") << attribute.getName();
+  auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
+  if (!stages || stages.getValue().slt(2) || stages.getValue().sgt(maxStages))
+    return op->emitOpError("has ")
+           << attribute.getValue() << " stages, but may have 2 to " << maxStages;
+  return success();
+}

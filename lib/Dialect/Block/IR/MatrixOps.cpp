@@ -1,0 +1,134 @@
+//===- MatrixOps.cpp - Matrix multiplication ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Block/IR/Verify.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+const MatrixInstruction &MmaAttr::getInstruction() const {
+  return *findInstruction(getName());
+}
+
+LogicalResult MmaAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                              StringRef name, ArrayRef<int64_t> waves,
+                              ArrayRef<int64_t> vector,
+                              ArrayRef<int64_t> phase) {
+  auto arePowersOfTwo = [](ArrayRef<int64_t> pair, int64_t most) {
+    return pair.size() == 2 && llvm::all_of(pair, [&](int64_t count) {
+             return count > 0 && count <= most && llvm::isPowerOf2_64(count);
+           });
+  };
+  if (!findInstruction(name))
+    return emitError() << "'" << name << "' is no matrix instruction";
+  if (!arePowersOfTwo(waves, 32))
+    return emitError() << "waves must be two powers of two, up to 32";
+  if (!vector.empty() && !arePowersOfTwo(vector, 64))
+    return emitError() << "vector must be two powers of two, up to 64";
+  if (!phase.empty() && (phase.size() != 3 || *llvm::min_element(phase) < 1))
+    return emitError() << "phase must be three positive sizes";
+  return success();
+}
+
+static std::optional<MatrixType> findMatrixType(MmaOp op, Value operand) {
+  const MatrixInstruction &instruction = op.getMethod().getInstruction();
+  using enum MatrixType;
+  Type element = getElementTypeOrSelf(operand);
+  auto type =
+      TypeSwitch<Type, std::optional<MatrixType>>(element)
+          .Case<Float8E4M3FNType, Float8E4M3FNUZType>([](Type) { return FP8; })
+          .Case<Float8E5M2Type, Float8E5M2FNUZType>([](Type) { return BF8; })
+          .Case([](Float6E2M3FNType) { return FP6; })
+          .Case([](Float6E3M2FNType) { return BF6; })
+          .Case([](Float4E2M1FNType) { return FP4; })
+          .Case([&](Float16Type) { return instruction.takes(F16) ? F16 : BF16; })
+          .Case([](BFloat16Type) { return BF16; })
+          .Default(element.isInteger(8) ? std::optional(I8) : std::nullopt);
+  return type && instruction.takes(*type) ? type : std::nullopt;
+}
+
+MatrixType MmaOp::getMatrixType(Value operand) {
+  return *::findMatrixType(*this, operand);
+}
+
+bool MmaOp::isAppliedByInstruction(Value scales) {
+  return scales && getMethod().getInstruction().takesScales() &&
+         isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales)) &&
+         getK() == 32 * getColumns(scales);
+}
+
+int64_t MmaOp::getPartialDepth() {
+  int64_t depth = 0;
+  for (Value scales : {Value(getLhsScales()), Value(getRhsScales())})
+    if (scales && !isAppliedByInstruction(scales))
+      depth = std::min(depth ? depth : getK(), getK() / getColumns(scales));
+  return depth;
+}
+
+static LogicalResult verifyElements(MmaOp op) {
+  const MatrixInstruction &instruction = op.getMethod().getInstruction();
+  for (Value operand : {op.getLhs(), op.getRhs()})
+    if (!::findMatrixType(op, operand))
+      return op.emitOpError() << op.getMethod().getName() << " cannot read "
+                              << getElementTypeOrSelf(operand);
+  if (std::string name = instruction.getMnemonic(op.getMatrixType(op.getRhs()),
+                                                 op.getMatrixType(op.getLhs()));
+      name != op.getMethod().getName())
+    return op.emitOpError("has the operands of ") << name;
+  for (Value scales : {Value(op.getLhsScales()), Value(op.getRhsScales())})
+    if (scales && !findScaleType(getElementTypeOrSelf(scales)))
+      return op.emitOpError("cannot scale by ") << getElementTypeOrSelf(scales);
+
+  Builder builder(op);
+  bool sumsIntegers = instruction.takes(MatrixType::I8) && !op.getPartialDepth();
+  Type sum = sumsIntegers ? Type(builder.getI32Type()) : builder.getF32Type();
+  if (op.getType().getElementType() != sum)
+    return op.emitOpError("accumulates in ") << sum;
+  if (instruction.isSparse() != bool(op.getIndices()))
+    return op.emitOpError("takes indices if its instruction is sparse, and "
+                          "only then");
+  if (op.getIndices() &&
+      op.getIndices().getType().dropEncoding() !=
+          op.getRhs().getType().dropEncoding().clone(builder.getI2Type()))
+    return op.emitOpError("needs an i2 index for each element of its rhs");
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  const MatrixInstruction &instruction = getMethod().getInstruction();
+  int thinning = instruction.isSparse() ? 2 : 1;
+  if (getRows(getLhs()) != getM() || getRows(getRhs()) != getN() ||
+      getColumns(getRhs()) * thinning != getK())
+    return emitOpError("needs M x K and N x K for a result of M x N");
+  // Their layouts follow the instruction or the result, and not the operand.
+  for (auto [scales, rows] :
+       {std::pair<Value, int64_t>(getLhsScales(), getM()), {getRhsScales(), getN()}})
+    if (scales &&
+        failed(verifyBlocksOf(*this, scales,
+                              RankedTensorType::get({rows, getK()},
+                                                    getType().getElementType()))))
+      return failure();
+  if (failed(verifyElements(*this)))
+    return failure();
+
+  ArrayRef<int64_t> waves = getMethod().getWaves();
+  int64_t depth = getPartialDepth() ? getPartialDepth() : getK();
+  int64_t leastM = waves[0] * instruction.n, leastN = waves[1] * instruction.m;
+  if (getM() % leastM != 0 || getN() % leastN != 0 ||
+      depth % instruction.k != 0)
+    return emitOpError("sums ")
+           << getM() << "x" << getN() << "x" << depth
+           << " at a time, but its waves need a multiple of " << leastM << "x"
+           << leastN << "x" << instruction.k;
+  ArrayRef<int64_t> phase = getMethod().getPhase();
+  if (!phase.empty() &&
+      (getM() % phase[0] || getN() % phase[1] || getK() % phase[2]))
+    return emitOpError("is not a whole number of its phases");
+  return success();
+}

@@ -1,0 +1,42 @@
+//===- Verify.h - Checks that several ops share -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_BLOCK_IR_VERIFY_H
+#define ROCQ_DIALECT_BLOCK_IR_VERIFY_H
+
+#include "rocq/Dialect/Block/IR/Tiles.h"
+
+namespace rocq::block {
+
+/// The position has an operand for each index that is not a constant, and no
+/// negative constant.
+mlir::LogicalResult verifyPosition(mlir::Operation *op,
+                                   llvm::ArrayRef<int64_t> staticIndices,
+                                   mlir::ValueRange indices);
+
+template <typename Op>
+mlir::LogicalResult verifyPosition(Op op) {
+  return verifyPosition(op, op.getStaticIndices(), op.getIndices());
+}
+
+/// A part of `rows` x `columns` at this position lies inside `shape`. Only the
+/// row may be a run-time value.
+mlir::LogicalResult verifyPart(mlir::Operation *op,
+                               llvm::ArrayRef<int64_t> position,
+                               llvm::ArrayRef<int64_t> part,
+                               llvm::ArrayRef<int64_t> shape);
+
+mlir::LogicalResult verifySameElement(mlir::Operation *op, mlir::Type a,
+                                      mlir::Type b);
+
+/// `blocks`, which may be null, has one element for each block of `tile`. If
+/// both have layouts, each lane holds those of its own blocks.
+mlir::LogicalResult verifyBlocksOf(mlir::Operation *op, mlir::Value blocks,
+                                   mlir::Type tile);
+
+} // namespace rocq::block
+
+#endif // ROCQ_DIALECT_BLOCK_IR_VERIFY_H
