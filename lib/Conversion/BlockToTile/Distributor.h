@@ -16,6 +16,7 @@
 
 #include "Conversion/BlockToTile/Registers.h"
 #include "Dialect/Block/Utils/Build.h"
+#include "Dialect/Block/Utils/Kernels.h"
 #include "Dialect/Tile/Utils/KernelBuilder.h"
 
 namespace rocq::block {
@@ -57,6 +58,9 @@ void populateMatrixLowerings(Lowerings &lowerings);
 void populateRowLowerings(Lowerings &lowerings);
 void populateShapeLowerings(Lowerings &lowerings);
 
+/// Whether lanes hold something else in place of a value of this type.
+bool isDistributed(mlir::Type type);
+
 /// Lowers any op of `arith` or `math` that works element by element.
 mlir::LogicalResult lowerElementwise(Distributor &k, mlir::Operation *op);
 
@@ -91,6 +95,9 @@ public:
   Int isFirstHolder(const Layout &layout);
 
 private:
+  mlir::LogicalResult lower(mlir::Operation *op);
+  mlir::LogicalResult verifyLanes(mlir::Operation *op, mlir::Type tile);
+
   const Lowerings &lowerings;
   llvm::DenseMap<mlir::Value, Registers> tiles;
   llvm::DenseMap<mlir::Value, Values> handles;

@@ -70,9 +70,11 @@ private:
   Pieces cutElements(int first, int count) const {
     return cut(first * elementBits, count * elementBits);
   }
-  static mlir::Value join(mlir::ImplicitLocOpBuilder &b, const Pieces &pieces);
-  mlir::Value toVector(mlir::ImplicitLocOpBuilder &b,
-                       const Pieces &pieces) const;
+  static llvm::SmallVector<Int> pack(mlir::ImplicitLocOpBuilder &b,
+                                     const Pieces &part);
+  static mlir::Value join(mlir::ImplicitLocOpBuilder &b, const Pieces &part);
+  mlir::Value toScalar(mlir::ImplicitLocOpBuilder &b, const Piece &piece) const;
+  mlir::Value toVector(mlir::ImplicitLocOpBuilder &b, const Pieces &part) const;
 
   mlir::Type element;
   int elementBits = 1, bits = 0;

@@ -53,6 +53,8 @@ void BlockDialect::initialize() {
 LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
   constexpr int64_t maxStages = 8;
+  if (attribute.getName() == peelAttrName && isa<scf::ForOp>(op))
+    return success();
   if (attribute.getName() != stagesAttrName || !isa<scf::ForOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName();
   auto stages = dyn_cast<IntegerAttr>(attribute.getValue());

@@ -71,6 +71,60 @@ int64_t MmaOp::getPartialDepth() {
   return depth;
 }
 
+bool MmaOp::takesAnyOrder() {
+  const MatrixInstruction &instruction = getMethod().getInstruction();
+  return !instruction.isSparse() && !instruction.takesScales();
+}
+
+int64_t MmaOp::getLongestVector() {
+  const MatrixInstruction &instruction = getMethod().getInstruction();
+  int laneGroups = instruction.getWaveSize() / instruction.n;
+  return getLinearExtent(getPartialDepth() ? getPartialDepth() : getK()) /
+         laneGroups;
+}
+
+static LogicalResult verifyVectors(MmaOp op) {
+  const MatrixInstruction &instruction = op.getMethod().getInstruction();
+  ArrayRef<int64_t> vector = op.getMethod().getVector();
+  if (vector.empty())
+    return success();
+  if (op.takesAnyOrder()) {
+    if (vector[0] == vector[1] && vector[0] <= op.getLongestVector())
+      return success();
+    return op.emitOpError("needs equal vectors of at most ")
+           << op.getLongestVector();
+  }
+  int lhs = instruction.getB(op.getMatrixType(op.getLhs()))
+                .getVectorLength(Dim::Register, Dim::Column);
+  int rhs = instruction.getA(op.getMatrixType(op.getRhs()))
+                .getVectorLength(Dim::Register, Dim::Column);
+  if (vector[0] != lhs || vector[1] != rhs)
+    return op.emitOpError("needs its instruction's own vectors, of ")
+           << lhs << " and " << rhs;
+  return success();
+}
+
+static LogicalResult verifyLayouts(MmaOp op) {
+  LayoutAttr attribute = getLayout(op.getType());
+  if (!attribute)
+    return success();
+  const Layout &layout = attribute.getValue();
+  Layout fragment = op.getMethod().getInstruction().getC();
+  ArrayRef<Point> registers = fragment.getBases(Dim::Register);
+  if (layout.getBases(Dim::Lane) != fragment.getBases(Dim::Lane) ||
+      layout.getBases(Dim::Register).take_front(registers.size()) != registers)
+    return op.emitOpError("needs accumulators whose layout starts with ")
+           << LayoutAttr::get(op.getContext(), fragment);
+  if (op.getMethod().getVector().empty())
+    return success();
+  for (OpOperand &operand : op->getOpOperands())
+    if (Type type = operand.get().getType();
+        getLayout(type) && type != op.getRequiredType(operand))
+      return op.emitOpError("needs ")
+             << op.getRequiredType(operand) << ", not " << type;
+  return success();
+}
+
 static LogicalResult verifyElements(MmaOp op) {
   const MatrixInstruction &instruction = op.getMethod().getInstruction();
   for (Value operand : {op.getLhs(), op.getRhs()})
@@ -130,5 +184,6 @@ LogicalResult MmaOp::verify() {
   if (!phase.empty() &&
       (getM() % phase[0] || getN() % phase[1] || getK() % phase[2]))
     return emitOpError("is not a whole number of its phases");
-  return success();
+  return success(succeeded(verifyVectors(*this)) &&
+                 succeeded(verifyLayouts(*this)));
 }

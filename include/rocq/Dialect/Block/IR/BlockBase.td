@@ -31,6 +31,7 @@ def Block_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `rocq_block.stages = 3` | an `scf.for` | `--rocq-block-pipeline` keeps so many of its steps in flight. |
+    | `rocq_block.peel` | such a loop | Its last steps are unrolled, so that it loads nothing twice. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect",
@@ -40,6 +41,7 @@ def Block_Dialect : Dialect {
   let hasOperationAttrVerify = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral stagesAttrName = "rocq_block.stages";
+    static constexpr ::llvm::StringLiteral peelAttrName = "rocq_block.peel";
 
   private:
     void registerTypesAndAttributes();

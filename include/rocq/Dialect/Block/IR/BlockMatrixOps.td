@@ -80,6 +80,17 @@ def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
     bool isAppliedByInstruction(::mlir::Value scales);
     /// The most depth that is summed before scales apply; 0 for no limit.
     int64_t getPartialDepth();
+
+    /// Whether lanes may hold positions along K in another order than the
+    /// instruction's own, and then in vectors of at most what length.
+    bool takesAnyOrder();
+    int64_t getLongestVector();
+
+    /// The layout that the result gets unless it has one.
+    ::rocq::Layout getUsualLayout();
+    /// The type that an operand must have, given the layout of the result and
+    /// the method's vectors.
+    ::mlir::RankedTensorType getRequiredType(::mlir::OpOperand &operand);
   }];
 }
 

@@ -1,0 +1,115 @@
+//===- Distributor.cpp - Lowers the tiles of one kernel -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/BlockToTile/Distributor.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+Distributor::~Distributor() {
+  for (Operation *op : lowered) {
+    op->dropAllReferences();
+    op->dropAllDefinedValueUses();
+  }
+  for (Operation *op : lowered)
+    op->erase();
+}
+
+static bool isOnTiles(Operation *op) {
+  return isa_and_present<BlockDialect>(op->getDialect()) ||
+         llvm::any_of(op->getOperandTypes(), isDistributed) ||
+         llvm::any_of(op->getResultTypes(), isDistributed);
+}
+
+bool block::isDistributed(Type type) {
+  return isa<TensorType, ViewType, LdsType, TokenType>(type);
+}
+
+LogicalResult Distributor::lower(Operation *op) {
+  if (!isOnTiles(op)) {
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        if (failed(lower(block)))
+          return failure();
+    return success();
+  }
+
+  if (failed(verifyHasLayouts(op)))
+    return failure();
+  for (Type type : op->getResultTypes())
+    if (isTile(type) && failed(verifyLanes(op, type)))
+      return failure();
+  Lowerings::Function function = lowerings.lookup(op);
+  if (!function && op->hasTrait<OpTrait::Elementwise>())
+    function = lowerElementwise;
+  if (!function)
+    return op->emitOpError("cannot be distributed to lanes");
+  setInsertionPoint(op);
+  setLoc(op->getLoc());
+  if (failed(function(*this, op)))
+    return failure();
+  lowered.push_back(op);
+  return success();
+}
+
+LogicalResult Distributor::verifyLanes(Operation *op, Type tile) {
+  const Layout &layout = getLayout(tile).getValue();
+  int waves = llvm::divideCeil(getThreads(), getWaveSize());
+  if (layout.getSize(Dim::Lane) != getWaveSize() ||
+      layout.getSize(Dim::Wave) != waves)
+    return op->emitOpError("has a layout for ")
+           << layout.getSize(Dim::Wave) << " waves of "
+           << layout.getSize(Dim::Lane) << " lanes, but the kernel has " << waves
+           << " of " << getWaveSize();
+  return success();
+}
+
+LogicalResult Distributor::lower(Block &block) {
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(block.without_terminator())))
+    if (failed(lower(op)))
+      return failure();
+  return success();
+}
+
+/// Neighbouring bits with neighbouring images move together.
+Int Distributor::apply(const Layout &layout, Dim in, Int index, Dim out) {
+  ArrayRef<Point> bases = layout.getBases(in);
+  Int value = 0;
+  int used = 0;
+  for (size_t first = 0, end = 0; first < bases.size(); first = end) {
+    int image = bases[first][out], images = image;
+    for (end = first + 1; end < bases.size() && llvm::isPowerOf2_32(image) &&
+                          bases[end][out] == image << (end - first);
+         ++end)
+      images |= bases[end][out];
+    if (image == 0)
+      continue;
+    Int term = (index >> first) % (1 << (end - first)) * image;
+    value = used & images ? value ^ term : value + term;
+    used |= images;
+  }
+  return value;
+}
+
+Int Distributor::getOrigin(const Layout &layout, Dim out) {
+  auto getImages = [&](Dim in) {
+    int images = 0;
+    for (Point basis : layout.getBases(in))
+      images |= basis[out];
+    return images;
+  };
+  Int ofWave = apply(layout, Dim::Wave, wave(), out);
+  Int ofLane = apply(layout, Dim::Lane, lane(), out);
+  return getImages(Dim::Wave) & getImages(Dim::Lane) ? ofWave ^ ofLane
+                                                     : ofWave + ofLane;
+}
+
+Int Distributor::isFirstHolder(const Layout &layout) {
+  return ((lane() & layout.getReplicatedMask(Dim::Lane)) |
+          (wave() & layout.getReplicatedMask(Dim::Wave))) == 0;
+}

@@ -1,0 +1,229 @@
+//===- Mma.cpp - A tile's matrix instructions -----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/BlockToTile/Distributor.h"
+#include "Conversion/RocqToBlock/Product/Recipes.h"
+#include "Conversion/RocqToBlock/Quantizer.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+using Values = KernelBuilder::Values;
+
+namespace {
+/// A tile as a lane holds it.
+struct Held {
+  Held(Distributor &k, Value tile) : layout(tile), registers(k.get(tile)) {}
+
+  int find(int row, int column) const { return *layout.find(row, column); }
+
+  TileLayout layout;
+  Registers registers;
+};
+
+/// One side of the multiplication. An instruction takes one fragment of its
+/// rows, and one part of its depth.
+class Operand {
+public:
+  Operand(Distributor &k, MmaOp op, Value tile, Value scales);
+
+  MatrixType getType() const { return type; }
+  /// Where a part starts along K.
+  int getDepth(int part) const { return columns[part * partLength]; }
+  /// The register at which a part of the fragment at `row` starts.
+  int find(int row, int part) const { return codes.find(row, getDepth(part)); }
+
+  /// What the instruction reads: one vector of dwords, or two to add up.
+  ArrayRef<Value> getTerms(int row, int part);
+  /// The dword and the byte of an E8M0 scale; null if the instruction has none.
+  std::pair<Value, int> getScaleByte(int row, int part) const;
+  /// The scales at `depth` of these rows, if they apply to partial sums: a
+  /// vector, or one scalar for all.
+  std::optional<Real> getPartialScales(ArrayRef<int> rows, int depth) const;
+
+private:
+  Distributor &k;
+  MatrixType type;
+  bool isSplit, hasInstructionScales;
+  Held codes;
+  std::optional<Held> scales;
+  ScaleType scaleType = ScaleType::None;
+  int blockRows = 1, blockDepth = 1, partLength;
+  /// Those that a lane holds of each row, in the order of its registers.
+  SmallVector<int> columns;
+  DenseMap<int, SmallVector<Value, 2>> terms;
+};
+} // namespace
+
+Operand::Operand(Distributor &k, MmaOp op, Value tile, Value scaleTile)
+    : k(k), type(op.getMatrixType(tile)),
+      isSplit(getElementTypeOrSelf(tile).isF16() && type == MatrixType::BF16),
+      hasInstructionScales(op.isAppliedByInstruction(scaleTile)),
+      codes(k, tile) {
+  for (int index : llvm::seq(codes.layout.size()))
+    if (Point place = codes.layout[index]; place.row == 0)
+      columns.push_back(place.column);
+  partLength = columns.size() / (op.getK() / op.getMethod().getInstruction().k);
+  if (!scaleTile)
+    return;
+  scales.emplace(k, scaleTile);
+  scaleType = *findScaleType(getElementTypeOrSelf(scaleTile));
+  blockRows = getRows(tile) / getRows(scaleTile);
+  blockDepth = op.getK() / getColumns(scaleTile);
+}
+
+ArrayRef<Value> Operand::getTerms(int row, int part) {
+  int first = find(row, part);
+  SmallVector<Value, 2> &known = terms[first];
+  if (known.empty()) {
+    Value dwords = codes.registers.getDwords(k, first, partLength);
+    known = isSplit ? splitF16(k, dwords) : SmallVector<Value, 2>{dwords};
+  }
+  return known;
+}
+
+std::pair<Value, int> Operand::getScaleByte(int row, int part) const {
+  if (!hasInstructionScales)
+    return {};
+  auto [dword, bit] = scales->registers.locate(
+      k, scales->find(row / blockRows, getDepth(part) / blockDepth));
+  return {k.i32(dword), bit / 8};
+}
+
+std::optional<Real> Operand::getPartialScales(ArrayRef<int> rows,
+                                              int depth) const {
+  if (!scales || hasInstructionScales)
+    return std::nullopt;
+  auto decode = [&](int row) {
+    int index = scales->find(row / blockRows, depth / blockDepth);
+    return decodeScale(k, scaleType, scales->registers.getField(k, index))
+        .get(k);
+  };
+  if (rows.front() / blockRows == rows.back() / blockRows)
+    return Real(k, decode(rows.front()));
+  return Real(k, concatenate(k, llvm::map_to_vector(rows, decode)));
+}
+
+namespace {
+class Multiplier {
+public:
+  Multiplier(Distributor &k, MmaOp op);
+  Registers emit();
+
+private:
+  void multiply(Values &fragments, int part);
+  void addPartialSums(Values &fragments, const Values &partials, int depth);
+
+  Distributor &k;
+  MmaOp op;
+  const MatrixInstruction &instruction;
+  Operand lhs, rhs;
+  Held accumulators;
+  /// The accumulators that one instruction gives a lane.
+  int length;
+};
+} // namespace
+
+Multiplier::Multiplier(Distributor &k, MmaOp op)
+    : k(k), op(op), instruction(op.getMethod().getInstruction()),
+      lhs(k, op, op.getLhs(), op.getLhsScales()),
+      rhs(k, op, op.getRhs(), op.getRhsScales()),
+      accumulators(k, op.getAccumulators()),
+      length(instruction.getC().getSize(Dim::Register)) {}
+
+/// One part of the depth for every fragment, so that instructions on the same
+/// accumulators stand as far apart as they can.
+void Multiplier::multiply(Values &fragments, int part) {
+  for (auto [index, fragment] : llvm::enumerate(fragments)) {
+    Point place = accumulators.layout[index * length];
+    auto [rhsScale, rhsByte] = rhs.getScaleByte(place.column, part);
+    auto [lhsScale, lhsByte] = lhs.getScaleByte(place.row, part);
+    Value indices;
+    if (op.getIndices()) {
+      auto [dword, bit] =
+          k.get(op.getIndices()).locate(k, rhs.find(place.column, part));
+      indices = k.i32(dword >> bit);
+    }
+    for (Value a : rhs.getTerms(place.column, part))
+      for (Value b : lhs.getTerms(place.row, part))
+        fragment = tile::MmaOp::create(k, instruction, rhs.getType(), a,
+                                       lhs.getType(), b, fragment, indices,
+                                       rhsScale, rhsByte, lhsScale, lhsByte);
+  }
+}
+
+void Multiplier::addPartialSums(Values &fragments, const Values &partials,
+                                int depth) {
+  for (auto [index, fragment, partial] : llvm::enumerate(fragments, partials)) {
+    int first = index * length;
+    auto columns = llvm::map_to_vector(llvm::seq(length), [&](int next) {
+      return accumulators.layout[first + next].column;
+    });
+    std::optional<Real> scale = rhs.getPartialScales(columns, depth);
+    if (std::optional<Real> ofRow =
+            lhs.getPartialScales(accumulators.layout[first].row, depth))
+      scale = scale ? *scale * *ofRow : *ofRow;
+    Value sum = getElementTypeOrSelf(partial).isInteger()
+                    ? Real::fromSigned(k.wrap(partial)).get(k)
+                    : partial;
+    fragment = math::FmaOp::create(k, sum, broadcast(k, scale->get(k), length),
+                                   fragment);
+  }
+}
+
+Registers Multiplier::emit() {
+  Values fragments;
+  for (int first = 0; first < accumulators.layout.size(); first += length)
+    fragments.push_back(accumulators.registers.getVector(k, first, length));
+
+  int parts = op.getK() / instruction.k;
+  if (int partsInSum = op.getPartialDepth() / instruction.k) {
+    auto type = VectorType::get(length, lhs.getType() == MatrixType::I8
+                                            ? Type(k.getI32Type())
+                                            : k.getF32Type());
+    Value zeros = arith::ConstantOp::create(k, k.getZeroAttr(type));
+    for (int first = 0; first < parts; first += partsInSum) {
+      Values partials(fragments.size(), zeros);
+      for (int part : llvm::seq(first, first + partsInSum))
+        multiply(partials, part);
+      addPartialSums(fragments, partials, first * instruction.k);
+    }
+  } else {
+    for (int part : llvm::seq(parts))
+      multiply(fragments, part);
+  }
+
+  Registers result(op.getType().getElementType());
+  for (Value fragment : fragments)
+    result.append(fragment);
+  return result;
+}
+
+static LogicalResult lowerMma(Distributor &k, MmaOp op) {
+  MmaAttr method = op.getMethod();
+  const Chip &chip = k.getTarget().chip;
+  if (!llvm::is_contained(getInstructions(chip), &method.getInstruction()))
+    return op.emitOpError("needs ")
+           << method.getName() << ", which " << chip.name << " lacks";
+  if (method.getVector().empty())
+    return op.emitOpError("has no vectors; run --rocq-block-assign-layouts");
+  for (Value operand : {op.getLhs(), op.getRhs()})
+    if (Type element =
+            getOperandType(k.getContext(), chip, op.getMatrixType(operand));
+        getBits(operand) == 8 && element != getElementTypeOrSelf(operand))
+      return op.emitOpError("has ")
+             << getElementTypeOrSelf(operand) << ", but " << chip.name
+             << " reads " << element;
+  k.set(op, Multiplier(k, op).emit());
+  return success();
+}
+
+void block::populateMatrixLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerMma);
+}

@@ -1,0 +1,225 @@
+//===- Timetable.cpp - When each op of a loop runs ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Block/Analysis/Timetable.h"
+
+#include "rocq/Dialect/Block/IR/Tiles.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+namespace {
+/// The order of work within a phase.
+enum class Turn : uint8_t {
+  Barrier,
+  /// The next phase waits for these.
+  Read,
+  /// With no step to spare, a load must go first to arrive in time.
+  UrgentLoad,
+  /// Frees the registers that the next load to LDS takes.
+  Write,
+  LoadToLds,
+  Load,
+  Widen,
+  Compute,
+};
+
+struct Time {
+  /// In phases from the start of the op's own step.
+  int phase;
+  Turn turn;
+
+  auto operator<=>(const Time &) const = default;
+};
+} // namespace
+
+class block::Planner {
+public:
+  Planner(scf::ForOp loop, const Schedule &schedule)
+      : loop(loop), body(*loop.getBody()), schedule(schedule) {
+    table.loop = loop;
+  }
+
+  llvm::Error classify();
+  Timetable plan();
+
+private:
+  bool dependsOn(Operation *op, function_ref<bool(Value)> predicate) const;
+  Time getTime(Operation *op) const;
+
+  scf::ForOp loop;
+  Block &body;
+  const Schedule &schedule;
+  Timetable table;
+  int phases = 0;
+  /// The ops that need the step before, or have effects, and so stay in place.
+  DenseSet<Operation *> fixed;
+  DenseMap<Operation *, Time> times;
+};
+
+/// Whether `predicate` holds for something of the loop that `op` uses.
+bool Planner::dependsOn(Operation *op,
+                        function_ref<bool(Value)> predicate) const {
+  SetVector<Value> inputs(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return llvm::any_of(inputs, [&](Value input) {
+    return input.getParentBlock() == &body &&
+           input != scf::ForOp(loop).getInductionVar() && predicate(input);
+  });
+}
+
+/// The buffer that `op` fills with what it, or a load for it, reads.
+static Value getFilledBuffer(Operation *op) {
+  if (auto copy = dyn_cast<CopyOp>(op))
+    return copy.getLds();
+  auto write = dyn_cast<WriteOp>(op);
+  return write && write.getTile().getDefiningOp<LoadOp>() &&
+                 write.getTile().hasOneUse()
+             ? write.getLds()
+             : nullptr;
+}
+
+llvm::Error Planner::classify() {
+  auto isFixed = [&](Value value) {
+    return !value.getDefiningOp() || fixed.contains(value.getDefiningOp());
+  };
+  auto isComputed = [&](Value value) {
+    return !table.isAddress(value.getDefiningOp());
+  };
+  for (Operation &op : body.without_terminator()) {
+    if (isa<tile::SchedBarrierOp>(op))
+      ++phases;
+    if (isa<tile::SchedBarrierOp, BarrierOp>(op))
+      continue;
+    times[&op] = {phases, Turn::Compute};
+
+    Value buffer = getFilledBuffer(&op);
+    auto read = dyn_cast<ReadOp>(op);
+    bool isAccess = buffer || isa<LoadOp>(op) ||
+                    (read && llvm::is_contained(table.buffers, read.getLds()));
+    if (isAccess && !isa<WriteOp>(op) && dependsOn(&op, isComputed))
+      return llvm::createStringError("an address depends on what it computes");
+    if (!isAccess && !isMemoryEffectFree(&op))
+      return llvm::createStringError(op.getName().getStringRef() +
+                                     " must keep its order with the loads");
+    if (buffer) {
+      if (llvm::is_contained(table.buffers, buffer) ||
+          !buffer.getDefiningOp<AllocOp>() ||
+          !loop.isDefinedOutsideOfLoop(buffer) ||
+          llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+            return user->getParentOp() != loop;
+          }))
+        return llvm::createStringError("a buffer is not its own to fill once");
+      table.buffers.push_back(buffer);
+      llvm::append_range(table.tokens, op.getResults());
+    }
+
+    if (isa<MmaOp>(op) || op.getNumRegions() != 0 || dependsOn(&op, isFixed))
+      fixed.insert(&op);
+    else if (!isAccess && llvm::none_of(op.getResultTypes(), isTile) &&
+             !dependsOn(&op, isComputed))
+      table.addresses.insert(&op);
+  }
+  if (phases == 0)
+    return llvm::createStringError("it has no mma with phases");
+  return llvm::Error::success();
+}
+
+/// All users have their times already.
+Time Planner::getTime(Operation *op) const {
+  if (fixed.contains(op))
+    return times.at(op);
+  if (isa<CopyOp>(op))
+    return {-schedule.loadLead * phases, Turn::LoadToLds};
+  if (isa<WriteOp>(op))
+    return {-phases, Turn::Write};
+
+  SmallVector<Time> uses;
+  for (Operation *user : op->getUsers())
+    if (auto use = times.find(body.findAncestorOpInBlock(*user));
+        use != times.end())
+      uses.push_back(use->second);
+  if (uses.empty())
+    uses.push_back(times.at(op));
+  Time first = *llvm::min_element(uses), last = *llvm::max_element(uses);
+
+  if (isa<LoadOp>(op) && first.turn == Turn::Write)
+    return {-schedule.stagedLead * phases, Turn::LoadToLds};
+  if (isa<LoadOp>(op))
+    return {-schedule.loadLead * phases,
+            schedule.loadLead == 1 ? Turn::UrgentLoad : Turn::Load};
+  // The slot is read between the barrier that fills it and the next.
+  if (isa<ReadOp>(op))
+    return {std::clamp(first.phase, 0, phases - 1) - 1, Turn::Read};
+  // Scaling partial sums takes the registers that widening ahead would.
+  if (isa<WidenOp>(op) && llvm::all_of(op->getUsers(), [](Operation *user) {
+        return isa<MmaOp>(user) && !cast<MmaOp>(user).getPartialDepth();
+      }))
+    return {first.phase - (last.phase + 1 - first.phase), Turn::Widen};
+  return first;
+}
+
+Timetable Planner::plan() {
+  for (Operation &op : llvm::reverse(body.without_terminator()))
+    if (times.contains(&op))
+      times[&op] = getTime(&op);
+
+  SmallVector<std::pair<Timetable::Entry, Turn>> entries;
+  auto add = [&](Operation *op, Time time) {
+    int lead = time.phase < 0 ? llvm::divideCeil(-time.phase, phases) : 0;
+    entries.push_back({{op, lead, time.phase + lead * phases}, time.turn});
+  };
+  if (!table.buffers.empty())
+    add(nullptr, {-1, Turn::Barrier});
+  for (Operation &op : body.without_terminator())
+    if (times.contains(&op) && !table.isAddress(&op))
+      add(&op, times.at(&op));
+
+  // In a step of one phase, the barrier still comes after the loads.
+  auto getOrder = [&](const std::pair<Timetable::Entry, Turn> &entry) {
+    Turn turn = entry.second;
+    bool isLoad = turn > Turn::Read && turn <= Turn::Load;
+    return std::tuple(entry.first.phase, phases > 1 || !isLoad, turn);
+  };
+  llvm::stable_sort(entries, [&](const auto &a, const auto &b) {
+    return getOrder(a) < getOrder(b);
+  });
+  llvm::append_range(table.entries, llvm::make_first_range(entries));
+  return std::move(table);
+}
+
+llvm::Expected<Timetable> Timetable::get(scf::ForOp loop,
+                                         const Schedule &schedule) {
+  Planner planner(loop, schedule);
+  if (llvm::Error error = planner.classify())
+    return error;
+  return planner.plan();
+}
+
+SmallVector<std::pair<Value, int>> Timetable::getInFlight() const {
+  DenseMap<Operation *, int> leads;
+  for (const Entry &entry : entries)
+    leads[entry.op] = entry.lead;
+  Block *body = scf::ForOp(loop).getBody();
+
+  SmallVector<std::pair<Value, int>> inFlight;
+  for (Operation &op : body->without_terminator())
+    for (Value result : op.getResults()) {
+      int made = leads.lookup(&op), used = made;
+      if (llvm::is_contained(tokens, result))
+        used = leads.at(nullptr);
+      else
+        for (Operation *user : result.getUsers())
+          used = std::min(used, leads.lookup(body->findAncestorOpInBlock(*user)));
+      for (int step : llvm::seq(used, made))
+        inFlight.emplace_back(result, step);
+    }
+  return inFlight;
+}

@@ -1,0 +1,361 @@
+//===- Pipeline.cpp - Overlap the steps of a loop -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// The timetable says by how many steps each op leads. Pass i of the new code
+// runs an op that leads by n for step i + n, if there is such a step:
+//
+//     prologue     passes -2 and -1, which only load
+//     loop         whole trips of passes, after which slots are as they were
+//     rest         the passes that make no whole trip
+//
+// Near its end the loop loads the last step over again, so that it need not
+// stop early. With `rocq_block.peel` it does stop, and the rest is longer.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Block/Analysis/Timetable.h"
+#include "Dialect/Block/Utils/Build.h"
+#include "Dialect/Block/Utils/Kernels.h"
+#include "rocq/Dialect/Block/Transforms/Passes.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace rocq::block {
+#define GEN_PASS_DEF_PIPELINEPASS
+#include "rocq/Dialect/Block/Transforms/Passes.h.inc"
+} // namespace rocq::block
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+using Values = SmallVector<Value>;
+
+namespace {
+/// A stretch of the new code. It numbers steps from one that takes slot 0.
+struct Stretch {
+  /// The counter at step 0.
+  Int counter;
+  /// No step from `end` on exists. Those from `certain` on may not.
+  int64_t certain, end;
+  /// The loop's own arguments, for the next pass.
+  Values carried;
+  /// What each value of the loop is in each step.
+  DenseMap<std::pair<Value, int64_t>, Value> values;
+};
+
+class Pipeliner : ImplicitLocOpBuilder {
+public:
+  Pipeliner(scf::ForOp loop, const Chip &chip, const Schedule &schedule,
+            const Timetable &table);
+  void run();
+
+private:
+  Value lookup(Stretch &stretch, Value value, int64_t step);
+  bool loadsAgain(Operation *op, int64_t step) const;
+  void emitOp(Stretch &stretch, Operation *op, int64_t step);
+  void emitPass(Stretch &stretch, int64_t pass);
+  void emitPrologue(Stretch &stretch);
+  void emitLoop(Stretch &stretch, Int end, int64_t certain);
+  Values finish(Stretch &stretch, int64_t pass);
+  Values emitCounted(int64_t steps);
+  Values emitUncounted();
+  Values emitGuardedRest(Stretch stretch, int64_t pass);
+  Values choose(Value condition, function_ref<Values()> then,
+                function_ref<Values()> otherwise);
+
+  scf::ForOp loop;
+  const Chip &chip;
+  const Schedule &schedule;
+  const Timetable &table;
+  SmallVector<std::pair<Value, int>> inFlight;
+  DenseMap<Value, Values> slots;
+  int64_t stride;
+  int mostLead = 0;
+  /// The counter at the first step and at the last.
+  Int first, last;
+};
+} // namespace
+
+Pipeliner::Pipeliner(scf::ForOp loop, const Chip &chip,
+                     const Schedule &schedule, const Timetable &table)
+    : ImplicitLocOpBuilder(loop.getLoc(), loop), loop(loop), chip(chip),
+      schedule(schedule), table(table), inFlight(table.getInFlight()),
+      stride(*getConstantIntValue(loop.getStep())),
+      first(toInt(*this, loop.getLowerBound())) {
+  for (const Timetable::Entry &entry : table.getEntries())
+    mostLead = std::max(mostLead, entry.lead);
+  for (Value buffer : table.getBuffers()) {
+    slots[buffer] = {buffer};
+    while (std::cmp_less(slots[buffer].size(), schedule.ldsSlots))
+      slots[buffer].push_back(clone(*buffer.getDefiningOp())->getResult(0));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// One pass
+//===----------------------------------------------------------------------===//
+
+Value Pipeliner::lookup(Stretch &stretch, Value value, int64_t step) {
+  if (auto buffer = slots.find(value); buffer != slots.end())
+    return buffer->second[step % schedule.ldsSlots];
+  if (value.getParentBlock() != loop.getBody())
+    return value;
+  if (auto argument = dyn_cast<BlockArgument>(value);
+      argument && value != loop.getInductionVar())
+    return stretch.carried[argument.getArgNumber() - 1];
+  if (Value known = stretch.values.lookup({value, step}))
+    return known;
+
+  if (value == loop.getInductionVar()) {
+    Int counter = stretch.counter + step * stride;
+    stretch.values[{value, step}] =
+        (step < stretch.certain ? counter : min(counter, last)).get(*this);
+  } else {
+    assert(table.isAddress(value.getDefiningOp()) && "used before it is made");
+    emitOp(stretch, value.getDefiningOp(), step);
+  }
+  return stretch.values.at({value, step});
+}
+
+/// A constant that `value` is a multiple of.
+static int64_t getKnownDivisor(Value value) {
+  if (auto product = value.getDefiningOp<arith::MulIOp>())
+    value = product.getRhs();
+  return getConstantIntValue(value).value_or(1);
+}
+
+/// Whether `op` loads what it did in the step before, in every trip. That is so
+/// for the scales of a block that is deeper than a step.
+bool Pipeliner::loadsAgain(Operation *op, int64_t step) const {
+  auto load = dyn_cast<LoadOp>(op);
+  scf::ForOp loop = this->loop;
+  APInt divisor;
+  if (!load || load.getIndices().size() != 1 ||
+      !loop.isDefinedOutsideOfLoop(load.getView()) ||
+      !matchPattern(load.getIndices().front(),
+                    m_Op<arith::DivUIOp>(
+                        matchers::m_Val(loop.getInductionVar()),
+                        m_ConstantInt(&divisor))) ||
+      divisor.isZero())
+    return false;
+  int64_t block = divisor.getZExtValue(), trip = schedule.unrolledSteps * stride;
+  // A value that lasts a whole trip is copied at the branch, which leaves an
+  // MFMA unit idle for longer than a second load does.
+  if (trip == block && chip.has(Feature::Mfma) &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<WidenOp>))
+    return false;
+  return step * stride % block != 0 && block % stride == 0 &&
+         trip % block == 0 && getKnownDivisor(loop.getLowerBound()) % block == 0;
+}
+
+void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
+  if (!op) {
+    BarrierOp::create(
+        *this, llvm::map_to_vector(table.getTokens(), [&](Value token) {
+          return lookup(stretch, token, step);
+        }));
+    return;
+  }
+  if (loadsAgain(op, step))
+    if (Value before = stretch.values.lookup({op->getResult(0), step - 1})) {
+      stretch.values[{op->getResult(0), step}] = before;
+      return;
+    }
+  SetVector<Value> inputs(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  IRMapping mapping;
+  for (Value input : inputs)
+    mapping.map(input, lookup(stretch, input, step));
+  Operation *copy = clone(*op, mapping);
+  for (auto [result, made] : llvm::zip(op->getResults(), copy->getResults()))
+    stretch.values[{result, step}] = made;
+}
+
+void Pipeliner::emitPass(Stretch &stretch, int64_t pass) {
+  std::optional<int> openPhase;
+  auto endPhase = [&] {
+    if (std::exchange(openPhase, std::nullopt))
+      tile::SchedBarrierOp::create(*this);
+  };
+  for (auto [op, lead, phase] : table.getEntries()) {
+    if (pass + lead < 0 || pass + lead >= stretch.end)
+      continue;
+    if (phase != openPhase)
+      endPhase();
+    emitOp(stretch, op, pass + lead);
+    openPhase = phase;
+  }
+  endPhase();
+  if (pass >= 0)
+    stretch.carried =
+        llvm::map_to_vector(loop.getYieldedValues(), [&](Value value) {
+          return lookup(stretch, value, pass);
+        });
+}
+
+//===----------------------------------------------------------------------===//
+// The whole loop
+//===----------------------------------------------------------------------===//
+
+void Pipeliner::emitPrologue(Stretch &stretch) {
+  for (int pass = -mostLead; pass < 0; ++pass)
+    emitPass(stretch, pass);
+}
+
+/// Runs whole trips until the counter is `end`, where `stretch` then starts.
+void Pipeliner::emitLoop(Stretch &stretch, Int end, int64_t certain) {
+  auto save = [&](Stretch &from, int64_t pass) {
+    Values values = from.carried;
+    for (auto [value, step] : inFlight)
+      values.push_back(lookup(from, value, pass + step));
+    return values;
+  };
+  auto restore = [&](Int counter, ValueRange values) {
+    Stretch next{counter, certain, INT64_MAX, values.drop_back(inFlight.size())};
+    for (auto [key, value] :
+         llvm::zip(inFlight, values.take_back(inFlight.size())))
+      next.values[key] = value;
+    return next;
+  };
+
+  Value begin = first.get(*this), bound = end.get(*this);
+  auto trips = scf::ForOp::create(
+      *this, begin, bound, Int(schedule.unrolledSteps * stride).get(*this),
+      save(stretch, 0), [](OpBuilder &, Location, Value, ValueRange) {},
+      /*unsignedCmp=*/true);
+  setInsertionPointToStart(trips.getBody());
+  Stretch trip =
+      restore(Int(*this, trips.getInductionVar()), trips.getRegionIterArgs());
+  for (int pass : llvm::seq(schedule.unrolledSteps))
+    emitPass(trip, pass);
+  scf::YieldOp::create(*this, save(trip, schedule.unrolledSteps));
+  setInsertionPointAfter(trips);
+  stretch = restore(end, trips.getResults());
+}
+
+/// Ends the code before `pass`. Copies for steps that do not exist must land
+/// before their slots are put to another use.
+Values Pipeliner::finish(Stretch &stretch, int64_t pass) {
+  Values tokens;
+  for (Value token : table.getTokens())
+    for (int64_t step : llvm::seq(pass, pass + mostLead))
+      if (Value copy = stretch.values.lookup({token, step}))
+        tokens.push_back(copy);
+  if (!tokens.empty() || loop->getParentOfType<scf::ForOp>())
+    BarrierOp::create(*this, tokens);
+  return stretch.carried;
+}
+
+Values Pipeliner::emitCounted(int64_t steps) {
+  int64_t unrolled = schedule.unrolledSteps;
+  bool peels = loop->hasAttr(BlockDialect::peelAttrName);
+  int64_t trips = std::max<int64_t>(steps - (peels ? mostLead : 0), 0) / unrolled;
+  // LLVM would dissolve a single trip anyway.
+  int64_t looped = trips > 1 ? trips * unrolled : 0, rest = steps - looped;
+
+  Stretch stretch{first, steps, looped ? INT64_MAX : steps, loop.getInitArgs()};
+  if (looped && !peels)
+    last = first + (steps - 1) * stride;
+  emitPrologue(stretch);
+  if (looped)
+    emitLoop(stretch, first + looped * stride, unrolled + rest);
+  stretch.end = rest;
+  for (int64_t pass : llvm::seq(rest))
+    emitPass(stretch, pass);
+  return finish(stretch, rest);
+}
+
+Values Pipeliner::choose(Value condition, function_ref<Values()> then,
+                         function_ref<Values()> otherwise) {
+  auto yield = [this](function_ref<Values()> build) {
+    return [this, build](OpBuilder &, Location) {
+      scf::YieldOp::create(*this, build());
+    };
+  };
+  return scf::IfOp::create(*this, condition, yield(then), yield(otherwise))
+      .getResults();
+}
+
+Values Pipeliner::emitGuardedRest(Stretch stretch, int64_t pass) {
+  if (pass == stretch.end)
+    return finish(stretch, pass);
+  return choose(
+      (stretch.counter + pass * stride <= last).get(*this),
+      [&] {
+        Stretch inner = stretch;
+        inner.certain = pass + 1;
+        emitPass(inner, pass);
+        return emitGuardedRest(inner, pass + 1);
+      },
+      [&] { return finish(stretch, pass); });
+}
+
+Values Pipeliner::emitUncounted() {
+  auto emitSteps = [&] {
+    int64_t unrolled = schedule.unrolledSteps;
+    Int later = (Int(*this, loop.getUpperBound()) - first - 1) / stride;
+    last = first + later * stride;
+    Stretch stretch{first, 1, INT64_MAX, loop.getInitArgs()};
+    emitPrologue(stretch);
+    emitLoop(stretch, first + (later + 1) / unrolled * (unrolled * stride),
+             unrolled);
+    stretch.end = unrolled - 1;
+    return emitGuardedRest(stretch, 0);
+  };
+  Value hasSteps = arith::CmpIOp::create(
+      *this,
+      loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                            : arith::CmpIPredicate::slt,
+      loop.getLowerBound(), loop.getUpperBound());
+  return choose(hasSteps, emitSteps, [&] { return Values(loop.getInitArgs()); });
+}
+
+void Pipeliner::run() {
+  std::optional<APInt> steps = loop.getStaticTripCount();
+  loop->replaceAllUsesWith(steps ? emitCounted(steps->getZExtValue())
+                                 : emitUncounted());
+  loop.erase();
+}
+
+static llvm::Error pipeline(scf::ForOp loop, const Chip &chip, int stages) {
+  if (!loop.getInductionVar().getType().isInteger(32) ||
+      getConstantIntValue(loop.getStep()).value_or(0) < 1 ||
+      (!loop.getUnsignedCmp() &&
+       getConstantIntValue(loop.getLowerBound()).value_or(-1) < 0))
+    return llvm::createStringError(
+        "its counter is not an unsigned i32 with a constant step");
+  Schedule schedule(chip, stages);
+  llvm::Expected<Timetable> table = Timetable::get(loop, schedule);
+  if (!table)
+    return table.takeError();
+  Pipeliner(loop, chip, schedule, *table).run();
+  return llvm::Error::success();
+}
+
+static LogicalResult pipelineLoops(gpu::GPUFuncOp kernel,
+                                   const Target &target) {
+  SmallVector<scf::ForOp> loops;
+  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (scf::ForOp loop : loops)
+    if (Attribute stages = loop->removeAttr(BlockDialect::stagesAttrName))
+      if (llvm::Error error =
+              pipeline(loop, target.chip, cast<IntegerAttr>(stages).getInt()))
+        emitRemark(loop.getLoc(), "the loop is not pipelined, as ")
+            << llvm::toString(std::move(error));
+  return success();
+}
+
+namespace {
+struct Pipeline : block::impl::PipelinePassBase<Pipeline> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), pipelineLoops)))
+      signalPassFailure();
+  }
+};
+} // namespace

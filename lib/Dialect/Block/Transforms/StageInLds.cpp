@@ -1,0 +1,287 @@
+//===- StageInLds.cpp - Pass tiles through LDS ----------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/Block/Utils/Build.h"
+#include "Dialect/Block/Utils/Kernels.h"
+#include "rocq/Dialect/Block/Transforms/Passes.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "rocq/Layout/Banks.h"
+#include "rocq/Planning/Schedule.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace rocq::block {
+#define GEN_PASS_DEF_STAGEINLDSPASS
+#include "rocq/Dialect/Block/Transforms/Passes.h.inc"
+} // namespace rocq::block
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+
+/// Of the widest access.
+static constexpr int accessBits = 128;
+static constexpr int64_t origin[] = {0, 0};
+
+namespace {
+class Stager : ImplicitLocOpBuilder {
+public:
+  Stager(gpu::GPUFuncOp kernel, const Chip &chip)
+      : ImplicitLocOpBuilder(kernel.getLoc(), kernel), kernel(kernel),
+        chip(chip) {}
+
+  LogicalResult run();
+
+private:
+  Value allocate(Value reader, int rows, Value writer = {});
+  void stageOperands(scf::ForOp loop);
+  void stageOperand(LoadOp load);
+  void stageConversion(ConvertLayoutOp op);
+  LogicalResult stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices);
+
+  gpu::GPUFuncOp kernel;
+  const Chip &chip;
+  /// What the most demanding loop takes once it is pipelined. So much is free
+  /// for use after that loop.
+  int64_t loopBytes = 0;
+};
+} // namespace
+
+static int64_t getRowBytes(Value tile) {
+  return llvm::divideCeil(getColumns(tile) * getBits(tile), 8);
+}
+
+/// A buffer for `rows` rows like those of `reader`.
+Value Stager::allocate(Value reader, int rows, Value writer) {
+  auto getSwizzle = [&](int bits) {
+    const Layout &read = getLayout(reader.getType()).getValue();
+    int height = getLinearExtent(rows);
+    int width = getLinearExtent(getColumns(reader));
+    return LayoutAttr::get(
+        getContext(),
+        writer ? findSwizzle(chip.banks, read,
+                             getLayout(writer.getType()).getValue(), height,
+                             width, bits)
+               : findSwizzle(chip.banks, read, height, width, bits));
+  };
+  bool hasPlanes = getBits(reader) == 6;
+  InsertionGuard guard(*this);
+  setInsertionPoint(kernel.front().findAncestorOpInBlock(*getInsertionPoint()));
+  return AllocOp::create(
+      *this,
+      LdsType::get(getContext(), rows, getColumns(reader),
+                   getElementTypeOrSelf(reader),
+                   getSwizzle(hasPlanes ? 4 : getBits(reader)),
+                   hasPlanes ? getSwizzle(2) : nullptr),
+      /*offset=*/nullptr);
+}
+
+//===----------------------------------------------------------------------===//
+// Operands
+//===----------------------------------------------------------------------===//
+
+static bool isMultiplied(Value tile) {
+  return llvm::any_of(tile.getUsers(), [&](Operation *user) {
+    auto mma = dyn_cast<MmaOp>(user);
+    return mma ? tile == mma.getLhs() || tile == mma.getRhs()
+               : isa<TransposeOp>(user) && isMultiplied(user->getResult(0));
+  });
+}
+
+/// An operand's layout takes a few bytes from each of many rows, and the same
+/// for several waves. Only memory that is packed in that order serves it well.
+static bool needsStaging(LoadOp load) {
+  return load.getView().getType().getPanelRows() == 1 && isMultiplied(load);
+}
+
+static bool canCopy(LoadOp load, const Chip &chip) {
+  constexpr int accessBytes = accessBits / 8;
+  ViewType view = load.getView().getType();
+  return chip.has(Feature::WideLdsLoads) &&
+         llvm::isPowerOf2_32(getColumns(load)) &&
+         getRowBytes(load) % accessBytes == 0 &&
+         view.getStrideBytes().isMultipleOf(accessBytes) &&
+         (view.getColumns() * getBits(load)).isMultipleOf(accessBits);
+}
+
+void Stager::stageOperand(LoadOp load) {
+  setInsertionPoint(load);
+  setLoc(load.getLoc());
+  Value buffer = allocate(load, getRows(load));
+  SmallVector<Value, 1> tokens;
+  if (canCopy(load, chip)) {
+    tokens.push_back(CopyOp::create(*this, load.getView(), load.getIndices(),
+                                    load.getStaticIndices(), buffer,
+                                    load.getInBounds()));
+  } else {
+    Value rows = clone(*load)->getResult(0);
+    rows.setType(withLayout(
+        load.getType(),
+        getBlockedLayout(getRows(load), getColumns(load),
+                         llvm::bit_ceil<unsigned>(accessBits / getBits(load)),
+                         chip.waveSize, countWaves(kernel, chip))));
+    WriteOp::create(*this, rows, {}, origin, buffer);
+  }
+
+  // As late as can be, so that the other loads are issued before the wait.
+  while (llvm::none_of(load->getUsers(), [&](Operation *user) {
+    return getInsertionPoint()->isAncestor(user);
+  }))
+    setInsertionPointAfter(&*getInsertionPoint());
+  BarrierOp::create(*this, tokens);
+  load.replaceAllUsesWith(
+      ReadOp::create(*this, load.getType(), buffer, {}, origin).getResult());
+  load.erase();
+}
+
+void Stager::stageOperands(scf::ForOp loop) {
+  int64_t bytes = 0;
+  for (LoadOp load :
+       llvm::filter_to_vector(loop.getOps<LoadOp>(), needsStaging)) {
+    bytes += getRows(load) * getRowBytes(load);
+    stageOperand(load);
+  }
+  if (bytes == 0)
+    return;
+  // The next step overwrites the buffers.
+  setInsertionPoint(loop.getBody()->getTerminator());
+  BarrierOp::create(*this, ValueRange());
+  if (auto stages = loop->getAttrOfType<IntegerAttr>(BlockDialect::stagesAttrName))
+    bytes *= Schedule(chip, stages.getInt()).ldsSlots;
+  loopBytes = std::max(loopBytes, bytes);
+}
+
+//===----------------------------------------------------------------------===//
+// Conversions and slices
+//===----------------------------------------------------------------------===//
+
+void Stager::stageConversion(ConvertLayoutOp op) {
+  if (TileLayout(op.getTile()).hasSameLanes(TileLayout(op.getType())))
+    return;
+  setInsertionPoint(op);
+  setLoc(op.getLoc());
+  Value buffer = allocate(op, getRows(op), op.getTile());
+  WriteOp::create(*this, op.getTile(), {}, origin, buffer);
+  BarrierOp::create(*this, ValueRange());
+  op.replaceAllUsesWith(
+      ReadOp::create(*this, op.getType(), buffer, {}, origin).getResult());
+  if (op->getParentOfType<scf::ForOp>())
+    BarrierOp::create(*this, ValueRange());
+  op.erase();
+}
+
+static bool walksRows(scf::ForOp loop, SliceOp slice) {
+  Value tile = slice.getTile();
+  return loop.getNumResults() == 0 && loop.isDefinedOutsideOfLoop(tile) &&
+         isZeroInteger(loop.getLowerBound()) &&
+         isConstantIntValue(loop.getUpperBound(), getRows(tile)) &&
+         isConstantIntValue(loop.getStep(), getRows(slice)) &&
+         getLinearExtent(getRows(tile)) % getRows(slice) == 0 &&
+         getColumns(slice) == getColumns(tile);
+}
+
+/// Puts a loop over rounds around `loop`. Each round writes as many rows as
+/// there is room for, and `loop` then reads its slices of those.
+LogicalResult Stager::stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices) {
+  int64_t rowBytes = 0;
+  int rows = 1, allRows = 1;
+  for (SliceOp slice : slices) {
+    if (!walksRows(loop, slice))
+      return slice.emitOpError("at a run-time row must take whole rows, in a "
+                               "loop that walks all of them and has no results");
+    allRows = getRows(slice.getTile());
+    rowBytes += getRowBytes(slice);
+    rows = std::max(rows, getRows(slice));
+    for (Point basis : TileLayout(slice.getTile()).getLinear().getBases(Dim::Lane))
+      rows = std::max(rows, 2 * basis.row);
+  }
+  while (allRows % (2 * rows) == 0 && 2 * rows * rowBytes <= loopBytes)
+    rows *= 2;
+
+  setInsertionPoint(loop);
+  setLoc(loop.getLoc());
+  auto buffers = llvm::map_to_vector(slices, [&](SliceOp slice) {
+    return allocate(slice, rows, slice.getTile());
+  });
+  Value row = loop.getInductionVar(), roundRows = Int(rows).get(*this);
+  Int first = 0;
+  if (rows < allRows) {
+    auto rounds = scf::ForOp::create(*this, loop.getLowerBound(),
+                                     loop.getUpperBound(), roundRows, {},
+                                     nullptr, /*unsignedCmp=*/true);
+    loop->moveBefore(rounds.getBody()->getTerminator());
+    loop.setUpperBound(roundRows);
+    first = Int(*this, rounds.getInductionVar());
+    setInsertionPoint(loop);
+  }
+  BarrierOp::create(*this, ValueRange());
+  Indices round(*this, first, 0);
+  for (auto [slice, buffer] : llvm::zip(slices, buffers))
+    WriteOp::create(*this, SliceOp(slice).getTile(), round.values,
+                    round.constants, buffer);
+  BarrierOp::create(*this, ValueRange());
+
+  auto uses = llvm::to_vector(llvm::make_pointer_range(row.getUses()));
+  setInsertionPointToStart(loop.getBody());
+  Value rowInTile = (first + Int(*this, row)).get(*this);
+  for (OpOperand *use : uses)
+    use->set(rowInTile);
+  for (auto [index, buffer] : llvm::enumerate(buffers)) {
+    SliceOp slice = slices[index];
+    setInsertionPoint(slice);
+    slice.replaceAllUsesWith(ReadOp::create(*this, slice.getType(), buffer, row,
+                                            slice.getStaticIndices())
+                                 .getResult());
+    slice.erase();
+  }
+  return success();
+}
+
+LogicalResult Stager::run() {
+  SmallVector<scf::ForOp> loops;
+  SmallVector<ConvertLayoutOp> conversions;
+  llvm::MapVector<scf::ForOp, SmallVector<SliceOp>> slices;
+  WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
+    if (failed(verifyHasLayouts(op)))
+      return failure();
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      loops.push_back(loop);
+    if (auto conversion = dyn_cast<ConvertLayoutOp>(op))
+      conversions.push_back(conversion);
+    auto slice = dyn_cast<SliceOp>(op);
+    if (!slice || slice.getIndices().empty())
+      return success();
+    scf::ForOp loop = scf::getForInductionVarOwner(slice.getIndices().front());
+    if (!loop)
+      return LogicalResult(
+          op->emitOpError("at a run-time row needs the counter of a loop"));
+    slices[loop].push_back(slice);
+    return success();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+
+  for (scf::ForOp loop : loops)
+    stageOperands(loop);
+  for (ConvertLayoutOp conversion : conversions)
+    stageConversion(conversion);
+  for (auto &[loop, taken] : slices)
+    if (failed(stageSlices(loop, taken)))
+      return failure();
+  return success();
+}
+
+namespace {
+struct StageInLds : block::impl::StageInLdsPassBase<StageInLds> {
+  void runOnOperation() override {
+    if (failed(forEachKernel(getOperation(), [](gpu::GPUFuncOp kernel,
+                                                const Target &target) {
+          return Stager(kernel, target.chip).run();
+        })))
+      signalPassFailure();
+  }
+};
+} // namespace
