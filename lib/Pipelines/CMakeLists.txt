@@ -5,6 +5,7 @@ rocq_add_library(RocqPipelines MLIR
   Report.cpp
   ToHsaco.cpp
   LINK
+  RocqBlockToTile
   RocqFromLinalg
   RocqGpuToHsaco
   RocqGuards

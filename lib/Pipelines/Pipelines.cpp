@@ -8,6 +8,7 @@
 #include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Conversion/LinalgPasses.h"
+#include "rocq/Dialect/Block/Transforms/Passes.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
@@ -45,7 +46,16 @@ void rocq::buildRocqToBlock(OpPassManager &pm) {
   pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
 }
 
-void rocq::buildBlockToTile(OpPassManager &pm) {}
+void rocq::buildBlockToTile(OpPassManager &pm) {
+  pm.addPass(block::createAssignLayoutsPass());
+  pm.addPass(block::createStageInLdsPass());
+  pm.addPass(block::createSplitPhasesPass());
+  pm.addPass(block::createPipelinePass());
+  pm.addPass(createDistributePass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createLoopInvariantCodeMotionPass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
+}
 
 void rocq::buildSchedule(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(plan::createPriceLaunchesPass());

@@ -7,6 +7,8 @@
 #include "rocq/Conversion/HsacoPasses.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Conversion/LinalgPasses.h"
+#include "rocq/Dialect/Block/IR/BlockOps.h"
+#include "rocq/Dialect/Block/Transforms/Passes.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
@@ -32,6 +34,7 @@ using namespace mlir;
 
 void rocq::registerDialects(DialectRegistry &registry) {
   registry.insert<RocqDialect>();
+  registry.insert<block::BlockDialect>();
   registry.insert<plan::PlanDialect>();
   registry.insert<tile::TileDialect>();
 
@@ -46,6 +49,7 @@ void rocq::registerPasses() {
   registerRocqPasses();
   registerTilingPasses();
   registerKernelPasses();
+  block::registerBlockPasses();
   tile::registerTilePasses();
   registerRocqLinalgPasses();
   plan::registerPlanPasses();

@@ -37,7 +37,23 @@ def ConvertRocqToBlockPass : Pass<"convert-rocq-to-block", "::mlir::ModuleOp"> {
     "::mlir::gpu::GPUDialect", "::mlir::LLVM::LLVMDialect",
     "::mlir::math::MathDialect", "::mlir::ROCDL::ROCDLDialect",
     "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
-    "::rocq::plan::PlanDialect", "::rocq::RocqDialect",
+    "::rocq::block::BlockDialect", "::rocq::plan::PlanDialect",
+    "::rocq::RocqDialect",
+    "::rocq::tile::TileDialect"];
+}
+
+def DistributePass : Pass<"rocq-block-distribute", "::mlir::ModuleOp"> {
+  let summary = "Replace each tile by what a lane holds of it";
+  let description = [{
+    Lowers the ops of `rocq_block`, and upstream's ops on tiles, to
+    `rocq_tile`. Every tile must have a layout, and every buffer an offset.
+    Each access computes its own address, so run CSE and
+    `--loop-invariant-code-motion` afterwards.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::ROCDL::ROCDLDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
     "::rocq::tile::TileDialect"];
 }
 

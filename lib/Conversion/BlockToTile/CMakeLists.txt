@@ -1,8 +1,8 @@
-rocq_add_library(BlockToTile MLIR
+rocq_add_library(RocqBlockToTile MLIR
   ControlFlow.cpp
   Distribute.cpp
   Distributor.cpp
   Elementwise.cpp
   Registers.cpp
   Shape.cpp
-  LINK RocqBlock RocqTile)
+  LINK RocqBlockTransforms)

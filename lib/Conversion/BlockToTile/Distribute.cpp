@@ -6,8 +6,6 @@
 
 #include "Conversion/BlockToTile/Distributor.h"
 #include "rocq/Conversion/KernelPasses.h"
-#include "rocq/Dialect/Rocq/IR/Interrupt.h"
-#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -27,7 +25,6 @@ struct Distribute : rocq::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     Lowerings lowerings;
     populateControlFlowLowerings(lowerings);
-    populateMatrixLowerings(lowerings);
     populateShapeLowerings(lowerings);
 
     if (failed(forEachKernel(getOperation(), [&](gpu::GPUFuncOp kernel,

@@ -30,4 +30,4 @@ rocq_add_library(RocqToBlock MLIR
   Runs.cpp
   ScaleKernels.cpp
   Sparsity.cpp
-  LINK RocqPlan RocqTile RocqTransforms)
+  LINK RocqBlock RocqPlan RocqTile RocqTransforms)

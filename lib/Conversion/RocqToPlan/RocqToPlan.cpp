@@ -10,6 +10,7 @@
 #include "Conversion/RocqToPlan/Legality.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"

@@ -1,11 +1,21 @@
 rocq_add_library(RocqBlock MLIR
   IR/BlockDialect.cpp
   IR/BlockTypes.cpp
+  IR/CodecOps.cpp
   IR/MatrixOps.cpp
   IR/MemoryOps.cpp
-  IR/ShapeOps.cpp
+  IR/MmaLayouts.cpp
   IR/RowOps.cpp
+  IR/ShapeOps.cpp
   IR/Tiles.cpp
-  IR/CodecOps.cpp
   Utils/Build.cpp
   LINK RocqDialect RocqLayout RocqPlan RocqTarget RocqTile)
+
+rocq_add_library(RocqBlockTransforms MLIR
+  Analysis/Timetable.cpp
+  Transforms/AssignLayouts.cpp
+  Transforms/Pipeline.cpp
+  Transforms/SplitPhases.cpp
+  Transforms/StageInLds.cpp
+  Utils/Kernels.cpp
+  LINK RocqBlock RocqPlanning)

@@ -78,9 +78,8 @@ bool MmaOp::takesAnyOrder() {
 
 int64_t MmaOp::getLongestVector() {
   const MatrixInstruction &instruction = getMethod().getInstruction();
-  int laneGroups = instruction.getWaveSize() / instruction.n;
   return getLinearExtent(getPartialDepth() ? getPartialDepth() : getK()) /
-         laneGroups;
+         instruction.getLaneGroups();
 }
 
 static LogicalResult verifyVectors(MmaOp op) {

@@ -62,8 +62,8 @@ Value Stager::allocate(Value reader, int rows, Value writer) {
     int width = getLinearExtent(getColumns(reader));
     return LayoutAttr::get(
         getContext(),
-        writer ? findSwizzle(chip.banks, read,
-                             getLayout(writer.getType()).getValue(), height,
+        writer ? findSwizzle(chip.banks, getLayout(writer.getType()).getValue(),
+                             read, height,
                              width, bits)
                : findSwizzle(chip.banks, read, height, width, bits));
   };

@@ -55,11 +55,4 @@ def PipelinePass : Block_Pass<"pipeline"> {
   }];
 }
 
-def AllocateLdsPass : Block_Pass<"allocate-lds"> {
-  let summary = "Give each LDS buffer its offset";
-  let description = [{
-    Buffers that are never in use together share their bytes.
-  }];
-}
-
 #endif // ROCQ_DIALECT_BLOCK_TRANSFORMS_PASSES_TD
