@@ -52,6 +52,12 @@ static void lowerInsert(Distributor &k, InsertOp op) {
   k.set(op, result);
 }
 
+static void lowerExtract(Distributor &k, ExtractOp op) {
+  Point place = getPosition(op.getStaticIndices());
+  int index = *TileLayout(op.getTile()).find(place.row, place.column);
+  op.replaceAllUsesWith(k.i32(k.uniform(k.get(op.getTile()).getField(k, index))));
+}
+
 static void lowerTranspose(Distributor &k, TransposeOp op) {
   rename(k, op, op.getTile(), [](Point place) {
     return Point{.row = place.column, .column = place.row};
@@ -112,6 +118,7 @@ static void lowerFromLanes(Distributor &k, FromLanesOp op) {
 void block::populateShapeLowerings(Lowerings &lowerings) {
   lowerings.add(lowerSlice);
   lowerings.add(lowerInsert);
+  lowerings.add(lowerExtract);
   lowerings.add(lowerTranspose);
   lowerings.add(lowerConvertLayout);
   lowerings.add(lowerBroadcast);

@@ -95,6 +95,18 @@ LogicalResult InsertOp::verify() {
                          getType());
 }
 
+LogicalResult ExtractOp::verify() {
+  RankedTensorType tile = getTile().getType();
+  if (failed(verifyPosition(*this)) ||
+      failed(verifySameElement(*this, tile, getType())))
+    return failure();
+  if (!getIndices().empty())
+    return emitOpError("needs a constant position");
+  if (getLayout(tile) && TileLayout(tile).size() != tile.getNumElements())
+    return emitOpError("needs a tile that every lane holds whole");
+  return verifyPart(*this, getStaticIndices(), {1, 1}, tile.getShape());
+}
+
 LogicalResult BroadcastOp::verify() {
   if (failed(verifySameElement(*this, getSource().getType(), getType())))
     return failure();

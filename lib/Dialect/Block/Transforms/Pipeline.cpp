@@ -316,10 +316,21 @@ Values Pipeliner::emitUncounted() {
   return choose(hasSteps, emitSteps, [&] { return Values(loop.getInitArgs()); });
 }
 
+/// From the lower bound to the upper, if that is a constant.
+static std::optional<int64_t> getDistance(scf::ForOp loop) {
+  if (auto sum = loop.getUpperBound().getDefiningOp<arith::AddIOp>();
+      sum && sum.getLhs() == loop.getLowerBound())
+    return getConstantIntValue(sum.getRhs());
+  std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound());
+  std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
+  return first && end ? std::optional(*end - *first) : std::nullopt;
+}
+
 void Pipeliner::run() {
-  std::optional<APInt> steps = loop.getStaticTripCount();
-  loop->replaceAllUsesWith(steps ? emitCounted(steps->getZExtValue())
-                                 : emitUncounted());
+  std::optional<int64_t> distance = getDistance(loop);
+  loop->replaceAllUsesWith(distance >= 0
+                               ? emitCounted(llvm::divideCeil(*distance, stride))
+                               : emitUncounted());
   loop.erase();
 }
 

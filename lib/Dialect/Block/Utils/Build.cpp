@@ -59,6 +59,11 @@ Value block::createSlice(ImplicitLocOpBuilder &b, Value tile, Int row,
                          at.values, at.constants);
 }
 
+Int block::createExtract(ImplicitLocOpBuilder &b, Value tile, int column) {
+  Indices at(b, 0, column);
+  return Int(b, ExtractOp::create(b, tile, at.values, at.constants));
+}
+
 Value block::createSplat(ImplicitLocOpBuilder &b, TypedAttr number, int rows,
                          int columns) {
   auto type = RankedTensorType::get({rows, columns}, number.getType());

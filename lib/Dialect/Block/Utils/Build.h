@@ -43,6 +43,9 @@ void createStore(mlir::ImplicitLocOpBuilder &b, mlir::Value tile,
 mlir::Value createSlice(mlir::ImplicitLocOpBuilder &b, mlir::Value tile,
                         Int row, Int column, int rows, int columns);
 
+/// An element of a short tile of one row.
+Int createExtract(mlir::ImplicitLocOpBuilder &b, mlir::Value tile, int column);
+
 /// A tile of one number.
 mlir::Value createSplat(mlir::ImplicitLocOpBuilder &b, mlir::TypedAttr number,
                         int rows, int columns);

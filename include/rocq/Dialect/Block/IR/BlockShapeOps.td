@@ -44,6 +44,20 @@ def Block_InsertOp : Block_IndexedOp<"insert",
   }];
 }
 
+def Block_ExtractOp : Block_IndexedOp<"extract", [Pure]> {
+  let summary = "One integer of a tile that every lane holds whole";
+  let description = [{
+    The position is constant. The result may steer control flow and addresses.
+
+    ```mlir
+    %count = rocq_block.extract %counts[0, 2] : tensor<1x4xi32>
+    ```
+  }];
+  let arguments = !con((ins Block_Tile:$tile), position);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$tile" # positionFormat # "attr-dict `:` type($tile)";
+}
+
 def Block_BroadcastOp : Block_Op<"broadcast", [Pure]> {
   let summary = "Repeats a number, or each element of a tile over its block";
   let description = [{
