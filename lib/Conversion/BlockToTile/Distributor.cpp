@@ -63,8 +63,8 @@ LogicalResult Distributor::verifyLanes(Operation *op, Type tile) {
       layout.getSize(Dim::Wave) != waves)
     return op->emitOpError("has a layout for ")
            << layout.getSize(Dim::Wave) << " waves of "
-           << layout.getSize(Dim::Lane) << " lanes, but the kernel has " << waves
-           << " of " << getWaveSize();
+           << layout.getSize(Dim::Lane) << " lanes, but the kernel has "
+           << waves << " of " << getWaveSize();
   return success();
 }
 

@@ -217,9 +217,8 @@ static LogicalResult lowerMma(Distributor &k, MmaOp op) {
     if (Type element =
             getOperandType(k.getContext(), chip, op.getMatrixType(operand));
         getBits(operand) == 8 && element != getElementTypeOrSelf(operand))
-      return op.emitOpError("has ")
-             << getElementTypeOrSelf(operand) << ", but " << chip.name
-             << " reads " << element;
+      return op.emitOpError("has ") << getElementTypeOrSelf(operand) << ", but "
+                                    << chip.name << " reads " << element;
   k.set(op, Multiplier(k, op).emit());
   return success();
 }

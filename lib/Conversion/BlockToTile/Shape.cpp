@@ -55,7 +55,8 @@ static void lowerInsert(Distributor &k, InsertOp op) {
 static void lowerExtract(Distributor &k, ExtractOp op) {
   Point place = getPosition(op.getStaticIndices());
   int index = *TileLayout(op.getTile()).find(place.row, place.column);
-  op.replaceAllUsesWith(k.i32(k.uniform(k.get(op.getTile()).getField(k, index))));
+  op.replaceAllUsesWith(
+      k.i32(k.uniform(k.get(op.getTile()).getField(k, index))));
 }
 
 static void lowerTranspose(Distributor &k, TransposeOp op) {
@@ -96,8 +97,9 @@ static LogicalResult lowerConstant(Distributor &k, arith::ConstantOp op) {
     return op.emitOpError("must have one value for the whole tile");
   auto number = cast<TypedAttr>(splat.getSplatValue<Attribute>());
   int length = TileLayout(op.getType()).getVectorLength();
-  k.set(op, repeat(op.getType(), broadcast(k, arith::ConstantOp::create(k, number),
-                                           length > 1 ? length : 0)));
+  k.set(op,
+        repeat(op.getType(), broadcast(k, arith::ConstantOp::create(k, number),
+                                       length > 1 ? length : 0)));
   return success();
 }
 

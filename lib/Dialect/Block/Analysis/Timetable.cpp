@@ -171,27 +171,22 @@ Timetable Planner::plan() {
     if (times.contains(&op))
       times[&op] = getTime(&op);
 
-  SmallVector<std::pair<Timetable::Entry, Turn>> entries;
+  // Entries with equal keys keep their order.
+  std::multimap<std::tuple<int, bool, Turn>, Timetable::Entry> entries;
   auto add = [&](Operation *op, Time time) {
     int lead = time.phase < 0 ? llvm::divideCeil(-time.phase, phases) : 0;
-    entries.push_back({{op, lead, time.phase + lead * phases}, time.turn});
+    int phase = time.phase + lead * phases;
+    // In a step of one phase, the barrier still comes after the loads.
+    bool isLoad = time.turn > Turn::Read && time.turn <= Turn::Load;
+    entries.insert(
+        {{phase, phases > 1 || !isLoad, time.turn}, {op, lead, phase}});
   };
   if (!table.buffers.empty())
     add(nullptr, {-1, Turn::Barrier});
   for (Operation &op : body.without_terminator())
     if (times.contains(&op) && !table.isAddress(&op))
       add(&op, times.at(&op));
-
-  // In a step of one phase, the barrier still comes after the loads.
-  auto getOrder = [&](const std::pair<Timetable::Entry, Turn> &entry) {
-    Turn turn = entry.second;
-    bool isLoad = turn > Turn::Read && turn <= Turn::Load;
-    return std::tuple(entry.first.phase, phases > 1 || !isLoad, turn);
-  };
-  llvm::stable_sort(entries, [&](const auto &a, const auto &b) {
-    return getOrder(a) < getOrder(b);
-  });
-  llvm::append_range(table.entries, llvm::make_first_range(entries));
+  llvm::append_range(table.entries, llvm::make_second_range(entries));
   return std::move(table);
 }
 
@@ -217,7 +212,8 @@ SmallVector<std::pair<Value, int>> Timetable::getInFlight() const {
         used = leads.at(nullptr);
       else
         for (Operation *user : result.getUsers())
-          used = std::min(used, leads.lookup(body->findAncestorOpInBlock(*user)));
+          used =
+              std::min(used, leads.lookup(body->findAncestorOpInBlock(*user)));
       for (int step : llvm::seq(used, made))
         inFlight.emplace_back(result, step);
     }

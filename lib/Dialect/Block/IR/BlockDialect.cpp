@@ -60,6 +60,7 @@ LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
   auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
   if (!stages || stages.getValue().slt(2) || stages.getValue().sgt(maxStages))
     return op->emitOpError("has ")
-           << attribute.getValue() << " stages, but may have 2 to " << maxStages;
+           << attribute.getValue() << " stages, but may have 2 to "
+           << maxStages;
   return success();
 }

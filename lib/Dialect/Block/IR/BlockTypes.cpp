@@ -93,10 +93,11 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
   auto parseIndex = [&]() -> ParseResult {
     for (auto [name, index] : indexNames)
       if (succeeded(parser.parseOptionalKeyword(name)))
-        return failure(parser.parseEqual() ||
-                       parser.parseCommaSeparatedList(
-                           AsmParser::Delimiter::Square,
-                           [&] { return parseBasis(parser, index, layout); }));
+        return failure(
+            parser.parseEqual() ||
+            parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+              return parseBasis(parser, index, layout);
+            }));
     return parser.emitError(parser.getCurrentLocation(),
                             "expected register, lane, wave or offset");
   };

@@ -47,7 +47,8 @@ static std::optional<MatrixType> findMatrixType(MmaOp op, Value operand) {
           .Case([](Float6E2M3FNType) { return FP6; })
           .Case([](Float6E3M2FNType) { return BF6; })
           .Case([](Float4E2M1FNType) { return FP4; })
-          .Case([&](Float16Type) { return instruction.takes(F16) ? F16 : BF16; })
+          .Case(
+              [&](Float16Type) { return instruction.takes(F16) ? F16 : BF16; })
           .Case([](BFloat16Type) { return BF16; })
           .Default(element.isInteger(8) ? std::optional(I8) : std::nullopt);
   return type && instruction.takes(*type) ? type : std::nullopt;
@@ -139,7 +140,8 @@ static LogicalResult verifyElements(MmaOp op) {
       return op.emitOpError("cannot scale by ") << getElementTypeOrSelf(scales);
 
   Builder builder(op);
-  bool sumsIntegers = instruction.takes(MatrixType::I8) && !op.getPartialDepth();
+  bool sumsIntegers =
+      instruction.takes(MatrixType::I8) && !op.getPartialDepth();
   Type sum = sumsIntegers ? Type(builder.getI32Type()) : builder.getF32Type();
   if (op.getType().getElementType() != sum)
     return op.emitOpError("accumulates in ") << sum;
@@ -160,12 +162,12 @@ LogicalResult MmaOp::verify() {
       getColumns(getRhs()) * thinning != getK())
     return emitOpError("needs M x K and N x K for a result of M x N");
   // Their layouts follow the instruction or the result, and not the operand.
-  for (auto [scales, rows] :
-       {std::pair<Value, int64_t>(getLhsScales(), getM()), {getRhsScales(), getN()}})
+  for (auto [scales, rows] : {std::pair<Value, int64_t>(getLhsScales(), getM()),
+                              {getRhsScales(), getN()}})
     if (scales &&
-        failed(verifyBlocksOf(*this, scales,
-                              RankedTensorType::get({rows, getK()},
-                                                    getType().getElementType()))))
+        failed(verifyBlocksOf(
+            *this, scales,
+            RankedTensorType::get({rows, getK()}, getType().getElementType()))))
       return failure();
   if (failed(verifyElements(*this)))
     return failure();

@@ -27,7 +27,8 @@ Layout MmaOp::getUsualLayout() {
   int down = getMethod().getWaves()[0], across = getMethod().getWaves()[1];
   int fragments = getLinearExtent(getM()) / down / instruction.n;
   // An instruction picks its scale from a dword, which serves four fragments.
-  int turn = isAppliedByInstruction(getLhsScales()) ? std::min(fragments, 4) : 1;
+  int turn =
+      isAppliedByInstruction(getLhsScales()) ? std::min(fragments, 4) : 1;
   using enum Dim;
   return instruction.getC() *
          Layout::identity(getLinearExtent(getN()) / across / instruction.m,
@@ -67,20 +68,22 @@ RankedTensorType MmaOp::getRequiredType(OpOperand &operand) {
   int depth = getLinearExtent(getK());
   Layout dense;
   if (isScale && !isAppliedByInstruction(operand.get())) {
-    dense = Layout::identity(depth, Dim::Register, Dim::Column) *
-            accumulators.divide(Dim::Column,
-                                accumulators.getExtent(Dim::Column));
+    dense =
+        Layout::identity(depth, Dim::Register, Dim::Column) *
+        accumulators.divide(Dim::Column, accumulators.getExtent(Dim::Column));
   } else {
     constexpr int scaleBlock = 32;
     dense = repeatFor(
         getFragmentLayout(
-            instruction, getMatrixType(isWeight ? getRhs() : getLhs()), isWeight,
-            isScale ? scaleBlock : getMethod().getVector()[isWeight], depth),
+            instruction, getMatrixType(isWeight ? getRhs() : getLhs()),
+            isWeight, isScale ? scaleBlock : getMethod().getVector()[isWeight],
+            depth),
         accumulators);
   }
   Value tile = operand.get();
   Type element = getElementTypeOrSelf(tile);
-  auto type = RankedTensorType::get({isWeight ? getN() : getM(), getK()}, element);
+  auto type =
+      RankedTensorType::get({isWeight ? getN() : getM(), getK()}, element);
   return getProjectedType(withLayout(type, dense), getRows(tile),
                           getColumns(tile), element);
 }

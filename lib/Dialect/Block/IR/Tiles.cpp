@@ -135,7 +135,8 @@ RankedTensorType block::getProjectedType(Type tile, int rows, int columns,
 }
 
 RankedTensorType block::getSliceType(Type tile, int rows, int columns) {
-  auto type = RankedTensorType::get({rows, columns}, getElementTypeOrSelf(tile));
+  auto type =
+      RankedTensorType::get({rows, columns}, getElementTypeOrSelf(tile));
   if (LayoutAttr layout = getLayout(tile))
     type = withLayout(type, layout.getValue()
                                 .limit(Dim::Row, getLinearExtent(rows))
@@ -198,8 +199,8 @@ Point TileLayout::operator[](int index) const {
 std::optional<int> TileLayout::find(int row, int column) const {
   if (row >= rows * down || column >= columns * across)
     return std::nullopt;
-  int index = (row / rows * across + column / columns) *
-              linear->getSize(Dim::Register);
+  int index =
+      (row / rows * across + column / columns) * linear->getSize(Dim::Register);
   Point left{.row = row % rows, .column = column % columns};
   for (auto [bit, basis] : llvm::enumerate(linear->getBases(Dim::Register)))
     if ((left.row & basis.row) || (left.column & basis.column)) {

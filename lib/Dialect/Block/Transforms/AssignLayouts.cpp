@@ -31,7 +31,7 @@ namespace {
 struct Tie {
   enum Kind : uint8_t { Blocks, Parts, Transposed };
 
-  SmallVector<Value, 2> results;
+  SmallVector<Value> results;
   SmallVector<OpOperand *, 3> operands;
   Kind kind = Blocks;
 
@@ -65,7 +65,9 @@ private:
 
 static bool hasLayout(Value tile) { return bool(getLayout(tile.getType())); }
 
-static int64_t getSize(Value tile) { return getTileType(tile).getNumElements(); }
+static int64_t getSize(Value tile) {
+  return getTileType(tile).getNumElements();
+}
 
 static void setType(Value tile, Type type) {
   tile.setType(type);
@@ -155,8 +157,7 @@ void LayoutAssigner::collectTies(Operation *op) {
 //===----------------------------------------------------------------------===//
 
 LayoutAssigner::LayoutAssigner(gpu::GPUFuncOp kernel, const Chip &chip)
-    : waveSize(chip.waveSize),
-      waves(countWaves(kernel, chip)) {
+    : waveSize(chip.waveSize), waves(countWaves(kernel, chip)) {
   kernel.walk([&](Operation *op) { collectTies(op); });
 }
 
@@ -257,10 +258,11 @@ LogicalResult LayoutAssigner::run() {
     }
     spread();
   }
-  llvm::stable_sort(tiles,
-                    [](Value a, Value b) { return getSize(a) > getSize(b); });
-  for (Value tile : llvm::make_filter_range(tiles, std::not_fn(hasLayout))) {
-    offer(tile, getContiguousType(tile));
+  for (llvm::erase_if(tiles, hasLayout); !tiles.empty();
+       llvm::erase_if(tiles, hasLayout)) {
+    Value largest = *llvm::max_element(
+        tiles, [](Value a, Value b) { return getSize(a) < getSize(b); });
+    offer(largest, getContiguousType(largest));
     spread();
   }
 
@@ -275,10 +277,10 @@ LogicalResult LayoutAssigner::run() {
 namespace {
 struct AssignLayouts : block::impl::AssignLayoutsPassBase<AssignLayouts> {
   void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), [](gpu::GPUFuncOp kernel,
-                                                const Target &target) {
-          return LayoutAssigner(kernel, target.chip).run();
-        })))
+    if (failed(forEachKernel(getOperation(),
+                             [](gpu::GPUFuncOp kernel, const Target &target) {
+                               return LayoutAssigner(kernel, target.chip).run();
+                             })))
       signalPassFailure();
   }
 };

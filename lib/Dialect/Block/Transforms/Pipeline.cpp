@@ -138,28 +138,30 @@ bool Pipeliner::loadsAgain(Operation *op, int64_t step) const {
   APInt divisor;
   if (!load || load.getIndices().size() != 1 ||
       !loop.isDefinedOutsideOfLoop(load.getView()) ||
-      !matchPattern(load.getIndices().front(),
-                    m_Op<arith::DivUIOp>(
-                        matchers::m_Val(loop.getInductionVar()),
-                        m_ConstantInt(&divisor))) ||
+      !matchPattern(
+          load.getIndices().front(),
+          m_Op<arith::DivUIOp>(matchers::m_Val(loop.getInductionVar()),
+                               m_ConstantInt(&divisor))) ||
       divisor.isZero())
     return false;
-  int64_t block = divisor.getZExtValue(), trip = schedule.unrolledSteps * stride;
+  int64_t block = divisor.getZExtValue(),
+          trip = schedule.unrolledSteps * stride;
   // A value that lasts a whole trip is copied at the branch, which leaves an
   // MFMA unit idle for longer than a second load does.
   if (trip == block && chip.has(Feature::Mfma) &&
       llvm::all_of(op->getUsers(), llvm::IsaPred<WidenOp>))
     return false;
   return step * stride % block != 0 && block % stride == 0 &&
-         trip % block == 0 && getKnownDivisor(loop.getLowerBound()) % block == 0;
+         trip % block == 0 &&
+         getKnownDivisor(loop.getLowerBound()) % block == 0;
 }
 
 void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
   if (!op) {
-    BarrierOp::create(
-        *this, llvm::map_to_vector(table.getTokens(), [&](Value token) {
-          return lookup(stretch, token, step);
-        }));
+    BarrierOp::create(*this,
+                      llvm::map_to_vector(table.getTokens(), [&](Value token) {
+                        return lookup(stretch, token, step);
+                      }));
     return;
   }
   if (loadsAgain(op, step))
@@ -217,7 +219,8 @@ void Pipeliner::emitLoop(Stretch &stretch, Int end, int64_t certain) {
     return values;
   };
   auto restore = [&](Int counter, ValueRange values) {
-    Stretch next{counter, certain, INT64_MAX, values.drop_back(inFlight.size())};
+    Stretch next{counter, certain, INT64_MAX,
+                 Values(values.drop_back(inFlight.size()))};
     for (auto [key, value] :
          llvm::zip(inFlight, values.take_back(inFlight.size())))
       next.values[key] = value;
@@ -255,11 +258,13 @@ Values Pipeliner::finish(Stretch &stretch, int64_t pass) {
 Values Pipeliner::emitCounted(int64_t steps) {
   int64_t unrolled = schedule.unrolledSteps;
   bool peels = loop->hasAttr(BlockDialect::peelAttrName);
-  int64_t trips = std::max<int64_t>(steps - (peels ? mostLead : 0), 0) / unrolled;
+  int64_t trips =
+      std::max<int64_t>(steps - (peels ? mostLead : 0), 0) / unrolled;
   // LLVM would dissolve a single trip anyway.
   int64_t looped = trips > 1 ? trips * unrolled : 0, rest = steps - looped;
 
-  Stretch stretch{first, steps, looped ? INT64_MAX : steps, loop.getInitArgs()};
+  Stretch stretch{first, steps, looped ? INT64_MAX : steps,
+                  Values(loop.getInitArgs())};
   if (looped && !peels)
     last = first + (steps - 1) * stride;
   emitPrologue(stretch);
@@ -285,15 +290,14 @@ Values Pipeliner::choose(Value condition, function_ref<Values()> then,
 Values Pipeliner::emitGuardedRest(Stretch stretch, int64_t pass) {
   if (pass == stretch.end)
     return finish(stretch, pass);
-  return choose(
-      (stretch.counter + pass * stride <= last).get(*this),
-      [&] {
-        Stretch inner = stretch;
-        inner.certain = pass + 1;
-        emitPass(inner, pass);
-        return emitGuardedRest(inner, pass + 1);
-      },
-      [&] { return finish(stretch, pass); });
+  return choose((stretch.counter + pass * stride <= last).get(*this),
+                [&] {
+                  Stretch inner = stretch;
+                  inner.certain = pass + 1;
+                  emitPass(inner, pass);
+                  return emitGuardedRest(inner, pass + 1);
+                },
+                [&] { return finish(stretch, pass); });
 }
 
 Values Pipeliner::emitUncounted() {
@@ -301,19 +305,20 @@ Values Pipeliner::emitUncounted() {
     int64_t unrolled = schedule.unrolledSteps;
     Int later = (Int(*this, loop.getUpperBound()) - first - 1) / stride;
     last = first + later * stride;
-    Stretch stretch{first, 1, INT64_MAX, loop.getInitArgs()};
+    Stretch stretch{first, 1, INT64_MAX, Values(loop.getInitArgs())};
     emitPrologue(stretch);
     emitLoop(stretch, first + (later + 1) / unrolled * (unrolled * stride),
              unrolled);
     stretch.end = unrolled - 1;
     return emitGuardedRest(stretch, 0);
   };
-  Value hasSteps = arith::CmpIOp::create(
-      *this,
-      loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
-                            : arith::CmpIPredicate::slt,
-      loop.getLowerBound(), loop.getUpperBound());
-  return choose(hasSteps, emitSteps, [&] { return Values(loop.getInitArgs()); });
+  Value hasSteps =
+      arith::CmpIOp::create(*this,
+                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                  : arith::CmpIPredicate::slt,
+                            loop.getLowerBound(), loop.getUpperBound());
+  return choose(hasSteps, emitSteps,
+                [&] { return Values(loop.getInitArgs()); });
 }
 
 /// From the lower bound to the upper, if that is a constant.
@@ -328,9 +333,9 @@ static std::optional<int64_t> getDistance(scf::ForOp loop) {
 
 void Pipeliner::run() {
   std::optional<int64_t> distance = getDistance(loop);
-  loop->replaceAllUsesWith(distance >= 0
-                               ? emitCounted(llvm::divideCeil(*distance, stride))
-                               : emitUncounted());
+  loop->replaceAllUsesWith(
+      distance >= 0 ? emitCounted(llvm::divideCeil(*distance, stride))
+                    : emitUncounted());
   loop.erase();
 }
 

@@ -52,11 +52,10 @@ private:
 static bool canReadLater(ReadOp read, Operation *user) {
   if (read->getBlock() != user->getBlock() || !read.getIndices().empty())
     return false;
-  return std::none_of(read->getIterator(), user->getIterator(),
-                      [](Operation &op) {
-                        return isa<BarrierOp, WriteOp, CopyOp>(op) ||
-                               op.getNumRegions() != 0;
-                      });
+  return std::none_of(
+      read->getIterator(), user->getIterator(), [](Operation &op) {
+        return isa<BarrierOp, WriteOp, CopyOp>(op) || op.getNumRegions() != 0;
+      });
 }
 
 /// Moves the cut up to where the data comes from, if that spares registers.
@@ -69,7 +68,8 @@ Value Splitter::makePart(Value tile, Part part) {
     copy->getResult(0).setType(type);
     return copy;
   };
-  if (auto read = tile.getDefiningOp<ReadOp>(); read && canReadLater(read, last))
+  if (auto read = tile.getDefiningOp<ReadOp>();
+      read && canReadLater(read, last))
     return cloneForPart(read);
   if (auto widen = tile.getDefiningOp<WidenOp>())
     return cloneForPart(widen);
@@ -168,8 +168,8 @@ static LogicalResult verifyPhases(MmaOp op) {
   auto fits = [&](Value tile, int64_t rows, int64_t phaseRows) {
     if (!tile)
       return true;
-    Part part =
-        findBlocks(tile, rows, op.getK(), {0, 0, int(phaseRows), int(phase[2])});
+    Part part = findBlocks(tile, rows, op.getK(),
+                           {0, 0, int(phaseRows), int(phase[2])});
     return bool(getSliceType(tile.getType(), part.rows, part.columns));
   };
   if (getSliceType(op.getType(), phase[0], phase[1]) &&

@@ -63,8 +63,7 @@ Value Stager::allocate(Value reader, int rows, Value writer) {
     return LayoutAttr::get(
         getContext(),
         writer ? findSwizzle(chip.banks, getLayout(writer.getType()).getValue(),
-                             read, height,
-                             width, bits)
+                             read, height, width, bits)
                : findSwizzle(chip.banks, read, height, width, bits));
   };
   bool hasPlanes = getBits(reader) == 6;
@@ -149,7 +148,8 @@ void Stager::stageOperands(scf::ForOp loop) {
   // The next step overwrites the buffers.
   setInsertionPoint(loop.getBody()->getTerminator());
   BarrierOp::create(*this, ValueRange());
-  if (auto stages = loop->getAttrOfType<IntegerAttr>(BlockDialect::stagesAttrName))
+  if (auto stages =
+          loop->getAttrOfType<IntegerAttr>(BlockDialect::stagesAttrName))
     bytes *= Schedule(chip, stages.getInt()).ldsSlots;
   loopBytes = std::max(loopBytes, bytes);
 }
@@ -190,12 +190,14 @@ LogicalResult Stager::stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices) {
   int rows = 1, allRows = 1;
   for (SliceOp slice : slices) {
     if (!walksRows(loop, slice))
-      return slice.emitOpError("at a run-time row must take whole rows, in a "
-                               "loop that walks all of them and has no results");
+      return slice.emitOpError(
+          "at a run-time row must take whole rows, in a "
+          "loop that walks all of them and has no results");
     allRows = getRows(slice.getTile());
     rowBytes += getRowBytes(slice);
     rows = std::max(rows, getRows(slice));
-    for (Point basis : TileLayout(slice.getTile()).getLinear().getBases(Dim::Lane))
+    for (Point basis :
+         TileLayout(slice.getTile()).getLinear().getBases(Dim::Lane))
       rows = std::max(rows, 2 * basis.row);
   }
   while (allRows % (2 * rows) == 0 && 2 * rows * rowBytes <= loopBytes)
@@ -209,9 +211,9 @@ LogicalResult Stager::stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices) {
   Value row = loop.getInductionVar(), roundRows = Int(rows).get(*this);
   Int first = 0;
   if (rows < allRows) {
-    auto rounds = scf::ForOp::create(*this, loop.getLowerBound(),
-                                     loop.getUpperBound(), roundRows, {},
-                                     nullptr, /*unsignedCmp=*/true);
+    auto rounds =
+        scf::ForOp::create(*this, loop.getLowerBound(), loop.getUpperBound(),
+                           roundRows, {}, nullptr, /*unsignedCmp=*/true);
     loop->moveBefore(rounds.getBody()->getTerminator());
     loop.setUpperBound(roundRows);
     first = Int(*this, rounds.getInductionVar());
@@ -277,10 +279,10 @@ LogicalResult Stager::run() {
 namespace {
 struct StageInLds : block::impl::StageInLdsPassBase<StageInLds> {
   void runOnOperation() override {
-    if (failed(forEachKernel(getOperation(), [](gpu::GPUFuncOp kernel,
-                                                const Target &target) {
-          return Stager(kernel, target.chip).run();
-        })))
+    if (failed(forEachKernel(getOperation(),
+                             [](gpu::GPUFuncOp kernel, const Target &target) {
+                               return Stager(kernel, target.chip).run();
+                             })))
       signalPassFailure();
   }
 };

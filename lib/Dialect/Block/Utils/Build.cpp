@@ -53,8 +53,8 @@ Value block::createSlice(ImplicitLocOpBuilder &b, Value tile, Int row,
   if (rows == getRows(tile) && columns == getColumns(tile) && row.is(0))
     return tile;
   Indices at(b, row, column);
-  Type source = at.values.empty() ? getTileType(tile)
-                                  : getTileType(tile).dropEncoding();
+  Type source =
+      at.values.empty() ? getTileType(tile) : getTileType(tile).dropEncoding();
   return SliceOp::create(b, getSliceType(source, rows, columns), tile,
                          at.values, at.constants);
 }
@@ -72,8 +72,8 @@ Value block::createSplat(ImplicitLocOpBuilder &b, TypedAttr number, int rows,
 
 Value block::createBroadcast(ImplicitLocOpBuilder &b, Value source, int rows,
                              int columns) {
-  if (TypedAttr number; !isTile(source.getType()) &&
-                        matchPattern(source, m_Constant(&number)))
+  if (TypedAttr number;
+      !isTile(source.getType()) && matchPattern(source, m_Constant(&number)))
     return createSplat(b, number, rows, columns);
   auto type =
       RankedTensorType::get({rows, columns}, getElementTypeOrSelf(source));

@@ -15,11 +15,11 @@ namespace rocq::block {
 
 /// Calls `transform` on each kernel that has ops of `rocq_block`, until one
 /// fails. Such a kernel has one block, and a power of two of whole waves.
-mlir::LogicalResult forEachKernel(
-    mlir::ModuleOp module,
-    llvm::function_ref<mlir::LogicalResult(mlir::gpu::GPUFuncOp,
-                                           const Target &)>
-        transform);
+mlir::LogicalResult
+forEachKernel(mlir::ModuleOp module,
+              llvm::function_ref<mlir::LogicalResult(mlir::gpu::GPUFuncOp,
+                                                     const Target &)>
+                  transform);
 
 /// Reports a tensor that `op` gives, unless it is a tile with a layout.
 mlir::LogicalResult verifyHasLayouts(mlir::Operation *op);
