@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Distributor.h"
-#include "Conversion/RocqToBlock/Product/Recipes.h"
-#include "Conversion/RocqToBlock/Quantizer.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
+#include "Dialect/Tile/Codecs/Decode.h"
+#include "Dialect/Tile/Utils/Real.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -46,7 +46,7 @@ struct Stretch {
   /// The loop's own arguments, for the next pass.
   Values carried;
   /// What each value of the loop is in each step.
-  DenseMap<std::pair<Value, int64_t>, Value> values;
+  DenseMap<std::pair<Value, int64_t>, Value> values{};
 };
 
 class Pipeliner : ImplicitLocOpBuilder {
