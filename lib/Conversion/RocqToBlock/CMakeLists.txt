@@ -4,13 +4,17 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/Legality.cpp
   ../RocqToPlan/ProgramBuilder.cpp
   ../RocqToPlan/RocqToPlan.cpp
+  ../RocqToPlan/Symbols.cpp
+  BodyEmitter.cpp
   CodecLibrary.cpp
   Collective/Channel.cpp
   Collective/Collective.cpp
   Collective/Message.cpp
   Elementwise.cpp
   Expansions.cpp
+  FusionEmitter.cpp
   Gather.cpp
+  Indexing.cpp
   Product/ActivationStream.cpp
   Product/Epilogue.cpp
   Product/Fetch.cpp
@@ -23,11 +27,14 @@ rocq_add_library(RocqToBlock MLIR
   Product/SplitK.cpp
   Product/TileOrder.cpp
   Product/WeightStream.cpp
+  QuantizedTile.cpp
   Quantizer.cpp
   Reduce.cpp
   RowEmitter.cpp
   RowKernels.cpp
+  RowReduction.cpp
   Runs.cpp
   ScaleKernels.cpp
   Sparsity.cpp
+  TilePlace.cpp
   LINK RocqBlock RocqPlan RocqTile RocqTransforms)

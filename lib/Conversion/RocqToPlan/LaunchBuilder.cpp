@@ -6,6 +6,8 @@
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 
+#include "Conversion/RocqToPlan/Symbols.h"
+
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
 using namespace mlir;
@@ -67,6 +69,8 @@ void LaunchBuilder::report(StringRef name, Attribute value) {
 plan::LaunchOp LaunchBuilder::launch(ArrayRef<AffineExpr> grid) {
   gpu::ReturnOp::create(*this);
   gpu::GPUFuncOp kernel = getKernel();
+  for (AffineExpr symbol : getUsedSymbols(kernel))
+    scalar(symbol);
   // This lets loads move above the kernel's stores.
   for (auto [index, isWritten] : llvm::enumerate(written))
     if (!isWritten)

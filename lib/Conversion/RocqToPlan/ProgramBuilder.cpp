@@ -6,6 +6,8 @@
 
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
+#include "Conversion/RocqToPlan/Symbols.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -129,22 +131,14 @@ StringRef ProgramBuilder::addKernel(OwningOpRef<gpu::GPUFuncOp> kernel) {
     for (unsigned index : llvm::seq(kernel->getNumArguments()))
       kernel->removeArgAttr(index, plan::sizeAttrName);
 
-  // Names play no part in the comparison.
-  auto getAttributes = [](gpu::GPUFuncOp function) {
-    NamedAttrList attributes(function->getAttrDictionary());
-    attributes.erase(SymbolTable::getSymbolAttrName());
-    return attributes.getDictionary(function.getContext());
-  };
-  DictionaryAttr attributes = getAttributes(*kernel);
-  llvm::hash_code hash = hash_value(attributes);
-  kernel->getBody().walk([&](Operation *op) {
+  OwningOpRef<gpu::GPUFuncOp> key = anonymize(*kernel);
+  llvm::hash_code hash = hash_value(key.get()->getAttrDictionary());
+  key->getBody().walk([&](Operation *op) {
     hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
   });
   for (auto [_, other] : llvm::make_range(kernelsByHash.equal_range(hash)))
-    if (getAttributes(other) == attributes &&
-        OperationEquivalence::isRegionEquivalentTo(
-            &kernel->getBody(), &other.getBody(),
-            OperationEquivalence::IgnoreLocations))
+    if (OperationEquivalence::isEquivalentTo(
+            *key, *anonymize(other), OperationEquivalence::IgnoreLocations))
       return other.getName();
 
   std::string stem = kernel->getName().str();

@@ -14,7 +14,8 @@ using namespace mlir;
 using namespace rocq;
 
 static Type withElement(Value value, Type element) {
-  return getVectorOrScalar(element, getLength(value));
+  auto shaped = dyn_cast<ShapedType>(value.getType());
+  return shaped ? shaped.clone(element) : element;
 }
 
 Type rocq::getHalfType(Builder &builder, Element element) {

@@ -54,7 +54,7 @@ Real roundEven(Real x);
 /// `element` is F16 or BF16.
 mlir::Type getHalfType(mlir::Builder &builder, Element element);
 
-/// Widens, or rounds to nearest even, a float or a vector of floats.
+/// Widens, or rounds to nearest even, a float, or a vector or tile of them.
 mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &builder, mlir::Value value,
                          mlir::Type element);
 

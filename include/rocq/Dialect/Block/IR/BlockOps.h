@@ -8,6 +8,7 @@
 #define ROCQ_DIALECT_BLOCK_IR_BLOCKOPS_H
 
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Layout/Layout.h"
 #include "rocq/Numerics/Format.h"
 #include "rocq/Target/MatrixInstruction.h"
