@@ -1,6 +1,7 @@
 """A compiler for quantized LLM kernels on AMD GPUs."""
 
 from . import emulator
+from ._attention import attention
 from ._linear import linear
 from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
@@ -22,6 +23,7 @@ __all__ = [
     "Prepared",
     "Program",
     "QTensor",
+    "attention",
     "compile",
     "compliance",
     "emit",

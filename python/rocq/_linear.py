@@ -1,7 +1,6 @@
 """A linear layer, with no MLIR to write."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,16 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._arrays import is_on_host
-from ._cache import compile_once
-from ._devices import default_target
+from . import _ir
+from ._functions import Operand, program_for
 from ._operands import Array, DeviceArray, DeviceQTensor, Shape, as_array
 from ._rocq import numerics
 from .prepared import Prepared, stored
-from .program import Program
 from .tensor import QTensor, element_name
-
-_Operand = Array | QTensor | DeviceQTensor
 
 
 class _Kind(NamedTuple):
@@ -27,16 +22,9 @@ class _Kind(NamedTuple):
     element: str
     is_quantized: bool = False
 
-    def type(self, rows: int | str, columns: int) -> str:
-        if self.is_quantized:
-            return f"!rocq.tensor<{rows}x{columns}, {self.element}>"
-        return f"tensor<{rows}x{columns}x{self.element}>"
-
 
 @dataclasses.dataclass(frozen=True)
 class _Layer:
-    """All that the program of a layer depends on."""
-
     outputs: int
     inputs: int
     x: _Kind
@@ -47,73 +35,39 @@ class _Layer:
     is_reordered: bool
 
     def source(self) -> str:
-        x, y = self.x.type("?", self.inputs), f"tensor<?x{self.outputs}x{self.result}>"
-        weight = self.weight.type(self.outputs, self.inputs)
-        arguments = [f"%x: {x}", f"%w: {weight} {{rocq.weight}}"]
-        body, lhs = [], "%x"
+        f = _ir.Function("linear")
+        x_type = _ir.Tensor((None, self.inputs), *self.x)
+        y_type = _ir.Tensor((None, self.outputs), self.result)
+        x = f.argument("x", x_type)
+        w = f.argument("w", _ir.Tensor((self.outputs, self.inputs), *self.weight), is_weight=True)
+
+        def gather(column: _ir.Value) -> _ir.Value:
+            row = f.op("linalg.index", [], "index", dim=0)
+            index = f.op("arith.index_cast", [column], "index")
+            return f.op("tensor.extract", [x, row, index], self.x.element)
+
+        def add(sum: _ir.Value, term: _ir.Value) -> _ir.Value:
+            return f.convert(f.op("arith.addf", [sum, f.convert(term, "f32")], "f32"), self.result)
+
         if self.is_reordered:
-            arguments.append(f"%order: tensor<{self.inputs}xi64> {{rocq.weight}}")
-            body.append(self._reorder(x))
-            lhs = "%ordered"
-        if self.activations not in (None, self.x.element):
-            quantized = f"!rocq.tensor<?x{self.inputs}, {self.activations}>"
-            body.append(f"%q = rocq.quantize {lhs} : {x} -> {quantized}")
-            lhs, x = "%q", quantized
+            order = f.argument("order", _ir.Tensor((self.inputs,), "i64"), is_weight=True)
+            x = f.map([order], x_type, x, gather)
+        if self.activations and self.activations != self.x.element:
+            x = f.op("rocq.quantize", [x], _ir.Tensor(x_type.shape, self.activations, True))
         if self.bias is None:
-            body.append(f"%y = rocq.matmul {lhs}, %w : {x}, {weight} -> {y}")
-        else:
-            sums = f"tensor<?x{self.outputs}xf32>"
-            arguments.append(f"%bias: tensor<{self.outputs}x{self.bias}>")
-            body.append(f"%sums = rocq.matmul {lhs}, %w : {x}, {weight} -> {sums}")
-            body.append(self._add_bias(sums, y))
-        lines = "\n  ".join([*body, f"return %y : {y}"])
-        return f"func.func @linear({', '.join(arguments)}) -> {y} {{\n  {lines}\n}}\n"
-
-    def _reorder(self, type: str) -> str:
-        return f"""%first = arith.constant 0 : index
-  %tokens = tensor.dim %x, %first : {type}
-  %blank = tensor.empty(%tokens) : {type}
-  %ordered = linalg.generic {{
-      indexing_maps = [affine_map<(m, k) -> (k)>, affine_map<(m, k) -> (m, k)>],
-      iterator_types = ["parallel", "parallel"]}}
-      ins(%order : tensor<{self.inputs}xi64>) outs(%blank : {type}) {{
-  ^bb0(%stored: i64, %unused: {self.x.element}):
-    %row = linalg.index 0 : index
-    %column = arith.index_cast %stored : i64 to index
-    %element = tensor.extract %x[%row, %column] : {type}
-    linalg.yield %element : {self.x.element}
-  }} -> {type}"""
-
-    def _add_bias(self, sums: str, type: str) -> str:
-        steps, term, total = [], "%b", "%total"
-        if self.bias != "f32":
-            steps.append(f"%term = arith.extf %b : {self.bias} to f32")
-            term = "%term"
-        steps.append(f"%total = arith.addf %sum, {term} : f32")
-        if self.result != "f32":
-            steps.append(f"%rounded = arith.truncf %total : f32 to {self.result}")
-            total = "%rounded"
-        lines = "\n    ".join([*steps, f"linalg.yield {total} : {self.result}"])
-        return f"""%c0 = arith.constant 0 : index
-  %rows = tensor.dim %sums, %c0 : {sums}
-  %empty = tensor.empty(%rows) : {type}
-  %y = linalg.generic {{
-      indexing_maps = [affine_map<(m, n) -> (m, n)>, affine_map<(m, n) -> (n)>,
-                       affine_map<(m, n) -> (m, n)>],
-      iterator_types = ["parallel", "parallel"]}}
-      ins(%sums, %bias : {sums}, tensor<{self.outputs}x{self.bias}>) outs(%empty : {type}) {{
-  ^bb0(%sum: f32, %b: {self.bias}, %unused: {self.result}):
-    {lines}
-  }} -> {type}"""
+            return f.finish(f.op("rocq.matmul", [x, w], y_type))
+        bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias))
+        sums = f.op("rocq.matmul", [x, w], y_type._replace(element="f32"))
+        return f.finish(f.map([sums, bias], y_type, sums, add))
 
 
-def _kind(operand: _Operand, name: str) -> _Kind:
+def _kind(operand: Operand, name: str) -> _Kind:
     if isinstance(operand, QTensor | DeviceQTensor):
         return _Kind(str(numerics.Format(operand.format)) + ", 2:4" * operand.sparse, True)
     return _Kind(element_name(operand.dtype, name))
 
 
-def _operand(value: Any, name: str, stream: int) -> _Operand:
+def _operand(value: Any, name: str, stream: int) -> Operand:
     value = stored(value)
     return value if isinstance(value, QTensor | DeviceQTensor) else as_array(value, name, stream)
 
@@ -127,31 +81,15 @@ def _as_stored(w: Any) -> Sequence[Any]:
     return [w]
 
 
-def _find_gpu(*operands: _Operand | None) -> str | None:
-    for operand in operands:
-        part = operand.parts[0] if isinstance(operand, DeviceQTensor) else operand
-        if part is not None and not isinstance(part, QTensor) and not is_on_host(part):
-            return f"hip:{part.__dlpack_device__()[1]}"
-    return None
-
-
 def _reshape(array: Any, shape: Shape) -> Any:
     if isinstance(array, DeviceArray):
         return dataclasses.replace(array, shape=shape)
     return array.reshape(shape)
 
 
-_chip_of = functools.cache(default_target)
-
-
-@functools.cache
-def _program(layer: _Layer, target: str, device: str) -> Program:
-    return Program(compile_once(layer.source(), target), device=device)
-
-
 def _describe(
-    x: _Operand,
-    w: _Operand,
+    x: Operand,
+    w: Operand,
     bias: Array | None,
     activations: str | None,
     dtype: DTypeLike | None,
@@ -218,9 +156,7 @@ def linear(
     vector = None if bias is None else as_array(stored(bias), "bias", stream)
     result = None if out is None else as_array(out, "out", stream, is_result=True)
     layer = _describe(x, matrix, vector, activations, dtype, is_reordered=len(weights) > 1)
-    if target is None:
-        target = _chip_of(_find_gpu(x, matrix, vector, result) or device)
-    program = _program(layer, target, device)
+    program = program_for(layer, target, device, x, matrix, vector, result)
 
     rows, shape = math.prod(x.shape[:-1]), (*x.shape[:-1], layer.outputs)
     if len(x.shape) != 2:

@@ -9,6 +9,7 @@ from collections.abc import Hashable
 import torch
 import torch.distributed as dist
 
+from . import _ir
 from ._devices import default_target, open_device
 from .compiler import compile
 from .program import TIMEOUT, Group, Program
@@ -23,15 +24,10 @@ _ALIGNMENT = 16
 def _source(op: str, ranks: int, types: tuple[str, str], codec: str, bound: float | None) -> str:
     if not codec.isidentifier():
         raise ValueError(f"{codec!r} is not the name of a codec")
-    operand, result = (f"tensor<?x{type}>" for type in types)
-    options = f"ranks = {ranks} codec = {codec}"
-    if bound is not None:
-        options += f" max_error = {bound:.17e}"
-    signature = operand if op == "all_reduce" else f"{operand} -> {result}"
-    return f"""func.func @{op}(%x: {operand}) -> {result} {{
-      %y = rocq.{op} %x {options} : {signature}
-      return %y : {result}
-    }}"""
+    f = _ir.Function(op)
+    operand, result = (_ir.Tensor((None,), type) for type in types)
+    x, max_error = f.argument("x", operand), None if bound is None else float(bound)
+    return f.finish(f.op(f"rocq.{op}", [x], result, ranks=ranks, codec=codec, max_error=max_error))
 
 
 def _flatten(tensor: torch.Tensor, max_error: float | None) -> torch.Tensor:

@@ -9,7 +9,7 @@ import pytest
 from environment import BUILD
 from stand_in import Caller
 
-from rocq import _linear
+from rocq import _functions
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -23,8 +23,8 @@ def _cache_of_this_run(tmp_path_factory):
 
 
 def _forget_layers():
-    _linear._program.cache_clear()
-    _linear._chip_of.cache_clear()
+    _functions._program.cache_clear()
+    _functions._chip_of.cache_clear()
 
 
 @pytest.fixture

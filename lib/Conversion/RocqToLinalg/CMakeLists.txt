@@ -1,4 +1,5 @@
 rocq_add_library(RocqToLinalg MLIR
+  Attention.cpp
   Codes.cpp
   GenericBuilder.cpp
   Quantize.cpp

@@ -58,11 +58,13 @@ Value GenericBuilder::generate(const Sizes &sizes, Type element,
 
 Value GenericBuilder::accumulate(const Sizes &sizes, Type element,
                                  ValueRange inputs, ArrayRef<AffineMap> maps,
-                                 function_ref<Value(ValueRange)> step) {
-  Value zero = arith::ConstantOp::create(*this, getZeroAttr(element));
+                                 function_ref<Value(ValueRange)> step,
+                                 Value initial) {
+  if (!initial)
+    initial = arith::ConstantOp::create(*this, getZeroAttr(element));
   Value empty = tensor::EmptyOp::create(*this, sizes, element);
-  Value zeros = linalg::FillOp::create(*this, zero, empty).getResult(0);
-  return buildGeneric(*this, inputs, zeros, maps, step);
+  Value start = linalg::FillOp::create(*this, initial, empty).getResult(0);
+  return buildGeneric(*this, inputs, start, maps, step);
 }
 
 Int GenericBuilder::getLoopIndex(unsigned loop) {

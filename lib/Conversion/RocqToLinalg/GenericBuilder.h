@@ -29,13 +29,15 @@ public:
   mlir::Value generate(const Sizes &sizes, mlir::Type element,
                        llvm::function_ref<mlir::Value(Index)> formula);
 
-  /// Starts from zeros, and lets `step` join in each point of the loops. It
-  /// gets the elements of `inputs` and the result so far. `maps` ends with the
-  /// result's, whose plain dimensions are the parallel loops.
-  mlir::Value
-  accumulate(const Sizes &sizes, mlir::Type element, mlir::ValueRange inputs,
-             llvm::ArrayRef<mlir::AffineMap> maps,
-             llvm::function_ref<mlir::Value(mlir::ValueRange)> step);
+  /// Starts from `initial`, or else from zeros, and lets `step` join in each
+  /// point of the loops. It gets the elements of `inputs` and the result so
+  /// far. `maps` ends with the result's, whose plain dimensions are the
+  /// parallel loops.
+  mlir::Value accumulate(const Sizes &sizes, mlir::Type element,
+                         mlir::ValueRange inputs,
+                         llvm::ArrayRef<mlir::AffineMap> maps,
+                         llvm::function_ref<mlir::Value(mlir::ValueRange)> step,
+                         mlir::Value initial = {});
 
   /// Within a formula or a step.
   Int getLoopIndex(unsigned loop);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/RocqToLinalg/Attention.h"
 #include "Conversion/RocqToLinalg/Codes.h"
 #include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
@@ -145,6 +146,7 @@ static Parts lower(GenericBuilder &b, Operation *op,
       .Case([&](MatmulOpInterface op) -> Parts {
         return {multiply(b, op, operands)};
       })
+      .Case([&](AttentionOp op) -> Parts { return {attend(b, op)}; })
       .Default(Parts());
 }
 

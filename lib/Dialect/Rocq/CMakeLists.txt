@@ -1,4 +1,5 @@
 rocq_add_library(RocqDialect MLIR
+  IR/AttentionOps.cpp
   IR/CheckOps.cpp
   IR/CollectiveOps.cpp
   IR/RocqDialect.cpp

@@ -12,6 +12,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith, flow, func, tensor, util
 from iree.compiler.passmanager import PassManager
 
+from .. import _ir
 from .._rocq.compiler import check_text
 from ..compiler import _empty_module, _run_passes, compile
 from ..program import Program
@@ -143,11 +144,10 @@ class _Rewriter:
 
     def dispatch(self, product: ir.Operation) -> list[str]:
         """Products of equal types share their kernels. Returns the remarks."""
-        lhs, rhs, result = (value.type for value in (*product.operands, product.result))
-        source = f"""func.func @matmul(%x: {lhs}, %w: {rhs} {{rocq.weight}}) -> {result} {{
-          %y = rocq.matmul %x, %w : {lhs}, {rhs} -> {result}
-          return %y : {result}
-        }}"""
+        lhs, rhs, result = (str(value.type) for value in (*product.operands, product.result))
+        f = _ir.Function("matmul")
+        operands = [f.argument("x", lhs), f.argument("w", rhs, is_weight=True)]
+        source = f.finish(f.op("rocq.matmul", operands, result))
         if source not in self.callees:
             name, program = self.free_name(), compile(source, self.target)
             self.callees[source] = name, program

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _linear
+from .. import _attention, _linear
 from .._operands import DeviceQTensor
 from .._rocq import numerics
 from ..prepared import Prepared
@@ -53,11 +53,11 @@ def as_weight(
     return DeviceQTensor(str(numerics.Format(format)), shape, views, sparse)
 
 
-def _current_stream(x: torch.Tensor) -> int:
+def _current_stream(x: torch.Tensor, name: str = "x") -> int:
     if x.is_cpu:
         return 0
     if not x.is_cuda or torch.version.hip is None:
-        raise ValueError(f"rocq runs on the CPU and on AMD GPUs, and x is on {x.device}")
+        raise ValueError(f"rocq runs on the CPU and on AMD GPUs, and {name} is on {x.device}")
     return torch.cuda.current_stream(x.device).cuda_stream
 
 
@@ -131,3 +131,32 @@ def dequantize(handle: torch.Tensor, out_features: int, in_features: int) -> tor
 @dequantize.register_fake
 def _(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
     return handle.new_empty((out_features, in_features))
+
+
+def _empty_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: Any) -> torch.Tensor:
+    _attention.check_shapes(tuple(q.shape), tuple(k.shape), tuple(v.shape))
+    return q.new_empty((*q.shape[:3], v.shape[3]))
+
+
+@torch.library.custom_op("rocq::attention", mutates_args=())
+def attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    target: str | None = None,
+) -> torch.Tensor:
+    return _attention.attention(
+        q.contiguous(),
+        k.contiguous(),
+        v.contiguous(),
+        causal=causal,
+        scale=scale,
+        target=target,
+        out=_empty_attention(q, k, v),
+        stream=_current_stream(q, "q"),
+    )
+
+
+attention.register_fake(_empty_attention)

@@ -1,5 +1,6 @@
 """--convert-rocq-to-linalg under mlir-runner, against NumPy and against the emulator."""
 
+import attention_reference
 import mlir_runner
 import numpy as np
 import pytest
@@ -178,3 +179,19 @@ def test_wrong_data_stops_the_program(body, type, result, good, bad):
     # The runner prints a stack dump when an assertion aborts it.
     with pytest.raises(AssertionError, match="Stack dump"):
         mlir_runner.run(source, bad)
+
+
+@pytest.mark.parametrize(
+    ("element", "spelling", "options", "queries", "keys"),
+    [
+        ("f16", "", {}, 5, 9),
+        ("f16", "", {}, 3, 0),
+        ("bf16", "causal", {"causal": True}, 5, 9),
+        ("f16", "causal scale = -30.0", {"causal": True, "scale": -30}, 9, 5),
+    ],
+)
+def test_attention(element, spelling, options, queries, keys):
+    heads = (element, 6, 2, 24, 7)
+    operands = attention_reference.operands(*heads, 2, queries, keys)
+    [result] = mlir_runner.run(attention_reference.source(*heads, spelling), *operands)
+    attention_reference.assert_matches(result, *operands, **options)

@@ -16,7 +16,7 @@ from reference import BF16
 from stand_in import download, upload
 
 import rocq
-from rocq import _cache, _linear
+from rocq import _cache, _functions
 from rocq._operands import DeviceQTensor
 from rocq._rocq import numerics
 
@@ -62,14 +62,14 @@ def test_formats(rng, weights, sparse, activations, type, target):
 def test_one_program_serves_any_leading_axes(rng):
     w, values = random_weight(rng, "mxfp4")
     bias = rng.standard_normal(N).astype(np.float16)
-    programs = _linear._program.cache_info().currsize
+    programs = _functions._program.cache_info().currsize
     for shape in [(K,), (2, 35, K), (3, K)]:
         x = rng.standard_normal(shape).astype(BF16)
         y = rocq.linear(x, w, bias, activations="mxfp4")
         assert y.dtype == BF16
         assert_close(y, reference.round_trip(x, "mxfp4") @ values.T + bias, 2**-8)
     assert rocq.linear(np.ones((2, 0, K), BF16), w, bias, activations="mxfp4").shape == (2, 0, N)
-    assert _linear._program.cache_info().currsize == programs + 1
+    assert _functions._program.cache_info().currsize == programs + 1
 
 
 def test_plain_weights_a_quantized_input_and_out(rng):

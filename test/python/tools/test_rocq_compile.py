@@ -83,8 +83,8 @@ def test_targets_as_rocm_prints_them(spelling, name):
 def test_bytecode_of_a_later_release_is_refused():
     one = b"\x07\x03\x03"  # A section of dialect versions, of one byte, that holds 1.
     assert BYTECODE.read_bytes().count(one) == 1
-    later = BYTECODE.read_bytes().replace(one, b"\x07\x03\x05")
-    assert "has version 2 of the rocq dialect, but this release reads version 1" in refusal(later)
+    later = BYTECODE.read_bytes().replace(one, b"\x07\x03\x07")
+    assert "version 3 of the rocq dialect, but this release reads versions 1 to 2" in refusal(later)
 
 
 @pytest.mark.parametrize(

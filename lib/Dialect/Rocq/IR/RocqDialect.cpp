@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Target/Target.h"
@@ -31,11 +32,13 @@ struct RocqInliner : DialectInlinerInterface {
 };
 
 /// Types and attributes are stored as their text. The version rises with any
-/// change to that text or to an op's properties.
+/// change to that text or to an op's properties, and with each new op, whose
+/// properties an older reader would take for an attribute.
 struct RocqBytecode : BytecodeDialectInterface {
   explicit RocqBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
 
-  static constexpr uint64_t version = 1;
+  /// Version 2 only adds `rocq.attention`.
+  static constexpr uint64_t version = 2;
 
   void writeVersion(DialectBytecodeWriter &writer) const final {
     writer.writeVarInt(version);
@@ -45,11 +48,12 @@ struct RocqBytecode : BytecodeDialectInterface {
     uint64_t stored = 0;
     if (failed(reader.readVarInt(stored)))
       return nullptr;
-    if (stored == version)
+    if (stored >= 1 && stored <= version)
       return std::make_unique<DialectVersion>();
     reader.emitError()
         << "the bytecode has version " << stored
-        << " of the rocq dialect, but this release reads version " << version;
+        << " of the rocq dialect, but this release reads versions 1 to "
+        << version;
     return nullptr;
   }
 };
@@ -61,6 +65,7 @@ void RocqDialect::initialize() {
 #define GET_OP_LIST
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
+  addOperations<AttentionOp>();
   addOperations<AllReduceOp, ReduceScatterOp, AllGatherOp>();
   addOperations<RequireOp, CheckOp>();
   addInterfaces<RocqBytecode, RocqInliner>();

@@ -126,6 +126,8 @@ bool Group::admits(Operation *op, const Access &access,
     return ops.empty() ||
            (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
             llvm::all_of(ops, mayFollowCollective));
+  case OpKind::Attention:
+    return ops.empty();
   }
   llvm_unreachable("every kind is handled");
 }
@@ -173,8 +175,8 @@ bool Group::tryAdd(Operation *op, bool isStored) {
     products.push_back(cast<MatmulOpInterface>(op));
   hasRowOp |= isRowOp(op);
   hasCollective |= kind == OpKind::Collective;
-  isClosed =
-      (hasCollective && ops.size() == 1) || getReach(op) == ScaleReach::Tensor;
+  isClosed = (hasCollective && ops.size() == 1) || kind == OpKind::Attention ||
+             getReach(op) == ScaleReach::Tensor;
   return true;
 }
 

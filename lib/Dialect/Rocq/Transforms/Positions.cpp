@@ -6,6 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Positions.h"
 
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -43,6 +44,8 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Matmul;
   if (isa<CollectiveOpInterface>(op))
     return OpKind::Collective;
+  if (isa<AttentionOp>(op))
+    return OpKind::Attention;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     if (!structured.hasPureTensorSemantics() ||
         !writesEachElementOnce(structured))

@@ -39,6 +39,7 @@ enum class OpKind : uint8_t {
   Conversion,
   Matmul,
   Collective,
+  Attention,
 };
 
 OpKind getKind(mlir::Operation *op);

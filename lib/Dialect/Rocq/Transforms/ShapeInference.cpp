@@ -6,6 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Shapes.h"
 
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -51,6 +52,7 @@ private:
   LogicalResult infer(linalg::LinalgOp op);
   LogicalResult infer(MatmulOpInterface op);
   LogicalResult infer(CollectiveOpInterface op);
+  LogicalResult infer(AttentionOp op);
   LogicalResult infer(AssembleOp op);
   LogicalResult infer(tensor::ExpandShapeOp op);
 
@@ -209,6 +211,22 @@ LogicalResult ShapeInference::infer(CollectiveOpInterface op) {
   return define(op->getResult(0), shape);
 }
 
+LogicalResult ShapeInference::infer(AttentionOp op) {
+  using enum AttentionOp::Axis;
+  Shape query = known.getShape(op.getQuery()),
+        key = known.getShape(op.getKey()),
+        value = known.getShape(op.getValue());
+  if (failed(unify(op, query[Batch], key[Batch],
+                   "a query and a key with the same batch size")) ||
+      failed(unify(op, key[Batch], value[Batch],
+                   "a key and a value with the same batch size")) ||
+      failed(unify(op, key[Tokens], value[Tokens],
+                   "a key and a value with the same number of tokens")))
+    return failure();
+  query[Size] = value[Size];
+  return define(op, query);
+}
+
 LogicalResult ShapeInference::infer(AssembleOp op) {
   QuantizedType type = op.getType();
   Shape shape = known.getShape(op.getParts().front());
@@ -278,7 +296,7 @@ LogicalResult ShapeInference::infer(Operation *op) {
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<linalg::LinalgOp, MatmulOpInterface, CollectiveOpInterface,
-            AssembleOp, tensor::ExpandShapeOp>(
+            AttentionOp, AssembleOp, tensor::ExpandShapeOp>(
           [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })

@@ -20,3 +20,6 @@ rocq_tablegen(CheckOps.td
   CheckEnums.cpp.inc -gen-enum-defs
   CheckOps.h.inc -gen-op-decls
   CheckOps.cpp.inc -gen-op-defs)
+rocq_tablegen(AttentionOps.td
+  AttentionOps.h.inc -gen-op-decls
+  AttentionOps.cpp.inc -gen-op-defs)

@@ -1,0 +1,20 @@
+//===- Attention.h - Attention, with all scores in memory -------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOLINALG_ATTENTION_H
+#define ROCQ_CONVERSION_ROCQTOLINALG_ATTENTION_H
+
+#include "Conversion/RocqToLinalg/GenericBuilder.h"
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
+
+namespace rocq::reference {
+
+/// The result of `op`, computed in f64 but for the roundings that it states.
+mlir::Value attend(GenericBuilder &b, AttentionOp op);
+
+} // namespace rocq::reference
+
+#endif // ROCQ_CONVERSION_ROCQTOLINALG_ATTENTION_H

@@ -1,0 +1,45 @@
+"""What the functions that need no MLIR share: the choice of a chip, and their programs."""
+
+import functools
+from collections.abc import Hashable
+from typing import Protocol
+
+from ._arrays import is_on_host
+from ._cache import compile_once
+from ._devices import default_target
+from ._operands import Array, DeviceQTensor
+from .program import Program
+from .tensor import QTensor
+
+Operand = Array | QTensor | DeviceQTensor
+
+
+class Description(Hashable, Protocol):
+    """All that a program depends on."""
+
+    def source(self) -> str: ...
+
+
+def _find_gpu(*operands: Operand | None) -> str | None:
+    for operand in operands:
+        part = operand.parts[0] if isinstance(operand, DeviceQTensor) else operand
+        if part is not None and not isinstance(part, QTensor) and not is_on_host(part):
+            return f"hip:{part.__dlpack_device__()[1]}"
+    return None
+
+
+_chip_of = functools.cache(default_target)
+
+
+@functools.cache
+def _program(description: Description, target: str, device: str) -> Program:
+    return Program(compile_once(description.source(), target), device=device)
+
+
+def program_for(
+    description: Description, target: str | None, device: str, *operands: Operand | None
+) -> Program:
+    """Compiled once. With no target, it is for the GPU that holds the operands, or for `device`."""
+    if target is None:
+        target = _chip_of(_find_gpu(*operands) or device)
+    return _program(description, target, device)

@@ -1,0 +1,144 @@
+"""Builds the text of a function on tensors, op by op.
+
+    f = Function("double")
+    x = f.argument("x", Tensor((None, 64), "f16"))
+    source = f.finish(f.op("arith.addf", [x, x], x.type))
+
+Ops are written in MLIR's generic form, so nothing here knows the syntax of any of them.
+"""
+
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+
+class Tensor(NamedTuple):
+    """A tensor's type. None is a dynamic size, and `element` is a format if it is quantized."""
+
+    shape: tuple[int | None, ...]
+    element: str
+    is_quantized: bool = False
+
+    def __str__(self) -> str:
+        sizes = ["?" if size is None else str(size) for size in self.shape]
+        if self.is_quantized:
+            return f"!rocq.tensor<{'x'.join(sizes)}, {self.element}>"
+        return f"tensor<{'x'.join([*sizes, self.element])}>"
+
+
+class Value(NamedTuple):
+    name: str
+    type: Tensor | str
+
+
+class Spelled(str):
+    """An attribute in MLIR's own syntax."""
+
+
+# True is a unit attribute. False and None leave the attribute out.
+Attribute = bool | int | float | str | None
+
+
+def f32(number: float) -> Spelled:
+    return Spelled(f"0x{struct.pack('>f', number).hex()} : f32")
+
+
+def _spell(attribute: Attribute) -> str:
+    if isinstance(attribute, Spelled):
+        return attribute
+    if isinstance(attribute, str):
+        plain = (
+            c if c.isalnum() and c.isascii() else "\\" + c.encode().hex("\\") for c in attribute
+        )
+        return f'"{"".join(plain)}"'
+    if isinstance(attribute, float):
+        return f"0x{struct.pack('>d', attribute).hex()} : f64"
+    return "unit" if attribute is True else str(attribute)
+
+
+class Function:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._arguments: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+
+    def argument(self, name: str, type: Tensor | str, is_weight: bool = False) -> Value:
+        self._arguments.append(f"%{name}: {type}" + " {rocq.weight}" * is_weight)
+        return Value(f"%{name}", type)
+
+    def op(
+        self, name: str, operands: Sequence[Value], type: Tensor | str, /, **attributes: Attribute
+    ) -> Value:
+        """Appends an op with one result."""
+        return self._append(name, operands, type, attributes)
+
+    def dim(self, tensor: Value, axis: int) -> Value:
+        index = self.op("arith.constant", [], "index", value=Spelled(f"{axis} : index"))
+        return self.op("tensor.dim", [tensor, index], "index")
+
+    def convert(self, number: Value, type: str) -> Value:
+        """From f32 to a 16-bit float, or back."""
+        if number.type == type:
+            return number
+        return self.op("arith.extf" if type == "f32" else "arith.truncf", [number], type)
+
+    def map(
+        self, inputs: Sequence[Value], type: Tensor, like: Value, formula: Callable[..., Value]
+    ) -> Value:
+        """A tensor with the sizes of `like`, each element of which is `formula` of the inputs'.
+
+        An input with fewer axes is broadcast, as in NumPy.
+        """
+        sizes = [self.dim(like, axis) for axis, size in enumerate(type.shape) if size is None]
+        operands = [*inputs, self.op("tensor.empty", sizes, type)]
+        tensors = [operand.type for operand in operands if isinstance(operand.type, Tensor)]
+        loops = [f"d{axis}" for axis in range(len(type.shape))]
+        maps = (
+            f"affine_map<({', '.join(loops)}) -> ({', '.join(loops[-len(tensor.shape) :])})>"
+            for tensor in tensors
+        )
+        iterators = ["#linalg.iterator_type<parallel>"] * len(loops)
+        attributes: dict[str, Attribute] = {
+            "indexing_maps": Spelled(f"[{', '.join(maps)}]"),
+            "iterator_types": Spelled(f"[{', '.join(iterators)}]"),
+            "operandSegmentSizes": Spelled(f"array<i32: {len(inputs)}, 1>"),
+        }
+        elements = [self._new_value(tensor.element) for tensor in tensors]
+        outside, self._lines = self._lines, []
+        result = formula(*elements[:-1])
+        body, self._lines = self._lines, outside
+        header = f"^bb0({', '.join(f'{value.name}: {value.type}' for value in elements)}):"
+        lines = "\n    ".join([header, *body, f"linalg.yield {result.name} : {result.type}"])
+        return self._append("linalg.generic", operands, type, attributes, f" ({{\n  {lines}\n  }})")
+
+    def finish(self, result: Value) -> str:
+        """The source of the function that returns `result`."""
+        body = "\n  ".join([*self._lines, f"return {result.name} : {result.type}"])
+        signature = f"@{self._name}({', '.join(self._arguments)}) -> {result.type}"
+        return f"func.func {signature} {{\n  {body}\n}}\n"
+
+    def _new_value(self, type: Tensor | str) -> Value:
+        return Value(f"%{next(self._numbers)}", type)
+
+    def _append(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        type: Tensor | str,
+        attributes: dict[str, Attribute],
+        region: str = "",
+    ) -> Value:
+        names = ", ".join(operand.name for operand in operands)
+        types = ", ".join(str(operand.type) for operand in operands)
+        entries = ", ".join(
+            f"{key} = {_spell(value)}"
+            for key, value in attributes.items()
+            if value is not None and value is not False
+        )
+        result = self._new_value(type)
+        self._lines.append(
+            f'{result.name} = "{name}"({names}){region} {{{entries}}} : ({types}) -> {type}'
+        )
+        return result
