@@ -76,7 +76,10 @@ void rocq::buildRocqToTile(OpPassManager &pm, const CompileOptions &options) {
 void rocq::buildTileToGpu(OpPassManager &pm) {
   pm.addPass(plan::createVerifySchedulePass());
   pm.addPass(createCSEPass());
+  pm.addPass(tile::createPinAccumulatorsPass());
+  pm.addPass(tile::createSpreadPass());
   pm.addPass(tile::createInterleavePass());
+  pm.addPass(tile::createCountWaitsPass());
   pm.addPass(createConvertTileToGpuPass());
 }
 

@@ -5,16 +5,15 @@
 // TILE: gpu.func @matmul_64x64x128
 // TILE: rocq_tile.load_to_lds
 // TILE: scf.for
-// TILE: rocq_tile.wait_count {{[1-9]}}
+// TILE: rocq_tile.await %
 // TILE-NEXT: rocq_tile.barrier
-// TILE: rocq_tile.mma "v_mfma_scale_f32_16x16x128_f8f6f4" "fp4" %{{.*}}, "fp6" %{{.*}} a_scale %{{.*}} b_scale %{{.*}} : vector<4xi32>, vector<6xi32>, vector<4xf32>
+// TILE: rocq_tile.mma <v_mfma_scale_f32_16x16x128_f8f6f4, fp4, fp6> %{{.*}} scale %{{.*}} scale %{{.*}} : vector<4xi32>, vector<6xi32>, vector<4xf32>
 // TILE: rocq_tile.store {{.*}} : vector<{{4xi32|8xbf16}}>
 
 // GPU: gpu.func @matmul_64x64x128
 // GPU: rocdl.raw.ptr.buffer.load.lds {{.*}}alias_scopes
 // GPU: llvm.load {{.*}}noalias_scopes
-// GPU: %[[SUMS:.*]] = llvm.call_intrinsic "llvm.amdgcn.mfma.scale.f32.16x16x128.f8f6f4"
-// GPU-NEXT: llvm.inline_asm "", "={a[0:3]},0" %[[SUMS]]
+// GPU: amdgpu.scaled_mfma 16x16x128
 // GPU-NOT: rocq_tile.
 !x = !rocq.tensor<64x2048, mxfp6_e2m3>
 !w = !rocq.tensor<64x2048, mxfp4>

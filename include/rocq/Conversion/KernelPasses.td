@@ -75,6 +75,7 @@ def ConvertTileToGpuPass : Pass<"convert-tile-to-gpu", "::mlir::ModuleOp"> {
   let description = [{
     What is left of each kernel is `arith`, `math`, `vector`, `scf`, `gpu`,
     `amdgpu`, `rocdl` and `llvm`. A kernel's LDS arena becomes a global.
+    It runs `--rocq-tile-count-waits` first on a kernel that still has tokens.
   }];
   let dependentDialects = [
     "::mlir::amdgpu::AMDGPUDialect", "::mlir::arith::ArithDialect",

@@ -81,7 +81,7 @@ static LogicalResult lowerStore(StoreOp op, PatternRewriter &rewriter,
   return success();
 }
 
-void tile::populateWindowPatterns(RewritePatternSet &patterns,
+void tile::populateBufferPatterns(RewritePatternSet &patterns,
                                   const Target &target) {
   addLowering(patterns, target, lowerDescriptor);
   addLowering(patterns, target, lowerLoad);

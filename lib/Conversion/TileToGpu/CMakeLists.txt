@@ -1,8 +1,10 @@
 rocq_add_library(RocqTileToGpu MLIR
+  AtomicOps.cpp
+  BufferOps.cpp
   Decode.cpp
   Encode.cpp
   LaneOps.cpp
   MatrixOps.cpp
+  Mma.cpp
   TileToGpu.cpp
-  BufferOps.cpp
   LINK RocqDialect RocqTile)

@@ -7,6 +7,7 @@
 #include "Conversion/TileToGpu/Patterns.h"
 #include "Dialect/Tile/Utils/Int.h"
 
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
@@ -73,17 +74,12 @@ static LogicalResult lowerLdsWrite(LdsWriteOp op, PatternRewriter &rewriter,
   return success();
 }
 
-/// A workgroup fence would also wait for loads. A wavefront fence costs
-/// nothing, and still keeps the compiler from moving accesses across.
-static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter,
-                                  const Chip &chip) {
+/// A workgroup fence, as in `amdgpu.lds_barrier`, would also wait for copies to
+/// LDS. A wavefront fence costs nothing, and still keeps the compiler from moving accesses across.
+static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter, const Chip &) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, "wavefront");
-  constexpr uint32_t onlyLgkmcntZero = 0xC07F;
-  if (chip.has(Feature::SplitWaits))
-    ROCDL::WaitDscntOp::create(b, 0);
-  else
-    ROCDL::SWaitcntOp::create(b, onlyLgkmcntZero);
+  waitForCounters(b, {.lds = 0});
   ROCDL::SBarrierOp::create(b);
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acquire, "wavefront");
   rewriter.eraseOp(op);
@@ -98,20 +94,20 @@ static LogicalResult lowerShuffle(ShuffleXorOp op, PatternRewriter &rewriter,
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   Type i32 = b.getI32Type();
   Value bits = b.createOrFold<arith::BitcastOp>(i32, op.getValue());
-  auto dpp = [&](unsigned control) -> Value {
-    return ROCDL::DPPUpdateOp::create(b, i32, LLVM::PoisonOp::create(b, i32),
-                                      bits, control, /*rowMask=*/0xF,
-                                      /*bankMask=*/0xF, /*boundCtrl=*/true);
+  auto dpp = [&](amdgpu::DPPPerm kind, Attribute argument) -> Value {
+    return amdgpu::DPPOp::create(b, LLVM::PoisonOp::create(b, i32), bits, kind,
+                                 argument, /*row_mask=*/0xF, /*bank_mask=*/0xF,
+                                 /*bound_ctrl=*/true);
   };
-  constexpr unsigned swapNeighbours = 0xB1, swapPairs = 0x4E, rotateBy8 = 0x128;
   Value moved;
   if (distance <= 2) {
-    moved = dpp(distance == 1 ? swapNeighbours : swapPairs);
+    moved = dpp(amdgpu::DPPPerm::quad_perm,
+                b.getI32ArrayAttr({distance, 1 ^ distance, 2 ^ distance, 3 ^ distance}));
   } else if (distance == 8) {
-    moved = dpp(rotateBy8);
+    moved = dpp(amdgpu::DPPPerm::row_ror, b.getI32IntegerAttr(8));
   } else if (distance < 32) {
-    Value keepAllThenXor = Int(0x1F | distance << 10).get(b);
-    moved = ROCDL::DsSwizzleOp::create(b, i32, bits, keepAllThenXor);
+    moved = amdgpu::SwizzleBitModeOp::create(b, bits, /*and_mask=*/0x1F,
+                                             /*or_mask=*/0, distance);
   } else {
     Value all = Int(-1).get(b), zero = Int(0).get(b);
     Value low = callIntrinsic(b, op.getLoc(), "mbcnt.lo", i32, {all, zero});

@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 //
 // The patterns are applied greedily, so they may emit other tile ops. No type
-// changes: a window is the `!llvm.ptr<8>` of its buffer descriptor already.
+// changes: a buffer descriptor is an `!llvm.ptr<8>` already.
 //
 //===----------------------------------------------------------------------===//
 
@@ -39,7 +39,11 @@ void addLowering(mlir::RewritePatternSet &patterns, const Target &target,
   patterns.add<Lowering>(patterns.getContext(), target.chip, lower);
 }
 
-void populateWindowPatterns(mlir::RewritePatternSet &patterns,
+void populateAtomicPatterns(mlir::RewritePatternSet &patterns,
+ const Target &target);
+void populateMmaPatterns(mlir::RewritePatternSet &patterns,
+ const Target &target);
+void populateBufferPatterns(mlir::RewritePatternSet &patterns,
                             const Target &target);
 void populateLanePatterns(mlir::RewritePatternSet &patterns,
                           const Target &target);
@@ -60,6 +64,17 @@ mlir::ArrayAttr getLdsCopyScope(mlir::MLIRContext *context);
 
 /// Makes the arena that `kernel` asks for, if the chip has so much LDS.
 mlir::LogicalResult createArena(mlir::gpu::GPUFuncOp kernel, const Chip &chip);
+
+/// The most accesses of each kind that may stay in flight.
+struct Counters {
+  std::optional<int> loads, stores, lds;
+};
+void waitForCounters(mlir::ImplicitLocOpBuilder &builder, Counters counters);
+
+/// Hides `value` from the optimizer, and keeps it in these `registers`, which
+/// are a constraint of inline assembly.
+mlir::Value placeIn(mlir::ImplicitLocOpBuilder &builder,
+                    const llvm::Twine &registers, mlir::Value value);
 
 /// An f32, f16 or bf16, as intrinsics name it.
 inline llvm::StringRef getFloatName(mlir::Type type) {

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/TileToGpu/Patterns.h"
+#include "Dialect/Tile/Transforms/Tokens.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
@@ -39,6 +40,36 @@ Value tile::callIntrinsic(OpBuilder &builder, Location location,
       .getResult(0);
 }
 
+void tile::waitForCounters(ImplicitLocOpBuilder &builder, Counters counters) {
+  auto get = [&](std::optional<int> count) {
+    return count ? builder.getI32IntegerAttr(*count) : IntegerAttr();
+  };
+  amdgpu::MemoryCounterWaitOp::create(builder, get(counters.loads),
+                                      get(counters.stores), get(counters.lds),
+                                      /*exp=*/nullptr, /*tensor=*/nullptr);
+}
+
+Value tile::placeIn(ImplicitLocOpBuilder &builder, const Twine &registers,
+                    Value value) {
+  return LLVM::InlineAsmOp::create(
+             builder, value.getType(), value, /*asm_string=*/"",
+             ("=" + registers + ",0").str(), /*has_side_effects=*/false,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None,
+             LLVM::AsmDialectAttr(), ArrayAttr())
+      .getResult(0);
+}
+
+static bool hasTokens(gpu::GPUFuncOp kernel) {
+  return kernel
+      .walk([](Operation *op) {
+        return isa<AwaitOp>(op) ||
+                       llvm::any_of(op->getResultTypes(), llvm::IsaPred<TokenType>)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 namespace {
 
 struct ConvertTileToGpuPass
@@ -54,7 +85,9 @@ void ConvertTileToGpuPass::runOnOperation() {
     return signalPassFailure();
 
   RewritePatternSet patterns(&getContext());
-  populateWindowPatterns(patterns, *target);
+  populateAtomicPatterns(patterns, *target);
+  populateMmaPatterns(patterns, *target);
+  populateBufferPatterns(patterns, *target);
   populateLanePatterns(patterns, *target);
   populateEncodePatterns(patterns, *target);
   populateDecodePatterns(patterns, *target);
@@ -73,7 +106,8 @@ void ConvertTileToGpuPass::runOnOperation() {
   getOperation().walk([&](gpu::GPUFuncOp op) { kernels.push_back(op); });
   for (gpu::GPUFuncOp kernel : kernels) {
     if (isInterrupted(&getContext()) ||
-        failed(createArena(kernel, target->chip)))
+        failed(createArena(kernel, target->chip)) ||
+        (hasTokens(kernel) && failed(countWaits(kernel))))
       return signalPassFailure();
     SmallVector<Operation *> ops;
     kernel.walk([&](Operation *op) {

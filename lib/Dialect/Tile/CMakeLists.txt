@@ -1,8 +1,16 @@
 rocq_add_library(RocqTile MLIR
+  Analysis/CertainLoads.cpp
+  Analysis/ControlFlow.cpp
   Analysis/InstructionCounts.cpp
+  Analysis/Ranges.cpp
   Analysis/Work.cpp
+  IR/MmaOp.cpp
   IR/TileOps.cpp
+  Transforms/CheckTokens.cpp
+  Transforms/CountWaits.cpp
   Transforms/Interleave.cpp
+  Transforms/PinAccumulators.cpp
+  Transforms/Spread.cpp
   Utils/Int.cpp
   Utils/KernelBuilder.cpp
   Utils/Real.cpp

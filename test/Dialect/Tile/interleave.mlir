@@ -13,9 +13,9 @@
 func.func @spreads_reads_between_instructions(%a: vector<2xi32>, %c: vector<4xf32>, %i: i32, %j: i32) {
   %0 = rocq_tile.lds_read [%i] : vector<2xi32>
   %1 = rocq_tile.lds_read [%j] : vector<2xi32>
-  %2 = rocq_tile.mma "v_mfma_f32_16x16x16_f16" "f16" %a, "f16" %a, %c : vector<2xi32>, vector<2xi32>, vector<4xf32>
-  %3 = rocq_tile.mma "v_mfma_f32_16x16x16_f16" "f16" %a, "f16" %a, %2 : vector<2xi32>, vector<2xi32>, vector<4xf32>
-  %4 = rocq_tile.mma "v_mfma_f32_16x16x16_f16" "f16" %a, "f16" %a, %3 : vector<2xi32>, vector<2xi32>, vector<4xf32>
+  %2 = rocq_tile.mma <v_mfma_f32_16x16x16_f16, f16, f16> %a, %a, %c : vector<2xi32>, vector<2xi32>, vector<4xf32>
+  %3 = rocq_tile.mma <v_mfma_f32_16x16x16_f16, f16, f16> %a, %a, %2 : vector<2xi32>, vector<2xi32>, vector<4xf32>
+  %4 = rocq_tile.mma <v_mfma_f32_16x16x16_f16, f16, f16> %a, %a, %3 : vector<2xi32>, vector<2xi32>, vector<4xf32>
   rocq_tile.sched_barrier
   return
 }
@@ -29,7 +29,7 @@ func.func @spreads_reads_between_instructions(%a: vector<2xi32>, %c: vector<4xf3
 func.func @leaves_a_phase_that_needs_its_own_read(%a: vector<2xi32>, %c: vector<4xf32>, %i: i32) {
   rocq_tile.lds_write %a, [%i] : vector<2xi32>
   %0 = rocq_tile.lds_read [%i] : vector<2xi32>
-  %1 = rocq_tile.mma "v_mfma_f32_16x16x16_f16" "f16" %a, "f16" %0, %c : vector<2xi32>, vector<2xi32>, vector<4xf32>
+  %1 = rocq_tile.mma <v_mfma_f32_16x16x16_f16, f16, f16> %a, %0, %c : vector<2xi32>, vector<2xi32>, vector<4xf32>
   rocq_tile.sched_barrier
   return
 }

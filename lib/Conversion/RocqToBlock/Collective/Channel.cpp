@@ -17,11 +17,11 @@ using namespace mlir;
 using namespace rocq;
 
 using LLVM::AtomicOrdering;
+using tile::Ordering;
+using tile::Scope;
 using Values = KernelBuilder::Values;
 
 constexpr int flagBytes = sizeof(peer::Flag);
-/// LLVM's name for the scope of all devices.
-constexpr StringLiteral systemScope = "";
 
 SmallVector<Value> rocq::getPeers(ProgramBuilder &program, int ranks) {
   OpBuilder &builder = program.getBuilder();
@@ -129,22 +129,10 @@ Value Channel::getOutbox(int distance, Int offset) const {
                       select(failed, 0, peer::slotBytes - offset));
 }
 
-/// On CDNA a workgroup's fence leaves stores in flight.
-static void waitForMemory(LaunchBuilder &k) {
-  if (k.getTarget().chip.has(Feature::SplitWaits)) {
-    ROCDL::WaitLoadcntOp::create(k, 0);
-    ROCDL::WaitStorecntOp::create(k, 0);
-  } else {
-    // This counter covers stores too.
-    tile::WaitCountOp::create(k, 0);
-  }
-}
-
 void Channel::synchronizeWorkgroup() const {
-  waitForMemory(k);
-  LLVM::FenceOp::create(k, AtomicOrdering::release, "workgroup");
+  tile::FenceOp::create(k, Ordering::Release, Scope::Workgroup);
   k.barrier();
-  LLVM::FenceOp::create(k, AtomicOrdering::acquire, "workgroup");
+  tile::FenceOp::create(k, Ordering::Acquire, Scope::Workgroup);
 }
 
 /// Thread t raises the flag of the rank at distance t, and waits for that of
@@ -157,7 +145,7 @@ Int Channel::meet() const {
   Int flag = signature | wide(round);
   Int flags = round % 2 * (int64_t(peer::maxRanks) * flagBytes) +
               offsetof(peer::Channel, flags);
-  LLVM::FenceOp::create(k, AtomicOrdering::release, systemScope);
+  tile::FenceOp::create(k, Ordering::Release, Scope::System);
   storeShared(k, flag, addressChannel(receiver, flags + rank * flagBytes));
 
   Value awaited = addressChannel(own, flags + k.thread() * flagBytes);
@@ -168,7 +156,7 @@ Int Channel::meet() const {
     Int isPending = (narrow(seen) & peer::roundMask) != round;
     return Values{k.i1(isPending & isCalm), k.i64(seen), k.i1(isCalm)};
   });
-  LLVM::FenceOp::create(k, AtomicOrdering::acquire, systemScope);
+  tile::FenceOp::create(k, Ordering::Acquire, Scope::System);
 
   auto inAnyLane = [&](Int condition) {
     Type lanes = k.getIntegerType(k.getWaveSize());

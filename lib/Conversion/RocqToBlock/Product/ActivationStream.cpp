@@ -105,7 +105,7 @@ Int ActivationStream::getSource(const Copy &copy, Int depth) const {
   return k.mask(copy.offset, copy.depth < max(depth, columns) - depth);
 }
 
-void ActivationStream::loadToLds(int index, Int depth, int slot) const {
+Value ActivationStream::loadToLds(int index, Int depth, int slot) const {
   const Copy &copy = copies[index];
   // The instruction's own offset spares a write of M0. It also moves the
   // source, which can make up for it unless rows are shorter there than here.
@@ -113,12 +113,12 @@ void ActivationStream::loadToLds(int index, Int depth, int slot) const {
   int64_t skip = kernel.activations.paddedColumns >= kernel.tiling.k
                      ? copy.ldsStep % skipRange
                      : 0;
-  tile::LoadToLdsOp::create(
+  return tile::LoadToLdsOp::create(
       k, window, k.i32(getSource(copy, depth) - skip),
       k.i32(depth / 8 * copy.bits),
       k.i32(copy.ldsOffset +
             (slot * kernel.shape.slotBytes + copy.ldsStep - skip)),
-      skip);
+      skip).getToken();
 }
 
 Value ActivationStream::load(int index, Int depth) const {

@@ -22,7 +22,7 @@ public:
 
   /// How many loads a wave makes to copy its share of a step.
   int getCopies() const { return copies.size(); }
-  void loadToLds(int copy, Int depth, int slot) const;
+  mlir::Value loadToLds(int copy, Int depth, int slot) const;
   mlir::Value load(int copy, Int depth) const;
   void write(int copy, mlir::Value loaded, int slot) const;
 

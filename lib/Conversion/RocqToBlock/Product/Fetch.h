@@ -20,8 +20,6 @@ struct Fetch {
   int bytes;
   /// It moves on by `unitBytes` for each `unitDepth` along K.
   int64_t unitDepth, unitBytes;
-  /// Whether it is one instruction for certain: none is merged or left unused.
-  bool isCounted = false;
 
   /// An i32, or a vector of them, for the step that starts at `depth`.
   mlir::Value emit(LaunchBuilder &k, Int depth) const;

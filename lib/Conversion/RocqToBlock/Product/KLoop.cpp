@@ -38,6 +38,8 @@ struct State {
   std::deque<Values> fetched;
   /// Activations that wait for a slot, from the next step's on.
   std::deque<Values> staged;
+  /// The tokens of the copies to LDS that are in flight, step by step.
+  std::deque<Values> copying;
   /// The operands of this step's first phase.
   Fragments activations, weights;
 
@@ -60,18 +62,18 @@ public:
   Sums emit();
 
 private:
-  using Task = std::function<void()>;
-
   void emitPrologue();
   void emitSteadyLoop(int64_t trips);
   void emitStep(const Step &step);
 
   Int getDepthAhead(const Step &step, int distance) const;
   bool continuesUnit(int stepIndex, int64_t unitDepth) const;
-  void planLoads(const Step &step, SmallVectorImpl<Task> &tasks);
-  void awaitNextStep(const Step &step);
+  void fetch(const Step &step);
+  void copyActivations(const Step &step);
+  void emitLoads(const Step &step);
+  void awaitNextStep();
   Fragments readActivations(int stepIndex, int phase);
-  void widen(Fetched step, int slice, int first, int end, Fragments &fragments);
+  Fragments widen(Fetched step, int slice);
   void multiply(int phase);
   Value multiplySpan(Value sums, int row, int column, int depth, int part,
                      ArrayRef<Value> lhsTerms);
@@ -108,6 +110,7 @@ SmallVector<Value *> State::getValues() {
   append_range(values, make_pointer_range(sums));
   append(fetched);
   append(staged);
+  append(copying);
   append(activations);
   append(weights);
   return values;
@@ -166,56 +169,54 @@ bool KLoop::continuesUnit(int stepIndex, int64_t unitDepth) const {
          (tiling.splitK == 1 || fillsUnits(steps));
 }
 
-/// Lists the step's traffic with memory, which is spread over its phases.
-void KLoop::planLoads(const Step &step, SmallVectorImpl<Task> &tasks) {
-  int copies = activations.getCopies();
-  if (!shape.schedule.copiesToLds) {
-    int distance = shape.schedule.stagedLead;
-    bool writes = step.index >= -1 && step.following >= 1;
-    bool loads = step.index + distance >= 0 && step.following >= distance;
-    Int depth = loads ? getDepthAhead(step, distance) : 0;
-    Values ready = state.staged.front();
-    state.staged.pop_front();
-    Values *arriving = &state.staged.emplace_back();
-    for (int copy = 0; copy < copies; ++copy)
-      tasks.push_back([=, this] {
-        if (writes)
-          activations.write(copy, ready[copy],
-                            (step.index + 1) % shape.schedule.ldsSlots);
-        if (loads)
-          arriving->push_back(activations.load(copy, depth));
-      });
-  }
-
-  Values *arriving = &state.fetched.emplace_back();
+void KLoop::fetch(const Step &step) {
+  Values &arriving = state.fetched.emplace_back();
   if (step.index + lookahead < 0 || step.following < lookahead)
     return;
   Int depth = getDepthAhead(step, lookahead);
-  if (shape.schedule.copiesToLds)
-    for (int copy = 0; copy < copies; ++copy)
-      tasks.push_back([=, this] {
-        activations.loadToLds(
-            copy, depth, (step.index + lookahead) % shape.schedule.ldsSlots);
-      });
-  // With no step to spare, the fetches must go first to arrive in time.
-  auto place = lookahead == 1 ? tasks.begin() : tasks.end();
-  for (auto [index, fetch] : enumerate(fetches)) {
-    Value held;
-    if (continuesUnit(step.index + lookahead, fetch.unitDepth))
-      held = state.fetched.end()[-2][index];
-    place = std::next(tasks.insert(place, [=, this] {
-      arriving->push_back(held ? held : fetch.emit(k, depth));
-    }));
-  }
+  for (auto [index, fetch] : enumerate(fetches))
+    arriving.push_back(continuesUnit(step.index + lookahead, fetch.unitDepth)
+                           ? state.fetched.end()[-2][index]
+                           : fetch.emit(k, depth));
 }
 
-void KLoop::awaitNextStep(const Step &step) {
+void KLoop::copyActivations(const Step &step) {
+  int distance = shape.schedule.copiesToLds ? lookahead : shape.schedule.stagedLead;
+  bool loads = step.index + distance >= 0 && step.following >= distance;
+  Int depth = loads ? getDepthAhead(step, distance) : 0;
+  auto copies = llvm::seq(activations.getCopies());
   if (shape.schedule.copiesToLds) {
-    // Counting too few is safe: it waits for more.
-    int64_t perStep = activations.getCopies() +
-                      count_if(fetches, [](auto &f) { return f.isCounted; });
-    int64_t laterSteps = std::min<int64_t>(lookahead, step.following) - 1;
-    tile::WaitCountOp::create(k, std::min<int64_t>(laterSteps * perStep, 63));
+    if (loads)
+      state.copying.push_back(Values(map_range(copies, [&](int copy) {
+        return activations.loadToLds(copy, depth,
+                                     (step.index + distance) % shape.schedule.ldsSlots);
+      })));
+    return;
+  }
+  if (step.index >= -1 && step.following >= 1)
+    for (int copy : copies)
+      activations.write(copy, state.staged.front()[copy],
+                        (step.index + 1) % shape.schedule.ldsSlots);
+  state.staged.pop_front();
+  Values &arriving = state.staged.emplace_back();
+  if (loads)
+    for (int copy : copies)
+      arriving.push_back(activations.load(copy, depth));
+}
+
+void KLoop::emitLoads(const Step &step) {
+  // With no step to spare, the fetches must go first to arrive in time.
+  if (lookahead == 1)
+    fetch(step);
+  copyActivations(step);
+  if (lookahead != 1)
+    fetch(step);
+}
+
+void KLoop::awaitNextStep() {
+  if (shape.schedule.copiesToLds) {
+    tile::AwaitOp::create(k, state.copying.front());
+    state.copying.pop_front();
   }
   k.barrier();
 }
@@ -232,16 +233,17 @@ Fragments KLoop::readActivations(int stepIndex, int phase) {
   return fragments;
 }
 
-/// Appends fragments `first` to `end` of a slice, which go by column and span.
-void KLoop::widen(Fetched step, int slice, int first, int end,
-                  Fragments &fragments) {
+/// The fragments of a slice, by column and span.
+Fragments KLoop::widen(Fetched step, int slice) {
+  Fragments fragments;
   int each = tiling.getColumnFragments();
-  for (int index = first; index < end; ++index) {
+  for (int index = 0; index < columnFragments * sliceSpans; ++index) {
     int column = index / sliceSpans;
     fragments.push_back(weights[column / each].getFragment(
         step, column % each,
         slice * shape.phase.k + index % sliceSpans * route.span));
   }
+  return fragments;
 }
 
 /// The instructions for one part of the span at `depth`.
@@ -258,17 +260,13 @@ Value KLoop::multiplySpan(Value sums, int row, int column, int depth, int part,
   ScaleByte rhsScale = stream.getScaleByte(step, column % each, depth);
   ScaleByte lhsScale = activations.getScaleByte(step, row, depth);
   Value indices = stream.getIndices(step, column % each, depth);
-  IntegerAttr accumulator;
-  // A sparse instruction always writes where it reads.
-  if (shape.usesAccumulatorFile && !route.isSparse())
-    accumulator = k.getI32IntegerAttr(row * columnFragments + column);
   for (Value rhs :
        state.weights[column * sliceSpans + depth / route.span % sliceSpans])
     for (Value lhs : lhsTerms)
       sums = tile::MmaOp::create(
-          k, route.getMnemonic(), getName(route.rhs.type), getPart(rhs),
-          getName(route.lhs.type), getPart(lhs), sums, indices, rhsScale.dword,
-          lhsScale.dword, rhsScale.byte, lhsScale.byte, accumulator);
+          k, *route.instruction, route.rhs.type, getPart(rhs), route.lhs.type,
+          getPart(lhs), sums, indices, rhsScale.dword, rhsScale.byte,
+          lhsScale.dword, lhsScale.byte);
   return sums;
 }
 
@@ -324,40 +322,25 @@ void KLoop::multiply(int phase) {
 }
 
 void KLoop::emitStep(const Step &step) {
-  SmallVector<Task> tasks;
-  planLoads(step, tasks);
-  int loadingPhases = std::max(stepPhases - 1, 1), done = 0;
-  int sliceFragments = columnFragments * sliceSpans;
   int slices = stepPhases / slicePhases;
   Fragments nextWeights;
-
   for (int phase = 0; phase < stepPhases; ++phase) {
-    auto runTasks = [&] {
-      int share = llvm::divideCeil(tasks.size() * (phase + 1), loadingPhases);
-      for (; done < std::min<int>(share, tasks.size()); ++done)
-        tasks[done]();
-    };
     Fragments nextActivations;
-    if (phase + 1 < stepPhases) {
+    if (phase + 1 < stepPhases)
       nextActivations = readActivations(step.index, phase + 1);
-      runTasks();
-    } else if (step.following > 0) {
-      runTasks();
-      awaitNextStep(step);
+    if (phase == 0)
+      emitLoads(step);
+    if (phase + 1 == stepPhases && step.following > 0) {
+      awaitNextStep();
       nextActivations = readActivations(step.index + 1, 0);
     }
 
     int slice = phase / slicePhases, within = phase % slicePhases;
-    if (!widensAhead && within == 0) {
-      widen(state.fetched[0], slice, 0, sliceFragments, state.weights);
-    } else if (widensAhead && (slice + 1 < slices || step.following > 0)) {
-      // Late in the slice if it needs loads that this very step has issued.
-      int end = sliceFragments * (within + 1) / slicePhases;
-      if (slice + 1 == slices && state.fetched[1].size() < fetches.size())
-        end = nextWeights.size();
-      widen(state.fetched[(slice + 1) / slices], (slice + 1) % slices,
-            nextWeights.size(), end, nextWeights);
-    }
+    if (within == 0 && !widensAhead)
+      state.weights = widen(state.fetched[0], slice);
+    else if (within == 0 && (slice + 1 < slices || step.following > 0))
+      nextWeights =
+          widen(state.fetched[(slice + 1) / slices], (slice + 1) % slices);
 
     multiply(phase);
     tile::SchedBarrierOp::create(k);
@@ -375,19 +358,16 @@ void KLoop::emitPrologue() {
   state.staged.resize(shape.schedule.stagedLead - 1);
   int earliest = std::max(lookahead, shape.schedule.stagedLead);
   for (int index = -earliest; index < 0; ++index) {
-    SmallVector<Task> tasks;
-    planLoads({index, firstDepth, steps - 1 - index}, tasks);
-    for (Task &task : tasks)
-      task();
+    emitLoads({index, firstDepth, steps - 1 - index});
     tile::SchedBarrierOp::create(k);
   }
   while (int(state.fetched.size()) > lookahead)
     state.fetched.pop_front();
 
-  awaitNextStep({-1, firstDepth, steps});
+  awaitNextStep();
   state.activations = readActivations(0, 0);
   if (widensAhead)
-    widen(state.fetched[0], 0, 0, columnFragments * sliceSpans, state.weights);
+    state.weights = widen(state.fetched[0], 0);
   tile::SchedBarrierOp::create(k);
 }
 
@@ -434,8 +414,11 @@ Sums KLoop::emit() {
     emitStep({int(index), firstDepth + index * tiling.k, steps - 1 - index});
 
   // The epilogue takes over the slots.
-  if (shape.schedule.copiesToLds)
-    tile::WaitCountOp::create(k, 0);
+  Values tokens;
+  for (const Values &step : state.copying)
+    tokens.append(step);
+  if (!tokens.empty())
+    tile::AwaitOp::create(k, tokens);
   return state.sums;
 }
 

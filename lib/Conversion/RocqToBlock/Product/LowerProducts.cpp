@@ -50,18 +50,6 @@ static void report(LaunchBuilder &k, const ProductKernel &kernel,
   k.report("runners_up", k.getArrayAttr(others));
 }
 
-/// Without these, LLVM aims at more waves than the tile leaves room for, and
-/// keeps sums in ordinary registers.
-static void setRegisterBudget(LaunchBuilder &k, const ProductKernel &kernel) {
-  k.setLlvmAttribute(
-      "amdgpu-waves-per-eu",
-      Twine(llvm::divideCeil(kernel.tiling.getWaves(), Chip::simdsPerUnit)));
-  int accumulators =
-      kernel.shape.usesAccumulatorFile ? kernel.shape.accumulatorRegisters : 0;
-  if (accumulators)
-    k.setLlvmAttribute("amdgpu-agpr-alloc", Twine(accumulators));
-}
-
 static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
                                                  const ProductKernel &kernel) {
   const Target &target = program.getTarget();
@@ -83,7 +71,6 @@ static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
   order.withTile(k, [&](const TilePlace &tile) {
     emitEpilogue(k, kernel, tile, emitKLoop(k, kernel, tile), partials);
   });
-  setRegisterBudget(k, kernel);
   report(k, kernel, estimate);
   launches.push_back(k.launch(order.getGrid()));
   launches.back().setCost(

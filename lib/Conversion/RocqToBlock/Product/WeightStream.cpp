@@ -48,8 +48,7 @@ WeightStream::WeightStream(LaunchBuilder &k, const ProductKernel &kernel,
                         k.lane() * width + pieceOffset,
                         width,
                         packed.unitDepth,
-                        packed.getUnitBytes(),
-                        true});
+                        packed.getUnitBytes()});
       pieceOffset += width * k.getWaveSize();
     }
     return addSection(packed.data, packed.getFragmentBytes(), pieces);

@@ -14,9 +14,13 @@ using namespace rocq;
 using namespace rocq::tile;
 
 #include "rocq/Dialect/Tile/IR/TileDialect.cpp.inc"
+#include "rocq/Dialect/Tile/IR/TileEnums.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "rocq/Dialect/Tile/IR/TileAttrs.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "rocq/Dialect/Tile/IR/TileTypes.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Tile/IR/TileOps.cpp.inc"
@@ -26,6 +30,7 @@ void TileDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "rocq/Dialect/Tile/IR/TileAttrs.cpp.inc"
       >();
+  addTypes<TokenType>();
   addOperations<
 #define GET_OP_LIST
 #include "rocq/Dialect/Tile/IR/TileOps.cpp.inc"
@@ -49,6 +54,21 @@ int tile::getAccessBytes(Type type) {
     return 0;
   int64_t bits = count * type.getIntOrFloatBitWidth();
   return llvm::is_contained({8, 16, 32, 64, 96, 128}, bits) ? bits / 8 : 0;
+}
+
+LogicalResult AtomicRmwOp::verify() {
+  bool takesFloats = getKind() == AtomicKind::FloatAdd;
+  if (getType().isF32() == takesFloats)
+    return success();
+  return emitOpError() << stringifyAtomicKind(getKind()) << " takes "
+                       << (takesFloats ? "f32" : "i32 or i64") << ", not "
+                       << getType();
+}
+
+LogicalResult FenceOp::verify() {
+  if (getOrdering() == Ordering::Relaxed)
+    return emitOpError("must acquire, release or do both");
+  return success();
 }
 
 Attribute ElementAttr::parse(AsmParser &parser, Type) {

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "Dialect/Tile/Transforms/Phases.h"
 #include "rocq/Dialect/Tile/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -53,7 +53,7 @@ static void separateChains(MutableArrayRef<Operation *> ops) {
   }
 }
 
-static void interleave(ArrayRef<Operation *> phase, SchedBarrierOp end) {
+static void interleave(ArrayRef<Operation *> phase, Operation *end) {
   SmallVector<MmaOp> matrix;
   SmallVector<Operation *> others;
   DenseSet<Operation *> members(phase.begin(), phase.end());
@@ -110,7 +110,7 @@ static void interleave(ArrayRef<Operation *> phase, SchedBarrierOp end) {
     bool isLast = index + 1 == matrix.size();
     if (waiting.empty() || (!isLast && total - remaining >= due))
       continue;
-    SchedBarrierOp::create(builder, end.getLoc());
+    SchedBarrierOp::create(builder, end->getLoc());
     while (!waiting.empty() && (isLast || total - remaining < due ||
                                 (isa<arith::OrIOp>(waiting.front()) &&
                                  !countInstructions(waiting.front())))) {
@@ -118,24 +118,15 @@ static void interleave(ArrayRef<Operation *> phase, SchedBarrierOp end) {
       place(place, waiting.consume_front());
     }
     if (!isLast)
-      SchedBarrierOp::create(builder, end.getLoc());
+      SchedBarrierOp::create(builder, end->getLoc());
   }
 }
 
 namespace {
 struct Interleave : rocq::tile::impl::InterleavePassBase<Interleave> {
   void runOnOperation() override {
-    SmallVector<SchedBarrierOp> ends;
-    getOperation()->walk([&](SchedBarrierOp fence) { ends.push_back(fence); });
-    for (SchedBarrierOp end : ends) {
-      SmallVector<Operation *> phase;
-      for (Operation *op = end->getPrevNode();
-           op && !isa<SchedBarrierOp>(op) && op->getNumRegions() == 0;
-           op = op->getPrevNode())
-        phase.push_back(op);
-      std::reverse(phase.begin(), phase.end());
-      interleave(phase, end);
-    }
+    for (const Phase &phase : getPhases(getOperation()))
+      interleave(phase.ops, phase.end);
   }
 };
 } // namespace

@@ -231,11 +231,3 @@ KernelBuilder::Values KernelBuilder::choose(Int condition,
   return scf::IfOp::create(*this, i1(condition), yield(body), yield(other))
       .getResults();
 }
-
-void KernelBuilder::setLlvmAttribute(StringRef name, const Twine &value) {
-  NamedAttrList attributes(function->getAttrOfType<DictionaryAttr>(
-      RocqDialect::llvmAttributesAttrName));
-  attributes.set(name, getStringAttr(value));
-  function->setAttr(RocqDialect::llvmAttributesAttrName,
-                    attributes.getDictionary(getContext()));
-}

@@ -98,11 +98,6 @@ public:
   Values choose(Int condition, llvm::function_ref<Values()> body,
                 llvm::function_ref<Values()> other);
 
-  // The kernel as a whole.
-
-  /// Adds to `rocq.llvm_attributes`, such as "amdgpu-waves-per-eu".
-  void setLlvmAttribute(llvm::StringRef name, const llvm::Twine &value);
-
 private:
   /// Emits a value once, at the top of the kernel.
   Int getAtEntry(mlir::Value &cache, llvm::function_ref<Int()> build);

@@ -11,41 +11,53 @@ include "rocq/Dialect/Tile/IR/TileBase.td"
 
 def Tile_Accumulators : FixedVectorOfRankAndType<[1], [F32, I32]>;
 
-def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments,
+def Tile_ScaleByte : DefaultValuedAttr<
+    ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>, "0">;
+
+def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments, Tile_Convergent,
                                  AllTypesMatch<["accumulators", "result"]>]> {
   let summary = "One matrix instruction: `accumulators + a * transpose(b)`";
   let description = [{
-    `instruction` names a row of the target's table, and `a_type` and `b_type`
-    say what the bits of the operands are. A sparse instruction takes the
-    `indices` of `a` from the low bits. A block-scaled one takes an E8M0 byte
-    from each scale it is given, and uses 1 for the other.
+    All lanes of the wave must be active. Each gives its share of A and B as
+    dwords, and of the accumulators as f32, or as i32 where A and B are i8. The
+    instruction's row in the target's table fixes their sizes and layouts, and
+    the module's chip must have that row.
 
-    With `accumulator = n`, the result is kept in CDNA's accumulator registers
-    4n to 4n + 3. An MFMA need not write where it reads its sums, and left to
-    itself LLVM moves them about when that file is full.
+    A sparse instruction needs the 2:4 `indices` of `a`, which it takes from the
+    low bits. A block-scaled one takes an E8M0 scale from the named byte of each
+    scale that it is given, and uses 1 for the other.
+
+    With `agpr = n`, the result is kept in CDNA's accumulator registers from n
+    on. `--rocq-tile-pin-accumulators` sets that. It changes no value.
 
     ```mlir
-    %d = rocq_tile.mma "v_mfma_scale_f32_16x16x128_f8f6f4" "fp4" %a, "fp6" %b, %c
-        a_scale %sa b_scale %sb {b_scale_byte = 2 : i32}
+    %d = rocq_tile.mma <v_mfma_scale_f32_16x16x128_f8f6f4, fp4, fp6>
+        %a scale %sa[0], %b scale %sb[2], %c
         : vector<4xi32>, vector<6xi32>, vector<4xf32>
     ```
   }];
-  let arguments = (ins StrAttr:$instruction,
-      StrAttr:$a_type, Tile_Dwords:$a, StrAttr:$b_type, Tile_Dwords:$b,
-      Tile_Accumulators:$accumulators, Optional<I32>:$indices,
-      Optional<I32>:$a_scale, Optional<I32>:$b_scale,
-      DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>,
-                        "0">:$a_scale_byte,
-      DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>,
-                        "0">:$b_scale_byte,
-      OptionalAttr<ConfinedAttr<I32Attr,
-                   [IntMinValue<0>, IntMaxValue<63>]>>:$accumulator);
+  let arguments = (ins Tile_InstructionAttr:$instruction,
+      Tile_Dwords:$a, Tile_Dwords:$b, Tile_Accumulators:$accumulators,
+      Optional<I32>:$indices, Optional<I32>:$a_scale, Optional<I32>:$b_scale,
+      Tile_ScaleByte:$a_scale_byte, Tile_ScaleByte:$b_scale_byte,
+      OptionalAttr<I32Attr>:$agpr);
   let results = (outs Tile_Accumulators:$result);
   let assemblyFormat = [{
-    $instruction $a_type $a `,` $b_type $b `,` $accumulators (`indices` $indices^)?
-    (`a_scale` $a_scale^)? (`b_scale` $b_scale^)? attr-dict
+    $instruction $a (`indices` $indices^)?
+    (`scale` $a_scale^ `[` $a_scale_byte `]`)? `,`
+    $b (`scale` $b_scale^ `[` $b_scale_byte `]`)? `,` $accumulators attr-dict
     `:` type($a) `,` type($b) `,` type($accumulators)
   }];
+  let builders = [OpBuilder<(ins "const ::rocq::MatrixInstruction &":$row,
+      "::rocq::MatrixType":$aType, "::mlir::Value":$a,
+      "::rocq::MatrixType":$bType, "::mlir::Value":$b,
+      "::mlir::Value":$accumulators, CArg<"::mlir::Value", "{}">:$indices,
+      CArg<"::mlir::Value", "{}">:$aScale, CArg<"int", "0">:$aByte,
+      CArg<"::mlir::Value", "{}">:$bScale, CArg<"int", "0">:$bByte)>];
+  let extraClassDeclaration = [{
+    const ::rocq::MatrixInstruction &getRow() { return *getInstruction().getRow(); }
+  }];
+  let hasVerifier = 1;
 }
 
 def Tile_PermuteOp : Tile_Op<"permute", [Pure]> {
@@ -85,15 +97,15 @@ def Tile_ExtendPairOp : Tile_Op<"extend_pair", [Pure]> {
 }
 
 def Tile_OpaqueCopyOp : Tile_Op<"opaque_copy", [Pure, SameOperandsAndResultType]> {
-  let summary = "Keeps a constant in a vector register";
+  let summary = "The same value in a VGPR, which LLVM cannot see through";
   let description = [{
     An instruction of CDNA takes one scalar operand at most. With a second
-    constant held so, `x & mask | constant` is one instruction. And sums that
-    start from held zeros stay whole: LLVM splits a vector that a loop carries
-    into its elements if it starts from a constant.
+    constant copied so, `x & mask | constant` is one instruction. And
+    accumulators that start from an opaque zero stay whole: LLVM splits a vector
+    that a loop carries into its elements if it starts from a constant.
 
     ```mlir
-    %held = rocq_tile.opaque_copy %constant : i32
+    %opaque = rocq_tile.opaque_copy %constant : i32
     ```
   }];
   let arguments = (ins AnyTypeOf<[I32, F32, Tile_Accumulators]>:$value);
@@ -101,31 +113,75 @@ def Tile_OpaqueCopyOp : Tile_Op<"opaque_copy", [Pure, SameOperandsAndResultType]
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
-def Tile_LoadToLdsOp : Tile_Op<"load_to_lds"> {
-  let summary = "Starts a copy of 16 bytes a lane from a window to LDS";
+def Tile_LoadToLdsOp : Tile_Op<"load_to_lds",
+    [MemoryEffects<[MemRead<Tile_DeviceMemory>, MemWrite<Tile_Lds>]>]> {
+  let summary = "Starts a copy of 16 bytes a lane from device memory to LDS";
   let description = [{
     Lane l writes at `lds_offset + 16 * l`, where `lds_offset` is the same in
     all lanes. The source is that of `rocq_tile.load`. `skip` is added to both
-    addresses for free. Nothing waits for the copy but `rocq_tile.wait_count`.
+    addresses for free.
+
+    The token must reach a `rocq_tile.await`, and until then nothing may touch
+    those bytes of LDS. Only `--rocq-tile-count-waits` takes the token away.
 
     ```mlir
-    rocq_tile.load_to_lds %descriptor[%lane + %step] to %slot skip 1024
+    %token = rocq_tile.load_to_lds %descriptor[%lane + %step] to %slot skip 1024
+        : !rocq_tile.token
     ```
   }];
-  let arguments = (ins Tile_Descriptor:$descriptor, I32:$offset, I32:$uniform_offset,
-      I32:$lds_offset,
+  let arguments = (ins Tile_Descriptor:$descriptor, I32:$offset,
+      I32:$uniform_offset, I32:$lds_offset,
       ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<4095>]>:$skip);
+  let results = (outs Optional<Tile_Token>:$token);
   let assemblyFormat = [{
     $descriptor `[` $offset `+` $uniform_offset `]` `to` $lds_offset `skip` $skip
-    attr-dict
+    attr-dict (`:` qualified(type($token))^)?
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$descriptor,
+      "::mlir::Value":$offset, "::mlir::Value":$uniformOffset,
+      "::mlir::Value":$ldsOffset, "uint32_t":$skip), [{
+    build($_builder, $_state, $_builder.getType<TokenType>(), descriptor, offset,
+          uniformOffset, ldsOffset, skip);
+  }]>];
+  let extraClassDeclaration = [{
+    /// What a wave copies. The chips that can have waves of 64 lanes.
+    static constexpr int waveBytes = 64 * 16;
   }];
 }
 
-def Tile_WaitCountOp : Tile_Op<"wait_count"> {
-  let summary = "Waits for older loads, copies to LDS among them";
+def Tile_NullTokenOp : Tile_Op<"null_token", [Pure]> {
+  let summary = "The token of no copy";
   let description = [{
-    The wave waits for all its loads from device memory but the latest
-    `count`. Other waves may read what it copied after the next barrier.
+    It is for a path that starts no copy, where another path does.
+
+    ```mlir
+    %none = rocq_tile.null_token
+    ```
+  }];
+  let results = (outs Tile_Token:$token);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_AwaitOp : Tile_Op<"await", [MemoryEffects<[MemWrite<Tile_Lds>]>]> {
+  let summary = "Waits for copies to LDS";
+  let description = [{
+    The wave can then read what they copied, and other waves can after the next
+    barrier. A token may be awaited more than once.
+
+    ```mlir
+    rocq_tile.await %first, %second
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Token>:$tokens);
+  let assemblyFormat = "attr-dict ($tokens^)?";
+}
+
+def Tile_WaitCountOp : Tile_Op<"wait_count", [Tile_Synchronizes]> {
+  let summary = "Waits until at most `count` loads are in flight";
+  let description = [{
+    Loads from device memory return in order, copies to LDS among them.
+    `--rocq-tile-count-waits` makes this op of `rocq_tile.await`, as the last
+    step before the lowering: to remove or move a load after that is a race.
 
     ```mlir
     rocq_tile.wait_count 12
@@ -134,12 +190,14 @@ def Tile_WaitCountOp : Tile_Op<"wait_count"> {
   let arguments = (ins
       ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<63>]>:$count);
   let assemblyFormat = "$count attr-dict";
+  let extraClassDeclaration = [{ static constexpr int maxCount = 63; }];
 }
 
-def Tile_SchedBarrierOp : Tile_Op<"sched_barrier"> {
-  let summary = "No instruction is scheduled across this point";
+def Tile_SchedBarrierOp : Tile_Op<"sched_barrier",
+                                  [MemoryEffects<[MemWrite<Tile_Schedule>]>]> {
+  let summary = "LLVM schedules no instruction across this point";
   let description = [{
-    What lies between two fences is a phase for `--rocq-tile-interleave`.
+    It ends a phase, for `--rocq-tile-spread` and `--rocq-tile-interleave`.
 
     ```mlir
     rocq_tile.sched_barrier

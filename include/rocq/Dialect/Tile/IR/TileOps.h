@@ -8,6 +8,7 @@
 #define ROCQ_DIALECT_TILE_IR_TILEOPS_H
 
 #include "rocq/Numerics/Format.h"
+#include "rocq/Target/MatrixInstruction.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -25,6 +26,20 @@ constexpr int64_t maxWindowBytes = 0x7FFFFFFF;
 /// On a `gpu.func`: the size of its LDS arena.
 constexpr llvm::StringLiteral ldsBytesAttrName = "rocq_tile.lds_bytes";
 
+/// What the ops' effects act on.
+struct DeviceMemory : mlir::SideEffects::Resource::Base<DeviceMemory> {
+  llvm::StringRef getName() final { return "DeviceMemory"; }
+};
+struct Lds : mlir::SideEffects::Resource::Base<Lds> {
+  llvm::StringRef getName() final { return "Lds"; }
+};
+struct ActiveLanes : mlir::SideEffects::Resource::Base<ActiveLanes> {
+  llvm::StringRef getName() final { return "ActiveLanes"; }
+};
+struct Schedule : mlir::SideEffects::Resource::Base<Schedule> {
+  llvm::StringRef getName() final { return "Schedule"; }
+};
+
 bool isPointer(mlir::Type type, unsigned addressSpace);
 
 /// The size of a type that one instruction can load or store, or else 0.
@@ -33,9 +48,13 @@ int getAccessBytes(mlir::Type type);
 } // namespace rocq::tile
 
 #include "rocq/Dialect/Tile/IR/TileDialect.h.inc"
+#include "rocq/Dialect/Tile/IR/TileEnums.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "rocq/Dialect/Tile/IR/TileAttrs.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "rocq/Dialect/Tile/IR/TileTypes.h.inc"
 
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Tile/IR/TileOps.h.inc"

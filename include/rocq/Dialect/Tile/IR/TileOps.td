@@ -7,6 +7,7 @@
 #ifndef ROCQ_DIALECT_TILE_IR_TILEOPS_TD
 #define ROCQ_DIALECT_TILE_IR_TILEOPS_TD
 
+include "rocq/Dialect/Tile/IR/TileAtomicOps.td"
 include "rocq/Dialect/Tile/IR/TileBase.td"
 include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
 
@@ -31,7 +32,7 @@ def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
   let assemblyFormat = "$base `[` $offset `]` `size` $size attr-dict";
 }
 
-def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead<Tile_DeviceMemory>]>]> {
   let summary = "Reads up to 16 bytes a lane from a window";
   let description = [{
     A lane whose `offset` lies outside the window reads zeros; 0x80000000 masks
@@ -51,7 +52,7 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
   }];
 }
 
-def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
+def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite<Tile_DeviceMemory>]>]> {
   let summary = "Writes up to 16 bytes a lane to a window";
   let description = [{
     The offsets are those of `rocq_tile.load`. A lane outside the window writes
@@ -73,7 +74,7 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
 // Between lanes
 //===----------------------------------------------------------------------===//
 
-def Tile_LdsReadOp : Tile_Op<"lds_read", [MemoryEffects<[MemRead]>]> {
+def Tile_LdsReadOp : Tile_Op<"lds_read", [MemoryEffects<[MemRead<Tile_Lds>]>]> {
   let summary = "Reads up to 16 bytes a lane from LDS";
   let description = [{
     A kernel has one arena, whose size is its attribute `rocq_tile.lds_bytes`.
@@ -89,7 +90,7 @@ def Tile_LdsReadOp : Tile_Op<"lds_read", [MemoryEffects<[MemRead]>]> {
   let assemblyFormat = "` ` `[` $offset `]` attr-dict `:` type($result)";
 }
 
-def Tile_LdsWriteOp : Tile_Op<"lds_write", [MemoryEffects<[MemWrite]>]> {
+def Tile_LdsWriteOp : Tile_Op<"lds_write", [MemoryEffects<[MemWrite<Tile_Lds>]>]> {
   let summary = "Writes up to 16 bytes a lane to LDS";
   let description = [{
     ```mlir
@@ -100,14 +101,16 @@ def Tile_LdsWriteOp : Tile_Op<"lds_write", [MemoryEffects<[MemWrite]>]> {
   let assemblyFormat = "$value `,` ` ` `[` $offset `]` attr-dict `:` type($value)";
 }
 
-def Tile_BarrierOp : Tile_Op<"barrier"> {
+def Tile_BarrierOp : Tile_Op<"barrier", [Tile_Synchronizes]> {
   let summary = "Waits for the workgroup's waves and their LDS accesses";
-  let description = [{ Loads from device memory stay in flight. }];
+  let description = [{
+    What any wave wrote to LDS before it, all waves can read after it. Accesses
+    to device memory stay in flight, and so do copies that were not awaited.
+  }];
   let assemblyFormat = "attr-dict";
 }
 
-// Not pure: it must stay where the other lane is active too.
-def Tile_ShuffleXorOp : Tile_Op<"shuffle_xor", [SameOperandsAndResultType]> {
+def Tile_ShuffleXorOp : Tile_Op<"shuffle_xor", [Tile_Convergent, SameOperandsAndResultType]> {
   let summary = "The value that another lane of the wave holds";
   let description = [{
     Lane l receives the value of lane `l ^ distance`, which must be active.

@@ -9,14 +9,58 @@
 
 include "mlir/Pass/PassBase.td"
 
+def PinAccumulatorsPass : Pass<"rocq-tile-pin-accumulators"> {
+  let summary = "Give each chain of matrix instructions its own AGPRs";
+  let description = [{
+    A chain is the `rocq_tile.mma`s that add to the same accumulators, also
+    through loops and branches. An MFMA need not write where it reads, and left
+    to itself LLVM copies accumulators between VGPRs and AGPRs.
+
+    The chains get registers in the order of their first instructions, if the
+    chip has AGPRs, the chains fit them, and no other op reads a chain before
+    the kernel's last matrix instruction. The kernel's LLVM attribute
+    `amdgpu-agpr-alloc` then reserves those. A kernel with a matrix instruction
+    also gets `amdgpu-waves-per-eu` for one workgroup, unless it has a value.
+  }];
+}
+
+def SpreadPass : Pass<"rocq-tile-spread"> {
+  let summary = "Deal work out evenly over the phases before its first use";
+  let description = [{
+    A phase is the ops up to a `rocq_tile.sched_barrier`. Loads, copies to LDS,
+    writes to LDS and whole chains of arithmetic that their own phase does not
+    need are dealt out in order, over the phases from their own to the last one
+    before their first use. Only phases with a `rocq_tile.mma` take part.
+
+    Accesses keep their order, and stay before the phase of the next barrier,
+    wait or store. A write to LDS passes no read that it may overlap, and goes
+    together with the load that refills its registers. Reads of LDS stay, and so
+    does what depends on a matrix instruction of its phase.
+  }];
+}
+
 def InterleavePass : Pass<"rocq-tile-interleave"> {
   let summary = "Spread other instructions evenly between matrix instructions";
   let description = [{
-    Takes each phase, the ops up to a `rocq_tile.sched_barrier`, in which nothing else
-    needs the results of its `rocq_tile.mma`s. It keeps the order of the matrix
-    instructions and the order of the rest, zips the two together, and pins the
-    result with more fences. Reads of LDS go early, as the next phase waits for
+    Takes each phase in which nothing else needs the results of its
+    `rocq_tile.mma`s. It keeps the order of the matrix instructions and the
+    order of the rest, zips the two together, and pins the result with more
+    scheduling barriers. Reads of LDS go early, as the next phase waits for
     them. Other phases are left to LLVM's scheduler.
+  }];
+  let dependentDialects = ["::rocq::tile::TileDialect"];
+}
+
+def CountWaitsPass : Pass<"rocq-tile-count-waits"> {
+  let summary = "Replace tokens by counts of the loads that may stay in flight";
+  let description = [{
+    Each `rocq_tile.await` becomes a `rocq_tile.wait_count`, of the fewest loads
+    that any path issues between an awaited copy and the wait. It counts only
+    what LLVM can neither drop, merge, nor move out from between the two. Then
+    it removes the tokens. Nothing but the lowering may run after it.
+
+    It is an error if the input has a `rocq_tile.wait_count`, if a token reaches
+    no await, or if an access is sure to touch the bytes of a copy in flight.
   }];
   let dependentDialects = ["::rocq::tile::TileDialect"];
 }

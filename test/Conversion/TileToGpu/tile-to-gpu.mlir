@@ -16,12 +16,11 @@ gpu.module @kernels {
   // CHECK: llvm.mlir.global internal @exchanges.lds() {{.*}} : !llvm.array<256 x i8>
   // CHECK-LABEL: gpu.func @exchanges
   // CHECK: llvm.store {{.*}} : f32, !llvm.ptr<3>
-  // CDNA4: rocdl.s.waitcnt
-  // RDNA4: rocdl.s.wait.dscnt 0
+  // CHECK: amdgpu.memory_counter_wait ds(0)
   // CHECK: rocdl.s.barrier
   // CHECK: llvm.load {{.*}} : !llvm.ptr<3> -> f32
-  // CHECK: rocdl.update.dpp
-  // CHECK: rocdl.ds_swizzle
+  // CHECK: amdgpu.dpp {{.*}} quad_perm([1 : i32, 0 : i32, 3 : i32, 2 : i32])
+  // CHECK: amdgpu.swizzle_bitmode %{{.*}} 31 0 16
   gpu.func @exchanges(%x: f32, %offset: i32) -> f32 attributes {rocq_tile.lds_bytes = 256} {
     rocq_tile.lds_write %x, [%offset] : f32
     rocq_tile.barrier

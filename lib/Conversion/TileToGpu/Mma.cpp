@@ -1,0 +1,113 @@
+//===- Mma.cpp - Matrix instructions --------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/TileToGpu/Patterns.h"
+#include "Dialect/Tile/Utils/Int.h"
+
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::tile;
+
+static Type getElementType(Builder &b, MatrixType type, const Chip &chip) {
+  bool isFnuz = chip.has(Feature::FnuzFp8);
+  switch (type) {
+  case MatrixType::FP8:
+    return isFnuz ? Type(b.getType<Float8E4M3FNUZType>())
+                  : b.getType<Float8E4M3FNType>();
+  case MatrixType::BF8:
+    return isFnuz ? Type(b.getType<Float8E5M2FNUZType>())
+                  : b.getType<Float8E5M2Type>();
+  case MatrixType::FP6:
+    return b.getType<Float6E2M3FNType>();
+  case MatrixType::BF6:
+    return b.getType<Float6E3M2FNType>();
+  case MatrixType::FP4:
+    return b.getType<Float4E2M1FNType>();
+  case MatrixType::F16:
+    return b.getF16Type();
+  case MatrixType::BF16:
+    return b.getBF16Type();
+  case MatrixType::I8:
+    return b.getI8Type();
+  }
+  llvm_unreachable("unknown matrix type");
+}
+
+/// The `amdgpu` dialect has no op for it. Its intrinsics are named as the
+/// instructions are.
+static Value buildSparseWmma(ImplicitLocOpBuilder &b, MmaOp op) {
+  MatrixType type = op.getInstruction().getAType();
+  SmallVector<Value> operands;
+  for (Value dwords : {op.getA(), op.getB()}) {
+    if (type == MatrixType::I8)
+      operands.push_back(Int::getConstant(/*isSigned*/ 1, 1).get(b));
+    if (getBits(type) == 16)
+      dwords = reinterpret(b, dwords,
+                           type == MatrixType::F16 ? Type(b.getF16Type())
+                                                   : b.getI16Type());
+    operands.push_back(dwords);
+  }
+  operands.append({op.getAccumulators(), op.getIndices()});
+  if (type == MatrixType::I8)
+    operands.push_back(Int::getConstant(/*clamps*/ 0, 1).get(b));
+  std::string name = op.getInstruction().getMnemonicOfTypes().substr(2);
+  llvm::replace(name, '_', '.');
+  return callIntrinsic(b, op.getLoc(), name, op.getType(), operands);
+}
+
+static Value buildInstruction(ImplicitLocOpBuilder &b, MmaOp op,
+                              const Chip &chip) {
+  const MatrixInstruction &row = op.getRow();
+  if (chip.has(Feature::Wmma) && row.isSparse())
+    return buildSparseWmma(b, op);
+
+  InstructionAttr types = op.getInstruction();
+  Type aType = getElementType(b, types.getAType(), chip);
+  Value lhs = reinterpret(b, op.getA(), aType);
+  Value rhs =
+      reinterpret(b, op.getB(), getElementType(b, types.getBType(), chip));
+  Value sums = op.getAccumulators();
+  if (chip.has(Feature::Wmma))
+    return amdgpu::WMMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums);
+  if (row.isSparse()) {
+    Type set = b.getIntegerType(getBits(types.getAType()) == 16 ? 8 : 16);
+    return amdgpu::SparseMFMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums,
+                                        reinterpret(b, op.getIndices(), set));
+  }
+  if (!op.getAScale() && !op.getBScale())
+    return amdgpu::MFMAOp::create(b, row.m, row.n, row.k, /*blocks=*/1, lhs,
+                                  rhs, sums);
+
+  auto getScales = [&](Value dword) {
+    constexpr int e8m0One = 127;
+    return reinterpret(b, dword ? dword : Int(e8m0One).get(b),
+                       b.getType<Float8E8M0FNUType>());
+  };
+  Value aScales = getScales(op.getAScale());
+  return amdgpu::ScaledMFMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums,
+                                      aScales, getScales(op.getBScale()),
+                                      op.getAScaleByte(), op.getBScaleByte());
+}
+
+static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter,
+                              const Chip &chip) {
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value result = buildInstruction(b, op, chip);
+  if (std::optional<uint32_t> first = op.getAgpr())
+    result = placeIn(
+        b, llvm::formatv("{{a[{0}:{1}]}", *first, *first + getLength(op) - 1),
+        result);
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+void tile::populateMmaPatterns(RewritePatternSet &patterns,
+                               const Target &target) {
+  addLowering(patterns, target, lowerMma);
+}
