@@ -51,6 +51,7 @@ void rocq::buildBlockToTile(OpPassManager &pm) {
   pm.addPass(block::createStageInLdsPass());
   pm.addPass(block::createSplitPhasesPass());
   pm.addPass(block::createPipelinePass());
+  pm.addPass(block::createAllocateLdsPass());
   pm.addPass(createDistributePass());
   pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
   pm.addNestedPass<gpu::GPUModuleOp>(createLoopInvariantCodeMotionPass());

@@ -25,6 +25,8 @@ struct Distribute : rocq::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     Lowerings lowerings;
     populateControlFlowLowerings(lowerings);
+    populateGlobalMemoryLowerings(lowerings);
+    populateLdsLowerings(lowerings);
     populateShapeLowerings(lowerings);
 
     if (failed(forEachKernel(getOperation(), [&](gpu::GPUFuncOp kernel,

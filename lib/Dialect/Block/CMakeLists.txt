@@ -13,9 +13,11 @@ rocq_add_library(RocqBlock MLIR
 
 rocq_add_library(RocqBlockTransforms MLIR
   Analysis/Timetable.cpp
+  Transforms/AllocateLds.cpp
   Transforms/AssignLayouts.cpp
   Transforms/Pipeline.cpp
   Transforms/SplitPhases.cpp
   Transforms/StageInLds.cpp
   Utils/Kernels.cpp
+  Utils/Planes.cpp
   LINK RocqBlock RocqPlanning)

@@ -126,9 +126,10 @@ def Block_ViewType : TypeDef<Block_Dialect, "View"> {
 
     With one, the matrix is a row-major grid of panels, each ordered by that
     layout, and memory holds whole panels. Six-bit elements then lie in two
-    planes, one after the other in each row of panels: of a lane's vector, the
-    first two thirds of the bytes are in a plane of four bits an element, and
-    the rest in a plane of two.
+    planes, one after the other in each row of panels. They go in groups: the
+    elements that a panel has of one row before it goes on to another, but at
+    most 32. The first two thirds of a group's bytes are in a plane of four bits
+    an element, and the rest in a plane of two.
   }];
   let parameters = (ins "::rocq::plan::SizesAttr":$shape,
       "::mlir::Type":$elementType,

@@ -52,9 +52,10 @@ def Block_LoadOp : Block_IndexedOp<"load"> {
   let summary = "Reads a tile from a view";
   let description = [{
     What lies outside the view reads as zero bits; `in_bounds` promises that no
-    column does. In the matrix, the tile starts at a multiple of the largest
-    power of two that divides its columns. Along each axis it starts with a
-    panel or, if it is smaller than one, at a multiple of its own size.
+    column does. In the matrix, the tile's first column is a multiple of the
+    largest power of two that divides its width. So is its first row, of that of
+    its height, unless it starts a panel. What a lane holds of narrow elements
+    must fill whole bytes of memory.
 
     ```mlir
     %a = rocq_block.load %x[0, %k] in_bounds : <[s0, 4096], bf16> -> tensor<128x64xbf16>
@@ -73,9 +74,9 @@ def Block_LoadOp : Block_IndexedOp<"load"> {
 def Block_StoreOp : Block_IndexedOp<"store"> {
   let summary = "Writes a tile to a view";
   let description = [{
-    The position is that of `rocq_block.load`. Nothing is written outside the
-    view, and the spare bits of a row's last byte become zero. Of several lanes
-    that hold an element, the first writes it.
+    The position is that of `rocq_block.load`, but any row will do. Nothing is
+    written outside the view, and the spare bits of a row's last byte become
+    zero. Of several lanes that hold an element, the first writes it.
 
     ```mlir
     rocq_block.store %tile, %y[%row, 0] : tensor<8x256xbf16> -> <[s0, 512], bf16>
@@ -97,7 +98,7 @@ def Block_StoreOp : Block_IndexedOp<"store"> {
 def Block_AllocOp : Block_Op<"alloc"> {
   let summary = "Room for a tile in LDS";
   let description = [{
-    `--rocq-block-allocate-lds` sets the `offset`, in bytes.
+    `--rocq-block-allocate-lds` sets the `offset`, a multiple of 16 bytes.
 
     ```mlir
     %slot = rocq_block.alloc at 1024 : <1x4xf32, #rocq_block.layout<offset = [[0, 1], [0, 2]]>>
@@ -106,6 +107,7 @@ def Block_AllocOp : Block_Op<"alloc"> {
   let arguments = (ins OptionalAttr<I64Attr>:$offset);
   let results = (outs Res<Block_LdsType, "", [MemAlloc<Block_LdsMemory>]>:$lds);
   let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($lds)";
+  let hasVerifier = 1;
 }
 
 def Block_CopyOp : Block_IndexedOp<"copy"> {
@@ -113,7 +115,8 @@ def Block_CopyOp : Block_IndexedOp<"copy"> {
   let description = [{
     It is a `rocq_block.load` and a `rocq_block.write` that take no registers.
     The data is there after a barrier that names the token. Only some chips
-    have it, and only for rows that are whole multiples of 16 bytes.
+    have it. Rows must be whole multiples of 16 bytes, each of which lie
+    together both in the view and in the buffer.
 
     ```mlir
     %token = rocq_block.copy %x[0, %k] in_bounds to %slot

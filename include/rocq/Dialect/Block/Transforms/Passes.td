@@ -55,4 +55,15 @@ def PipelinePass : Block_Pass<"pipeline"> {
   }];
 }
 
+def AllocateLdsPass : Block_Pass<"allocate-lds"> {
+  let summary = "Give each LDS buffer its offset";
+  let description = [{
+    Buffers that are never in use together share their bytes. A use in a loop
+    lasts the whole loop, and a copy lasts until the barrier that names its
+    token. Where bytes are used again with no barrier between, the pass inserts
+    one. It leaves the room that lane-level code has taken and the buffers that
+    have an offset, and sets the kernel's `rocq_tile.lds_bytes`.
+  }];
+}
+
 #endif // ROCQ_DIALECT_BLOCK_TRANSFORMS_PASSES_TD

@@ -1,0 +1,39 @@
+//===- Planes.h - The bytes that tiles take in memory -----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_BLOCK_UTILS_PLANES_H
+#define ROCQ_DIALECT_BLOCK_UTILS_PLANES_H
+
+#include "rocq/Dialect/Block/IR/Tiles.h"
+
+namespace rocq::block {
+
+/// What a lane copies with one instruction. Every buffer is aligned to it.
+constexpr int copyBytes = 16;
+/// Of a six-bit element.
+constexpr int highPlaneBits = 4, lowPlaneBits = 2;
+
+inline int getStoredBits(mlir::Type element) {
+  return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();
+}
+
+/// All of a buffer in LDS, or one of the two planes of six-bit elements.
+struct LdsPlane {
+  LayoutAttr layout;
+  int bits;
+  /// In bytes, from the start of the buffer.
+  int64_t offset;
+  /// With the padding.
+  int64_t bytes;
+};
+
+/// Every thread takes part in every instruction of a copy, so a buffer that is
+/// copied to has padding after each plane.
+llvm::SmallVector<LdsPlane, 2> getPlanes(AllocOp buffer, int threads);
+
+} // namespace rocq::block
+
+#endif // ROCQ_DIALECT_BLOCK_UTILS_PLANES_H
