@@ -23,7 +23,6 @@ rocq_add_library(RocqToBlock MLIR
   Product/PackedActivations.cpp
   Product/PackedRuns.cpp
   Product/PackedWeights.cpp
-  Product/Recipes.cpp
   Product/SplitK.cpp
   Product/TileOrder.cpp
   Product/WeightStream.cpp

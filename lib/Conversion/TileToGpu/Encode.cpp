@@ -4,9 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/TileToGpu/Codec.h"
+#include "Conversion/TileToGpu/Patterns.h"
+#include "Dialect/Tile/Codecs/Decode.h"
 
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <cmath>
 
@@ -18,9 +22,14 @@ using namespace rocq::tile;
 constexpr float counter = 0x1.8p23f;
 
 namespace {
-class Encoder : public Codec {
+/// Takes the chip's own conversion if there is one for the element, and plain
+/// arithmetic otherwise. All routes give the same bits.
+class Encoder : public ImplicitLocOpBuilder {
 public:
-  using Codec::Codec;
+  Encoder(EncodeOp op, PatternRewriter &rewriter, const Chip &chip)
+      : ImplicitLocOpBuilder(op.getLoc(), rewriter), chip(chip),
+        element(op.getElement()), info(getInfo(element)),
+        count(getLength(op.getValues())) {}
 
   Value encode(EncodeOp op);
 
@@ -28,9 +37,15 @@ private:
   Value extract(Value vector, int64_t index) {
     return createOrFold<vector::ExtractOp>(vector, index);
   }
-  Value getPoison(Type type) { return LLVM::PoisonOp::create(*this, type); }
+  Value call(const Twine &name, Type result, ValueRange operands) {
+    return callIntrinsic(*this, getLoc(), name, result, operands);
+  }
+  /// Whether the chip's 8-bit floats are this very element.
+  bool isNativeByte() const {
+    return info.bits == 8 && convertsInHardware(chip, element);
+  }
 
-  Value encodeFp4(Value values, Value scale);
+  Value convertPairs(Value values, Type code, Value scale = {});
   Value encodeFp6(Value values, Value scale);
   Value encodeFp8(Real x, Int exponent);
   Int encodeThroughBytes(Real x);
@@ -38,24 +53,33 @@ private:
   Int encodeE2M1(Real x);
   Int encodeInteger(Real x);
   Int packCounts(Int counts);
+
+  const Chip &chip;
+  Element element;
+  const ElementInfo &info;
+  int64_t count;
 };
 } // namespace
 
-Value Encoder::encodeFp4(Value values, Value scale) {
-  Type source = getElementTypeOrSelf(values);
+/// Each instruction fills in one pair of a dword.
+Value Encoder::convertPairs(Value values, Type code, Value scale) {
+  int perDword = 32 / code.getIntOrFloatBitWidth();
   SmallVector<Value> dwords;
-  for (int64_t first = 0; first < count; first += 2) {
-    int64_t byte = first / 2 % 4;
-    if (byte == 0)
-      dwords.push_back(getPoison(getI32Type()));
-    SmallVector<Value> operands{dwords.back()};
-    if (source.isF32())
-      operands.append({extract(values, first), extract(values, first + 1)});
-    else
-      operands.push_back(slice(*this, values, first, 2));
-    operands.append({scale, Int(byte).get(*this)});
-    dwords.back() = call("cvt.scalef32.pk.fp4." + getFloatName(source),
-                         getI32Type(), operands);
+  for (int64_t first = 0; first < count; first += perDword) {
+    Value codes =
+        reinterpret(*this, LLVM::PoisonOp::create(*this, getI32Type()), code);
+    for (int pair = 0; pair < perDword / 2; ++pair) {
+      int64_t index = first + 2 * pair;
+      if (scale)
+        codes = amdgpu::PackedScaledTruncOp::create(
+            *this, codes.getType(), slice(*this, values, index, 2), scale, pair,
+            codes);
+      else
+        codes = amdgpu::PackedTrunc2xFp8Op::create(
+            *this, codes.getType(), extract(values, index),
+            extract(values, index + 1), pair, codes);
+    }
+    dwords.push_back(reinterpret(*this, codes, getI32Type()));
   }
   return concatenate(*this, dwords);
 }
@@ -63,19 +87,19 @@ Value Encoder::encodeFp4(Value values, Value scale) {
 Value Encoder::encodeFp6(Value values, Value scale) {
   Type source = getElementTypeOrSelf(values);
   auto six = VectorType::get(6, getI32Type());
-  values = pad(values, llvm::alignTo(count, 32));
+  StringRef name = element == Element::E2M3 ? "fp6" : "bf6";
+  values = padWithZeros(*this, values, llvm::alignTo(count, 32));
   SmallVector<Value> pieces;
   for (int64_t first = 0; first < count; first += 32) {
     // The f32 form interleaves its two sources.
     if (source.isF32())
-      pieces.push_back(call("cvt.scalef32.2xpk16." + getSmallName() + ".f32",
-                            six,
+      pieces.push_back(call("cvt.scalef32.2xpk16." + name + ".f32", six,
                             {slice(*this, values, first, 16, 2),
                              slice(*this, values, first + 1, 16, 2), scale}));
     else
-      pieces.push_back(call("cvt.scalef32.pk32." + getSmallName() + "." +
-                                getFloatName(source),
-                            six, {slice(*this, values, first, 32), scale}));
+      pieces.push_back(
+          call("cvt.scalef32.pk32." + name + "." + getFloatName(source), six,
+               {slice(*this, values, first, 32), scale}));
   }
   return slice(*this, concatenate(*this, pieces), 0,
                llvm::divideCeilSigned(count * 6, 32));
@@ -88,23 +112,14 @@ Value Encoder::encodeFp8(Real x, Int exponent) {
   Real most = Real::fromBits(min(mostAtZero + (exponent << 23), largestFloat));
   Value least = (most * -1).get(*this);
   // LLVM makes one instruction of a clamp only between constants.
-  auto getClamped = [&](int64_t index) {
-    return call("fmed3", getF32Type(),
-                {extract(x.get(*this), index), least, most.get(*this)});
-  };
-  Value scale = Real::fromBits(exponent << 23).get(*this);
-  auto halves = VectorType::get(2, getI16Type());
-  SmallVector<Value> dwords;
-  for (int64_t first = 0; first < count; first += 4) {
-    Value dword = getPoison(halves);
-    for (int64_t half : {0, 1})
-      dword = call("cvt.scalef32.pk." + getByteName() + ".f32", halves,
-                   {dword, getClamped(first + 2 * half),
-                    getClamped(first + 2 * half + 1), scale,
-                    Int::getBool(half).get(*this)});
-    dwords.push_back(reinterpret(*this, dword, getI32Type()));
-  }
-  return concatenate(*this, dwords);
+  SmallVector<Value> clamped;
+  for (int64_t index = 0; index < count; ++index)
+    clamped.push_back(
+        call("fmed3", getF32Type(),
+             {extract(x.get(*this), index), least, most.get(*this)}));
+  return convertPairs(concatenate(*this, clamped),
+                      getByteFloat(*this, chip, element),
+                      toConversionScale(exponent).get(*this));
 }
 
 /// Scaled so that their subnormals line up, an element and the chip's 8-bit
@@ -113,16 +128,7 @@ Int Encoder::encodeThroughBytes(Real x) {
   int byteBias = (info.mantissaBits == 3 ? 7 : 15) + chip.has(Feature::FnuzFp8);
   Real aligned = isNativeByte() ? x : x * std::ldexp(1.f, info.bias - byteBias);
   Value values = aligned.get(*this);
-  SmallVector<Value> dwords;
-  for (int64_t first = 0; first < count; first += 2) {
-    bool high = first % 4 != 0;
-    if (!high)
-      dwords.push_back(getPoison(getI32Type()));
-    dwords.back() = call("cvt.pk." + getByteName() + ".f32", getI32Type(),
-                         {extract(values, first), extract(values, first + 1),
-                          dwords.back(), Int::getBool(high).get(*this)});
-  }
-  Int bytes(*this, concatenate(*this, dwords));
+  Int bytes(*this, convertPairs(values, getByteFloat(*this, chip, element)));
   if (isNativeByte())
     return bytes;
 
@@ -211,9 +217,10 @@ Int Encoder::encodeInteger(Real x) {
 
 Value Encoder::encode(EncodeOp op) {
   Int exponent = op.getExponent() ? Int(*this, op.getExponent()) : Int(127);
-  if (hasScaledConversion()) {
-    Value scale = Real::fromBits(exponent << 23).get(*this);
-    return info.bits == 4 ? encodeFp4(op.getValues(), scale)
+  if (info.bits < 8 && convertsInHardware(chip, element)) {
+    Value scale = toConversionScale(exponent).get(*this);
+    return info.bits == 4 ? convertPairs(op.getValues(),
+                                         getType<Float4E2M1FNType>(), scale)
                           : encodeFp6(op.getValues(), scale);
   }
 
@@ -221,9 +228,9 @@ Value Encoder::encode(EncodeOp op) {
   if (op.getExponent() && isNativeByte() &&
       chip.has(Feature::ScaledConversions))
     return encodeFp8(x, exponent);
-  // The reciprocal of the largest scale, 2^-127, is subnormal.
+  // The reciprocal of an E8M0 scale is another.
   if (op.getExponent())
-    x = x * Real::fromBits(max((254 - exponent) << 23, 1 << 22));
+    x = x * decodeFiniteScale(*this, ScaleType::E8M0, 254 - exponent);
   if (!op.getInRange())
     x = clamp(x, element == Element::UInt4 ? 0 : -info.largest, info.largest);
   if (!info.isFloat())

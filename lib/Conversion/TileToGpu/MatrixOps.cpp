@@ -20,36 +20,6 @@ static Value getInteger(ImplicitLocOpBuilder &b, int64_t value,
   return arith::ConstantIntOp::create(b, value, width);
 }
 
-static LogicalResult lowerPermute(PermuteOp op, PatternRewriter &rewriter,
-                                  const Chip &) {
-  rewriter.replaceOp(op, callIntrinsic(rewriter, op.getLoc(), "perm",
-                                       op.getType(), op->getOperands()));
-  return success();
-}
-
-static LogicalResult lowerExtendPair(ExtendPairOp op, PatternRewriter &rewriter,
-                                     const Chip &chip) {
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  Type result = op.getType().getElementType();
-  bool isByte = op.getCodeType() == "fp8" || op.getCodeType() == "bf8";
-  if (isByte ? op.getPair() > 1 : op.getCodeType() != "fp4")
-    return failure();
-  if (op.getScale() ? !chip.has(Feature::ScaledConversions)
-                    : !isByte || !result.isF32())
-    return failure();
-
-  SmallVector<Value> operands{op.getCodes()};
-  if (op.getScale())
-    operands.push_back(op.getScale());
-  operands.push_back(getInteger(b, op.getPair(), isByte ? 1 : 32));
-  rewriter.replaceOp(
-      op, callIntrinsic(b, op.getLoc(),
-                        Twine(op.getScale() ? "cvt.scalef32.pk." : "cvt.pk.") +
-                            getFloatName(result) + "." + op.getCodeType(),
-                        op.getType(), operands));
-  return success();
-}
-
 static LogicalResult lowerOpaqueCopy(OpaqueCopyOp op, PatternRewriter &rewriter,
                                      const Chip &) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
@@ -96,8 +66,6 @@ lowerSchedBarrier(SchedBarrierOp op, PatternRewriter &rewriter, const Chip &) {
 
 void tile::populateMatrixPatterns(RewritePatternSet &patterns,
                                   const Target &target) {
-  addLowering(patterns, target, lowerPermute);
-  addLowering(patterns, target, lowerExtendPair);
   addLowering(patterns, target, lowerOpaqueCopy);
   addLowering(patterns, target, lowerLoadToLds);
   addLowering(patterns, target, lowerWaitCount);

@@ -4,6 +4,10 @@ rocq_add_library(RocqTile MLIR
   Analysis/InstructionCounts.cpp
   Analysis/Ranges.cpp
   Analysis/Work.cpp
+  Codecs/Arrange.cpp
+  Codecs/Decode.cpp
+  Codecs/Widen.cpp
+  IR/CodecOps.cpp
   IR/MmaOp.cpp
   IR/TileOps.cpp
   Transforms/CheckTokens.cpp

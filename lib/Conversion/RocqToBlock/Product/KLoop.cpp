@@ -15,8 +15,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToBlock/Product/ActivationStream.h"
-#include "Conversion/RocqToBlock/Product/Recipes.h"
 #include "Conversion/RocqToBlock/Product/WeightStream.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -6,10 +6,11 @@
 
 #include "Conversion/RocqToBlock/Product/PackedActivations.h"
 
+#include "Conversion/RocqToBlock/Product/Dwords.h"
 #include "Conversion/RocqToBlock/Product/PackedRuns.h"
 #include "Conversion/RocqToBlock/Product/PackedWeights.h"
-#include "Conversion/RocqToBlock/Product/Recipes.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
 
 using namespace mlir;
 using namespace rocq;

@@ -6,8 +6,9 @@
 
 #include "Conversion/RocqToBlock/Product/PackedWeights.h"
 
+#include "Conversion/RocqToBlock/Product/Dwords.h"
 #include "Conversion/RocqToBlock/Product/PackedRuns.h"
-#include "Conversion/RocqToBlock/Product/Recipes.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
 
 #include <cmath>
 

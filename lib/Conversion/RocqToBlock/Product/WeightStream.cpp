@@ -6,8 +6,8 @@
 
 #include "Conversion/RocqToBlock/Product/WeightStream.h"
 
-#include "Conversion/RocqToBlock/Product/Recipes.h"
 #include "Conversion/RocqToBlock/Quantizer.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -122,6 +122,8 @@ SmallVector<Value, 2> WeightStream::getFragment(Fetched step, int fragment,
                               : splitF16(k, stored);
   }
 
+  Int unit = gather(k, map_to_vector(llvm::seq(loaded.size()),
+                                     [&](int index) { return loaded[index]; }));
   SmallVector<Int> dwords;
   int runDepth = route.laneGroups * operand.vector;
   for (int index = 0; index < count; index += 4) {
@@ -133,7 +135,8 @@ SmallVector<Value, 2> WeightStream::getFragment(Fetched step, int fragment,
     if (packed.zeroPoints)
       block.zeroPoint =
           getEntry(zeroPoints, packed.zeroPointTable, step, fragment, runStart);
-    widenFour(k, operand, loaded, first + index, block, dwords);
+    dwords.append(
+        widenFour(k, k.getTarget().chip, operand, unit, first + index, block));
   }
   return {gather(k, dwords).get(k)};
 }

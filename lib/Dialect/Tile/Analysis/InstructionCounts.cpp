@@ -6,7 +6,7 @@
 
 #include "Dialect/Tile/Analysis/InstructionCounts.h"
 
-#include "Dialect/Tile/Utils/Vectors.h"
+#include "Dialect/Tile/Codecs/Decode.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,15 +17,6 @@
 
 using namespace mlir;
 using namespace rocq;
-
-static bool convertsInHardware(const Chip &chip, Element element) {
-  const ElementInfo &info = getInfo(element);
-  if (element == Element::E4M3FNUZ)
-    return chip.has(Feature::FnuzFp8);
-  return info.isFloat() &&
-         chip.has(info.bits == 8 ? Feature::OcpFp8
-                                 : Feature::ScaledConversions);
-}
 
 static double countDivision(Operation *op) {
   APInt divisor;

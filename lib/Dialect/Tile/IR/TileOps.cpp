@@ -87,31 +87,3 @@ Attribute ElementAttr::parse(AsmParser &parser, Type) {
 void ElementAttr::print(AsmPrinter &printer) const {
   printer << '<' << getInfo(getValue()).name << '>';
 }
-
-static LogicalResult verifyPacking(Operation *op, Element element,
-                                   VectorType values, VectorType codes) {
-  const ElementInfo &info = getInfo(element);
-  if (info.bits > 8)
-    return op->emitOpError("takes elements of up to 8 bits, not ") << info.name;
-  int64_t count = values.getNumElements();
-  if (int least = isa<DecodeOp>(op) && info.bits == 8 ? 4 : 8;
-      count % least != 0)
-    return op->emitOpError("takes a multiple of ")
-           << least << " values, not " << count;
-  int64_t dwords = llvm::divideCeilSigned(count * info.bits, 32);
-  if (codes.getNumElements() != dwords)
-    return op->emitOpError()
-           << "has " << codes.getNumElements() << " dwords, but " << count
-           << " codes of " << info.name << " take " << dwords;
-  return success();
-}
-
-LogicalResult EncodeOp::verify() {
-  return verifyPacking(*this, getElement(), getValues().getType(),
-                       getCodes().getType());
-}
-
-LogicalResult DecodeOp::verify() {
-  return verifyPacking(*this, getElement(), getValues().getType(),
-                       getCodes().getType());
-}

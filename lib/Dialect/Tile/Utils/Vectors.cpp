@@ -68,3 +68,14 @@ Value rocq::concatenate(ImplicitLocOpBuilder &builder, ValueRange pieces) {
   auto type = VectorType::get(elements.size(), elements.front().getType());
   return vector::FromElementsOp::create(builder, type, elements);
 }
+
+Value rocq::padWithZeros(ImplicitLocOpBuilder &builder, Value vector,
+                         int64_t length) {
+  if (getLength(vector) == length)
+    return vector;
+  auto rest =
+      VectorType::get(length - getLength(vector),
+                      cast<VectorType>(vector.getType()).getElementType());
+  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(rest));
+  return concatenate(builder, {vector, zeros});
+}

@@ -33,6 +33,10 @@ mlir::Value slice(mlir::ImplicitLocOpBuilder &builder, mlir::Value vector,
 mlir::Value concatenate(mlir::ImplicitLocOpBuilder &builder,
                         mlir::ValueRange pieces);
 
+/// A vector, filled up to `length` elements.
+mlir::Value padWithZeros(mlir::ImplicitLocOpBuilder &builder,
+                         mlir::Value vector, int64_t length);
+
 } // namespace rocq
 
 #endif // ROCQ_DIALECT_TILE_UTILS_VECTORS_H

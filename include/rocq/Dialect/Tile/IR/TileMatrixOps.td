@@ -60,42 +60,6 @@ def Tile_MmaOp : Tile_Op<"mma", [AttrSizedOperandSegments, Tile_Convergent,
   let hasVerifier = 1;
 }
 
-def Tile_PermuteOp : Tile_Op<"permute", [Pure]> {
-  let summary = "Picks four of eight bytes";
-  let description = [{
-    Each byte of `selector` numbers a byte of `low` (0 to 3) or of `high` (4 to
-    7). 12 gives zero.
-
-    ```mlir
-    %bytes = rocq_tile.permute %high, %low by %selector
-    ```
-  }];
-  let arguments = (ins I32:$high, I32:$low, I32:$selector);
-  let results = (outs I32:$result);
-  let assemblyFormat = "$high `,` $low `by` $selector attr-dict";
-}
-
-def Tile_ExtendPairOp : Tile_Op<"extend_pair", [Pure]> {
-  let summary = "Widens two neighbouring codes of a dword";
-  let description = [{
-    `code_type` is "fp4", "fp8" or "bf8", in the chip's own encoding. With `scale`,
-    the values are multiplied by the power of two in its exponent field; only
-    chips with scaled conversions have that form. Without it, the codes are
-    bytes and the result is f32.
-
-    ```mlir
-    %x = rocq_tile.extend_pair "fp4" %codes[3] scale %s : vector<2xbf16>
-    ```
-  }];
-  let arguments = (ins StrAttr:$code_type, I32:$codes,
-      ConfinedAttr<I32Attr, [IntMinValue<0>, IntMaxValue<3>]>:$pair,
-      Optional<F32>:$scale);
-  let results = (outs FixedVectorOfLengthAndType<[2], [F32, F16, BF16]>:$values);
-  let assemblyFormat = [{
-    $code_type $codes `[` $pair `]` (`scale` $scale^)? attr-dict `:` type($values)
-  }];
-}
-
 def Tile_OpaqueCopyOp : Tile_Op<"opaque_copy", [Pure, SameOperandsAndResultType]> {
   let summary = "The same value in a VGPR, which LLVM cannot see through";
   let description = [{

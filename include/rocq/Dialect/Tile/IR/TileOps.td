@@ -9,6 +9,7 @@
 
 include "rocq/Dialect/Tile/IR/TileAtomicOps.td"
 include "rocq/Dialect/Tile/IR/TileBase.td"
+include "rocq/Dialect/Tile/IR/TileCodecOps.td"
 include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
 
 //===----------------------------------------------------------------------===//
@@ -124,52 +125,6 @@ def Tile_ShuffleXorOp : Tile_Op<"shuffle_xor", [Tile_Convergent, SameOperandsAnd
       ConfinedAttr<I32Attr, [IntPowerOf2, IntMaxValue<32>]>:$distance);
   let results = (outs AnyTypeOf<[I32, F32]>:$result);
   let assemblyFormat = "$value `,` $distance attr-dict `:` type($value)";
-}
-
-//===----------------------------------------------------------------------===//
-// Element codes
-//===----------------------------------------------------------------------===//
-
-def Tile_EncodeOp : Tile_Op<"encode", [Pure]> {
-  let summary = "Rounds values to element codes, and packs them";
-  let description = [{
-    The values, a multiple of 8, are finite. Each is divided by
-    2^(`exponent` - 127), where that E8M0 scale is given, clamped to the
-    element's range, and rounded to nearest even. The codes form a
-    little-endian bit stream, whose spare bits are zero. With `in_range`, the
-    clamp is known to change no code.
-
-    ```mlir
-    %codes = rocq_tile.encode <e2m1> %x exponent %e : vector<32xbf16> -> vector<4xi32>
-    ```
-  }];
-  let arguments = (ins Tile_ElementAttr:$element,
-                       FixedVectorOfRankAndType<[1], [F32, F16, BF16]>:$values,
-                       Optional<I32>:$exponent, UnitAttr:$in_range);
-  let results = (outs Tile_Dwords:$codes);
-  let assemblyFormat = [{
-    $element $values (`exponent` $exponent^)? (`in_range` $in_range^)? attr-dict
-    `:` type($values) `->` type($codes)
-  }];
-  let hasVerifier = 1;
-}
-
-def Tile_DecodeOp : Tile_Op<"decode", [Pure]> {
-  let summary = "The values of packed element codes";
-  let description = [{
-    The inverse of `rocq_tile.encode` without a scale. It is exact, and keeps
-    NaNs, infinities and the sign of zero.
-
-    ```mlir
-    %x = rocq_tile.decode <e4m3> %codes : vector<2xi32> -> vector<8xf32>
-    ```
-  }];
-  let arguments = (ins Tile_ElementAttr:$element, Tile_Dwords:$codes);
-  let results = (outs FixedVectorOfRankAndType<[1], [F32]>:$values);
-  let assemblyFormat = [{
-    $element $codes attr-dict `:` type($codes) `->` type($values)
-  }];
-  let hasVerifier = 1;
 }
 
 #endif // ROCQ_DIALECT_TILE_IR_TILEOPS_TD

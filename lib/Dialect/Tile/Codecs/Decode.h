@@ -1,0 +1,56 @@
+//===- Decode.h - The one decoder of formats --------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// From the bits of codes and scales to their values. `rocq_tile.decode` and the
+// recipes of the K loop (Recipes.h) are both built from these functions. Each
+// takes the chip's own conversion if there is one, and plain arithmetic
+// otherwise. All routes give the same bits.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_TILE_CODECS_DECODE_H
+#define ROCQ_DIALECT_TILE_CODECS_DECODE_H
+
+#include "Dialect/Tile/Utils/Real.h"
+#include "rocq/Target/Target.h"
+
+namespace rocq {
+
+/// Whether the chip has instructions that convert this very element.
+bool convertsInHardware(const Chip &chip, Element element);
+
+/// The chip's own 8-bit float that holds a float element of up to eight bits.
+mlir::FloatType getByteFloat(mlir::Builder &b, const Chip &chip,
+                             Element element);
+
+/// The values of the first `count` codes of a little-endian bit stream.
+Real decodeCodes(mlir::ImplicitLocOpBuilder &b, const Chip &chip,
+                 Element element, Int dwords, int64_t count);
+
+/// Pair `pair` of the float codes in `dword`, by the chip's conversion for
+/// them; see `rocq_tile.extend_pair`.
+mlir::Value extendPair(mlir::ImplicitLocOpBuilder &b, const Chip &chip,
+                       Element element, Int dword, int pair, mlir::Type result,
+                       std::optional<Real> scale = {});
+
+/// The low or the high nibble of each byte, as the top byte of a `type`. No FP4
+/// value sets another bit of an 8-bit float or an f16.
+Int lookUpFp4(mlir::ImplicitLocOpBuilder &b, Int dword, bool isHigh,
+              mlir::FloatType type);
+
+/// What is added to an integer element to make it a code that is not negative.
+int getIntegerBias(Element element);
+
+/// The value of a scale with these bits.
+Real decodeScale(mlir::ImplicitLocOpBuilder &b, ScaleType type, Int bits);
+/// The same, in fewer instructions, for a scale that is no E8M0 NaN.
+Real decodeFiniteScale(mlir::ImplicitLocOpBuilder &b, ScaleType type, Int bits);
+/// An E8M0 scale for the scaled conversions, which read only an f32's exponent.
+Real toConversionScale(Int e8m0);
+
+} // namespace rocq
+
+#endif // ROCQ_DIALECT_TILE_CODECS_DECODE_H

@@ -1,0 +1,52 @@
+//===- Recipes.h - From packed weights to operands --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A recipe has two halves. `arrangeCodes` runs once, when weights are packed,
+// and puts each code's bits where they are cheapest to fetch. `widenFour` runs
+// in the K loop. Eight 4-bit integers bound for f16, for instance, are packed
+// as the nibbles 0 2 4 6 1 3 5 7, so that one mask isolates a neighbouring
+// pair. FP6 is packed as a plane of its low four bits, then one of its top two.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_DIALECT_TILE_CODECS_RECIPES_H
+#define ROCQ_DIALECT_TILE_CODECS_RECIPES_H
+
+#include "Dialect/Tile/Utils/Int.h"
+#include "rocq/Planning/Route.h"
+
+namespace rocq {
+
+/// Whether a recipe packs codes in the order of a little-endian bit stream.
+bool keepsBitStream(const OperandRoute &operand);
+
+/// The dwords that a lane keeps for these stored codes, in order along K.
+llvm::SmallVector<Int> arrangeCodes(const OperandRoute &operand,
+                                    llvm::ArrayRef<Int> codes);
+
+/// Rewrites dwords of OCP bytes as FNUZ bytes of half their value. FNUZ has no
+/// infinity, so E5M2's become NaN.
+Int recodeAsFnuz(Element element, Int dwords);
+
+/// The bits of the block's scale and zero point, where widening applies them.
+struct BlockBits {
+  Int scale, zeroPoint;
+};
+
+/// Codes `first` to `first + 3` of the vector `dwords`, which `arrangeCodes`
+/// gave, as the dwords that the instruction reads. An E8M0 scale is not NaN.
+llvm::SmallVector<Int, 2> widenFour(mlir::ImplicitLocOpBuilder &b,
+                                    const Chip &chip,
+                                    const OperandRoute &operand, Int dwords,
+                                    int first, const BlockBits &block);
+
+/// Two vectors of bf16 pairs whose sum is this vector of f16 pairs.
+llvm::SmallVector<mlir::Value, 2> splitF16(mlir::ImplicitLocOpBuilder &b,
+                                           mlir::Value dwords);
+
+} // namespace rocq
+
+#endif // ROCQ_DIALECT_TILE_CODECS_RECIPES_H
