@@ -1,4 +1,5 @@
 rocq_add_library(RocqBlockToTile MLIR
+  CodecLibrary.cpp
   ControlFlow.cpp
   Distribute.cpp
   Distributor.cpp
@@ -9,6 +10,10 @@ rocq_add_library(RocqBlockToTile MLIR
   Memory/Placement.cpp
   Memory/Transfer.cpp
   Memory/View.cpp
+  Expansions.cpp
+  Gather.cpp
+  Quantize.cpp
+  Reduce.cpp
   Registers.cpp
   Shape.cpp
   LINK RocqBlockTransforms)

@@ -27,6 +27,9 @@ struct Distribute : rocq::impl::DistributePassBase<Distribute> {
     populateControlFlowLowerings(lowerings);
     populateGlobalMemoryLowerings(lowerings);
     populateLdsLowerings(lowerings);
+    populateGatherLowerings(lowerings);
+    populateQuantizeLowerings(lowerings);
+    populateReduceLowerings(lowerings);
     populateShapeLowerings(lowerings);
 
     if (failed(forEachKernel(getOperation(), [&](gpu::GPUFuncOp kernel,

@@ -52,10 +52,12 @@ private:
 
 void populateCodecLowerings(Lowerings &lowerings);
 void populateControlFlowLowerings(Lowerings &lowerings);
+void populateGatherLowerings(Lowerings &lowerings);
 void populateGlobalMemoryLowerings(Lowerings &lowerings);
 void populateLdsLowerings(Lowerings &lowerings);
 void populateMatrixLowerings(Lowerings &lowerings);
-void populateRowLowerings(Lowerings &lowerings);
+void populateQuantizeLowerings(Lowerings &lowerings);
+void populateReduceLowerings(Lowerings &lowerings);
 void populateShapeLowerings(Lowerings &lowerings);
 
 /// Whether lanes hold something else in place of a value of this type.

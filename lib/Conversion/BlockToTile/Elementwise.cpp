@@ -5,32 +5,48 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Distributor.h"
+#include "Conversion/BlockToTile/Expansions.h"
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
+using Values = KernelBuilder::Values;
+
+/// `op` on scalars, or on vectors of one length.
+static Values repeatOn(Distributor &k, Operation *op, Values operands,
+                       int64_t length) {
+  if (Value expanded = expandElementwise(k, op, operands))
+    return {expanded};
+  // What lies outside a tensor reads as zero, and dividing by that would be
+  // undefined.
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
+    operands[1] = max(k.wrap(operands[1]), 1).get(k);
+  auto types = llvm::map_to_vector(op->getResultTypes(), [&](Type type) {
+    return getVectorOrScalar(getElementTypeOrSelf(type), length);
+  });
+  return k
+      .OpBuilder::create(op->getLoc(), op->getName().getIdentifier(), operands,
+                         types, op->getAttrs())
+      ->getResults();
+}
+
 /// The op is repeated for each vector that a lane holds.
 LogicalResult block::lowerElementwise(Distributor &k, Operation *op) {
   TileLayout layout(op->getResult(0));
-  int length = layout.getVectorLength();
-  SmallVector<Type> types;
+  int step = layout.getVectorLength(), length = step > 1 ? step : 0;
   SmallVector<Registers> results;
-  for (Type type : op->getResultTypes()) {
-    Type element = getElementTypeOrSelf(type);
-    types.push_back(getVectorOrScalar(element, length > 1 ? length : 0));
-    results.emplace_back(element);
-  }
-  for (int first = 0; first < layout.size(); first += length) {
-    SmallVector<Value> operands = op->getOperands();
+  for (Type type : op->getResultTypes())
+    results.emplace_back(getElementTypeOrSelf(type));
+  for (int first = 0; first < layout.size(); first += step) {
+    Values operands = op->getOperands();
     for (Value &operand : operands)
       if (isTile(operand.getType()))
-        operand = length > 1 ? k.get(operand).getVector(k, first, length)
-                             : k.get(operand).getScalar(k, first);
-    Operation *copy =
-        k.OpBuilder::create(op->getLoc(), op->getName().getIdentifier(),
-                            operands, types, op->getAttrs());
-    for (auto [registers, value] : llvm::zip(results, copy->getResults()))
+        operand = length ? k.get(operand).getVector(k, first, length)
+                         : k.get(operand).getScalar(k, first);
+    for (auto [registers, value] :
+         llvm::zip(results, repeatOn(k, op, operands, length)))
       registers.append(value);
   }
   for (auto [result, registers] : llvm::zip(op->getResults(), results))

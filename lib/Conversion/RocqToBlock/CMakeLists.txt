@@ -6,12 +6,10 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/RocqToPlan.cpp
   ../RocqToPlan/Symbols.cpp
   BodyEmitter.cpp
-  CodecLibrary.cpp
   Collective/Channel.cpp
   Collective/Collective.cpp
   Collective/Message.cpp
   Elementwise.cpp
-  Expansions.cpp
   FusionEmitter.cpp
   Gather.cpp
   Indexing.cpp
@@ -27,13 +25,11 @@ rocq_add_library(RocqToBlock MLIR
   Product/TileOrder.cpp
   Product/WeightStream.cpp
   QuantizedTile.cpp
-  Quantizer.cpp
   Reduce.cpp
   RowEmitter.cpp
   RowKernels.cpp
   RowReduction.cpp
   Runs.cpp
   ScaleKernels.cpp
-  Sparsity.cpp
   TilePlace.cpp
-  LINK RocqBlock RocqPlan RocqTile RocqTransforms)
+  LINK RocqBlock RocqBlockToTile RocqPlan RocqTile RocqTransforms)

@@ -6,7 +6,7 @@
 
 #include "Conversion/RocqToBlock/Elementwise.h"
 
-#include "Conversion/RocqToBlock/Expansions.h"
+#include "Conversion/BlockToTile/Expansions.h"
 #include "Conversion/RocqToBlock/Gather.h"
 #include "Dialect/Rocq/Transforms/Combiner.h"
 

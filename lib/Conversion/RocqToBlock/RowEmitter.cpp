@@ -8,9 +8,10 @@
 #include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 
+#include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Gather.h"
 #include "Conversion/RocqToBlock/Quantizer.h"
-#include "Conversion/RocqToBlock/Sparsity.h"
+#include "Dialect/Tile/Codecs/Sparsity.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -31,7 +32,7 @@ RunNeeds rocq::getRunNeeds(ProgramBuilder &program, FusedOp group) {
     if (format.blockColumns == Format::whole)
       continue;
     needs.maxLength = std::min(needs.maxLength, format.blockColumns);
-    if (isa<QuantizeOp>(op) && !areScalesFoundApart(format))
+    if (isa<QuantizeOp>(op) && !findsScalesApart(format))
       needs.blockColumns =
           std::max<int64_t>(needs.blockColumns, format.blockColumns);
   }
@@ -156,7 +157,7 @@ static Quantizer getQuantizer(LaunchBuilder &k, QuantizeOp op) {
 static Values measure(LaunchBuilder &k, QuantizeOp op, Value run) {
   if (op.getInput().getParentBlock() == op->getBlock())
     run = Real(k, run).get(k);
-  return getQuantizer(k, op).measure(run);
+  return measureRange(k, run, op.getType().getFormat().hasZeroPoints);
 }
 
 bool RowEmitter::needsRowTotal(Operation *op) {
@@ -169,7 +170,7 @@ bool RowEmitter::needsRowTotal(Operation *op) {
 
 Reduction RowEmitter::getRowReduction(LaunchBuilder &k, Operation *op) {
   if (auto quantize = dyn_cast<QuantizeOp>(op))
-    return getQuantizer(k, quantize).getUnion();
+    return getUnion(k, quantize.getType().getFormat());
   return getReduction(k, cast<linalg::LinalgOp>(op));
 }
 
@@ -227,7 +228,7 @@ QuantizedRun RowEmitter::getQuantized(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   QuantizedRun run;
   if (!isa<QuantizedType>(tensor.getType()))
-    run = {{}, place.length, reinterpret(k, getRun(tensor), k.getI32Type())};
+    run = {{{}, place.length, reinterpret(k, getRun(tensor), k.getI32Type())}};
   else if (!op || op->getParentOp() != group)
     run = loadQuantizedRun(k, tensor, place);
   else if (auto conversion = dyn_cast<QuantizeOp>(op))
@@ -258,37 +259,42 @@ QuantizedRun RowEmitter::quantize(QuantizeOp op) {
   Quantizer quantizer = getQuantizer(k, op);
   Value run = getQuantizeInput(op);
   if (!format.isScaled())
-    return quantizer.encode(run, {});
-  if (areScalesFoundApart(format))
-    return quantizer.encode(run, loadBlockScale(k, op, place));
+    return {quantizer.encode(run, {})};
+  if (findsScalesApart(format))
+    return {quantizer.encode(run, loadBlockScale(k, op, place))};
 
   Values range;
   if (needsRowTotal(op))
     range = rowTotals.at(op);
   else
-    range = quantizer.getUnion().acrossLanes(
+    range = getUnion(k, format).acrossLanes(
         k, measure(k, op, run),
         std::min(format.blockColumns / place.length, place.lanesPerRow));
   Value factor = format.hasFactor ? loadFactor(k, op) : Value();
-  return quantizer.encode(run, quantizer.chooseScale(range, factor));
+  return {quantizer.encode(run, quantizer.chooseScale(range, factor))};
 }
 
 QuantizedRun RowEmitter::sparsify(SparsifyOp op) {
   QuantizedRun dense = getQuantized(op.getInput());
   Value mask =
       op.getMask() ? (k.wrap(getRun(op.getMask())) != 0).get(k) : Value();
-  return sparsifyRun(k, op.getType().getFormat(), dense, mask,
-                     access.domain.columns, place);
+  if (AffineExpr end = access.domain.columns; !end.isMultipleOf(4))
+    mask = fillPastEnd(k, mask ? mask : k.i1(1), k.i1(0), end, place);
+  SparseVector sparse =
+      sparsifyVector(k, op.getType().getFormat(), dense, mask);
+  dense.data = sparse.data;
+  dense.indices = sparse.indices;
+  return dense;
 }
 
 Value RowEmitter::dequantize(DequantizeOp op) {
   QuantizedType type = op.getInput().getType();
   QuantizedRun run = getQuantized(op.getInput());
   Quantizer quantizer(k, type.getFormat());
-  Value values =
-      type.isSparse()
-          ? spreadRun(k, quantizer.decode(run, run.length / 2), run.indices)
-          : quantizer.decode(run, run.length);
+  run.length /= type.isSparse() ? 2 : 1;
+  Value values = quantizer.decode(run);
+  if (type.isSparse())
+    values = densifyVector(k, values, run.indices);
   return convertFloat(k, values, getElementTypeOrSelf(op.getResult()));
 }
 
@@ -315,7 +321,7 @@ void RowEmitter::storeResults() {
   for (Value tensor : group.getYield().getOperands()) {
     if (auto type = dyn_cast<QuantizedType>(tensor.getType())) {
       bool areScalesStored = tensor.getDefiningOp<QuantizeOp>() &&
-                             areScalesFoundApart(type.getFormat());
+                             findsScalesApart(type.getFormat());
       storeQuantizedRun(k, tensor, place, getQuantized(tensor),
                         !areScalesStored);
     } else if (access.shapes.getExtent(tensor) == access.domain) {

@@ -282,7 +282,7 @@ QuantizedRun rocq::loadQuantizedRun(LaunchBuilder &k, Value tensor,
   };
   Value data = load(StoragePart::Data);
   Int indices = storage.indices ? k.wrap(load(StoragePart::Indices))[0] : 0;
-  return {loadBlockScale(k, tensor, place), place.length, data, indices};
+  return {{loadBlockScale(k, tensor, place), place.length, data}, indices};
 }
 
 void rocq::storeQuantizedRun(LaunchBuilder &k, Value tensor,

@@ -13,6 +13,7 @@
 #define ROCQ_CONVERSION_ROCQTOBLOCK_RUNS_H
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
+#include "Dialect/Tile/Codecs/Quantizer.h"
 
 namespace rocq {
 
@@ -48,20 +49,8 @@ struct RunPlace {
 RunPlace dealRuns(KernelBuilder &k, int length, int lanesPerRow,
                   mlir::AffineExpr rows, mlir::AffineExpr across);
 
-/// What the elements of one block share.
-struct BlockScale {
-  /// The bits of the scale, and the zero point.
-  Int scale, zeroPoint;
-  /// The tensor's f32 factor, if it has one.
-  mlir::Value factor;
-};
-
-/// A run of a quantized tensor. It lies within one block.
-struct QuantizedRun : BlockScale {
-  int length = 0;
-  /// A vector of i32: the codes, as the row-major bit stream. With 2:4, those
-  /// of the kept half.
-  mlir::Value data;
+/// A run of a quantized tensor. With 2:4, its codes are those of the kept half.
+struct QuantizedRun : QuantizedVector {
   /// With 2:4, a nibble for each four columns.
   Int indices;
 };

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Quantizer.h"
 #include "Conversion/RocqToBlock/RowKernels.h"
 
@@ -101,8 +102,7 @@ Values ScaleSearch::sweep(LaunchBuilder &k, Int block, Int sharer) const {
       columnsPerStep = lanesPerRow * length;
   Int stepsAcross = ceilDiv(width, columnsPerStep);
   Int steps = ceilDiv(height, rowsPerStep) * stepsAcross;
-  Quantizer quantizer = getQuantizer(k);
-  Reduction range = quantizer.getUnion();
+  Reduction range = getUnion(k, format);
   auto step = [&](Int index, ValueRange sofar) {
     RunPlace place{length, lanesPerRow};
     place.baseRow = top + index / stepsAcross * rowsPerStep;
@@ -111,8 +111,9 @@ Values ScaleSearch::sweep(LaunchBuilder &k, Int block, Int sharer) const {
     place.column = place.baseColumn + k.thread() % lanesPerRow * length;
     place.valid = place.row < top + height;
     Value run = loadRun(k, input, place);
-    return range.combine(sofar, isFactor ? quantizer.measureFinite(run)
-                                         : quantizer.measure(run));
+    return range.combine(sofar,
+                         isFactor ? Values{measureFinite(k, run)}
+                                  : measureRange(k, run, format.hasZeroPoints));
   };
   return range.acrossLanes(
       k, k.loop(sharer, steps, sharers, range.neutral, step), threads);
@@ -129,7 +130,8 @@ void ScaleSearch::finish(LaunchBuilder &k, Int block,
                          const Values &range) const {
   Storage storage = program.getStorage(result);
   if (isFactor)
-    return storeOnce(k, storage.factor, 0, getQuantizer(k).chooseFactor(range));
+    return storeOnce(k, storage.factor, 0,
+                     getQuantizer(k).chooseFactor(range[0]));
   BlockScale chosen = getQuantizer(k).chooseScale(range, loadFactor(k, result));
   storeOnce(k, storage.scales, block,
             resize(chosen.scale, 8 * getBytes(format.scale)).get(k));
@@ -162,8 +164,7 @@ void ScaleSearch::emit() {
                               blockBytes);
   for (auto [word, bits] : llvm::enumerate(range))
     bits = k.load(k.getI32Type(), window, (k.thread() * words + word) * 4);
-  finish(k, k.workgroup(),
-         getQuantizer(k).getUnion().acrossLanes(k, range, sharers));
+  finish(k, k.workgroup(), getUnion(k, format).acrossLanes(k, range, sharers));
   k.launch(blocks);
 }
 
@@ -171,6 +172,6 @@ void rocq::findScales(ProgramBuilder &program, QuantizeOp op) {
   Format format = op.getType().getFormat();
   if (format.hasFactor)
     ScaleSearch(program, op, /*isFactor=*/true).emit();
-  if (areScalesFoundApart(format))
+  if (findsScalesApart(format))
     ScaleSearch(program, op, /*isFactor=*/false).emit();
 }

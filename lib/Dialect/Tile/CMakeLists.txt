@@ -6,6 +6,8 @@ rocq_add_library(RocqTile MLIR
   Analysis/Work.cpp
   Codecs/Arrange.cpp
   Codecs/Decode.cpp
+  Codecs/Quantizer.cpp
+  Codecs/Sparsity.cpp
   Codecs/Widen.cpp
   IR/CodecOps.cpp
   IR/MmaOp.cpp

@@ -61,8 +61,8 @@ private:
   void deliverEach(Value inbox, StepOf stepOf);
   void deliver(Value block, const Step &step);
 
-  QuantizedRun encode(Value block) const;
-  Value decode(const QuantizedRun &block) const;
+  QuantizedVector encode(Value block) const;
+  Value decode(const QuantizedVector &block) const;
   Value getOutbox(int distance) const {
     return channel.getOutbox(distance,
                              channel.getRank() * message.getPieceBytes());
@@ -114,18 +114,19 @@ void Algorithm::allGather(Int tile) {
 // Their pieces
 //===----------------------------------------------------------------------===//
 
-QuantizedRun Algorithm::encode(Value block) const {
+QuantizedVector Algorithm::encode(Value block) const {
   if (!wire.isScaled())
     return quantizer.encode(block, {});
   return quantizer.encode(
-      block, quantizer.chooseScale(quantizer.measure(block), nullptr));
+      block, quantizer.chooseScale(measureRange(k, block, /*hasSides=*/false),
+                                   nullptr));
 }
 
-Value Algorithm::decode(const QuantizedRun &block) const {
+Value Algorithm::decode(const QuantizedVector &block) const {
   Type element = getElementTypeOrSelf(job.input);
   if (!wire.isScaled())
     return reinterpret(k, block.data, element);
-  Value values = quantizer.decode(block, blockValues);
+  Value values = quantizer.decode(block);
   if (element.isF16() || k.getTarget().chip.has(Feature::PackedBf16Conversion))
     return values;
   // A decoded NaN has no low bits that could carry, so it needs no care.
@@ -149,7 +150,7 @@ Value Algorithm::scatter(StepOf stepOf) {
 }
 
 Value Algorithm::broadcast(Value block, const Step &step) {
-  QuantizedRun encoded = encode(block);
+  QuantizedVector encoded = encode(block);
   return channel.exchange([&] {
     for (int distance = 0; distance < ranks; ++distance)
       message.send(encoded, getOutbox(distance), step);
@@ -157,11 +158,11 @@ Value Algorithm::broadcast(Value block, const Step &step) {
 }
 
 Value Algorithm::sum(Value inbox, const Step &step) {
-  SmallVector<QuantizedRun> blocks;
+  SmallVector<QuantizedVector> blocks;
   for (int rank = 0; rank < ranks; ++rank)
     blocks.push_back(message.receive(inbox, rank, step));
-  Value total = quantizer.decode(blocks.front(), blockValues);
-  for (const QuantizedRun &block : llvm::drop_begin(blocks))
+  Value total = quantizer.decode(blocks.front());
+  for (const QuantizedVector &block : llvm::drop_begin(blocks))
     total = quantizer.accumulate(total, block);
   return total;
 }
@@ -170,7 +171,7 @@ void Algorithm::deliverEach(Value inbox, StepOf stepOf) {
   // An epilogue is too long to repeat for each rank.
   int unrolled = job.hasEpilogue ? 1 : ranks;
   k.loop(0, ranks, unrolled, [&](Int first) {
-    SmallVector<std::pair<Step, QuantizedRun>> blocks;
+    SmallVector<std::pair<Step, QuantizedVector>> blocks;
     for (int next = 0; next < unrolled; ++next) {
       Int rank = unrolled == ranks ? Int(next) : first + next;
       Step step = stepOf(rank);

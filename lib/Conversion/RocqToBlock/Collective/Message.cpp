@@ -121,7 +121,7 @@ Int Message::locate(Plane plane, const Step &step) const {
          stepValues / blockValues * plane.start;
 }
 
-void Message::send(const QuantizedRun &block, Value outbox,
+void Message::send(const QuantizedVector &block, Value outbox,
                    const Step &step) const {
   auto write = [&](Value bytes, Plane plane) {
     k.store(bytes, outbox, locate(plane, step), 0, /*nontemporal=*/true);
@@ -132,7 +132,8 @@ void Message::send(const QuantizedRun &block, Value outbox,
     write(resize(block.scale, 8 * scalePlane.bytes).get(k), scalePlane);
 }
 
-QuantizedRun Message::receive(Value inbox, Int sender, const Step &step) const {
+QuantizedVector Message::receive(Value inbox, Int sender,
+                                 const Step &step) const {
   auto read = [&](Type type, Plane plane) {
     return k.load(type, inbox, locate(plane, step) + sender * getPieceBytes(),
                   0, /*nontemporal=*/true);
@@ -140,7 +141,7 @@ QuantizedRun Message::receive(Value inbox, Int sender, const Step &step) const {
   Values codes;
   for (Plane plane : codePlanes)
     codes.push_back(read(k.getDwordsType(plane.bytes / 4), plane));
-  QuantizedRun block{{}, blockValues, concatenate(k, codes)};
+  QuantizedVector block{{}, blockValues, concatenate(k, codes)};
   if (scalePlane.bytes)
     block.scale = narrow(
         k.wrap(read(k.getIntegerType(8 * scalePlane.bytes), scalePlane)));

@@ -14,7 +14,8 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_MESSAGE_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_MESSAGE_H
 
-#include "Conversion/RocqToBlock/Runs.h"
+#include "Conversion/RocqToPlan/LaunchBuilder.h"
+#include "Dialect/Tile/Codecs/Quantizer.h"
 
 namespace rocq {
 
@@ -49,9 +50,10 @@ public:
 
   /// What a step takes in a slot.
   int64_t getPieceBytes() const;
-  void send(const QuantizedRun &block, mlir::Value outbox,
+  void send(const QuantizedVector &block, mlir::Value outbox,
             const Step &step) const;
-  QuantizedRun receive(mlir::Value inbox, Int sender, const Step &step) const;
+  QuantizedVector receive(mlir::Value inbox, Int sender,
+                          const Step &step) const;
 
 private:
   /// Some bytes of each block. A plane holds them for all blocks of a step, so

@@ -22,8 +22,9 @@ Real rocq::getRowScale(KernelBuilder &k, const OperandRoute &operand,
 QuantizedRun rocq::loadOperandRun(LaunchBuilder &k, Value tensor,
                                   const RunPlace &place) {
   if (!isa<QuantizedType>(tensor.getType()))
-    return {.length = place.length,
-            .data = reinterpret(k, loadRun(k, tensor, place), k.getI32Type())};
+    return {{{},
+             place.length,
+             reinterpret(k, loadRun(k, tensor, place), k.getI32Type())}};
 
   QuantizedRun run = loadQuantizedRun(k, tensor, place);
   int64_t columns = getShapeOf(tensor.getType()).back();

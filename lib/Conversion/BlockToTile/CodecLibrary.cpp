@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Quantizer.h"
+#include "Dialect/Tile/Codecs/Quantizer.h"
 #include "rocq/Conversion/KernelPasses.h"
+#include "rocq/Dialect/Plan/IR/PlanOps.h"
+#include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -74,7 +76,7 @@ static void addCodec(KernelBuilder &k, gpu::GPUModuleOp library,
                 Value codes =
                     slice(k, reinterpret(k, arguments[0], i32), 0, dwords);
                 Value values = quantizer.decode(
-                    {unpackScale(arguments[1]), wordCodes, codes}, wordCodes);
+                    {unpackScale(arguments[1]), wordCodes, codes});
                 return LLVM::ExtractElementOp::create(k, values, arguments[2]);
               });
 }

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Expansions.h"
+#include "Conversion/BlockToTile/Expansions.h"
 
 #include "Dialect/Tile/Utils/Real.h"
 

@@ -1,16 +1,14 @@
-//===- Sparsity.cpp - Between dense runs and 2:4 runs ---------------------===//
+//===- Sparsity.cpp - Between dense vectors and 2:4 vectors ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// The work is done on four vectors, one for each column of the run's groups.
+// The work is done on four vectors, one for each column of the 2:4 groups.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Sparsity.h"
-
-#include "Conversion/RocqToBlock/Quantizer.h"
+#include "Dialect/Tile/Codecs/Sparsity.h"
 
 #include <array>
 
@@ -18,36 +16,31 @@ using namespace mlir;
 using namespace rocq;
 
 template <size_t Ways>
-static std::array<Int, Ways> deal(KernelBuilder &k, Int run) {
+static std::array<Int, Ways> deal(KernelBuilder &k, Int all) {
   std::array<Int, Ways> hands;
   for (auto [first, hand] : llvm::enumerate(hands))
-    hand = k.wrap(slice(k, run.get(k), first, run.getLength() / Ways, Ways));
+    hand = k.wrap(slice(k, all.get(k), first, all.getLength() / Ways, Ways));
   return hands;
 }
 
 static Int interleave(KernelBuilder &k, ArrayRef<Int> hands) {
-  SmallVector<Int> run;
+  SmallVector<Int> all;
   for (int64_t index = 0; index < hands.front().getLength(); ++index)
     for (Int hand : hands)
-      run.push_back(hand[index]);
-  return gather(k, run);
+      all.push_back(hand[index]);
+  return gather(k, all);
 }
 
-QuantizedRun rocq::sparsifyRun(KernelBuilder &k, const Format &format,
-                               const QuantizedRun &dense, Value mask,
-                               AffineExpr columns, const RunPlace &place) {
+SparseVector rocq::sparsifyVector(KernelBuilder &k, const Format &format,
+                                  const QuantizedVector &dense, Value mask) {
   constexpr int64_t leastNan = 0x7F800001;
-  Real values(k, Quantizer(k, format).decodeUnscaled(dense, dense.length));
+  Real values(k, Quantizer(k, format).decodeUnscaled(dense));
   Int ranks = min(values.getBits() & 0x7FFFFFFF, leastNan);
   Int codes = unpackFields(k.wrap(dense.data), format.getBits(), dense.length);
   Int zero = format.element == Element::Ternary ? Int(1) : dense.zeroPoint & 15;
   if (mask) {
     ranks = select(k.wrap(mask), ranks + 1, 0);
     codes = select(k.wrap(mask), codes, zero);
-  }
-  if (!columns.isMultipleOf(4)) {
-    ranks = k.wrap(fillPastEnd(k, ranks.get(k), k.i32(0), columns, place));
-    codes = k.wrap(fillPastEnd(k, codes.get(k), k.i32(zero), columns, place));
   }
 
   // A column is kept unless two others beat it. The lower column wins a tie.
@@ -69,7 +62,7 @@ QuantizedRun rocq::sparsifyRun(KernelBuilder &k, const Format &format,
     return select(kept[3], of[3], select(kept[2], of[2], of[1]));
   };
 
-  QuantizedRun sparse = dense;
+  SparseVector sparse;
   Int pairs = interleave(k, {pickFirst(code), pickSecond(code)});
   sparse.data = packFields(pairs, format.getBits()).get(k);
   Int low = pickFirst({0, 1, 2, 3});
@@ -77,7 +70,7 @@ QuantizedRun rocq::sparsifyRun(KernelBuilder &k, const Format &format,
   return sparse;
 }
 
-Value rocq::spreadRun(KernelBuilder &k, Value kept, Int indices) {
+Value rocq::densifyVector(KernelBuilder &k, Value kept, Int indices) {
   Int bits = Real(k, kept).getBits();
   std::array<Int, 2> value = deal<2>(k, bits);
   std::array<Int, 2> place =

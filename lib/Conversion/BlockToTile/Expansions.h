@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_EXPANSIONS_H
-#define ROCQ_CONVERSION_ROCQTOBLOCK_EXPANSIONS_H
+#ifndef ROCQ_CONVERSION_BLOCKTOTILE_EXPANSIONS_H
+#define ROCQ_CONVERSION_BLOCKTOTILE_EXPANSIONS_H
 
 #include "Dialect/Tile/Utils/KernelBuilder.h"
 
@@ -19,4 +19,4 @@ mlir::Value expandElementwise(KernelBuilder &k, mlir::Operation *op,
 
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOBLOCK_EXPANSIONS_H
+#endif // ROCQ_CONVERSION_BLOCKTOTILE_EXPANSIONS_H

@@ -1,12 +1,12 @@
-//===- Quantizer.cpp - The arithmetic of formats, on runs -----------------===//
+//===- Quantizer.cpp - The arithmetic of formats, on vectors --------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Quantizer.h"
+#include "Dialect/Tile/Codecs/Quantizer.h"
 
-#include "Dialect/Rocq/Transforms/Fusion.h"
+#include "Dialect/Tile/Utils/ReduceVector.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -18,7 +18,7 @@
 using namespace mlir;
 using namespace rocq;
 
-using Values = Quantizer::Values;
+using Values = KernelBuilder::Values;
 
 constexpr int64_t magnitudeMask = 0x7FFFFFFF;
 constexpr int64_t infinityBits = 0x7F800000;
@@ -28,41 +28,20 @@ constexpr float magnitudeLimit = 0x1.F8p127f;
 constexpr float sideLimit = 0x1p126f;
 constexpr float largestF16 = 65504;
 
-bool rocq::areScalesFoundApart(Format format) {
-  format.hasFactor = false;
-  return getScaleReach(format) == ScaleReach::Tensor;
-}
-
-template <typename Op>
-static Reduction getMaximum(KernelBuilder &k) {
-  return {{}, [&k](ValueRange a, ValueRange b) {
-            Values larger;
-            for (auto [lhs, rhs] : llvm::zip(a, b))
-              larger.push_back(Op::create(k, lhs, rhs));
-            return larger;
-          }};
-}
-
 /// The largest element of a vector, as an unsigned integer.
-static Int getLargest(KernelBuilder &k, Int run) {
-  return k.wrap(getMaximum<arith::MaxUIOp>(k).acrossRun(k, {run.get(k)})[0]);
-}
-
-Reduction Quantizer::getUnion() const {
-  Reduction largest = getMaximum<arith::MaxUIOp>(k);
-  largest.neutral.assign(format.hasZeroPoints ? 2 : 1, k.i32(0));
-  return largest;
+static Int getLargest(KernelBuilder &k, Int vector) {
+  return k.wrap(reduceVector(k, vector::CombiningKind::MAXUI, vector.get(k)));
 }
 
 /// The f32 bits of the largest magnitudes above and below zero. A float's bits
 /// are largest as a signed integer on the one side, and as an unsigned one on
 /// the other, so no element needs a mask, and halves are compared in pairs.
-static std::pair<Int, Int> measureSides(KernelBuilder &k, Value run) {
-  Type element = getElementTypeOrSelf(run);
+static std::pair<Int, Int> measureSides(KernelBuilder &k, Value values) {
+  Type element = getElementTypeOrSelf(values);
   unsigned width = element.getIntOrFloatBitWidth();
-  Value bits = reinterpret(k, run, k.getIntegerType(width));
+  Value bits = reinterpret(k, values, k.getIntegerType(width));
   Int sign = Int::getConstant(int64_t(1) << (width - 1), width);
-  Value top = getMaximum<arith::MaxSIOp>(k).acrossRun(k, {bits})[0];
+  Value top = reduceVector(k, vector::CombiningKind::MAXSI, bits);
   Int above = k.wrap(arith::MaxSIOp::create(k, top, resize(0, width).get(k)));
   Int below = max(getLargest(k, k.wrap(bits)), sign) ^ sign;
   auto widen = [&](Int magnitude) {
@@ -74,51 +53,26 @@ static std::pair<Int, Int> measureSides(KernelBuilder &k, Value run) {
   return {widen(above), widen(below)};
 }
 
-Values Quantizer::measure(Value run) const {
-  if (!format.hasZeroPoints && getElementTypeOrSelf(run).isF32() &&
+Values rocq::measureRange(KernelBuilder &k, Value values, bool hasSides) {
+  if (!hasSides && getElementTypeOrSelf(values).isF32() &&
       k.getTarget().chip.has(Feature::Maximum3)) {
     // A chain, unlike a tree, takes in two values with each instruction.
-    Value magnitudes = abs(Real(k, run)).get(k);
+    Value magnitudes = abs(Real(k, values)).get(k);
     Value largest = vector::ExtractOp::create(k, magnitudes, 0);
-    for (int64_t index = 1; index < k.wrap(run).getLength(); ++index)
+    for (int64_t index = 1; index < k.wrap(values).getLength(); ++index)
       largest = arith::MaximumFOp::create(
           k, largest, vector::ExtractOp::create(k, magnitudes, index));
     return {k.i32(Real(k, largest).getBits() & magnitudeMask)};
   }
-  auto [above, below] = measureSides(k, run);
-  if (format.hasZeroPoints)
+  auto [above, below] = measureSides(k, values);
+  if (hasSides)
     return {k.i32(above), k.i32(below)};
   return {k.i32(max(above, below))};
 }
 
-Values Quantizer::measureFinite(Value run) const {
-  Int bits = Real(k, run).getBits() & magnitudeMask;
-  return {k.i32(getLargest(k, select(bits < infinityBits, bits, 0)))};
-}
-
-Real rocq::decodeScale(KernelBuilder &k, ScaleType type, Int bits) {
-  switch (type) {
-  case ScaleType::None:
-    return 1;
-  case ScaleType::E8M0:
-    // 2^-127 is subnormal, and the same bit turns infinity into NaN.
-    return Real::fromBits(
-        bits << 23 | select((bits == 0) | (bits == 0xFF), Int(1 << 22), 0));
-  case ScaleType::E4M3: {
-    Value values =
-        tile::DecodeOp::create(k, VectorType::get(8, k.getF32Type()),
-                               Element::E4M3, gather(k, {bits, Int(0)}).get(k));
-    return Real(k, vector::ExtractOp::create(k, values, 0));
-  }
-  case ScaleType::F16:
-    return Real(k, arith::BitcastOp::create(k, k.getF16Type(),
-                                            resize(bits, 16).get(k)));
-  case ScaleType::BF16:
-    return Real::fromBits(bits << 16);
-  case ScaleType::F32:
-    return Real::fromBits(bits);
-  }
-  llvm_unreachable("every scale type is handled");
+Value rocq::measureFinite(KernelBuilder &k, Value values) {
+  Int bits = Real(k, values).getBits() & magnitudeMask;
+  return k.i32(getLargest(k, select(bits < infinityBits, bits, 0)));
 }
 
 Int Quantizer::roundScaleUp(Real scale) const {
@@ -132,9 +86,9 @@ Int Quantizer::roundScaleUp(Real scale) const {
   return format.scale == ScaleType::BF16 ? (bits + 0xFFFF) >> 16 : bits;
 }
 
-Value Quantizer::chooseFactor(ValueRange range) const {
+Value Quantizer::chooseFactor(Value range) const {
   float span = getInfo(format.element).largest * 448;
-  Real top = min(Real::fromBits(k.wrap(range[0])), magnitudeLimit);
+  Real top = min(Real::fromBits(k.wrap(range)), magnitudeLimit);
   return max(top / span, 0x1p-117f).get(k);
 }
 
@@ -193,13 +147,13 @@ static bool mayBeClamped(Format format) {
   return true;
 }
 
-QuantizedRun Quantizer::encode(Value run, const BlockScale &block,
-                               bool alwaysClamps) const {
-  int length = cast<VectorType>(run.getType()).getNumElements();
+QuantizedVector Quantizer::encode(Value values, const BlockScale &block,
+                                  bool alwaysClamps) const {
+  int length = cast<VectorType>(values.getType()).getNumElements();
   if (!format.isScaled()) {
     Type half = getHalfType(k, format.element);
     return {block, length,
-            reinterpret(k, convertFloat(k, run, half), k.getI32Type())};
+            reinterpret(k, convertFloat(k, values, half), k.getI32Type())};
   }
 
   bool isInRange = !alwaysClamps && !mayBeClamped(format);
@@ -210,47 +164,46 @@ QuantizedRun Quantizer::encode(Value run, const BlockScale &block,
     Real scale = decodeScale(k, format.scale, block.scale);
     if (block.factor)
       scale = scale * Real(k, block.factor);
-    Real scaled = Real(k, run) * (1 / scale);
+    Real scaled = Real(k, values) * (1 / scale);
     if (format.hasZeroPoints)
       scaled = roundEven(scaled) + Real::fromSigned(block.zeroPoint);
-    run = scaled.get(k);
+    values = scaled.get(k);
   }
   Type dwords =
       k.getDwordsType(llvm::divideCeilSigned(length * format.getBits(), 32));
-  Int codes = k.wrap(tile::EncodeOp::create(k, dwords, format.element, run,
+  Int codes = k.wrap(tile::EncodeOp::create(k, dwords, format.element, values,
                                             exponent, isInRange));
   return {block, length,
           select(block.scale == getNanBits(format.scale), 0, codes).get(k)};
 }
 
-Value Quantizer::decodeUnscaled(const QuantizedRun &run, int count) const {
-  if (!format.isScaled()) {
+Value Quantizer::decodeUnscaled(const QuantizedVector &codes) const {
+  if (format.getBits() == 16) {
     Type half = getHalfType(k, format.element);
-    return Real(k, reinterpret(k, run.data, half)).get(k);
+    return Real(k, reinterpret(k, codes.data, half)).get(k);
   }
-  Real values(k,
-              tile::DecodeOp::create(k, VectorType::get(count, k.getF32Type()),
-                                     format.element, run.data));
+  Real values(k, tile::DecodeOp::create(
+                     k, VectorType::get(codes.length, k.getF32Type()),
+                     format.element, codes.data));
   if (format.hasZeroPoints)
-    values = values - Real::fromSigned(run.zeroPoint);
+    values = values - Real::fromSigned(codes.zeroPoint);
   return values.get(k);
 }
 
-Value Quantizer::decode(const QuantizedRun &run, int count) const {
-  Real values(k, decodeUnscaled(run, count));
-  if (!format.isScaled())
-    return values.get(k);
-  values = values * decodeScale(k, format.scale, run.scale);
+Value Quantizer::decode(const QuantizedVector &codes) const {
+  Real values(k, decodeUnscaled(codes));
+  if (format.isScaled())
+    values = values * decodeScale(k, format.scale, codes.scale);
   if (format.hasFactor)
-    values = values * Real(k, run.factor);
+    values = values * Real(k, codes.factor);
   return values.get(k);
 }
 
-Value Quantizer::accumulate(Value total, const QuantizedRun &run) const {
-  Value values = decodeUnscaled(run, run.length);
+Value Quantizer::accumulate(Value total, const QuantizedVector &codes) const {
+  Value values = decodeUnscaled(codes);
   if (!format.isScaled())
     return arith::AddFOp::create(k, total, values);
-  Value scale =
-      broadcast(k, decodeScale(k, format.scale, run.scale).get(k), run.length);
+  Value scale = broadcast(k, decodeScale(k, format.scale, codes.scale).get(k),
+                          codes.length);
   return math::FmaOp::create(k, values, scale, total);
 }

@@ -1,0 +1,32 @@
+//===- Reduce.h - Reductions across lanes and waves -------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_BLOCKTOTILE_REDUCE_H
+#define ROCQ_CONVERSION_BLOCKTOTILE_REDUCE_H
+
+#include "Conversion/BlockToTile/Distributor.h"
+
+namespace rocq::block {
+
+/// The register of `other` that goes with register `index` of `tile`, where
+/// one of them has an element for each block of the other. Of a block, that is
+/// the first.
+int findRegister(mlir::Value tile, int index, mlir::Value other);
+
+/// For each register of `blocks`, what the lane holds of that block of `tile`.
+llvm::SmallVector<mlir::Value> getBlocks(Distributor &k, mlir::Value tile,
+                                         mlir::Value blocks);
+
+/// Combines each of `shares` with those of the lanes and waves that hold other
+/// parts of the same blocks. All of them get the same bits. Between waves, this
+/// takes a barrier.
+void reduceAcrossLanes(Distributor &k, mlir::vector::CombiningKind kind,
+                       mlir::Value tile, mlir::Value blocks,
+                       llvm::MutableArrayRef<mlir::Value> shares);
+
+} // namespace rocq::block
+
+#endif // ROCQ_CONVERSION_BLOCKTOTILE_REDUCE_H
