@@ -1,15 +1,16 @@
-# With RocqToPlan, as each calls the other.
+# With RocqToPlan and CollectiveToTile, as they call each other.
 rocq_add_library(RocqToBlock MLIR
+  ../CollectiveToTile/Channel.cpp
+  ../CollectiveToTile/Collective.cpp
+  ../CollectiveToTile/Message.cpp
   ../RocqToPlan/LaunchBuilder.cpp
   ../RocqToPlan/Legality.cpp
   ../RocqToPlan/ProgramBuilder.cpp
   ../RocqToPlan/RocqToPlan.cpp
   ../RocqToPlan/Symbols.cpp
   BodyEmitter.cpp
-  Collective/Channel.cpp
-  Collective/Collective.cpp
-  Collective/Message.cpp
   Elementwise.cpp
+  FindScales.cpp
   FusionEmitter.cpp
   Gather.cpp
   Indexing.cpp
@@ -29,7 +30,7 @@ rocq_add_library(RocqToBlock MLIR
   RowEmitter.cpp
   RowKernels.cpp
   RowReduction.cpp
+  Rows.cpp
   Runs.cpp
-  ScaleKernels.cpp
   TilePlace.cpp
   LINK RocqBlock RocqBlockToTile RocqPlan RocqTile RocqTransforms)

@@ -138,24 +138,7 @@ static void emitSweeps(LaunchBuilder &k, FusedOp group, const RunPlace &first,
          [&](Int start) { getEmitter(start).storeResults(); });
 }
 
-/// The tensor outside `group` that has the same factor as `tensor`, or the
-/// quantize in the group that makes it.
-static Value getFactorSource(FusedOp group, Value tensor) {
-  auto sparsify = tensor.getDefiningOp<SparsifyOp>();
-  return sparsify && sparsify->getParentOp() == group ? sparsify.getInput()
-                                                      : tensor;
-}
-
-void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
-  for (auto quantize : group.getOps<QuantizeOp>())
-    findScales(program, quantize);
-  for (Value result : group.getYield().getOperands()) {
-    Value source = getFactorSource(group, result);
-    if (source != result && getFormatOf(result.getType()).hasFactor)
-      copyBuffer(program, group.getLoc(), program.getStorage(source).factor,
-                 program.getStorage(result).factor, program.getSize(4));
-  }
-
+void rocq::lowerPackedRows(ProgramBuilder &program, FusedOp group) {
   Extent domain = getDomain(program.getShapes(), group);
   RowTiling tiling = chooseTiling(program, group);
   AffineExpr across = tiling.loops ? program.getSize(1)
@@ -174,20 +157,4 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp group) {
   else
     emitInRegisters(k, group, place);
   k.launch(domain.rows.ceilDiv(tiling.getRows()) * across);
-}
-
-void rocq::copyBuffer(ProgramBuilder &program, Location location, Value from,
-                      Value to, AffineExpr bytes) {
-  constexpr int chunk = usualThreads * 16;
-  int piece = std::gcd<int64_t>(bytes.getLargestKnownDivisor(), 16);
-  LaunchBuilder k(program, location, "copy", usualThreads);
-  Int start = wide(k.workgroup()) * chunk, rest = k.size(bytes) - start;
-  Value source = k.descriptor(k.read(from), start, rest);
-  Value target = k.descriptor(k.write(to), start, rest);
-  for (int first = 0; first < chunk; first += usualThreads * piece) {
-    Int offset = k.thread() * piece + first;
-    k.store(k.load(VectorType::get(piece, k.getI8Type()), source, offset),
-            target, offset);
-  }
-  k.launch(bytes.ceilDiv(chunk));
 }

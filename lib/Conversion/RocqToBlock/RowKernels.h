@@ -12,15 +12,7 @@
 namespace rocq {
 
 /// Emits the launches of a group without products.
-void lowerRows(ProgramBuilder &program, FusedOp group);
-
-/// Emits the launches that find what no one workgroup of a quantize kernel can:
-/// the factor, and the scales of large blocks. They write the parts of `op`'s
-/// result.
-void findScales(ProgramBuilder &program, QuantizeOp op);
-
-void copyBuffer(ProgramBuilder &program, mlir::Location location,
-                mlir::Value from, mlir::Value to, mlir::AffineExpr bytes);
+void lowerPackedRows(ProgramBuilder &program, FusedOp group);
 
 } // namespace rocq
 

@@ -4,9 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Collective/Collective.h"
-#include "Conversion/RocqToBlock/RowEmitter.h"
-#include "Conversion/RocqToBlock/RowKernels.h"
+#include "Conversion/CollectiveToTile/Collective.h"
+#include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "rocq/Conversion/KernelPasses.h"

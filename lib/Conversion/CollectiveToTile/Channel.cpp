@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Collective/Channel.h"
+#include "Conversion/CollectiveToTile/Channel.h"
 
 #include "rocq/CodeObject/PeerMemory.h"
 

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Collective/Collective.h"
+#include "Conversion/CollectiveToTile/Collective.h"
 
-#include "Conversion/RocqToBlock/Collective/Channel.h"
-#include "Conversion/RocqToBlock/Collective/Message.h"
-#include "Conversion/RocqToBlock/Quantizer.h"
+#include "Conversion/CollectiveToTile/Channel.h"
+#include "Conversion/CollectiveToTile/Message.h"
+#include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/RowEmitter.h"
 #include "rocq/CodeObject/PeerMemory.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
@@ -60,6 +60,7 @@ private:
   Value sum(Value inbox, const Step &step);
   void deliverEach(Value inbox, StepOf stepOf);
   void deliver(Value block, const Step &step);
+  void runEpilogue(Value block, const Step &step);
 
   QuantizedVector encode(Value block) const;
   Value decode(const QuantizedVector &block) const;
@@ -182,11 +183,34 @@ void Algorithm::deliverEach(Value inbox, StepOf stepOf) {
   });
 }
 
+/// A step is a tile of whole rows, of which each thread has its block.
+void Algorithm::runEpilogue(Value block, const Step &step) {
+  const StepShape &shape = job.shape;
+  TilePlace place{shape.getRows(), shape.lanesPerRow * blockValues};
+  place.baseRow = step.part * k.scalar(job.partValues.floorDiv(shape.columns)) +
+                  step.index * place.rows;
+  place.endRow = place.baseRow + step.values / shape.columns;
+  place.inBounds = place.columns == shape.columns;
+
+  auto type = RankedTensorType::get({place.rows, place.columns},
+                                    getElementTypeOrSelf(block));
+  Layout layout =
+      block::getBlockedLayout(place.rows, place.columns, blockValues,
+                              k.getWaveSize(), shape.threads / k.getWaveSize());
+  Value tile =
+      block::FromLanesOp::create(k, block::withLayout(type, layout), block);
+  FusionEmitter emitter(k, job.group, place);
+  emitter.bind(job.output, block::ConvertLayoutOp::create(k, type, tile));
+  emitter.storeResults();
+}
+
 void Algorithm::deliver(Value block, const Step &step) {
   if (!job.hasEpilogue)
     return message.store(job.output, step, block);
 
   const StepShape &shape = job.shape;
+  if (getPaddedColumns(k.getProgram(), job.group) == 0)
+    return runEpilogue(block, step);
   Int rowInStep = shape.getRows() == 1 ? 0 : k.thread() / shape.lanesPerRow;
   RunPlace place{blockValues, shape.lanesPerRow};
   place.baseRow = step.part * k.scalar(job.partValues.floorDiv(shape.columns)) +
@@ -221,9 +245,8 @@ Job::Job(ProgramBuilder &program, FusedOp group, CollectiveOpInterface op)
                    : inputValues;
   if (!hasEpilogue)
     return;
-  RunNeeds needs = getRunNeeds(program, group);
   shape.columns = getShapeOf(output.getType()).back();
-  int64_t covered = std::max(shape.columns, needs.paddedColumns);
+  int64_t covered = std::max(shape.columns, getPaddedColumns(program, group));
   shape.lanesPerRow =
       int(llvm::PowerOf2Ceil(llvm::divideCeil(covered, blockValues)));
   shape.threads = std::max(shape.lanesPerRow, usualThreads);

@@ -11,8 +11,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_MESSAGE_H
-#define ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_MESSAGE_H
+#ifndef ROCQ_CONVERSION_COLLECTIVETOTILE_MESSAGE_H
+#define ROCQ_CONVERSION_COLLECTIVETOTILE_MESSAGE_H
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 #include "Dialect/Tile/Codecs/Quantizer.h"
@@ -77,4 +77,4 @@ private:
 
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_MESSAGE_H
+#endif // ROCQ_CONVERSION_COLLECTIVETOTILE_MESSAGE_H

@@ -15,8 +15,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_CHANNEL_H
-#define ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_CHANNEL_H
+#ifndef ROCQ_CONVERSION_COLLECTIVETOTILE_CHANNEL_H
+#define ROCQ_CONVERSION_COLLECTIVETOTILE_CHANNEL_H
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 
@@ -62,4 +62,4 @@ private:
 
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_CHANNEL_H
+#endif // ROCQ_CONVERSION_COLLECTIVETOTILE_CHANNEL_H

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Collective/Message.h"
+#include "Conversion/CollectiveToTile/Message.h"
 
 #include "Dialect/Tile/Utils/Real.h"
 #include "rocq/Planning/Collective.h"

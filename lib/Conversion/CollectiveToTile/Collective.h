@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H
-#define ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H
+#ifndef ROCQ_CONVERSION_COLLECTIVETOTILE_COLLECTIVE_H
+#define ROCQ_CONVERSION_COLLECTIVETOTILE_COLLECTIVE_H
 
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
@@ -17,4 +17,4 @@ mlir::LogicalResult lowerCollective(ProgramBuilder &program, FusedOp group);
 
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOBLOCK_COLLECTIVE_COLLECTIVE_H
+#endif // ROCQ_CONVERSION_COLLECTIVETOTILE_COLLECTIVE_H

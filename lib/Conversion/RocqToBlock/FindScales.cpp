@@ -1,0 +1,182 @@
+//===- FindScales.cpp - Scales that span many workgroups ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A workgroup sweeps a block, and writes its scale. Where that would take long,
+// several share the block and write their ranges, and a second launch joins
+// these. Ranges are maxima, so the order changes no bit.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/FindScales.h"
+
+#include "Conversion/RocqToBlock/RowReduction.h"
+#include "Conversion/RocqToBlock/TilePlace.h"
+
+using namespace mlir;
+using namespace rocq;
+
+using Values = KernelBuilder::Values;
+
+namespace {
+
+/// Finds either the factor of a quantize, or its scales.
+class ScaleSearch {
+public:
+  ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor);
+
+  void emit();
+
+private:
+  static constexpr int threads = 256, vector = 8, tileValues = threads * vector;
+
+  Values measureShare(LaunchBuilder &k, Int block, Int sharer) const;
+  Values join(LaunchBuilder &k, Values range) const;
+  void finish(LaunchBuilder &k, Int block, ValueRange range) const;
+
+  ProgramBuilder &program;
+  Value input, result;
+  Format format;
+  ScaleRule rule;
+  bool isFactor;
+  SmallVector<RowReduction> reductions;
+  /// The rows of one matrix and the columns, and those of a block.
+  Extent matrix, extent;
+  /// The blocks along each matrix, and in all.
+  AffineExpr down, across, blocks;
+  int tileColumns;
+  /// The workgroups that share a block: a power of two.
+  int sharers;
+};
+
+} // namespace
+
+ScaleSearch::ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor)
+    : program(program), input(op.getInput()), result(op.getResult()),
+      format(op.getType().getFormat()), rule(op.getRule()), isFactor(isFactor),
+      reductions(getRangeReductions(op.getContext(), format.hasZeroPoints)) {
+  Shape shape = program.getShapes().getShape(input);
+  down = across = blocks = program.getSize(1);
+  extent = matrix = program.getShapes().getExtent(input);
+  if (!isFactor) {
+    Shape scales = getPartShape(op.getType(), shape, StoragePart::Scales);
+    blocks = getProduct(scales, program.getContext());
+    across = scales.back();
+    if (shape.size() > 1) {
+      extent.rows = matrix.rows = shape.end()[-2];
+      down = scales.end()[-2];
+    }
+    if (format.blockRows != Format::whole)
+      extent.rows = program.getSize(format.blockRows);
+    if (format.blockColumns != Format::whole)
+      extent.columns = program.getSize(format.blockColumns);
+  }
+
+  std::optional<int64_t> rows = getConstant(extent.rows);
+  std::optional<int64_t> columns = getConstant(extent.columns);
+  auto roundUp = [](int64_t count, int least, int most) {
+    return int(std::clamp<uint64_t>(llvm::PowerOf2Ceil(count), least, most));
+  };
+  tileColumns = roundUp(columns.value_or(tileValues), vector, tileValues);
+  constexpr int valuesPerWorkgroup = 8 * tileValues;
+  if (rows && columns)
+    sharers = roundUp(*rows * *columns / valuesPerWorkgroup, 1, 1024);
+  else
+    sharers = blocks == 1 ? 256 : 16;
+}
+
+Values ScaleSearch::join(LaunchBuilder &k, Values range) const {
+  for (auto [reduction, side] : llvm::zip(reductions, range))
+    side = reduction.reduce(k, side, 1, 1);
+  return range;
+}
+
+/// The range of those tiles of a block that fall to one sharer.
+Values ScaleSearch::measureShare(LaunchBuilder &k, Int block,
+                                 Int sharer) const {
+  Int height = k.scalar(extent.rows), width = k.scalar(extent.columns);
+  Int blockRow = block / k.scalar(across);
+  Int top = blockRow % k.scalar(down) * height;
+  Int left = block % k.scalar(across) * width;
+  height = min(height, k.scalar(matrix.rows) - top);
+  width = min(width, k.scalar(matrix.columns) - left);
+  top = top + blockRow / k.scalar(down) * k.scalar(matrix.rows);
+
+  TilePlace place{.rows = tileValues / tileColumns,
+                  .columns = tileColumns,
+                  .endRow = top + height,
+                  .inBounds = matrix.columns.isMultipleOf(tileColumns)};
+  Int tilesAcross = ceilDiv(width, place.columns);
+  Int tiles = ceilDiv(height, place.rows) * tilesAcross;
+  int shares = place.columns / vector;
+  return join(k, sweep(k, sharer, tiles, sharers, reductions, place.rows,
+                       shares, [&](Int index) {
+                         place.baseRow = top + index / tilesAcross * place.rows;
+                         place.baseColumn =
+                             left + index % tilesAcross * place.columns;
+                         return measure(k, loadTile(k, place, input), shares,
+                                        format.hasZeroPoints, isFactor);
+                       }));
+}
+
+void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
+  auto store = [&](Value tile, Value buffer) {
+    storeBlocks(k, {.rows = 1, .columns = 1, .baseRow = block}, tile, buffer,
+                block::ViewType::get(blocks, program.getSize(1),
+                                     getElementTypeOrSelf(tile)),
+                Format::whole);
+  };
+  Storage storage = program.getStorage(result);
+  if (isFactor)
+    return store(
+        block::ChooseFactorOp::create(
+            k, RankedTensorType::get({1, 1}, k.getF32Type()), format, range[0]),
+        storage.factor);
+  auto chosen = block::ChooseScalesOp::create(k, format, rule, range,
+                                              loadFactorTile(k, result));
+  store(chosen.getScales(), storage.scales);
+  if (format.hasZeroPoints)
+    store(chosen.getZeroPoints(), storage.zeroPoints);
+}
+
+void ScaleSearch::emit() {
+  StringRef name = isFactor ? "factor" : "scales";
+  LaunchBuilder find(program, result.getLoc(), "find_" + name, threads);
+  Int block = find.workgroup() / sharers, sharer = find.workgroup() % sharers;
+  Values range = measureShare(find, block, sharer);
+  if (sharers == 1) {
+    finish(find, block, range);
+    find.launch(blocks);
+    return;
+  }
+
+  // A block's row has one side of every sharer's range, and then the other.
+  auto type = block::ViewType::get(
+      blocks, program.getSize(int64_t(range.size()) * sharers),
+      find.getI32Type());
+  Value ranges = program.createBufferFor(result, type.getBytes());
+  Value view = block::createView(find, find.write(ranges), type, block, sharer);
+  for (auto [index, side] : llvm::enumerate(range))
+    block::createStore(find, side, view, 0, int64_t(index) * sharers,
+                       /*inBounds=*/true);
+  find.launch(blocks * sharers);
+
+  LaunchBuilder k(program, result.getLoc(), "join_" + name,
+                  program.getTarget().chip.waveSize);
+  view = block::createView(k, k.read(ranges), type, k.workgroup(), 0);
+  for (auto [index, side] : llvm::enumerate(range))
+    side = block::createLoad(k, view, 0, int64_t(index) * sharers, 1, sharers,
+                             /*inBounds=*/true);
+  finish(k, k.workgroup(), join(k, range));
+  k.launch(blocks);
+}
+
+void rocq::findScales(ProgramBuilder &program, QuantizeOp op) {
+  Format format = op.getType().getFormat();
+  if (format.hasFactor)
+    ScaleSearch(program, op, /*isFactor=*/true).emit();
+  if (findsScalesApart(format))
+    ScaleSearch(program, op, /*isFactor=*/false).emit();
+}

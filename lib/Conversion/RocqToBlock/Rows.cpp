@@ -1,0 +1,219 @@
+//===- Rows.cpp - Kernels without a matrix instruction --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/Rows.h"
+
+#include "Conversion/RocqToBlock/FindScales.h"
+#include "Conversion/RocqToBlock/FusionEmitter.h"
+#include "Conversion/RocqToBlock/RowKernels.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace rocq;
+
+using Values = KernelBuilder::Values;
+
+constexpr int usualThreads = 256;
+
+namespace {
+
+/// How the workgroups of a row kernel divide its domain.
+struct RowTiling {
+  /// The elements of a tile for each thread, and the threads for each row.
+  int vector, threadsPerRow, threads;
+  /// The columns to cover.
+  AffineExpr covered;
+  /// A workgroup sweeps its rows, which are too long or of unknown length,
+  /// rather than leave the rest to others.
+  bool sweeps = false;
+
+  int getRows() const { return threads / threadsPerRow; }
+  int getColumns() const { return vector * threadsPerRow; }
+};
+
+/// What the formats of a fusion ask of its tiles.
+struct FormatNeeds {
+  explicit FormatNeeds(FusedOp fusion);
+
+  bool converts = false;
+  /// A thread's elements stay within a block.
+  int maxVector = 32;
+  /// A tile holds whole blocks, if it is to find their scales.
+  int minColumns = 1;
+};
+
+} // namespace
+
+FormatNeeds::FormatNeeds(FusedOp fusion) {
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (getKind(&op) != OpKind::Conversion)
+      continue;
+    converts = true;
+    Format format = getConvertedFormat(&op);
+    if (format.blockColumns == Format::whole)
+      continue;
+    maxVector = std::min(maxVector, format.blockColumns);
+    if (isa<QuantizeOp>(op) && !findsScalesApart(format))
+      minColumns = std::max(minColumns, format.blockColumns);
+  }
+}
+
+static RowTiling chooseTiling(ProgramBuilder &program, FusedOp fusion) {
+  FormatNeeds needs(fusion);
+  bool needsTotals = llvm::any_of(llvm::make_pointer_range(*fusion.getBody()),
+                                  FusionEmitter::needsRowTotal);
+  AffineExpr columns = getDomain(program.getShapes(), fusion).columns;
+
+  // Long vectors share the work on a scale among many values. Short ones make
+  // each access of a wave contiguous.
+  int vector = needs.converts ? needs.maxVector : 8;
+  std::optional<int64_t> known = getConstant(columns);
+  if (!known) {
+    int threads = std::max(program.getTarget().chip.waveSize * 2,
+                           needs.minColumns / vector);
+    return {vector, threads, threads, columns, needsTotals};
+  }
+
+  int64_t covered =
+      std::max({*known, getPaddedColumns(program, fusion), int64_t(1)});
+  auto countThreads = [&] {
+    return int64_t(llvm::PowerOf2Ceil(llvm::divideCeil(covered, vector)));
+  };
+  if (needsTotals) {
+    constexpr int mostThreads = 512;
+    while (countThreads() > usualThreads && vector < needs.maxVector)
+      vector *= 2;
+    bool sweeps = countThreads() > mostThreads;
+    int threads = sweeps ? mostThreads : int(countThreads());
+    return {vector, threads, std::max(threads, usualThreads),
+            program.getSize(covered), sweeps};
+  }
+
+  // As many threads to a row as leave at most an eighth of them idle.
+  int threads = int(std::min<int64_t>(countThreads(), usualThreads));
+  int64_t vectors = llvm::divideCeil(covered, vector);
+  while (threads > 1 && threads * vector > needs.minColumns &&
+         int64_t(llvm::alignTo(vectors, threads)) * 7 > vectors * 8)
+    threads /= 2;
+  return {vector, threads, usualThreads, program.getSize(covered)};
+}
+
+/// As "reduce_quantize_mxfp4".
+static std::string getKernelName(FusedOp fusion) {
+  llvm::SmallSetVector<StringRef, 4> words;
+  std::string format;
+  for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (getKind(&op) == OpKind::Reduction)
+      words.insert("reduce");
+    if (getKind(&op) != OpKind::Conversion)
+      continue;
+    words.insert(op.getName().stripDialect());
+    Format last = getConvertedFormat(&op);
+    format = "_" + (findPreset(last.str()) ? last.str()
+                                           : getInfo(last.element).name.str());
+  }
+  return words.empty() ? "elementwise" : llvm::join(words, "_") + format;
+}
+
+/// One sweep of the rows for each total, and one for the results.
+static void emitSweeps(LaunchBuilder &k, FusedOp fusion, TilePlace place,
+                       const RowTiling &tiling) {
+  SmallVector<std::pair<Operation *, Values>> totals;
+  auto getEmitter = [&](Int column) {
+    place.baseColumn = column;
+    FusionEmitter emitter(k, fusion, place);
+    for (auto &[op, total] : totals)
+      emitter.bindRowTotal(op, total);
+    return emitter;
+  };
+
+  Int end = max(k.scalar(tiling.covered), 1);
+  for (Operation &op : *fusion.getBody()) {
+    if (!FusionEmitter::needsRowTotal(&op))
+      continue;
+    // The loop carries a share for each thread, so that none waits for another.
+    SmallVector<RowReduction> reductions = FusionEmitter::getReductions(&op);
+    int shares = tiling.threadsPerRow;
+    Values total = sweep(k, 0, end, place.columns, reductions, place.rows,
+                         shares, [&](Int column) {
+                           return getEmitter(column).getRowShare(&op, shares);
+                         });
+    for (auto [reduction, tile] : llvm::zip(reductions, total))
+      tile = reduction.reduce(k, tile, place.rows, 1);
+    totals.emplace_back(&op, total);
+  }
+
+  const Shapes &shapes = k.getProgram().getShapes();
+  if (llvm::none_of(fusion.getResults(), [&](Value result) {
+        return shapes.getExtent(result) == getDomain(shapes, fusion);
+      }))
+    return getEmitter(0).storeResults();
+  k.loop(0, end, place.columns,
+         [&](Int column) { getEmitter(column).storeResults(); });
+}
+
+/// A sparsify keeps what its operand's blocks share. Its kernel leaves out the
+/// parts that no one row owns.
+static void copySharedParts(ProgramBuilder &program, SparsifyOp op) {
+  for (StoragePart part : getParts(op.getType())) {
+    bool isOfBlocks =
+        part == StoragePart::Scales || part == StoragePart::ZeroPoints;
+    if (part == StoragePart::Factor ||
+        (isOfBlocks && op.getType().getFormat().blockRows != 1))
+      copyBuffer(program, op.getLoc(), program.getStorage(op.getInput())[part],
+                 program.getStorage(op)[part], program.getBytes(op, part));
+  }
+}
+
+void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
+  for (auto quantize : fusion.getOps<QuantizeOp>())
+    findScales(program, quantize);
+  for (Value result : fusion.getYield().getOperands())
+    if (auto sparsify = result.getDefiningOp<SparsifyOp>())
+      copySharedParts(program, sparsify);
+
+  if (getPaddedColumns(program, fusion) != 0)
+    return lowerPackedRows(program, fusion);
+  Extent domain = getDomain(program.getShapes(), fusion);
+  RowTiling tiling = chooseTiling(program, fusion);
+  AffineExpr across = tiling.sweeps
+                          ? program.getSize(1)
+                          : tiling.covered.ceilDiv(tiling.getColumns());
+  LaunchBuilder k(program, fusion.getLoc(), getKernelName(fusion),
+                  tiling.threads);
+  TilePlace place = dealTiles(k, tiling.getRows(), tiling.getColumns(), across);
+  place.inBounds = tiling.covered == domain.columns &&
+                   getConstant(domain.columns) &&
+                   domain.columns.isMultipleOf(place.columns);
+  if (tiling.sweeps)
+    emitSweeps(k, fusion, place, tiling);
+  else
+    FusionEmitter(k, fusion, place).storeResults();
+  k.launch(domain.rows.ceilDiv(place.rows) * across);
+}
+
+/// Each workgroup sees its chunk as rows of one access, so that the buffer may
+/// have any size.
+void rocq::copyBuffer(ProgramBuilder &program, Location location, Value from,
+                      Value to, AffineExpr bytes) {
+  constexpr int widest = 16, chunk = usualThreads * widest;
+  int columns = std::gcd<int64_t>(bytes.getLargestKnownDivisor(), widest);
+  int rows = chunk / columns;
+  LaunchBuilder k(program, location, "copy", usualThreads);
+  Int start = wide(k.workgroup()) * chunk;
+  block::ViewBounds bounds{.endRow = narrow(min(k.size(bytes) - start, chunk)) /
+                                     columns,
+                           .offset = start};
+  auto type = block::ViewType::get(program.getSize(rows),
+                                   program.getSize(columns), k.getI8Type());
+  Value source = block::createView(k, k.read(from), type, 0, 0, bounds);
+  Value target = block::createView(k, k.write(to), type, 0, 0, bounds);
+  Value tile =
+      block::createLoad(k, source, 0, 0, rows, columns, /*inBounds=*/true);
+  block::createStore(k, tile, target, 0, 0, /*inBounds=*/true);
+  k.launch(bytes.ceilDiv(chunk));
+}

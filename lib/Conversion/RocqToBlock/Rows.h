@@ -1,0 +1,22 @@
+//===- Rows.h - Kernels without a matrix instruction ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
+#define ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
+
+#include "Conversion/RocqToPlan/ProgramBuilder.h"
+
+namespace rocq {
+
+/// Emits the launches of a fusion that has no matmul and no collective.
+void lowerRows(ProgramBuilder &program, FusedOp fusion);
+
+void copyBuffer(ProgramBuilder &program, mlir::Location location,
+                mlir::Value from, mlir::Value to, mlir::AffineExpr bytes);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
