@@ -106,6 +106,24 @@ static Layout getRowMajor(int rows, int columns) {
          Layout::identity(rows, Dim::Offset, Dim::Row);
 }
 
+/// Row-major, or for a reader that goes down a column: the rows of its first
+/// chunk, the other rows, and then the columns.
+static Layout getReadingOrder(const Layout &reader, int rows, int columns,
+                              int chunk) {
+  if (reader.getVectorLength(Dim::Register, Dim::Row) == 1)
+    return getRowMajor(rows, columns);
+  Layout order;
+  Subspace placed;
+  for (Point basis : reader.getBases(Dim::Register).take_front(Log2_32(chunk)))
+    if (basis.column == 0 && basis.row < rows && placed.insert(basis))
+      order.append(Dim::Offset, basis);
+  Layout columnMajor = getRowMajor(columns, rows).transpose();
+  for (Point basis : columnMajor.getBases(Dim::Offset))
+    if (placed.insert(basis))
+      order.append(Dim::Offset, basis);
+  return order;
+}
+
 Layout rocq::findSwizzle(const Banks &banks, const Layout &reader, int rows,
                          int columns, int bits) {
   return swizzle(banks, getRowMajor(rows, columns), reader, bits,
@@ -117,18 +135,18 @@ Layout rocq::findSwizzle(const Banks &banks, const Layout &writer,
                          const Layout &reader, int rows, int columns,
                          int bits) {
   // The chunks that are read together go in one line, so that no swizzle can
-  // make them conflict. All else follows in row-major order.
-  Layout rowMajor = getRowMajor(rows, columns), stored;
+  // make them conflict. All else follows in order.
+  int chunk = chunkBits / bits;
+  Layout order = getReadingOrder(reader, rows, columns, chunk), stored;
   Subspace placed;
   auto place = [&](int offset) {
-    if (Point basis = rowMajor({.offset = offset}); placed.insert(basis))
+    if (Point basis = order({.offset = offset}); placed.insert(basis))
       stored.append(Dim::Offset, basis);
   };
-  int chunk = chunkBits / bits;
   for (int offset = 1; offset < chunk; offset *= 2)
     place(offset);
-  for (int offset : getServedOffsets(banks, reader.then(rowMajor.invert()),
-                                     bits, LdsAccess::Read))
+  for (int offset : getServedOffsets(banks, reader.then(order.invert()), bits,
+                                     LdsAccess::Read))
     place(alignDown(offset, chunk));
   for (int offset = chunk; offset < rows * columns; offset *= 2)
     place(offset);

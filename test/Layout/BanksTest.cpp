@@ -158,6 +158,18 @@ TEST_F(Swizzles, WholeChunksAreHandedOverWithNoConflict) {
   }
 }
 
+TEST_F(Swizzles, AReaderOfColumnsGetsWholeChunks) {
+  for (int round = 0; round < rounds; ++round) {
+    const Lds &lds = pickLds();
+    int rows = 8 * pickSize(4), columns = 8 * pickSize(4);
+    Layout writer = pickAccess(lds, rows, columns, 8);
+    Layout reader = pickAccess(lds, columns, rows, 8).transpose();
+    Layout stored = findSwizzle(lds.banks, writer, reader, rows, columns, 16);
+    expectWholeChunks(stored.transpose(), columns, rows, 16);
+    ASSERT_EQ(countByLane(lds, reader, stored, 16), 1) << reader;
+  }
+}
+
 TEST_F(Swizzles, NarrowAccessesLeaveChunksWhole) {
   for (int round = 0; round < rounds; ++round) {
     const Lds &lds = pickLds();

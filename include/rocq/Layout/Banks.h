@@ -50,7 +50,9 @@ Layout findSwizzle(const Banks &banks, const Layout &reader, int rows,
 
 /// A layout in LDS for a tile that `writer` hands to `reader`. It keeps nothing
 /// in order but the elements of each 16-byte chunk of a row. Where both move
-/// whole chunks, neither has a conflict.
+/// whole chunks, neither has a conflict. If the reader's first registers go
+/// down a column, they make a chunk instead, so that the writer does the
+/// transposing.
 Layout findSwizzle(const Banks &banks, const Layout &writer,
                    const Layout &reader, int rows, int columns, int bits);
 

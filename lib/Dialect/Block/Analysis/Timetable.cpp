@@ -138,8 +138,10 @@ Time Planner::getTime(Operation *op) const {
     return times.at(op);
   if (isa<CopyOp>(op))
     return {-schedule.loadLead * phases, Turn::LoadToLds};
+  // If its load is in the same step, a write waits until the barrier is near.
+  bool staysInStep = schedule.stagedLead == 1;
   if (isa<WriteOp>(op))
-    return {-phases, Turn::Write};
+    return {staysInStep ? -std::min(phases, 2) : -phases, Turn::Write};
 
   SmallVector<Time> uses;
   for (Operation *user : op->getUsers())
@@ -151,7 +153,8 @@ Time Planner::getTime(Operation *op) const {
   Time first = *llvm::min_element(uses), last = *llvm::max_element(uses);
 
   if (isa<LoadOp>(op) && first.turn == Turn::Write)
-    return {-schedule.stagedLead * phases, Turn::LoadToLds};
+    return {-schedule.stagedLead * phases,
+            staysInStep ? Turn::UrgentLoad : Turn::LoadToLds};
   if (isa<LoadOp>(op))
     return {-schedule.loadLead * phases,
             schedule.loadLead == 1 ? Turn::UrgentLoad : Turn::Load};

@@ -37,6 +37,7 @@ public:
 
 private:
   Value allocate(Value reader, int rows, Value writer = {});
+  Type getLoadedType(LoadOp load, int depth) const;
   void stageOperands(scf::ForOp loop);
   void stageOperand(LoadOp load);
   void stageConversion(ConvertLayoutOp op);
@@ -106,22 +107,42 @@ static bool canCopy(LoadOp load, const Chip &chip) {
          (view.getColumns() * getBits(load)).isMultipleOf(accessBits);
 }
 
+/// Each lane loads a vector of a row. If the reader takes vectors of `depth`
+/// down the columns, each lane loads several rows and so transposes a block.
+Type Stager::getLoadedType(LoadOp load, int depth) const {
+  int rows = getLinearExtent(getRows(load));
+  int columns = getLinearExtent(getColumns(load));
+  int waves = countWaves(kernel, chip);
+  int width = llvm::bit_ceil<unsigned>(accessBits / getBits(load));
+  if (depth > 1) {
+    int share = rows * columns / (waves * chip.waveSize);
+    depth = std::min(depth, width / 2);
+    width = std::clamp(share / depth, width / 4, width);
+  }
+  width = std::min(width, columns);
+  return withLayout(load.getType(),
+                    Layout::identity(width, Dim::Register, Dim::Column) *
+                        Layout::identity(depth, Dim::Register, Dim::Row) *
+                        getBlockedLayout(rows / depth, columns / width, 1,
+                                         chip.waveSize, waves));
+}
+
 void Stager::stageOperand(LoadOp load) {
   setInsertionPoint(load);
   setLoc(load.getLoc());
-  Value buffer = allocate(load, getRows(load));
+  int depth =
+      TileLayout(load).getLinear().getVectorLength(Dim::Register, Dim::Row);
+  Value buffer;
   SmallVector<Value, 1> tokens;
-  if (canCopy(load, chip)) {
+  if (depth == 1 && canCopy(load, chip)) {
+    buffer = allocate(load, getRows(load));
     tokens.push_back(CopyOp::create(*this, load.getView(), load.getIndices(),
                                     load.getStaticIndices(), buffer,
                                     load.getInBounds()));
   } else {
     Value rows = clone(*load)->getResult(0);
-    rows.setType(withLayout(
-        load.getType(),
-        getBlockedLayout(getRows(load), getColumns(load),
-                         llvm::bit_ceil<unsigned>(accessBits / getBits(load)),
-                         chip.waveSize, countWaves(kernel, chip))));
+    rows.setType(getLoadedType(load, depth));
+    buffer = allocate(load, getRows(load), depth > 1 ? rows : nullptr);
     WriteOp::create(*this, rows, {}, origin, buffer);
   }
 
