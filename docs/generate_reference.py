@@ -7,7 +7,7 @@ from pathlib import Path
 DOCS = Path(__file__).parent
 INCLUDE = DOCS.parent / "include"
 # The files with each dialect's ops, in the order in which a program meets them.
-DIALECTS = {"rocq": "Rocq", "rocq_tile": "Tile", "rocq_plan": "Plan"}
+DIALECTS = {"rocq": "Rocq", "rocq_block": "Block", "rocq_tile": "Tile", "rocq_plan": "Plan"}
 NOTICE = "<!-- Generated from include/rocq by `./dev docs`. -->"
 
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pipelines/Stages.h"
+#include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
@@ -29,7 +30,7 @@ static bool hasOpenTiling(Operation *op) {
 }
 
 static bool isBlockOp(Operation *op) {
-  return op->getName().getDialectNamespace() == "rocq_block";
+  return isa_and_present<rocq::block::BlockDialect>(op->getDialect());
 }
 
 /// Returns whether `op` lists any that are new.

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Guards/Source.h"
+#include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
@@ -70,7 +71,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   static int inputs = 0;
   if (inputs++ % inputsPerContext == 0) {
     context = std::make_unique<MLIRContext>(MLIRContext::Threading::DISABLED);
-    context->loadDialect<RocqDialect, plan::PlanDialect, tile::TileDialect>();
+    context->loadDialect<RocqDialect, block::BlockDialect, plan::PlanDialect,
+                         tile::TileDialect>();
     context->allowUnregisteredDialects();
     context->getDiagEngine().registerHandler([](Diagnostic &) {});
   }

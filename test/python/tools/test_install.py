@@ -8,8 +8,12 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import numpy as np
+import products
 import pytest
 from environment import ROOT
+
+import rocq
 
 pytestmark = pytest.mark.flows
 
@@ -58,16 +62,44 @@ def test_a_wheel_stands_alone(tmp_path):
         assert system <= {"libc", "libgcc_s", "libm", "libstdc++", "libz"}
 
 
-def test_a_project_adds_a_pass_to_the_cmake_package(tmp_path):
-    prefix, build = tmp_path / "prefix", tmp_path / "build"
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """The build folder of examples/custom-pass. The installed package is beside it."""
+    folder = tmp_path_factory.mktemp("example")
+    prefix, build = folder / "prefix", folder / "build"
     run("cmake", "--install", BUILD, "--prefix", prefix)
-    example = ROOT / "examples" / "custom-pass"
-    run("cmake", "-S", example, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    settings = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DLIT={Path(sys.executable).with_name('lit')}"
+    run("cmake", "-S", ROOT / "examples" / "custom-pass", "-B", build, "-G", "Ninja", *settings)
     run("cmake", "--build", build)
-    quantized = run(build / "custom-opt", "--quantize-activations", input=LINEAR)
-    assert "rocq.quantize %arg0 : tensor<4x64xbf16> -> !rocq.tensor<4x64, mxfp6_e2m3>" in quantized
-    installed = prefix / "bin" / "rocq-compile"
-    assert "v_mfma_scale" in run(installed, "--target=gfx950", "--emit=asm", input=quantized)
+    return build
+
+
+def test_the_installed_headers_include_only_each_other(example):
+    include = example.parent / "prefix" / "include"
+    assert (include / "rocq/Dialect/Block/IR/BlockOps.td").exists()
+    for file in (*include.rglob("*.h"), *include.rglob("*.td")):
+        for name in re.findall(r'^#?include "(?!mlir/|llvm/)(.*)"', file.read_text(), re.M):
+            assert (include / name).exists(), f"{file} includes {name}"
+
+
+def test_the_example_passes_its_lit_tests(example):
+    assert "Passed: 2 (100" in run("cmake", "--build", example, "--target", "check")
+
+
+@pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1201"])
+def test_the_example_s_block_pass_runs_on_the_emulator(example, chip):
+    source = products.source((None, 512), (128, 512), "bf16", "mxfp4")
+    options = f"--rocq-to-hsaco=target={chip} block-passes=stream-weights emit=tile"
+    streaming = run(example / "custom-opt", options, input=source)
+    hinted = re.compile(r"buffer_load.* (nt|th:TH_LOAD_NT)\b")
+    assert hinted.search(rocq.emit(streaming, "asm"))
+    assert not hinted.search(rocq.emit(source, "asm", chip))
+
+    rng, program = np.random.default_rng(0), rocq.compile(streaming)
+    w, exact_w = products.random_operand(rng, (128, 512), "mxfp4")
+    for rows in (3, 100):
+        x, exact_x = products.random_operand(rng, (rows, 512), "bf16")
+        products.assert_close(program(x, w), exact_x @ exact_w.T)
 
 
 USE_ALL = f"""

@@ -6,6 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/CheckAttributes.h"
 
+#include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
@@ -16,6 +17,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -133,6 +135,9 @@ LogicalResult rocq::checkAttributes(Operation *op) {
     known.append({SymbolTable::getSymbolAttrName(),
                   gpu::GPUFuncOp::getNumWorkgroupAttributionsAttrName()});
   }
+  if (isa<scf::ForOp>(op) && op->getParentOfType<gpu::GPUFuncOp>())
+    known.append({block::BlockDialect::stagesAttrName,
+                  block::BlockDialect::peelAttrName});
   if (isa<linalg::LinalgOp>(op))
     known.push_back(linalg::LinalgDialect::kMemoizedIndexingMapsAttrName);
   if (isa<linalg::LinalgOp, tensor::ExtractOp>(op))
