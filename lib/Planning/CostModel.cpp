@@ -62,11 +62,10 @@ double rocq::estimateStreaming(const Target &target, double bytes) {
   return getFittedWeights().launches + getMemoryMicroseconds(target, bytes);
 }
 
-Estimate rocq::estimateMatmul(const Target &target, const Route &route,
-                              const Problem &problem, const Tiling &tiling,
-                              const CostTerms &weights) {
+static Estimate estimateWith(const LoopShape &loop, const Target &target,
+                             const Route &route, const Problem &problem,
+                             const Tiling &tiling, const CostTerms &weights) {
   const Device &device = target.device;
-  LoopShape loop(target.chip, route, tiling, problem.matmuls);
   Estimate estimate{.tiling = tiling, .footprint = loop.getFootprint(tiling)};
   estimate.occupancy = computeOccupancy(target.chip, estimate.footprint);
 
@@ -124,6 +123,13 @@ Estimate rocq::estimateMatmul(const Target &target, const Route &route,
   return estimate;
 }
 
+Estimate rocq::estimateMatmul(const Target &target, const Route &route,
+                              const Problem &problem, const Tiling &tiling,
+                              const CostTerms &weights) {
+  return estimateWith(LoopShape(target.chip, route, tiling, problem.matmuls),
+                      target, route, problem, tiling, weights);
+}
+
 /// The tiles that an XCD runs at once cover `band` rows of tiles. This is the
 /// band for which their operands take the least of its L2.
 static int64_t chooseBand(const Target &target, const Route &route,
@@ -145,9 +151,13 @@ SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
                                            const Route &route,
                                            const Problem &problem) {
   SmallVector<Estimate, 0> ranking;
+  std::optional<LoopShape> loop;
   for (Tiling tiling : enumerateTilings(target.chip, route, problem)) {
+    if (tiling.splitK == 1)
+      loop.emplace(target.chip, route, tiling, problem.matmuls);
     tiling.band = chooseBand(target, route, problem, tiling);
-    ranking.push_back(estimateMatmul(target, route, problem, tiling));
+    ranking.push_back(estimateWith(*loop, target, route, problem, tiling,
+                                   getFittedWeights()));
   }
   // Decoding needs every unit's loads in flight. It leaves some idle only for
   // a gain that is larger than the model's error.

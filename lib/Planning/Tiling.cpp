@@ -123,13 +123,12 @@ Error rocq::checkTiling(const Chip &chip, const Route &route,
               violation->limit, chip.name));
 }
 
-Tiling rocq::getPlainTiling(const Route &route, int64_t rows, int64_t columns) {
-  int64_t depth =
-      bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
-  return {.m = rows,
-          .n = columns,
-          .k = std::max<int64_t>(depth, route.getLeastDepth()),
-          .wavesN = std::gcd<int64_t>(columns / fragmentRows, 4),
+Tiling rocq::getPlainTiling(const Route &route, int64_t m, int64_t n) {
+  int64_t k = bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
+  return {.m = m,
+          .n = n,
+          .k = std::max<int64_t>(k, route.getLeastDepth()),
+          .wavesN = std::gcd<int64_t>(n / fragmentRows, 4),
           .stages = 3};
 }
 
@@ -147,10 +146,10 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
   auto cover = [](int64_t extent, int64_t least) {
     return std::max<int64_t>(PowerOf2Ceil(extent), least);
   };
-  int64_t mostRows = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
-  int64_t mostColumns = std::min<int64_t>(
+  int64_t mostM = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
+  int64_t mostN = std::min<int64_t>(
       cover(problem.n, std::max(problem.resultBlock, 64)), 256);
-  int64_t mostDepth = cover(problem.k, route.getLeastDepth());
+  int64_t mostK = cover(problem.k, route.getLeastDepth());
 
   SmallVector<Tiling> tilings;
   auto addVariations = [&](Tiling tiling) {
@@ -176,14 +175,13 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
     }
   };
   // Fewer than four waves only serve to spread a decode over more units.
-  for (auto [down, across] :
-       ArrayRef(waveGrids).drop_back(mostRows > 2 * fragmentRows ? 2 : 0))
-    for (int64_t rows = down * fragmentRows; rows <= mostRows;
-         rows += std::min<int64_t>(rows, 2 * down * fragmentRows))
-      for (int64_t columns = across * fragmentRows; columns <= mostColumns;
-           columns *= 2)
-        for (int64_t depth = route.getLeastDepth();
-             depth <= std::min<int64_t>(mostDepth, 512); depth *= 2)
-          addVariations({rows, columns, depth, down, across});
+  for (auto [wavesM, wavesN] :
+       ArrayRef(waveGrids).drop_back(mostM > 2 * fragmentRows ? 2 : 0))
+    for (int64_t m = wavesM * fragmentRows; m <= mostM;
+         m += std::min<int64_t>(m, 2 * wavesM * fragmentRows))
+      for (int64_t n = wavesN * fragmentRows; n <= mostN; n *= 2)
+        for (int64_t k = route.getLeastDepth();
+             k <= std::min<int64_t>(mostK, 512); k *= 2)
+          addVariations({m, n, k, wavesM, wavesN});
   return tilings;
 }

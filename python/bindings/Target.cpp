@@ -7,6 +7,7 @@
 #include "Bindings.h"
 
 #include "rocq/Planning/CostModel.h"
+#include "rocq/Planning/LoopShape.h"
 
 #include <pybind11/stl.h>
 
@@ -60,6 +61,29 @@ static py::dict describeRoute(const std::string &lhs, const std::string &rhs,
       findRoute(*unwrap(findTarget(target)), lhs, rhs, isSparse, /*depth=*/1);
   return py::dict("instruction"_a = route.getMnemonic(),
                   "lhs"_a = describe(route.lhs), "rhs"_a = describe(route.rhs));
+}
+
+/// The fields are the tiling's m, n, k, wavesM, wavesN and stages.
+static py::dict describeStep(const std::string &lhs, const std::string &rhs,
+                             const std::string &targetName, bool isSparse,
+                             const std::array<int64_t, 6> &fields) {
+  const Target &target = *unwrap(findTarget(targetName));
+  auto [m, n, k, wavesM, wavesN, stages] = fields;
+  Tiling tiling{m, n, k, wavesM, wavesN, stages};
+  Route route = findRoute(target, lhs, rhs, isSparse, k);
+  if (llvm::Error error = checkTiling(target.chip, route, tiling, {m, n, k}))
+    throw py::value_error(toString(std::move(error)));
+
+  LoopShape loop(target.chip, route, tiling, /*matmuls=*/1);
+  py::list activities;
+  for (const Activity &each : loop.activities)
+    activities.append(
+        py::dict("kind"_a = getName(each.kind).str(),
+                 "instructions"_a = each.instructions, "waits"_a = each.waits,
+                 "registers"_a = each.registers, "lead"_a = each.lead));
+  return py::dict("activities"_a = activities,
+                  "unrolled_steps"_a = loop.schedule.unrolledSteps,
+                  "lds_bytes"_a = loop.ldsBytes);
 }
 
 /// The row and the column in each register of each lane.
@@ -119,6 +143,8 @@ void rocq::python::bindTarget(py::module_ module) {
   module.def("estimate", &estimate, "m"_a, "n"_a, "k"_a, "lhs"_a, "rhs"_a,
              "target"_a, "sparse"_a, "tile"_a, "weights"_a = py::none());
   module.def("route", &describeRoute, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a);
+  module.def("step", &describeStep, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a,
+             "tiling"_a);
   module.def("instructions", &describeInstructions, "target"_a);
   module.def("layouts", &getLayouts, "mnemonic"_a, "a"_a, "b"_a);
   module.def("devices", &describeDevices);
