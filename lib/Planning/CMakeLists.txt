@@ -1,4 +1,5 @@
 rocq_add_library(RocqPlanning
+  AttentionTiling.cpp
   Collective.cpp
   CollectiveModel.cpp
   CostModel.cpp

@@ -136,8 +136,7 @@ static std::optional<MatrixType> getNativeType(const Chip &chip,
   }
 }
 
-/// The recipe that turns elements into `type` exactly, if there is one.
-static std::optional<Recipe> findRecipe(const Chip &chip, const Format &format,
+std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
                                         MatrixType type, bool isWeight) {
   Element element = format.element;
   bool isOcp = element == Element::E4M3 || element == Element::E5M2;
@@ -185,7 +184,7 @@ static Scaling placeScales(const MatrixInstruction &instruction,
   if (format.blockColumns == Format::whole)
     return Scaling::Epilogue;
   if (instruction.takesScales() && format.scale == ScaleType::E8M0 &&
-      format.blockColumns >= 32)
+      format.blockColumns >= MatrixInstruction::scaleBlock)
     return Scaling::Instruction;
 
   bool isExact =

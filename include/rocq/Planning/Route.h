@@ -63,6 +63,10 @@ MatrixType getByteType(Element element);
 /// larger bias. This factor makes up for that.
 float getFp6ByteFactor(const Chip &chip, Element element);
 
+/// The recipe that turns elements into `type` exactly, if there is one.
+std::optional<Recipe> findRecipe(const Chip &chip, const Format &format,
+                                 MatrixType type, bool isWeight);
+
 struct OperandRoute {
   Format format;
   MatrixType type;
@@ -76,6 +80,8 @@ struct OperandRoute {
   bool operator==(const OperandRoute &) const = default;
 
   bool isNative() const { return recipe <= Recipe::AsFnuz; }
+  /// Whether the K loop decodes it, if it is the weights.
+  bool isWidened() const { return !isNative() && recipe != Recipe::SplitF16; }
   int getTerms() const { return recipe == Recipe::SplitF16 ? 2 : 1; }
   /// Whether the scales change along K, so that the K loop must load them.
   bool hasBlockScales() const {

@@ -42,6 +42,9 @@ struct MatrixInstruction {
   /// The types that either operand may have.
   enum class Inputs : uint8_t { F16, BF16, I8, F8, F8F6F4 };
 
+  /// The positions along K that share a scale, where the instruction takes any.
+  static constexpr int scaleBlock = 32;
+
   /// Both names lack the types of the operands where the inputs are F8.
   llvm::StringRef mnemonic;
   llvm::StringRef intrinsic;

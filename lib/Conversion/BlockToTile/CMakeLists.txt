@@ -1,17 +1,19 @@
 rocq_add_library(RocqBlockToTile MLIR
   CodecLibrary.cpp
+  Codecs.cpp
   ControlFlow.cpp
   Distribute.cpp
   Distributor.cpp
   Elementwise.cpp
+  Expansions.cpp
+  Gather.cpp
   Memory/GlobalMemory.cpp
   Memory/Lds.cpp
   Memory/LdsCopy.cpp
   Memory/Placement.cpp
   Memory/Transfer.cpp
   Memory/View.cpp
-  Expansions.cpp
-  Gather.cpp
+  Mma.cpp
   Quantize.cpp
   Reduce.cpp
   Registers.cpp

@@ -24,10 +24,12 @@ namespace {
 struct Distribute : rocq::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     Lowerings lowerings;
+    populateCodecLowerings(lowerings);
     populateControlFlowLowerings(lowerings);
+    populateGatherLowerings(lowerings);
     populateGlobalMemoryLowerings(lowerings);
     populateLdsLowerings(lowerings);
-    populateGatherLowerings(lowerings);
+    populateMatrixLowerings(lowerings);
     populateQuantizeLowerings(lowerings);
     populateReduceLowerings(lowerings);
     populateShapeLowerings(lowerings);

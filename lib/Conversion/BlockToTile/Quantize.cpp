@@ -40,13 +40,6 @@ static FailureOr<int> getVectorLength(Operation *op, Value tile, int least,
   return length;
 }
 
-/// The bits of the element of `blocks`, which may be null, that goes with a
-/// register of `tile`.
-static Int getShared(Distributor &k, Value tile, int index, Value blocks) {
-  return blocks ? k.get(blocks).getField(k, findRegister(tile, index, blocks))
-                : 0;
-}
-
 static Value getFactor(Distributor &k, Value factor) {
   return factor ? k.get(factor).getScalar(k, 0) : Value();
 }

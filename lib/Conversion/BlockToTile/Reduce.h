@@ -16,6 +16,14 @@ namespace rocq::block {
 /// the first.
 int findRegister(mlir::Value tile, int index, mlir::Value other);
 
+/// The bits of the element of `blocks`, which may be null, that goes with a
+/// register of `tile`.
+inline Int getShared(Distributor &k, mlir::Value tile, int index,
+                     mlir::Value blocks) {
+  return blocks ? k.get(blocks).getField(k, findRegister(tile, index, blocks))
+                : 0;
+}
+
 /// For each register of `blocks`, what the lane holds of that block of `tile`.
 llvm::SmallVector<mlir::Value> getBlocks(Distributor &k, mlir::Value tile,
                                          mlir::Value blocks);

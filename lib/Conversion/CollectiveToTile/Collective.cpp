@@ -9,7 +9,6 @@
 #include "Conversion/CollectiveToTile/Channel.h"
 #include "Conversion/CollectiveToTile/Message.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
-#include "Conversion/RocqToBlock/RowEmitter.h"
 #include "rocq/CodeObject/PeerMemory.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 
@@ -205,25 +204,9 @@ void Algorithm::runEpilogue(Value block, const Step &step) {
 }
 
 void Algorithm::deliver(Value block, const Step &step) {
-  if (!job.hasEpilogue)
-    return message.store(job.output, step, block);
-
-  const StepShape &shape = job.shape;
-  if (getPaddedColumns(k.getProgram(), job.group) == 0)
+  if (job.hasEpilogue)
     return runEpilogue(block, step);
-  Int rowInStep = shape.getRows() == 1 ? 0 : k.thread() / shape.lanesPerRow;
-  RunPlace place{blockValues, shape.lanesPerRow};
-  place.baseRow = step.part * k.scalar(job.partValues.floorDiv(shape.columns)) +
-                  step.index * shape.getRows();
-  place.row = place.baseRow + rowInStep;
-  place.column = k.thread() % shape.lanesPerRow * blockValues;
-  place.valid = rowInStep * shape.columns < step.values;
-  place.mayPassEnd = int64_t(shape.lanesPerRow) * blockValues > shape.columns;
-
-  RowEmitter emitter(k, job.group, place);
-  emitter.bind(job.output, block);
-  emitter.reduceRows();
-  emitter.storeResults();
+  message.store(job.output, step, block);
 }
 
 //===----------------------------------------------------------------------===//

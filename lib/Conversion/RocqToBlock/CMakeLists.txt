@@ -8,29 +8,20 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/ProgramBuilder.cpp
   ../RocqToPlan/RocqToPlan.cpp
   ../RocqToPlan/Symbols.cpp
+  Attention.cpp
   BodyEmitter.cpp
-  Elementwise.cpp
   FindScales.cpp
   FusionEmitter.cpp
-  Gather.cpp
   Indexing.cpp
-  Product/ActivationStream.cpp
-  Product/Epilogue.cpp
-  Product/Fetch.cpp
-  Product/KLoop.cpp
-  Product/LowerProducts.cpp
-  Product/PackedActivations.cpp
-  Product/PackedRuns.cpp
-  Product/PackedWeights.cpp
-  Product/SplitK.cpp
-  Product/TileOrder.cpp
-  Product/WeightStream.cpp
+  Matmul/Epilogue.cpp
+  Matmul/KLoop.cpp
+  Matmul/Matmul.cpp
+  Matmul/TileOrder.cpp
+  Pack/Activations.cpp
+  Pack/PackedMatrix.cpp
+  Pack/Weights.cpp
   QuantizedTile.cpp
-  Reduce.cpp
-  RowEmitter.cpp
-  RowKernels.cpp
   RowReduction.cpp
   Rows.cpp
-  Runs.cpp
   TilePlace.cpp
-  LINK RocqBlock RocqBlockToTile RocqPlan RocqTile RocqTransforms)
+  LINK RocqBlock RocqPlan RocqTile RocqTransforms)

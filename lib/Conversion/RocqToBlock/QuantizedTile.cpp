@@ -36,7 +36,7 @@ static block::ViewType getViewType(ProgramBuilder &program, Value tensor,
 /// Scales or zero points of blocks that span rows. Such blocks start again with
 /// each matrix.
 static Value gatherBlocks(LaunchBuilder &k, const TilePlace &place,
-                          Value tensor, Value buffer, Type element) {
+                          Value tensor, Value buffer, Type element, int rowStep) {
   ProgramBuilder &program = k.getProgram();
   Format format = getFormatOf(tensor.getType());
   Shape blocks = getScalesShape(program, tensor);
@@ -54,20 +54,20 @@ static Value gatherBlocks(LaunchBuilder &k, const TilePlace &place,
   int step = format.blockColumns == Format::whole
                  ? place.columns
                  : std::min(format.blockColumns, place.columns);
-  int columns = place.columns / step;
+  int rows = place.rows / rowStep, columns = place.columns / step;
   IndexBuilder index(k);
   AffineExpr base = getBlockRow(index.add(place.baseRow));
-  AffineExpr row = index.getRow() + index.add(place.getRow());
+  AffineExpr row = index.getRow() * rowStep + index.add(place.getRow());
   AffineExpr column = index.getColumn() + getBlock(index.add(place.getColumn()),
                                                    format.blockColumns);
   Value offsets = index.build(
-      (getBlockRow(row) - base) * blocks.back() + column, place.rows, columns);
+      (getBlockRow(row) - base) * blocks.back() + column, rows, columns);
 
   Value mask;
   if (!place.inBounds)
     mask = arith::CmpIOp::create(
-        k, arith::CmpIPredicate::ult, index.build(column, place.rows, columns),
-        block::createBroadcast(k, k.i32(k.scalar(blocks.back())), place.rows,
+        k, arith::CmpIPredicate::ult, index.build(column, rows, columns),
+        block::createBroadcast(k, k.i32(k.scalar(blocks.back())), rows,
                                columns));
   Int first =
       wide(k.evaluate(getBlockRow(k.getAffineDimExpr(0)), {place.baseRow})) *
@@ -82,7 +82,7 @@ Value rocq::loadFactorTile(LaunchBuilder &k, Value tensor) {
 }
 
 QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
-                               Value tensor) {
+                               Value tensor, int rowStep) {
   ProgramBuilder &program = k.getProgram();
   Format format = getFormatOf(tensor.getType());
   Storage storage = program.getStorage(tensor);
@@ -92,7 +92,7 @@ QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
     block::ViewType type = getViewType(program, tensor, part);
     if (format.blockRows != 1 && getShapeOf(tensor.getType()).size() > 1)
       return gatherBlocks(k, place, tensor, storage[part],
-                          type.getElementType());
+                          type.getElementType(), rowStep);
     return loadBlocks(k, place, storage[part], type, format.blockColumns);
   };
   return {.scales = load(StoragePart::Scales),
@@ -101,7 +101,7 @@ QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
 }
 
 QuantizedTile rocq::loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
-                                      Value tensor) {
+                                      Value tensor, int rowStep) {
   if (!isa<QuantizedType>(tensor.getType()))
     return {.codes = loadTile(k, place, tensor)};
   Storage storage = k.getProgram().getStorage(tensor);
@@ -112,7 +112,7 @@ QuantizedTile rocq::loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
   };
   Value codes = load(StoragePart::Data);
   Value indices = storage.indices ? load(StoragePart::Indices) : Value();
-  QuantizedTile tile = loadScales(k, place, tensor);
+  QuantizedTile tile = loadScales(k, place, tensor, rowStep);
   tile.codes = codes;
   tile.indices = indices;
   return tile;
@@ -121,6 +121,8 @@ QuantizedTile rocq::loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
 void rocq::storeQuantizedTile(LaunchBuilder &k, const TilePlace &place,
                               const QuantizedTile &tile, Value tensor) {
   Storage storage = k.getProgram().getStorage(tensor);
+  if (storage.packed)
+    return storePacked(k, *storage.packed, place, tile);
   auto store = [&](Value part, StoragePart kind, int blockColumns) {
     if (part)
       storeBlocks(k, place, part, storage[kind],

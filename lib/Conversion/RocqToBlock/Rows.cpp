@@ -8,7 +8,6 @@
 
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
-#include "Conversion/RocqToBlock/RowKernels.h"
 
 #include <numeric>
 
@@ -176,8 +175,6 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
     if (auto sparsify = result.getDefiningOp<SparsifyOp>())
       copySharedParts(program, sparsify);
 
-  if (getPaddedColumns(program, fusion) != 0)
-    return lowerPackedRows(program, fusion);
   Extent domain = getDomain(program.getShapes(), fusion);
   RowTiling tiling = chooseTiling(program, fusion);
   AffineExpr across = tiling.sweeps

@@ -71,12 +71,12 @@ struct QuantizedTile {
 };
 
 /// From row-major storage, with zero bits past the last column. A plain tensor
-/// gives only `codes`.
+/// gives only `codes`. Of blocks that span rows, every `rowStep`th row is read.
 QuantizedTile loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
-                                mlir::Value tensor);
+                                mlir::Value tensor, int rowStep = 1);
 /// Only the scales, the zero points and the factor.
 QuantizedTile loadScales(LaunchBuilder &k, const TilePlace &place,
-                         mlir::Value tensor);
+                         mlir::Value tensor, int rowStep = 1);
 /// Null unless the format of `tensor` has a factor.
 mlir::Value loadFactorTile(LaunchBuilder &k, mlir::Value tensor);
 

@@ -7,7 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOPLAN_PROGRAMBUILDER_H
 #define ROCQ_CONVERSION_ROCQTOPLAN_PROGRAMBUILDER_H
 
-#include "Conversion/RocqToBlock/Product.h"
+#include "Conversion/RocqToBlock/Pack/PackedMatrix.h"
 #include "Dialect/Rocq/Transforms/Shapes.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Target/Target.h"
@@ -24,7 +24,7 @@ namespace rocq {
 struct Storage {
   mlir::Value data, scales, zeroPoints, factor, indices;
   /// In place of the row-major parts.
-  std::optional<PackedTensor> packed;
+  std::optional<PackedMatrix> packed;
 
   mlir::Value &operator[](StoragePart part);
 };

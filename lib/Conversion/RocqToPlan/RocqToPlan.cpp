@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/CollectiveToTile/Collective.h"
+#include "Conversion/RocqToBlock/Attention.h"
+#include "Conversion/RocqToBlock/Matmul/Matmul.h"
 #include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
@@ -196,10 +198,13 @@ LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
   for (Value result : group.getResults())
     allocate(result);
   if (!group.getOps<MatmulOpInterface>().empty())
-    return lowerProducts(program, group);
+    return lowerMatmuls(program, group);
   if (!group.getOps<CollectiveOpInterface>().empty())
     return lowerCollective(program, group);
-  lowerRows(program, group);
+  if (auto attention = dyn_cast<AttentionOp>(group.getBody()->front()))
+    lowerAttention(program, attention);
+  else
+    lowerRows(program, group);
   return success();
 }
 

@@ -10,7 +10,32 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
+LogicalResult ArrangeOp::verify() {
+  RankedTensorType codes = getCodes().getType();
+  if (Type code = getCodeType(getContext(), getFormat().element);
+      codes.getElementType() != code)
+    return emitOpError("needs codes of ") << code;
+  Type indices = getIndices() ? getIndices().getType() : Type();
+  if (indices != (getLegalIndices() ? getLegalIndices().getType() : Type()) &&
+      (!indices || !getLegalIndices() || getLayout(indices)))
+    return emitOpError("gives indices of the type that it takes");
+  if (indices && (!getElementTypeOrSelf(indices).isInteger(2) ||
+                  getIndices().getType().getShape() != codes.getShape()))
+    return emitOpError("needs an i2 index for each code");
+  if (getLayout(codes) && getLayout(codes) != getLayout(getType(0)))
+    return emitOpError("cannot change the layout");
+  return success();
+}
+
 LogicalResult WidenOp::verify() {
+  Format format = getFormat();
+  if (format.hasZeroPoints != bool(getZeroPoints()) ||
+      (getZeroPoints() && !getElementTypeOrSelf(getZeroPoints()).isInteger(8)))
+    return emitOpError("takes zero points of i8 if its format has any, and "
+                       "only then");
+  if (getScales() && getElementTypeOrSelf(getScales()) !=
+                         getScaleType(getContext(), format.scale))
+    return emitOpError("has other scales than its format");
   RankedTensorType codes = getCodes().getType();
   if (failed(verifyPosition(*this)) ||
       failed(verifyBlocksOf(*this, getScales(), codes)) ||
@@ -18,6 +43,5 @@ LogicalResult WidenOp::verify() {
     return failure();
   if (!getIndices().empty())
     return emitOpError("needs a constant position");
-  return verifyPart(*this, getStaticIndices(), getType().getShape(),
-                    codes.getShape());
+  return verifyRegisters(*this, getStaticIndices(), getType(), codes);
 }

@@ -61,7 +61,7 @@ MatrixType MmaOp::getMatrixType(Value operand) {
 bool MmaOp::isAppliedByInstruction(Value scales) {
   return scales && getMethod().getInstruction().takesScales() &&
          isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales)) &&
-         getK() == 32 * getColumns(scales);
+         getK() == MatrixInstruction::scaleBlock * getColumns(scales);
 }
 
 int64_t MmaOp::getPartialDepth() {

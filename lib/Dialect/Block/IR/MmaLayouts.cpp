@@ -27,8 +27,12 @@ Layout MmaOp::getUsualLayout() {
   int down = getMethod().getWaves()[0], across = getMethod().getWaves()[1];
   int fragments = getLinearExtent(getM()) / down / instruction.n;
   // An instruction picks its scale from a dword, which serves four fragments.
-  int turn =
-      isAppliedByInstruction(getLhsScales()) ? std::min(fragments, 4) : 1;
+  // But each phase must give every wave a turn.
+  ArrayRef<int64_t> phase = getMethod().getPhase();
+  int phaseRows = getLinearExtent(phase.empty() ? getM() : phase[0]);
+  int turn = isAppliedByInstruction(getLhsScales())
+                 ? std::clamp(phaseRows / down / instruction.n, 1, 4)
+                 : 1;
   using enum Dim;
   return instruction.getC() *
          Layout::identity(getLinearExtent(getN()) / across / instruction.m,
@@ -72,13 +76,9 @@ RankedTensorType MmaOp::getRequiredType(OpOperand &operand) {
         Layout::identity(depth, Dim::Register, Dim::Column) *
         accumulators.divide(Dim::Column, accumulators.getExtent(Dim::Column));
   } else {
-    constexpr int scaleBlock = 32;
-    dense = repeatFor(
-        getFragmentLayout(
-            instruction, getMatrixType(isWeight ? getRhs() : getLhs()),
-            isWeight, isScale ? scaleBlock : getMethod().getVector()[isWeight],
-            depth),
-        accumulators);
+    int vector = isScale ? MatrixInstruction::scaleBlock
+                         : int(getMethod().getVector()[isWeight]);
+    dense = repeatFor(instruction.dealVectors(depth, vector), accumulators);
   }
   Value tile = operand.get();
   Type element = getElementTypeOrSelf(tile);

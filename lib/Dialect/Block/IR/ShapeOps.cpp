@@ -60,12 +60,10 @@ LogicalResult block::verifyBlocksOf(Operation *op, Value blocks, Type tile) {
   return success();
 }
 
-/// Each lane holds its share of the part already.
-static LogicalResult verifyRegisters(Operation *op, ArrayRef<int64_t> position,
+LogicalResult block::verifyRegisters(Operation *op, ArrayRef<int64_t> position,
                                      RankedTensorType part,
                                      RankedTensorType tile) {
-  if (failed(verifySameElement(op, tile, part)) ||
-      failed(verifyPart(op, position, part.getShape(), tile.getShape())))
+  if (failed(verifyPart(op, position, part.getShape(), tile.getShape())))
     return failure();
   if (ShapedType::isDynamic(position[0]) || !getLayout(part) ||
       !getLayout(tile))
@@ -82,12 +80,14 @@ static LogicalResult verifyRegisters(Operation *op, ArrayRef<int64_t> position,
 
 LogicalResult SliceOp::verify() {
   return success(succeeded(verifyPosition(*this)) &&
+                 succeeded(verifySameElement(*this, getTile().getType(), getType())) &&
                  succeeded(verifyRegisters(*this, getStaticIndices(), getType(),
                                            getTile().getType())));
 }
 
 LogicalResult InsertOp::verify() {
-  if (failed(verifyPosition(*this)))
+  if (failed(verifyPosition(*this)) ||
+      failed(verifySameElement(*this, getPart().getType(), getType())))
     return failure();
   if (!getIndices().empty())
     return emitOpError("needs a constant position");

@@ -109,6 +109,16 @@ Type block::getOperandType(MLIRContext *context, const Chip &chip,
   return getCodeType(context, elements[llvm::to_underlying(type)]);
 }
 
+Type block::getPackedType(MLIRContext *context, const Chip &chip,
+                          const OperandRoute &operand) {
+  if (operand.isNative() || operand.recipe == Recipe::Expanded)
+    return getOperandType(context, chip, operand.type);
+  Type code = getCodeType(context, operand.format.element);
+  return isa<FloatType>(code)
+             ? code
+             : IntegerType::get(context, operand.getPackedBits());
+}
+
 //===----------------------------------------------------------------------===//
 // Layouts
 //===----------------------------------------------------------------------===//
@@ -161,23 +171,6 @@ Layout block::getBlockedLayout(int rows, int columns, int vector, int waveSize,
   deal(Dim::Lane, waveSize);
   deal(Dim::Wave, waves);
   deal(Dim::Register, rows * columns / dealt);
-  return layout;
-}
-
-/// Any order along K will do that both operands share, so the instruction's own
-/// only says which lanes stand side by side along it.
-Layout block::getFragmentLayout(const MatrixInstruction &instruction,
-                                MatrixType type, bool isWeight, int vector,
-                                int depth) {
-  Layout own = isWeight ? instruction.getA(type) : instruction.getB(type);
-  Layout layout = Layout::identity(vector, Dim::Register, Dim::Column);
-  int column = vector;
-  for (Point basis : own.getBases(Dim::Lane))
-    layout.append(Dim::Lane, basis.column == 0
-                                 ? basis
-                                 : Point{.column = (column *= 2) / 2});
-  for (; column < depth; column *= 2)
-    layout.append(Dim::Register, {.column = column});
   return layout;
 }
 

@@ -29,6 +29,12 @@ mlir::LogicalResult verifyPart(mlir::Operation *op,
                                llvm::ArrayRef<int64_t> part,
                                llvm::ArrayRef<int64_t> shape);
 
+/// The same, and each lane holds its share of the part already.
+mlir::LogicalResult verifyRegisters(mlir::Operation *op,
+                                    llvm::ArrayRef<int64_t> position,
+                                    mlir::RankedTensorType part,
+                                    mlir::RankedTensorType tile);
+
 mlir::LogicalResult verifySameElement(mlir::Operation *op, mlir::Type a,
                                       mlir::Type b);
 

@@ -9,13 +9,46 @@
 
 include "rocq/Dialect/Block/IR/BlockBase.td"
 
+def Block_ArrangeOp : Block_Op<"arrange", [Pure,
+    AllShapesMatch<["codes", "arranged"]>]> {
+  let summary = "Packs stored codes for an instruction that reads another type";
+  let description = [{
+    It recodes them, and orders the bits of each lane's registers, as is
+    cheapest for `rocq_block.widen` on this chip. That op needs the same codes
+    in the same registers. Codes that the instruction reads itself stay as they
+    are, except that OCP bytes become FNUZ bytes of half their value on a chip
+    that has only those.
+
+    A pair of `indices` that are both zero, as those past the end of a view
+    are, becomes 0 and 1.
+
+    ```mlir
+    %packed = rocq_block.arrange <uint4_g128> %codes for f16
+        : tensor<64x128xi4> -> tensor<64x128xi4>
+    ```
+  }];
+  let arguments = (ins Block_FormatAttr:$format, TypeAttr:$operand_type,
+                       Block_Tile:$codes, Optional<Block_Tile>:$indices);
+  let results = (outs Block_Tile:$arranged,
+                      Optional<Block_Tile>:$legal_indices);
+  let assemblyFormat = [{
+    $format $codes (`indices` `(` $indices^ `:` type($indices) `)`)?
+    `for` $operand_type attr-dict
+    `:` type($codes) `->` type($arranged) (`,` type($legal_indices)^)?
+  }];
+  let hasVerifier = 1;
+}
+
 def Block_WidenOp : Block_IndexedOp<"widen",
     [Pure, AttrSizedOperandSegments]> {
   let summary = "Decodes packed weights to what a matrix instruction reads";
   let description = [{
-    Takes codes in the order in which packing leaves a lane's bits, which only
-    this op can read. So it also selects the part of them that starts at a
-    constant position. `scales` and `zero_points` go with all of `codes`.
+    Takes codes as `rocq_block.arrange` leaves them, which no other op can cut.
+    So it also selects the part of them that starts at a constant position.
+    `scales` and `zero_points` go with all of `codes`.
+
+    Some recipes give each value times a power of two, for which the epilogue
+    makes up. An E8M0 scale is not NaN.
 
     ```mlir
     %b = rocq_block.widen <uint4_g128> %codes[0, 32] scale(%s : tensor<64x1xf16>)

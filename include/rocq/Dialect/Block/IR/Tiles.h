@@ -8,6 +8,7 @@
 #define ROCQ_DIALECT_BLOCK_IR_TILES_H
 
 #include "rocq/Dialect/Block/IR/BlockOps.h"
+#include "rocq/Planning/Route.h"
 
 namespace rocq::block {
 
@@ -19,6 +20,9 @@ std::optional<ScaleType> findScaleType(mlir::Type element);
 /// The element of a tile that an instruction reads as `type`.
 mlir::Type getOperandType(mlir::MLIRContext *context, const Chip &chip,
                           MatrixType type);
+/// The element of an operand once it is packed.
+mlir::Type getPackedType(mlir::MLIRContext *context, const Chip &chip,
+                         const OperandRoute &operand);
 
 inline mlir::RankedTensorType getTileType(mlir::Value tile) {
   return llvm::cast<mlir::RankedTensorType>(tile.getType());
@@ -54,11 +58,6 @@ mlir::RankedTensorType getSliceType(mlir::Type tile, int rows, int columns);
 /// that accesses to row-major memory are contiguous.
 Layout getBlockedLayout(int rows, int columns, int vector, int waveSize,
                         int waves);
-
-/// One fragment of an operand of `instruction`, `depth` positions deep, of
-/// which a lane holds `vector` in a row. The weights are the instruction's A.
-Layout getFragmentLayout(const MatrixInstruction &instruction, MatrixType type,
-                         bool isWeight, int vector, int depth);
 
 /// The registers of a tile that has a layout, with those that repeat it.
 class TileLayout {

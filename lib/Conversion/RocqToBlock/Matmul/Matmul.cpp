@@ -1,12 +1,13 @@
-//===- LowerProducts.cpp - The launches of a group with products ----------===//
+//===- Matmul.cpp - Lowers a fusion that has matmuls ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToBlock/Product/PackedActivations.h"
-#include "Conversion/RocqToBlock/Product/ProductKernel.h"
-#include "Conversion/RocqToBlock/RowEmitter.h"
+#include "Conversion/RocqToBlock/Matmul/Matmul.h"
+
+#include "Conversion/RocqToBlock/FusionEmitter.h"
+#include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -25,7 +26,7 @@ static std::string describe(const OperandRoute &operand) {
   return text;
 }
 
-static void report(LaunchBuilder &k, const ProductKernel &kernel,
+static void report(LaunchBuilder &k, const MatmulKernel &kernel,
                    const Estimate &estimate) {
   constexpr size_t runnersUp = 3;
   auto getTime = [&](const Estimate &of) {
@@ -51,7 +52,7 @@ static void report(LaunchBuilder &k, const ProductKernel &kernel,
 }
 
 static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
-                                                 const ProductKernel &kernel) {
+                                                 const MatmulKernel &kernel) {
   const Target &target = program.getTarget();
   const Tiling &tiling = kernel.tiling;
   Estimate estimate =
@@ -64,11 +65,10 @@ static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
       tiling.splitK > 1 ? createPartials(program, kernel) : Value();
 
   LaunchBuilder k(
-      program, kernel.products.front()->getLoc(),
+      program, kernel.matmuls.front()->getLoc(),
       llvm::formatv("matmul_{0}x{1}x{2}", tiling.m, tiling.n, tiling.k),
       tiling.getWaves() * target.chip.waveSize);
-  k.allocateLds(kernel.shape.ldsBytes);
-  order.withTile(k, [&](const TilePlace &tile) {
+  order.withTile(k, [&](const MatmulTile &tile) {
     emitEpilogue(k, kernel, tile, emitKLoop(k, kernel, tile), partials);
   });
   report(k, kernel, estimate);
@@ -81,17 +81,17 @@ static SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
   return launches;
 }
 
-LogicalResult rocq::lowerProducts(ProgramBuilder &program, FusedOp group) {
+LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
   const Chip &chip = program.getTarget().chip;
-  auto products = to_vector(group->getRegion(0).getOps<MatmulOpInterface>());
-  MatmulOpInterface first = products.front();
-  for (MatmulOpInterface product : products) {
-    if (!product.getTilingAttr())
-      return product.emitError("has no tiling; run --rocq-select-tiling first");
-    if (product.getLhs() != first.getLhs() ||
-        product.getRowCounts() != first.getRowCounts() ||
-        product.getRhs().getType() != first.getRhs().getType())
-      return product.emitError("products that share a kernel must share their "
+  auto matmuls = to_vector(fusion->getRegion(0).getOps<MatmulOpInterface>());
+  MatmulOpInterface first = matmuls.front();
+  for (MatmulOpInterface matmul : matmuls) {
+    if (!matmul.getTilingAttr())
+      return matmul.emitError("has no tiling; run --rocq-select-tiling first");
+    if (matmul.getLhs() != first.getLhs() ||
+        matmul.getRowCounts() != first.getRowCounts() ||
+        matmul.getRhs().getType() != first.getRhs().getType())
+      return matmul.emitError("matmuls that share a kernel must share their "
                                "activations, and have weights of one type");
   }
   FailureOr<Route> route = getRoute(first, chip);
@@ -111,31 +111,29 @@ LogicalResult rocq::lowerProducts(ProgramBuilder &program, FusedOp group) {
     if (llvm::Error error = checkTiling(chip, *route, tiling, problem))
       return first.emitError(toString(std::move(error)));
 
-  SmallVector<PackedWeights> weights;
-  for (MatmulOpInterface product : products) {
-    if (!program.isPrepared(product.getRhs()))
-      mlir::emitRemark(product.getLoc())
+  SmallVector<PackedMatrix> weights;
+  for (MatmulOpInterface matmul : matmuls) {
+    if (!program.isPrepared(matmul.getRhs()))
+      mlir::emitRemark(matmul.getLoc())
           << "the weights are packed again at every call; mark their argument "
              "{rocq.weight} to have that done once";
-    packWeights(program, product.getLoc(), product.getRhs(),
-                weights.emplace_back(*route, problem, tilings));
+    weights.push_back(packWeights(program, matmul, *route, problem, tilings));
   }
-  PackedTensor activations = getPackedActivations(program, first, *route);
+  PackedMatrix activations = getPackedActivations(program, first, *route);
   int64_t coveredColumns =
-      std::max(problem.n, getRunNeeds(program, group).paddedColumns);
+      std::max(problem.n, getPaddedColumns(program, fusion));
 
   int64_t leastRows = 0;
   for (auto [index, tiling] : enumerate(tilings)) {
     int64_t mostRows =
         index + 1 < tilings.size() ? variants[index].getMaxRows() : 0;
-    ProductKernel kernel{group,
-                         products,
+    MatmulKernel kernel{fusion,
+                         matmuls,
                          *route,
                          activations,
                          weights,
                          getProblem(first, mostRows),
                          tiling,
-                         LoopShape(chip, *route, tiling, products.size()),
                          mostRows ? program.getSize(mostRows) : rows,
                          coveredColumns};
     for (plan::LaunchOp launch : launchVariant(program, kernel))

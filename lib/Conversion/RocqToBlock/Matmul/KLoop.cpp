@@ -1,0 +1,152 @@
+//===- KLoop.cpp - The loop of a matmul -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A step loads a tile of each operand, widens the weights if the instruction
+// cannot read them, and multiplies. The passes of `rocq_block` decide which
+// lane holds what, and when each of those things happens.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
+#include "rocq/Planning/Schedule.h"
+
+using namespace mlir;
+using namespace rocq;
+using namespace rocq::block;
+using Values = KernelBuilder::Values;
+
+namespace {
+
+/// Loads each step's tiles of some rows of an operand.
+class Loader {
+public:
+  Loader(LaunchBuilder &k, const MatmulKernel &kernel,
+         const PackedMatrix &matrix, Int firstRow, std::optional<Int> endRow,
+         int64_t rows);
+
+  QuantizedTile load(Int depth) const;
+
+private:
+  Value load(const PackedMatrix::Part &part, Value view, Int depth) const;
+
+  LaunchBuilder &k;
+  const PackedMatrix &matrix;
+  int rows, step;
+  bool inBounds;
+  QuantizedTile views;
+};
+
+} // namespace
+
+Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
+               const PackedMatrix &matrix, Int firstRow,
+               std::optional<Int> endRow, int64_t rows)
+    : k(k), matrix(matrix), rows(int(rows)), step(int(kernel.tiling.k)),
+      inBounds(matrix.paddedColumns >=
+               kernel.tiling.getPaddedDepth(kernel.problem.k)) {
+  auto open = [&](const PackedMatrix::Part &part) -> Value {
+    if (!part)
+      return {};
+    ViewBounds bounds;
+    if (endRow)
+      bounds.endRow = *endRow / part.blockRows;
+    return createView(k, k.read(part.buffer), part.type,
+                      firstRow / part.blockRows, 0, bounds);
+  };
+  views = {open(matrix.codes), open(matrix.scales), open(matrix.zeroPoints),
+           open(matrix.indices)};
+}
+
+Value Loader::load(const PackedMatrix::Part &part, Value view,
+                   Int depth) const {
+  if (!part)
+    return {};
+  return createLoad(k, view, 0, depth / part.blockColumns,
+                    rows / part.blockRows,
+                    std::max(step / part.blockColumns, 1), inBounds);
+}
+
+QuantizedTile Loader::load(Int depth) const {
+  // Loads return in order, so a wait for the codes covers what comes before.
+  QuantizedTile tile;
+  tile.zeroPoints = load(matrix.zeroPoints, views.zeroPoints, depth);
+  tile.scales = load(matrix.scales, views.scales, depth);
+  tile.codes = load(matrix.codes, views.codes, depth);
+  tile.indices = load(matrix.indices, views.indices, depth);
+  return tile;
+}
+
+/// The weights as the instruction reads them, with the scales that are left.
+static QuantizedTile widen(LaunchBuilder &k, const OperandRoute &operand,
+                           QuantizedTile tile) {
+  if (!operand.isWidened())
+    return tile;
+  Value scales = operand.scaling == Scaling::Widening
+                     ? std::exchange(tile.scales, {})
+                     : Value();
+  Type element =
+      getOperandType(k.getContext(), k.getTarget().chip, operand.type);
+  tile.codes = WidenOp::create(k, getTileType(tile.codes).clone(element),
+                               operand.format, tile.codes, {}, {0, 0}, scales,
+                               tile.zeroPoints);
+  return tile;
+}
+
+static MmaAttr getMethod(LaunchBuilder &k, const Route &route,
+                         const Tiling &tiling) {
+  Phase phase(k.getTarget().chip, route, tiling);
+  return MmaAttr::get(
+      k.getContext(), route.getMnemonic(), {tiling.wavesM, tiling.wavesN},
+      {route.lhs.vector, route.rhs.vector},
+      {tiling.wavesM * phase.fragments * fragmentRows, tiling.n, phase.k});
+}
+
+Values rocq::emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
+                       const MatmulTile &tile) {
+  const Route &route = kernel.route;
+  const Tiling &tiling = kernel.tiling;
+  Loader activations(k, kernel, kernel.activations, tile.row, tile.endRow,
+                     tiling.m);
+  SmallVector<Loader, 2> weights;
+  for (const PackedMatrix &matrix : kernel.weights) {
+    Int firstRow = tile.batch * matrix.paddedRows;
+    std::optional<Int> endRow;
+    if (tile.endRow)
+      endRow = select(tile.isLeftOver, 0, firstRow + matrix.paddedRows);
+    weights.emplace_back(k, kernel, matrix, firstRow + tile.column, endRow,
+                         tiling.n);
+  }
+
+  auto multiply = [&](Int depth, ValueRange accumulators) {
+    QuantizedTile a = activations.load(depth);
+    auto bs = llvm::map_to_vector(weights, [&](const Loader &loader) {
+      return widen(k, route.rhs, loader.load(depth));
+    });
+    Values sums;
+    for (auto [b, c] : llvm::zip_equal(bs, accumulators))
+      sums.push_back(MmaOp::create(k, a.codes, a.scales, b.codes, b.scales,
+                                   b.indices, c, getMethod(k, route, tiling)));
+    return sums;
+  };
+
+  Type sum = route.sumsIntegers() && !route.getPartialDepth()
+                 ? Type(k.getI32Type())
+                 : k.getF32Type();
+  Value zeros = createSplat(k, k.getZeroAttr(sum), tiling.m, tiling.n);
+  int64_t steps = tiling.getSteps(kernel.problem.k);
+  Int first = tile.split * (steps * tiling.k);
+  Values sums = k.loop(first, first + steps * tiling.k, tiling.k,
+                       Values(weights.size(), zeros), multiply);
+
+  Operation *loop = sums.front().getDefiningOp();
+  loop->setAttr(BlockDialect::stagesAttrName,
+                k.getI64IntegerAttr(tiling.stages));
+  // Unrolling the last steps would double a large tile's code, while a small
+  // tile is bound by memory, and must not read anything twice.
+  if (tiling.getRowFragments() <= 2)
+    loop->setAttr(BlockDialect::peelAttrName, k.getUnitAttr());
+  return sums;
+}

@@ -1,0 +1,19 @@
+//===- Matmul.h - Lowers a fusion that has matmuls --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMUL_H
+#define ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMUL_H
+
+#include "Conversion/RocqToPlan/ProgramBuilder.h"
+
+namespace rocq {
+
+/// Appends the launches of `fusion`, whose results have their storage already.
+mlir::LogicalResult lowerMatmuls(ProgramBuilder &program, FusedOp fusion);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMUL_H

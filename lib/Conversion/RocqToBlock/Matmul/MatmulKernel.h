@@ -1,0 +1,99 @@
+//===- MatmulKernel.h - The parts of a matmul's kernel ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A workgroup finds its tile, runs the K loop over it, and hands the
+// accumulators to the epilogue.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
+#define ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
+
+#include "Conversion/RocqToBlock/TilePlace.h"
+
+namespace rocq {
+
+/// One variant of the matmuls of a fusion, which share their activations.
+struct MatmulKernel {
+  FusedOp fusion;
+  llvm::ArrayRef<MatmulOpInterface> matmuls;
+  const Route &route;
+  const PackedMatrix &activations;
+  /// One for each matmul.
+  llvm::ArrayRef<PackedMatrix> weights;
+  Problem problem;
+  Tiling tiling;
+  /// A bound on the rows for which this variant runs.
+  mlir::AffineExpr mostRows;
+  /// What the tiles cover: N, or more if a packed result is padded.
+  int64_t coveredColumns;
+
+  int64_t getColumnTiles() const {
+    return llvm::divideCeil(coveredColumns, tiling.n);
+  }
+};
+
+/// Where a workgroup's tile lies. Rows count through all batches or experts.
+struct MatmulTile {
+  /// Where the tile starts, which may be before the rows that it stores.
+  Int row, column;
+  /// Its batch's or expert's rows, if there are several.
+  std::optional<Int> firstRow, endRow;
+  /// The batch or expert.
+  Int batch;
+  /// Set for the rows that belong to no expert, whose result is zero.
+  Int isLeftOver = Int::getBool(false);
+  Int split;
+};
+
+/// Deals tiles out to workgroups.
+class TileOrder {
+public:
+  /// For experts, launches a kernel that lists the rows of each tile.
+  TileOrder(ProgramBuilder &program, const MatmulKernel &kernel);
+
+  llvm::SmallVector<mlir::AffineExpr> getGrid() const;
+  /// The launch that lists the tiles, if there is one.
+  plan::LaunchOp getListing() const { return listing; }
+
+  /// Emits `body` for the workgroup's tile, if it has one.
+  void withTile(LaunchBuilder &k,
+                llvm::function_ref<void(const MatmulTile &)> body) const;
+
+private:
+  void listExpertTiles(ProgramBuilder &program, mlir::Value counts);
+  std::pair<Int, Int> getTileIndices(LaunchBuilder &k) const;
+
+  const MatmulKernel &kernel;
+  /// Tiles start at multiples of this, so that they meet whole scale panels.
+  int64_t rowAlignment = 1;
+  /// Null unless the matmul is batched.
+  mlir::AffineExpr batchRows, batchTiles;
+  mlir::AffineExpr rowTiles;
+  mlir::Value tileList;
+  block::ViewType listType;
+  plan::LaunchOp listing;
+};
+
+/// Returns a tile of accumulators for each matmul.
+KernelBuilder::Values emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
+                                const MatmulTile &tile);
+
+/// Scales the accumulators and computes the fusion's results, or, given a
+/// buffer for them, stores the partial sums of this split.
+void emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
+                  const MatmulTile &tile, mlir::ValueRange accumulators,
+                  mlir::Value partials);
+
+mlir::Value createPartials(ProgramBuilder &program, const MatmulKernel &kernel);
+/// Adds the splits up in their order, and computes the fusion's results.
+plan::LaunchOp launchReduction(ProgramBuilder &program,
+                               const MatmulKernel &kernel,
+                               mlir::Value partials);
+
+} // namespace rocq
+
+#endif // ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H

@@ -1,0 +1,75 @@
+//===- PackedMatrix.cpp - What both operands' packing shares --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Conversion/RocqToBlock/TilePlace.h"
+#include "Dialect/Tile/Utils/Real.h"
+
+using namespace mlir;
+using namespace rocq;
+using Part = PackedMatrix::Part;
+
+Layout rocq::getPanel(const Layout &held, Type element) {
+  constexpr unsigned accessBits = 128;
+  ArrayRef<Point> registers = held.getBases(Dim::Register);
+  Layout panel;
+  while (!registers.empty() &&
+         panel.getSize(Dim::Offset) * element.getIntOrFloatBitWidth() <
+             accessBits)
+    panel.append(Dim::Offset, registers.consume_front());
+  for (Point basis : held.getBases(Dim::Lane))
+    if (!basis.isZero())
+      panel.append(Dim::Offset, basis);
+  while (!panel.isSurjective())
+    panel.append(Dim::Offset, registers.consume_front());
+  return panel;
+}
+
+Part PackedMatrix::describe(Type element, int blockRows, int blockColumns,
+                            const std::optional<Layout> &panel) const {
+  MLIRContext *context = element.getContext();
+  int64_t blocks = blockColumns == Format::whole
+                       ? 1
+                       : llvm::divideCeil(paddedColumns, blockColumns);
+  auto type = block::ViewType::get(
+      rows.floorDiv(blockRows), getAffineConstantExpr(blocks, context), element,
+      panel ? block::LayoutAttr::get(context, *panel) : nullptr);
+  return {{}, type, blockRows, blockColumns};
+}
+
+Part PackedMatrix::describeInstructionScales(
+    const MatrixInstruction &instruction) const {
+  constexpr int block = MatrixInstruction::scaleBlock;
+  Layout held =
+      instruction.dealVectors(instruction.k, block).divide(Dim::Column, block) *
+      Layout::identity(scalePanelRows / fragmentRows, Dim::Register, Dim::Row);
+  Type element = Float8E8M0FNUType::get(rows.getContext());
+  return describe(element, 1, block, getPanel(held, element));
+}
+
+void PackedMatrix::allocate(ProgramBuilder &program, Value tensor) {
+  for (Part *part : {&codes, &indices, &scales, &zeroPoints, &rowScales})
+    if (part->type)
+      part->buffer = program.createBufferFor(tensor, part->type.getBytes());
+}
+
+Value PackedMatrix::getRowScales(LaunchBuilder &k, const QuantizedTile &tile,
+                                 int rows) const {
+  Value factor = block::createBroadcast(
+      k, tile.factor ? tile.factor : Real(1).get(k), rows, 1);
+  if (route.scaling != Scaling::Epilogue)
+    return factor;
+  Value own = convertFloat(k, tile.scales, k.getF32Type());
+  return tile.factor ? arith::MulFOp::create(k, own, factor) : own;
+}
+
+void Part::store(LaunchBuilder &k, TilePlace place, Value tile) const {
+  // The instruction's blocks may be shorter than the format's.
+  if (blockColumns != Format::whole && blockColumns < place.columns)
+    tile = block::createBroadcast(k, tile, block::getRows(tile),
+                                  place.columns / blockColumns);
+  place.baseRow = place.baseRow / blockRows;
+  storeBlocks(k, place, tile, buffer, type, blockColumns);
+}

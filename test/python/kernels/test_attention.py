@@ -1,0 +1,121 @@
+"""Attention's kernel on the emulator, against float64."""
+
+import margins
+import numpy as np
+import pytest
+from attention_reference import TYPES, assert_matches, operands, source
+from sources import CHIPS
+
+import rocq
+from rocq._operands import lazy_zeros
+
+pytestmark = pytest.mark.parametrize("chip", CHIPS)
+
+# The element type, the heads of q and of k, and the head sizes of q and of v.
+SMALL = ("f16", 2, 1, 64, 64)
+# Batch, queries and keys.
+LENGTHS = [
+    (0, 3, 3),
+    (1, 0, 3),
+    (2, 3, 0),
+    (1, 1, 1),
+    (3, 1, 77),
+    (1, 40, 1),
+    (1, 128, 128),
+    (2, 129, 129),
+    (1, 35, 450),
+    (1, 300, 70),
+]
+
+
+def compile(chip, heads, options=""):
+    program = rocq.compile(source(*heads, options), chip)
+    [kernel] = program.report["kernels"]
+    assert kernel["vgpr_spills"] == kernel["sgpr_spills"] == 0
+    return program
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_any_lengths(chip, causal):
+    for lengths in LENGTHS:
+        arrays = operands(*SMALL, *lengths)
+        assert_matches(rocq.attention(*arrays, causal=causal, target=chip), *arrays, causal=causal)
+
+
+@pytest.mark.parametrize(
+    ("heads", "causal"),
+    [
+        (("bf16", 4, 2, 128, 128), True),
+        (("f16", 1, 1, 128, 128), False),
+        (("bf16", 6, 2, 80, 80), False),
+        (("f16", 2, 2, 192, 128), True),
+        (("bf16", 2, 1, 256, 256), True),
+        (("f16", 3, 3, 5, 33), True),
+    ],
+    ids=str,
+)
+def test_any_heads(chip, heads, causal):
+    program = compile(chip, heads, "causal" * causal)
+    arrays = operands(*heads, 1, 45, 203)
+    like = np.empty((1, 45, heads[1], heads[4]), arrays[0].dtype)
+    [result] = margins.call(program, arrays, [like])
+    assert_matches(result, *arrays, causal=causal)
+
+
+def test_static_sizes(chip):
+    program = rocq.compile(source(*SMALL, "causal").replace("?x?", "2x150"), chip)
+    arrays = operands(*SMALL, 2, 150, 150)
+    assert_matches(program(*arrays), *arrays, causal=True)
+
+
+@pytest.mark.parametrize("scale", [0.0, -1.5])
+def test_any_scale(chip, scale):
+    arrays = operands(*SMALL, 1, 20, 90)
+    result = rocq.attention(*arrays, causal=True, scale=scale, target=chip)
+    assert_matches(result, *arrays, causal=True, scale=scale)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_large_scores(chip, sign):
+    """They reach 2^34, and the maximum rises or falls with each key."""
+    q, k, v = operands(*SMALL, 1, 8, 200)
+    q[:] = 60000 * sign
+    k[:] = np.linspace(20000, 60000, 200)[:, None, None]
+    assert_matches(rocq.attention(q, k, v, causal=True, target=chip), q, k, v, causal=True)
+
+
+def test_what_a_query_does_not_see(chip):
+    """Neither the next head, which pads a tile, nor the next batch, nor a later key."""
+    heads = ("bf16", 6, 2, 80, 80)
+    q, k, v = operands(*heads, 2, 50, 40)
+    expected = rocq.attention(q, k, v, causal=True, target=chip)
+    q[1] = k[1] = v[1] = q[0, :, 3:] = k[0, :, 1] = v[0, :, 1] = np.nan
+    k[0, 30, 0], k[0, 31, 0] = np.inf, np.nan
+    result = rocq.attention(q, k, v, causal=True, target=chip).astype(float)
+    np.testing.assert_array_equal(result[0, :40, :3], expected[0, :40, :3].astype(float))
+    assert np.isnan(result[0, 41:]).all() and np.isnan(result[1, 10:]).all()
+    assert not result[:, :10].any()
+
+
+def test_scores_of_minus_infinity(chip):
+    q, k, v = operands(*SMALL, 1, 100, 100)
+    q, k[0, :70] = abs(q) + TYPES["f16"](1), -np.inf
+    result = rocq.attention(q, k, v, causal=True, target=chip)
+    assert not result[:, :70].any()
+    assert_matches(result[:, 70:], q[:, 70:], k[:, 70:], v[:, 70:], causal=True)
+
+
+def test_one_batch_past_4_gib(chip):
+    """Only one workgroup is run: that of the last queries of the last head of the second batch."""
+    heads, tokens = 4096, 2**14 + 140
+    program = compile(chip, ("f16", heads, heads, 32, 32))
+    for queries, keys in (tokens, 70), (3, tokens):
+        small = operands("f16", 1, 1, 32, 32, 2, min(queries, 200), min(keys, 200))
+        large = [lazy_zeros((2, n, heads, 32), small[0].dtype) for n in (queries, keys, keys)]
+        for array, values in zip(large, small, strict=True):
+            array[:, -200:, -1:] = values
+        emulation = program.emulate(
+            *large, workgroups=lambda _, grid: [(grid[0] // 2 + heads - 1, 0, 0)]
+        )
+        q, k, v = (array[1:, :, -1:] for array in large)
+        assert_matches(emulation.outputs[0][1:, -3:, -1:], q[:, -3:], k, v)
