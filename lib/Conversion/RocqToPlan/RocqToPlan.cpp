@@ -15,6 +15,7 @@
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
+#include "rocq/Dialect/Tile/IR/TileOps.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -112,7 +112,7 @@ static Type getStoredType(Type element) {
 }
 
 /// The elements of `from` at these indices.
-static Registers permute(const Registers &from, Type element,
+static Registers reorder(const Registers &from, Type element,
                          ArrayRef<int> indices) {
   Registers permuted(element);
   for (size_t first = 0, end = 0; first < indices.size(); first = end) {
@@ -142,7 +142,7 @@ Transfer::read(Distributor &k, Type element,
   SmallVector<int> inverse(order.size());
   for (auto [position, index] : llvm::enumerate(order))
     inverse[index] = position;
-  Registers registers = permute(runs, stored, inverse);
+  Registers registers = reorder(runs, stored, inverse);
   if (stored == element)
     return registers;
   Registers flags(element);
@@ -159,7 +159,7 @@ void Transfer::write(Distributor &k, Type element, const Registers &registers,
                           getStoredBits(element))
                        .get(k));
   Registers bytes(k.getI8Type());
-  bytes.append(permute(stored == element ? registers : widened, stored, order),
+  bytes.append(reorder(stored == element ? registers : widened, stored, order),
                0, order.size());
   for (const Access &access : accesses)
     emit(access, access.bytes > 4

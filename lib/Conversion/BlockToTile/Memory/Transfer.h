@@ -59,8 +59,8 @@ public:
   /// Orders the instructions by `key`.
   template <typename Key>
   void sortBy(Key key) {
-    llvm::stable_sort(accesses, [&](const Access &a, const Access &b) {
-      return key(a) < key(b);
+    llvm::sort(accesses, [&](const Access &a, const Access &b) {
+      return std::pair(key(a), a.start) < std::pair(key(b), b.start);
     });
   }
 

@@ -7,6 +7,7 @@
 #include "Conversion/BlockToTile/Memory/View.h"
 
 #include "Dialect/Block/Utils/Planes.h"
+#include "Dialect/Rocq/IR/Sizes.h"
 
 #include <numeric>
 
@@ -40,7 +41,7 @@ static AffineExpr getRowBytes(ViewType type) {
       .getStrideBytes();
 }
 
-static SmallVector<Grid, 2> getPlanes(Distributor &k, ViewOp view) {
+static SmallVector<Grid, 2> getGrids(Distributor &k, ViewOp view) {
   ViewType type = view.getType();
   AffineExpr stride = type.getStrideBytes();
   int alignment = getKnownDivisor(stride);
@@ -93,7 +94,7 @@ static Int getStart(Distributor &k, ViewOp view) {
 
 void block::lowerView(Distributor &k, ViewOp op) {
   ViewType type = op.getType();
-  Grid grid = getPlanes(k, op).front();
+  Grid grid = getGrids(k, op).front();
   Int stride = k.size(type.getStrideBytes()), skipped = 0;
   // Two planes would each skip another number of bytes.
   if (!hasPlanes(type))
@@ -139,7 +140,7 @@ FailureOr<ViewAccess> ViewAccess::get(Distributor &k, Operation *op,
 
   ViewAccess access;
   access.descriptor = k.getHandles(view).front();
-  access.planes = getPlanes(k, view);
+  access.planes = getGrids(k, view);
   access.limits.alignment = dwordBytes;
   access.row.index = getRemainder(originRow, type.getPanelRows()) + row;
   access.row.alignment = std::max(

@@ -201,9 +201,11 @@ static LogicalResult allocate(gpu::GPUFuncOp kernel, const Target &target) {
   if (walk.wasInterrupted())
     return failure();
 
-  llvm::stable_sort(buffers, [](const Buffer &a, const Buffer &b) {
-    return a.bytes > b.bytes;
-  });
+  // The largest first, and equal ones in the kernel's order.
+  std::multimap<int64_t, Buffer, std::greater<>> bySize;
+  for (const Buffer &buffer : buffers)
+    bySize.emplace(buffer.bytes, buffer);
+  llvm::copy(llvm::make_second_range(bySize), buffers.begin());
   int64_t start = total;
   for (auto [index, buffer] : llvm::enumerate(buffers)) {
     place(buffer, ArrayRef(buffers).take_front(index), start);
