@@ -235,7 +235,7 @@ Value AttentionKernel::multiply(Value lhs, Value rhs, Value accumulators) {
   auto method =
       MmaAttr::get(getContext(), tiling.getMnemonic(), {tiling.getWaves(), 1},
                    /*vector=*/{}, {tiling.queries, n, k});
-  return MmaOp::create(*this, lhs, /*lhs_scales=*/nullptr, rhs,
+  return MmaOp::create(*this, accumulators.getType(), lhs, /*lhs_scales=*/nullptr, rhs,
                        /*rhs_scales=*/nullptr, /*indices=*/nullptr,
                        accumulators, method);
 }

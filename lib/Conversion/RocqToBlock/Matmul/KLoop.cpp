@@ -127,7 +127,7 @@ Values rocq::emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
     });
     Values sums;
     for (auto [b, c] : llvm::zip_equal(bs, accumulators))
-      sums.push_back(MmaOp::create(k, a.codes, a.scales, b.codes, b.scales,
+      sums.push_back(MmaOp::create(k, c.getType(), a.codes, a.scales, b.codes, b.scales,
                                    b.indices, c, getMethod(k, route, tiling)));
     return sums;
   };

@@ -115,7 +115,7 @@ void Splitter::multiply(MmaOp op, Value &accumulators, int row, int column,
   Value rhsScales = getBlocks(op.getRhsScales(), op.getN(), right);
   Value indices = getBlocks(op.getIndices(), op.getN(), right);
   accumulators = MmaOp::create(
-      *this, lhs, lhsScales, rhs, rhsScales, indices, accumulators,
+      *this, accumulators.getType(), lhs, lhsScales, rhs, rhsScales, indices, accumulators,
       MmaAttr::get(getContext(), method.getName(), method.getWaves(),
                    method.getVector(), {}));
 }

@@ -77,7 +77,7 @@ Value block::createBroadcast(ImplicitLocOpBuilder &b, Value source, int rows,
     return createSplat(b, number, rows, columns);
   auto type =
       RankedTensorType::get({rows, columns}, getElementTypeOrSelf(source));
-  if (source.getType() == type)
+  if (isTile(source.getType()) && getTileType(source).dropEncoding() == type)
     return source;
   return BroadcastOp::create(b, type, source);
 }

@@ -39,7 +39,8 @@ def Block_MmaAttr : AttrDef<Block_Dialect, "Mma"> {
 }
 
 def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
-    AllTypesMatch<["accumulators", "result"]>]> {
+    TypesMatchWith<"the accumulators have the result's type", "result",
+                   "accumulators", "$_self">]> {
   let summary = "`accumulators + lhs * transpose(rhs)`";
   let description = [{
     `lhs` is M x K and `rhs` is N x K. With `indices`, `rhs` is 2:4: it holds
