@@ -55,14 +55,17 @@ AttentionTiling rocq::planAttention(const Chip &chip, MatrixType type,
   AttentionTiling tiling{.type = type,
                          .keySize = int(llvm::alignTo(keySize, padding)),
                          .valueSize = int(llvm::alignTo(valueSize, padding))};
-  for (const MatrixInstruction *instruction : instructions) {
-    tiling.instruction = instruction;
-    for (int keys = 64; keys >= std::max(instruction->m, instruction->k);
-         keys /= 2) {
-      tiling.keys = keys;
-      if (leavesRoom(chip, tiling))
-        return tiling;
+  for (;; tiling.valueSize = llvm::bit_floor<unsigned>(tiling.valueSize - 1)) {
+    for (const MatrixInstruction *instruction : instructions) {
+      tiling.instruction = instruction;
+      for (int keys = 64; keys >= std::max(instruction->m, instruction->k);
+           keys /= 2) {
+        tiling.keys = keys;
+        if (leavesRoom(chip, tiling))
+          return tiling;
+      }
     }
+    if (tiling.valueSize == padding)
+      return tiling;
   }
-  return tiling;
 }

@@ -21,8 +21,11 @@ struct AttentionTiling {
   MatrixType type;
   /// Of one step.
   int keys;
-  /// The head sizes, padded.
-  int keySize, valueSize;
+  /// The head size of the keys, padded.
+  int keySize;
+  /// The columns of the values that one workgroup takes. Where that is not all,
+  /// several compute the same scores.
+  int valueSize;
 
   std::string getMnemonic() const {
     return instruction->getMnemonic(type, type);

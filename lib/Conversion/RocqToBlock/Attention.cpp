@@ -63,8 +63,8 @@ private:
   Value normalize(const Softmax &softmax);
 
   Int countSeenKeys(Int query);
-  Value open(Value pointer, Value tensor, Int firstToken);
-  Value load(Value tensor, Int firstToken, int tokens, int size);
+  Value open(Value pointer, Value tensor, Int firstToken, Int column);
+  Value load(Value tensor, Int firstToken, Int column, int tokens, int size);
   Value multiply(Value lhs, Value rhs, Value accumulators);
   Value fill(float number, int columns);
   Value reduceRows(CombiningKind kind, Value tile);
@@ -78,7 +78,7 @@ private:
   AttentionOp op;
   AttentionTiling tiling;
   /// The lengths, and the place of this workgroup.
-  Int queries, keys, batch, head, firstQuery;
+  Int queries, keys, batch, head, firstQuery, firstColumn;
 };
 
 } // namespace
@@ -90,7 +90,7 @@ private:
 Softmax AttentionKernel::step(Softmax before, Value query, Int firstKey,
                               bool isMasked) {
   using namespace arith;
-  Value key = load(op.getKey(), firstKey, tiling.keys, tiling.keySize);
+  Value key = load(op.getKey(), firstKey, 0, tiling.keys, tiling.keySize);
   Value scores = apply<MulFOp>(
       multiply(query, key, fill(0, tiling.keys)),
       fill(op.getScaleOrDefault() * std::numbers::log2e, tiling.keys));
@@ -111,7 +111,7 @@ Softmax AttentionKernel::step(Softmax before, Value query, Int firstKey,
       *this, getTileType(weights).clone(getElementTypeOrSelf(query)), weights);
   Value decayed = apply<MulFOp>(before.weighted, decay);
 
-  Value value = load(op.getValue(), firstKey, tiling.keys, tiling.valueSize);
+  Value value = load(op.getValue(), firstKey, firstColumn, tiling.keys, tiling.valueSize);
   Value transposed = TransposeOp::create(
       *this, getTileType(value).clone({tiling.valueSize, tiling.keys}), value);
   return {maximum, total, multiply(rounded, transposed, decayed)};
@@ -170,7 +170,10 @@ void AttentionKernel::emit() {
   batch = tile / scalar(tiles);
   firstQuery = (scalar(tiles) - 1 - tile % scalar(tiles)) * tiling.queries;
 
-  Value query = load(op.getQuery(), firstQuery, tiling.queries, tiling.keySize);
+  int64_t parts = llvm::divideCeil(op.getValueSize(), tiling.valueSize);
+  if (parts > 1)
+    firstColumn = workgroup(1) * tiling.valueSize;
+  Value query = load(op.getQuery(), firstQuery, 0, tiling.queries, tiling.keySize);
   // A finite maximum gives weights of zero, not NaN, until a key is seen.
   Softmax softmax{fill(std::numeric_limits<float>::lowest(), 1), fill(0, 1),
                   fill(0, tiling.valueSize)};
@@ -179,12 +182,12 @@ void AttentionKernel::emit() {
   softmax = attend(softmax, query, 0, whole, /*isMasked=*/false);
   softmax = attend(softmax, query, whole, end, /*isMasked=*/true);
   Value result = write(getProgram().getStorage(op).data);
-  createStore(*this, normalize(softmax), open(result, op, firstQuery), 0, 0);
+  createStore(*this, normalize(softmax), open(result, op, firstQuery, firstColumn), 0, 0);
 
   report("instruction", getStringAttr(tiling.getMnemonic()));
   report("queries", getI64IntegerAttr(tiling.queries));
   report("keys", getI64IntegerAttr(tiling.keys));
-  launch({getProgram().getDim(op.getQuery(), Batch) * tiles * op.getHeads()});
+  launch({getProgram().getDim(op.getQuery(), Batch) * tiles * op.getHeads(), getProgram().getSize(parts)});
 }
 
 //===----------------------------------------------------------------------===//
@@ -210,7 +213,7 @@ Int AttentionKernel::countSeenKeys(Int query) {
 }
 
 /// This workgroup's head of `tensor`, as a matrix of tokens by size.
-Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken) {
+Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken, Int column) {
   Shape shape = getProgram().getShapes().getShape(tensor);
   int64_t heads = *getConstant(shape[Heads]), size = *getConstant(shape[Size]);
   Int ownHead = head / (op.getHeads() / heads);
@@ -218,14 +221,14 @@ Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken) {
   auto type =
       ViewType::get(shape[Tokens], shape[Size], getElementTypeOrSelf(tensor),
                     /*panel=*/{}, /*pitch=*/shape[Heads] * size);
-  return createView(*this, pointer, type, firstToken, 0, {.offset = offset});
+  return createView(*this, pointer, type, firstToken, column, {.offset = offset});
 }
 
 /// Each tile opens a view of its own, so a sequence may be of any length.
-Value AttentionKernel::load(Value tensor, Int firstToken, int tokens,
+Value AttentionKernel::load(Value tensor, Int firstToken, Int column, int tokens,
                             int size) {
   Value pointer = read(getProgram().getStorage(tensor).data);
-  return createLoad(*this, open(pointer, tensor, firstToken), 0, 0, tokens,
+  return createLoad(*this, open(pointer, tensor, firstToken, column), 0, 0, tokens,
                     size);
 }
 

@@ -260,6 +260,10 @@ QuantizedTile FusionEmitter::quantize(QuantizeOp op) {
 QuantizedTile FusionEmitter::sparsify(SparsifyOp op) {
   QuantizedTile tile = getQuantized(op.getInput());
   Value mask = op.getMask() ? getWhole(op.getMask()) : Value();
+  if (mask && block::getBits(mask) != 1)
+    mask = arith::CmpIOp::create(
+        k, arith::CmpIPredicate::ne, mask,
+        arith::ConstantOp::create(k, k.getZeroAttr(mask.getType())));
   // The last four columns may be fewer.
   if (AffineExpr end = access.domain.columns; !end.isMultipleOf(4))
     mask =

@@ -39,9 +39,19 @@ static Type getElementType(Builder &b, MatrixType type, const Chip &chip) {
   llvm_unreachable("unknown matrix type");
 }
 
-/// The `amdgpu` dialect has no op for it. Its intrinsics are named as the
-/// instructions are.
-static Value buildSparseWmma(ImplicitLocOpBuilder &b, MmaOp op) {
+/// The `amdgpu` dialect has no sparse WMMA, and on gfx950 it gives the older
+/// sparse bf16 instructions operands of the wrong type.
+static bool needsIntrinsic(MmaOp op, const Chip &chip) {
+  const MatrixInstruction &row = op.getRow();
+  return row.isSparse() &&
+         (chip.has(Feature::Wmma) ||
+          (row.takes(MatrixType::BF16) && chip.has(Feature::WideMfma) &&
+           !row.features.contains({Feature::WideMfma})));
+}
+
+/// The intrinsics are named as the instructions are.
+static Value callSparseIntrinsic(ImplicitLocOpBuilder &b, MmaOp op,
+                                 const Chip &chip) {
   MatrixType type = op.getInstruction().getAType();
   SmallVector<Value> operands;
   for (Value dwords : {op.getA(), op.getB()}) {
@@ -56,6 +66,9 @@ static Value buildSparseWmma(ImplicitLocOpBuilder &b, MmaOp op) {
   operands.append({op.getAccumulators(), op.getIndices()});
   if (type == MatrixType::I8)
     operands.push_back(Int::getConstant(/*clamps*/ 0, 1).get(b));
+  // No broadcast between lanes, and the first set of indices.
+  if (chip.has(Feature::Mfma))
+    operands.append(2, Int(0).get(b));
   std::string name = op.getInstruction().getMnemonicOfTypes().substr(2);
   llvm::replace(name, '_', '.');
   return callIntrinsic(b, op.getLoc(), name, op.getType(), operands);
@@ -64,8 +77,8 @@ static Value buildSparseWmma(ImplicitLocOpBuilder &b, MmaOp op) {
 static Value buildInstruction(ImplicitLocOpBuilder &b, MmaOp op,
                               const Chip &chip) {
   const MatrixInstruction &row = op.getRow();
-  if (chip.has(Feature::Wmma) && row.isSparse())
-    return buildSparseWmma(b, op);
+  if (needsIntrinsic(op, chip))
+    return callSparseIntrinsic(b, op, chip);
 
   InstructionAttr types = op.getInstruction();
   Type aType = getElementType(b, types.getAType(), chip);

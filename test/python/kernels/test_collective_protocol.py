@@ -75,16 +75,16 @@ def test_a_rank_that_comes_with_another_size(lengths):
 
 
 def without_release(text):
-    return re.subn(r"llvm\.fence release\n", "\n", text)
+    return re.subn(r"rocq_tile\.fence release system\n", "\n", text)
 
 
 def without_acquire(text):
-    return re.subn(r"llvm\.fence acquire\n", "\n", text)
+    return re.subn(r"rocq_tile\.fence acquire system\n", "\n", text)
 
 
 def without_flag_wait(text):
     """Takes its own flag for that of the sender."""
-    raised = r"(llvm\.fence release\n.*?llvm\.store (%\w+),.*?)llvm\.load [^\n]* atomic [^\n]*"
+    raised = r"(rocq_tile\.fence release system\n.*?llvm\.store (%\w+),.*?)llvm\.load [^\n]* atomic [^\n]*"
     return re.subn(raised, r"\1arith.ori \2, \2 : i64", text, flags=re.DOTALL)
 
 

@@ -101,8 +101,12 @@ static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
 static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
                    const TilePlace &place, Value accumulators,
                    Value columnScales) {
+  // Either way, the result has a layout of its own.
   Value sums =
-      createSlice(k, accumulators, place.row, 0, place.rows, place.columns);
+      place.rows == getRows(accumulators)
+          ? ConvertLayoutOp::create(k, accumulators.getType(), accumulators)
+          : createSlice(k, accumulators, place.row, 0, place.rows,
+                        place.columns);
   if (getElementTypeOrSelf(sums).isInteger())
     sums = arith::SIToFPOp::create(k, getTileType(sums).clone(k.getF32Type()),
                                    sums);

@@ -69,7 +69,8 @@ Value Stager::allocate(Value reader, int rows, Value writer) {
   };
   bool hasPlanes = getBits(reader) == 6;
   InsertionGuard guard(*this);
-  setInsertionPoint(kernel.front().findAncestorOpInBlock(*getInsertionPoint()));
+  while (auto loop = getInsertionPoint()->getParentOfType<scf::ForOp>())
+    setInsertionPoint(loop);
   return AllocOp::create(
       *this,
       LdsType::get(getContext(), rows, getColumns(reader),
