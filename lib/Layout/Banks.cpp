@@ -134,22 +134,32 @@ Layout rocq::findSwizzle(const Banks &banks, const Layout &reader, int rows,
 Layout rocq::findSwizzle(const Banks &banks, const Layout &writer,
                          const Layout &reader, int rows, int columns,
                          int bits) {
-  // The chunks that are read together go in one line, so that no swizzle can
-  // make them conflict. All else follows in order.
   int chunk = chunkBits / bits;
-  Layout order = getReadingOrder(reader, rows, columns, chunk), stored;
-  Subspace placed;
-  auto place = [&](int offset) {
-    if (Point basis = order({.offset = offset}); placed.insert(basis))
-      stored.append(Dim::Offset, basis);
+  Layout order = getReadingOrder(reader, rows, columns, chunk);
+  Layout reads = reader.then(order.invert());
+  // The chunks at these offsets come first, and all else follows in order.
+  auto startWith = [&](ArrayRef<int> offsets) {
+    Layout stored;
+    Subspace placed;
+    auto place = [&](int offset) {
+      if (Point basis = order({.offset = offset}); placed.insert(basis))
+        stored.append(Dim::Offset, basis);
+    };
+    for (int offset = 1; offset < chunk; offset *= 2)
+      place(offset);
+    for (int offset : offsets)
+      place(alignDown(offset, chunk));
+    for (int offset = chunk; offset < rows * columns; offset *= 2)
+      place(offset);
+    return swizzle(banks, stored, writer, bits, LdsAccess::Write,
+                   getLineLength(banks, bits));
   };
-  for (int offset = 1; offset < chunk; offset *= 2)
-    place(offset);
-  for (int offset : getServedOffsets(banks, reader.then(order.invert()), bits,
-                                     LdsAccess::Read))
-    place(alignDown(offset, chunk));
-  for (int offset = chunk; offset < rows * columns; offset *= 2)
-    place(offset);
-  return swizzle(banks, stored, writer, bits, LdsAccess::Write,
-                 getLineLength(banks, bits));
+
+  // The order of the reader's lanes gives the cheapest addresses.
+  Layout byLane = startWith(map_to_vector<8>(
+      reads.getBases(Dim::Lane), [](Point basis) { return basis.offset; }));
+  if (countBankPasses(banks, reader.then(byLane.invert()), bits) == 1)
+    return byLane;
+  // No swizzle can make the chunks of one line conflict.
+  return startWith(getServedOffsets(banks, reads, bits, LdsAccess::Read));
 }

@@ -186,7 +186,8 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
                          route.instruction->getLaneAccumulators();
   // Vector instructions cannot reach AGPRs, so partial sums would have to be
   // copied in and out of them.
-  usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialDepth();
+  usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialDepth() &&
+ accumulatorRegisters > fewAccumulators;
 
   StepDescriber step{*this, route, tiling, matmuls};
   step.stageActivations(slotBytes / copyBytes);

@@ -23,6 +23,10 @@
 
 namespace rocq {
 
+/// So few accumulators of a lane stay in VGPRs, even on a chip that has AGPRs,
+/// and an epilogue can take them from there.
+constexpr int fewAccumulators = 16;
+
 struct Schedule {
   Schedule(const Chip &chip, int stages);
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/BlockToTile/Distributor.h"
+#include "Conversion/BlockToTile/Memory/Placement.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -96,8 +96,11 @@ static LogicalResult lowerFor(Distributor &k, scf::ForOp op) {
   // Else LLVM gives each address a counter, and steps them all at the branch.
   Value counter = loop.getInductionVar();
   k.setInsertionPointToStart(&body);
-  if (multiplies && counter.getType().isInteger(32))
-    counter = k.uniform(k.wrap(counter)).get(k);
+  if (multiplies && counter.getType().isInteger(32)) {
+    // The mask shows LLVM the zeros that `uniform` hides.
+    uint32_t mask = -getKnownDivisor(k.wrap(counter));
+    counter = (k.uniform(k.wrap(counter)) & mask).get(k);
+  }
   op.getInductionVar().replaceAllUsesWith(counter);
   carried.bind(op.getRegionIterArgs(), loop.getRegionIterArgs());
   if (failed(k.lower(body)))

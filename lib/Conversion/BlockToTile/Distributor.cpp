@@ -6,6 +6,8 @@
 
 #include "Conversion/BlockToTile/Distributor.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
@@ -76,20 +78,19 @@ LogicalResult Distributor::lower(Block &block) {
   return success();
 }
 
-/// Neighbouring bits with neighbouring images move together.
+/// The bits that move by the same distance do so together.
 Int Distributor::apply(const Layout &layout, Dim in, Int index, Dim out) {
-  ArrayRef<Point> bases = layout.getBases(in);
+  std::map<int, int> movedBy;
+  for (auto [bit, basis] : llvm::enumerate(layout.getBases(in)))
+    for (unsigned rest = basis[out]; rest != 0; rest &= rest - 1)
+      movedBy[llvm::countr_zero(rest) - int(bit)] |= 1 << bit;
+
   Int value = 0;
   int used = 0;
-  for (size_t first = 0, end = 0; first < bases.size(); first = end) {
-    int image = bases[first][out], images = image;
-    for (end = first + 1; end < bases.size() && llvm::isPowerOf2_32(image) &&
-                          bases[end][out] == image << (end - first);
-         ++end)
-      images |= bases[end][out];
-    if (image == 0)
-      continue;
-    Int term = (index >> first) % (1 << (end - first)) * image;
+  for (auto [distance, bits] : movedBy) {
+    Int term = index & bits;
+    term = distance < 0 ? term >> -distance : term * (1 << distance);
+    int images = distance < 0 ? bits >> -distance : bits << distance;
     value = used & images ? value ^ term : value + term;
     used |= images;
   }

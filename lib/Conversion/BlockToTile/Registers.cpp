@@ -10,6 +10,9 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/MapVector.h"
+
+#include <map>
 
 using namespace mlir;
 using namespace rocq;
@@ -194,28 +197,61 @@ std::pair<Int, int> Registers::locate(ImplicitLocOpBuilder &b,
 // Through control flow
 //===----------------------------------------------------------------------===//
 
+/// A load's bits may be scattered over the registers. Where all are there once,
+/// they travel together, so that a loop carries just what was loaded.
+SmallVector<Registers::Bundle> Registers::getBundles() const {
+  llvm::MapVector<Value, Bundle> byValue;
+  int position = 0;
+  for (const Piece &piece : pieces) {
+    byValue[piece.value].push_back({piece, position});
+    position += piece.count;
+  }
+
+  SmallVector<Bundle> bundles;
+  for (Bundle &bundle : llvm::make_second_range(byValue)) {
+    llvm::sort(bundle, [](const auto &a, const auto &b) {
+      return std::pair(a.first.first, a.second) <
+             std::pair(b.first.first, b.second);
+    });
+    int end = -1;
+    for (const auto &member : bundle) {
+      if (member.first.first != end)
+        bundles.emplace_back();
+      bundles.back().push_back(member);
+      end = member.first.first + member.first.count;
+    }
+  }
+  return bundles;
+}
+
 SmallVector<Value> Registers::flatten(ImplicitLocOpBuilder &b,
                                       const Registers &model) const {
-  SmallVector<Value> values;
-  int first = 0;
-  for (const Piece &like : model.pieces) {
-    Pieces part = cut(first, like.count);
-    first += like.count;
-    bool isVector = getLength(like.value);
-    if (getElementTypeOrSelf(like.value) == element)
-      values.push_back(isVector ? toVector(b, part) : toScalar(b, part[0]));
-    else
-      values.push_back(isVector || like.count > 32 ? join(b, part)
-                                                   : pack(b, part)[0].get(b));
-  }
-  return values;
+  return llvm::map_to_vector(model.getBundles(), [&](const Bundle &bundle) {
+    Registers part(element);
+    for (const auto &[like, position] : bundle)
+      for (const Piece &piece : cut(position, like.count))
+        part.append(piece);
+    Value like = bundle.front().first.value;
+    if (getElementTypeOrSelf(like) == element)
+      return getLength(like) ? toVector(b, part.pieces)
+                             : toScalar(b, part.pieces.front());
+    return getLength(like) || part.bits > 32 ? join(b, part.pieces)
+                                             : pack(b, part.pieces)[0].get(b);
+  });
 }
 
 Registers Registers::unflatten(ValueRange &values) const {
-  Registers registers(element);
-  for (const Piece &like : pieces) {
-    registers.append(values.front(), like.count);
+  std::map<int, Piece> byPosition;
+  for (const Bundle &bundle : getBundles()) {
+    const Piece &last = bundle.back().first;
+    int start = bundle.front().first.first;
+    for (const auto &[like, position] : bundle)
+      byPosition[position] = {values.front(), like.first - start, like.count,
+                              last.first + last.count - start};
     values = values.drop_front();
   }
+  Registers registers(element);
+  for (const Piece &piece : llvm::make_second_range(byPosition))
+    registers.append(piece);
   return registers;
 }

@@ -62,6 +62,8 @@ private:
     int end;
   };
   using Pieces = llvm::SmallVector<Piece, 2>;
+  /// Neighbouring pieces of one value, each with the bit at which it lies here.
+  using Bundle = llvm::SmallVector<std::pair<Piece, int>, 1>;
 
   static int getWidth(mlir::Type type);
   void append(Piece piece);
@@ -70,6 +72,7 @@ private:
   Pieces cutElements(int first, int count) const {
     return cut(first * elementBits, count * elementBits);
   }
+  llvm::SmallVector<Bundle> getBundles() const;
   static llvm::SmallVector<Int> pack(mlir::ImplicitLocOpBuilder &b,
                                      const Pieces &part);
   static mlir::Value join(mlir::ImplicitLocOpBuilder &b, const Pieces &part);

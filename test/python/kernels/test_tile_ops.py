@@ -194,10 +194,9 @@ def test_a_rewrite_that_leaves_a_load_dead_makes_no_race():
     x, _, out = run_dot(assemble(dot("%c3"), "gfx950"), 5)
     np.testing.assert_array_equal(out, 3 * x.sum(0))
 
-    # The count that held while the weights were used is a race now.
-    wait = re.compile(r"memory_counter_wait load\(\d+\)")
-    earlier = wait.search(rocq.emit(dot(None), "gpu", "gfx950")).group()
-    stale = wait.sub(earlier, rocq.emit(dot("%c3"), "gpu", "gfx950"), count=1)
+    # To count the next copy and the dead load by hand would be one.
+    text = rocq.emit(dot("%c3"), "gpu", "gfx950")
+    stale = text.replace("memory_counter_wait load(1)", "memory_counter_wait load(2)")
     with pytest.raises(rocq.emulator.Finding, match="missing wait"):
         run_dot(assemble(stale, "gfx950"), 5)
 

@@ -128,7 +128,7 @@ namespace {
 class Selection {
 public:
   Selection(Distributor &k, const Layout &lanes, Dim axis, Int start, int side)
-      : start(start), side(side), panel(getLinearExtent(side)),
+      : k(k), start(start), side(side), panel(getLinearExtent(side)),
         lanePanels(k.getOrigin(keepLaneBits(lanes, -panel, -panel), axis)),
         groupSide(lanePanels.is(0) ? side : panel) {}
 
@@ -139,8 +139,11 @@ public:
     return llvm::alignDown(coordinate, groupSide);
   }
   Int isWritten(int group) const {
-    return groupSide == side ? lanePanels + group == start
-                             : getDistance(group) < side;
+    // Of comparisons with one value, LLVM would make a switch, and of that a
+    // maze of flags.
+    if (lanePanels.is(0))
+      return k.uniform(getDistance(group)) == 0;
+    return getDistance(group) < side;
   }
   /// Where a group that is written starts in the buffer.
   Position getPosition(int group) const {
@@ -150,6 +153,7 @@ public:
 private:
   Int getDistance(int group) const { return lanePanels + group - start; }
 
+  Distributor &k;
   Int start;
   int side, panel;
   Int lanePanels;

@@ -39,6 +39,8 @@ static int64_t findDivisor(Value value, int depth) {
   if (isa_and_present<arith::MulIOp>(op))
     return std::min(ofAll(op->getOperand(0)) * ofAll(op->getOperand(1)),
                     largestDivisor);
+  if (isa_and_present<arith::AndIOp>(op))
+    return std::max(ofAll(op->getOperand(0)), ofAll(op->getOperand(1)));
   if (isa_and_present<arith::SelectOp>(op))
     return ofAll(op->getOperands().drop_front());
   if (isa_and_present<arith::AddIOp, arith::SubIOp, arith::RemUIOp,

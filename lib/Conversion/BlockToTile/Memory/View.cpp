@@ -103,7 +103,11 @@ void block::lowerView(Distributor &k, ViewOp op) {
   Int start = wide(k.getIndex(op.getRow()) / type.getPanelRows()) * stride;
   start = start + skipped;
   start = start + getStart(k, op);
-  Int size = wide(countPanelRows(k, op)) * stride - skipped;
+  // A size of 32 bits needs no clamping.
+  bool isSmall = getConstant(type.getBytes()).value_or(INT_MAX) < INT_MAX &&
+                 !type.getPitch();
+  Int rows = countPanelRows(k, op);
+  Int size = isSmall ? rows * narrow(stride) : wide(rows) * stride;
   k.setHandles(op, k.descriptor(op.getPointer(), start, size));
 }
 

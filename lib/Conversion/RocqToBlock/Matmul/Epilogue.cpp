@@ -4,13 +4,14 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The epilogue is a loop over a few rows of the tile at a time, so that its
-// code stands once, and each thread stores 16 bytes of a row.
+// For all but small tiles, the epilogue is a loop over a few rows at a time. So
+// its code stands once, and each thread stores 16 bytes of a row.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
+#include "rocq/Planning/Schedule.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -101,12 +102,8 @@ static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
 static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
                    const TilePlace &place, Value accumulators,
                    Value columnScales) {
-  // Either way, the result has a layout of its own.
   Value sums =
-      place.rows == getRows(accumulators)
-          ? ConvertLayoutOp::create(k, accumulators.getType(), accumulators)
-          : createSlice(k, accumulators, place.row, 0, place.rows,
-                        place.columns);
+      createSlice(k, accumulators, place.row, 0, place.rows, place.columns);
   if (getElementTypeOrSelf(sums).isInteger())
     sums = arith::SIToFPOp::create(k, getTileType(sums).clone(k.getF32Type()),
                                    sums);
@@ -125,13 +122,27 @@ static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
   return sums;
 }
 
+/// Whether the epilogue can work on the accumulators where they are. A lane has
+/// too few neighbours there for a block of codes, and with many accumulators
+/// the code would be long and its stores narrow.
+static bool staysInPlace(LaunchBuilder &k, const MatmulKernel &kernel,
+                         bool storesPartials) {
+  auto isOnCodesOrRows = [](Operation &op) {
+    return getKind(&op) == OpKind::Conversion ||
+           getKind(&op) == OpKind::Reduction;
+  };
+  return kernel.tiling.m * kernel.tiling.n <=
+             int64_t(fewAccumulators) * k.getThreads() &&
+         (storesPartials ||
+          llvm::none_of(kernel.fusion->getRegion(0).getOps(), isOnCodesOrRows));
+}
+
 void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
                         const MatmulTile &tile, ValueRange accumulators,
                         Value partials) {
   int rows = getRows(accumulators[0]), columns = getColumns(accumulators[0]);
   TilePlace place{
-      .rows = std::clamp(k.getThreads() * vectorLength / columns, 1,
-                         getLinearExtent(rows)),
+      .rows = rows,
       .columns = columns,
       .baseRow = tile.row,
       .baseColumn = tile.column,
@@ -143,7 +154,7 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
         return loadColumnScales(k, weights, tile, place);
       });
 
-  k.loop(0, rows, place.rows, [&](Int row) {
+  auto finishRows = [&](Int row) {
     place.row = row;
     Values sums;
     for (auto [all, scales] : llvm::zip_equal(accumulators, columnScales)) {
@@ -161,5 +172,10 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
           k, sum,
           openPartials(k, kernel, k.write(partials), place, tile.split, matmul),
           row, 0, place.inBounds);
-  });
+  };
+  if (staysInPlace(k, kernel, bool(partials)))
+    return finishRows(0);
+  place.rows = std::clamp(k.getThreads() * vectorLength / columns, 1,
+                          getLinearExtent(rows));
+  k.loop(0, rows, place.rows, finishRows);
 }

@@ -156,8 +156,21 @@ void LayoutAssigner::collectTies(Operation *op) {
 // Spreading
 //===----------------------------------------------------------------------===//
 
+/// Gives each user a copy of its own of a tile that is made from no other, so
+/// that a shared constant ties no layouts together.
+static void unshare(Operation *op) {
+  if (!isa<arith::ConstantOp, IotaOp, BroadcastOp>(op) ||
+      !isTile(op->getResult(0).getType()) ||
+      llvm::any_of(op->getOperandTypes(), isTile))
+    return;
+  OpBuilder builder(op);
+  while (op->getResult(0).hasNUsesOrMore(2))
+    op->use_begin()->set(builder.clone(*op)->getResult(0));
+}
+
 LayoutAssigner::LayoutAssigner(gpu::GPUFuncOp kernel, const Chip &chip)
     : waveSize(chip.waveSize), waves(countWaves(kernel, chip)) {
+  kernel.walk([](Operation *op) { unshare(op); });
   kernel.walk([&](Operation *op) { collectTies(op); });
 }
 
@@ -230,19 +243,11 @@ LogicalResult LayoutAssigner::enforce(const Tie &tie) {
   return success();
 }
 
-/// A tile that is made from no other is made again, and not converted.
 static void convert(OpOperand &operand, Type type) {
   Value tile = operand.get();
   if (tile.getType() == type)
     return;
   OpBuilder builder(operand.getOwner());
-  Operation *source = tile.getDefiningOp();
-  if (isa_and_present<arith::ConstantOp, IotaOp, BroadcastOp>(source) &&
-      llvm::none_of(source->getOperandTypes(), isTile)) {
-    operand.set(builder.clone(*source)->getResult(0));
-    setType(operand.get(), type);
-    return;
-  }
   operand.set(ConvertLayoutOp::create(builder, tile.getLoc(), type, tile));
 }
 

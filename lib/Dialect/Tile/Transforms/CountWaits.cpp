@@ -8,13 +8,15 @@
 // in flight. A copy has then arrived if n loads were issued after it:
 //
 //     %a = load_to_lds      loads since %a
-//     load                  -     LLVM may swap it with the copy
-//     sched_barrier         0
+//     load                  -     goes with %a
+//     sched_barrier         0     LLVM may swap loads up to here
 //     %b = load_to_lds      1
 //     load                  2     if it is certain
 //     await %a              wait_count 2
 //
 // Where paths meet, the least count holds. Too low a count only waits for more.
+// The loads between a copy and the next are of the same step, and are needed as
+// soon. To wait for them too spares LLVM a wait for each.
 //
 //===----------------------------------------------------------------------===//
 
@@ -53,9 +55,9 @@ public:
     for (auto &[token, count] : counts)
       count = std::max(count, 0);
   }
-  void addLoad() {
+  void addLoad(bool isCopy) {
     for (auto &[token, count] : counts)
-      count += count != unordered && count < WaitCountOp::maxCount;
+      count += count >= (isCopy ? 0 : 1) && count < WaitCountOp::maxCount;
   }
 
   /// The counts after control flow has passed `from` on as `to`.
@@ -118,7 +120,7 @@ Counts Counter::walkArm(Region &arm, Counts counts) {
 
 void Counter::walk(Operation *op, Counts &counts) {
   if (certainLoads.contains(op))
-    counts.addLoad();
+    counts.addLoad(isa<LoadToLdsOp>(op));
   if (ordersLoads(op))
     counts.order();
 

@@ -9,6 +9,7 @@
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 #include "rocq/Dialect/Tile/Transforms/Passes.h"
+#include "rocq/Planning/Schedule.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -85,7 +86,7 @@ static int pinChains(gpu::GPUFuncOp kernel, ArrayRef<MmaOp> mmas) {
     if (firstRegisters.try_emplace(chains->getLeaderValue(mma), registers)
             .second)
       registers += getLength(mma);
-  if (registers > Chip::addressableRegisters)
+  if (registers <= fewAccumulators || registers > Chip::addressableRegisters)
     return 0;
   // A sparse instruction always writes where it reads.
   for (MmaOp mma : mmas)

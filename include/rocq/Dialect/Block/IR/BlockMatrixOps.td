@@ -30,7 +30,7 @@ def Block_MmaAttr : AttrDef<Block_Dialect, "Mma"> {
       OptionalArrayRefParameter<"int64_t">:$phase);
   let assemblyFormat = [{
     `<` $name `,` `waves` `=` ` ` `[` $waves `]`
-    custom<OptionalLists>($vector, $phase) `>`
+    `` custom<OptionalLists>($vector, $phase) `>`
   }];
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{

@@ -17,10 +17,11 @@ def PinAccumulatorsPass : Pass<"rocq-tile-pin-accumulators"> {
     to itself LLVM copies accumulators between VGPRs and AGPRs.
 
     The chains get registers in the order of their first instructions, if the
-    chip has AGPRs, the chains fit them, and no other op reads a chain before
-    the kernel's last matrix instruction. The kernel's LLVM attribute
-    `amdgpu-agpr-alloc` then reserves those. A kernel with a matrix instruction
-    also gets `amdgpu-waves-per-eu` for one workgroup, unless it has a value.
+    chip has AGPRs, the chains take more than 16 and fit, and no other op reads a
+    chain before the kernel's last matrix instruction. The kernel's LLVM
+    attribute `amdgpu-agpr-alloc` then reserves those. A kernel with a matrix
+    instruction also gets `amdgpu-waves-per-eu` for one workgroup, unless it has
+    a value.
   }];
 }
 
@@ -55,9 +56,9 @@ def CountWaitsPass : Pass<"rocq-tile-count-waits"> {
   let summary = "Replace tokens by counts of the loads that may stay in flight";
   let description = [{
     Each `rocq_tile.await` becomes a `rocq_tile.wait_count`, of the fewest loads
-    that any path issues between an awaited copy and the wait. It counts only
-    what LLVM can neither drop, merge, nor move out from between the two. Then
-    it removes the tokens. Nothing but the lowering may run after it.
+    that any path issues after an awaited copy, from the next copy on. It counts
+    only what LLVM can neither drop, merge, nor move out from between the two.
+    Then it removes the tokens. Nothing but the lowering may run after it.
 
     It is an error if the input has a `rocq_tile.wait_count`, if a token reaches
     no await, or if an access is sure to touch the bytes of a copy in flight.
