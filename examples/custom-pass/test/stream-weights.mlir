@@ -1,6 +1,6 @@
 // RUN: custom-opt %s --stream-weights | FileCheck %s --implicit-check-not=nontemporal
 
-#m = #rocq_plan.size<[s0]>
+#m = #rocq_plan<size[s0]>
 #tiling = #rocq.tiling<block = [16, 16, 32], waves = [1, 1], stages = 2>
 
 gpu.module @kernels {
@@ -30,7 +30,7 @@ gpu.module @kernels {
 rocq_plan.program @linear target "mi355x"
     arguments [#rocq_plan.tensor<tensor<?x32xf16>, [s0, 32]>] results [] {
   %x = rocq_plan.argument 0 part 0
-  %w = rocq_plan.prepared [1024]
+  %w = rocq_plan.prepared bytes [1024]
   %0 = rocq_plan.launch @one_row_of_tiles(%x, %w) scalars [s0]
       grid [1, 1, 1] block [64, 1, 1] when <[s0] from 1 to 16>
   %1 = rocq_plan.launch @also_launched_for_many_rows(%x, %w) scalars [s0]
