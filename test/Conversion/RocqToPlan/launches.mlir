@@ -1,13 +1,8 @@
-// RUN: rocq-opt %s --rocq-set-target=target=gfx950 --rocq-fuse --convert-rocq-to-tile --split-input-file | FileCheck %s
+// RUN: rocq-opt %s --rocq-set-target=target=gfx950 --rocq-fuse --convert-rocq-to-block --split-input-file | FileCheck %s
 
-// CHECK:       gpu.func @quantize_mxfp4
-// CHECK-COUNT-4: rocq_tile.load {{.*}} : vector<4xi32>
-// CHECK:         rocq_tile.encode <e2m1> {{.*}} exponent {{.*}} : vector<32xbf16> -> vector<4xi32>
-// CHECK:         rocq_tile.store {{.*}} : vector<4xi32>
-// CHECK:         rocq_tile.store {{.*}} : i8
-// CHECK-LABEL: rocq_plan.program @a_lane_takes_a_block
+// CHECK-LABEL: rocq_plan.program @the_grid_follows_the_rows
 // CHECK:         rocq_plan.launch @quantize_mxfp4({{.*}}) scalars [s0] grid [s0 ceildiv 2, 1, 1] block [256, 1, 1]
-func.func @a_lane_takes_a_block(%x: tensor<?x4096xbf16>) -> !rocq.tensor<?x4096, mxfp4> {
+func.func @the_grid_follows_the_rows(%x: tensor<?x4096xbf16>) -> !rocq.tensor<?x4096, mxfp4> {
   %q = rocq.quantize %x : tensor<?x4096xbf16> -> !rocq.tensor<?x4096, mxfp4>
   return %q : !rocq.tensor<?x4096, mxfp4>
 }
@@ -48,4 +43,27 @@ func.func @equal_kernels_are_shared(%a: tensor<?xf32>, %b: tensor<?xf32>) -> (te
   %c = arith.negf %a : tensor<?xf32>
   %d = arith.negf %b : tensor<?xf32>
   return %c, %d : tensor<?xf32>, tensor<?xf32>
+}
+
+// -----
+
+// CHECK-LABEL: rocq_plan.program @a_value_between_kernels_is_in_the_workspace
+// CHECK:         %[[SUMS:.*]] = rocq_plan.workspace bytes [65536]
+// CHECK:         rocq_plan.launch @elementwise{{.*}}(%{{.*}}, write %[[SUMS]])
+// CHECK:         rocq_plan.launch @attention{{.*}}(%[[SUMS]],
+!t = tensor<1x256x2x64xf16>
+func.func @a_value_between_kernels_is_in_the_workspace(%x: !t) -> !t {
+  %q = arith.addf %x, %x : !t
+  %o = rocq.attention %q, %x, %x : !t, !t, !t -> !t
+  return %o : !t
+}
+
+// -----
+
+// CHECK-LABEL: rocq_plan.program @sizes_are_checked_before_the_launch
+// CHECK:         rocq_plan.require "equal" {{.*}} arguments [0, 1] axes [0, 0]
+// CHECK-NEXT:    rocq_plan.launch
+func.func @sizes_are_checked_before_the_launch(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
+  %c = arith.addf %a, %b : tensor<?xf32>
+  return %c : tensor<?xf32>
 }

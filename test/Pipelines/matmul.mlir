@@ -8,7 +8,7 @@
 // TILE: rocq_tile.await %
 // TILE-NEXT: rocq_tile.barrier
 // TILE: rocq_tile.mma <v_mfma_scale_f32_16x16x128_f8f6f4, fp4, fp6> %{{.*}} scale %{{.*}} scale %{{.*}} : vector<4xi32>, vector<6xi32>, vector<4xf32>
-// TILE: rocq_tile.store {{.*}} : vector<{{4xi32|8xbf16}}>
+// TILE: rocq_tile.store {{.*}} : vector<{{2|4}}xi32>
 
 // GPU: gpu.func @matmul_64x64x128
 // GPU: rocdl.raw.ptr.buffer.load.lds {{.*}}alias_scopes

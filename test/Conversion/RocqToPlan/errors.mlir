@@ -1,4 +1,4 @@
-// RUN: rocq-opt %s --rocq-set-target=target=gfx942 --convert-rocq-to-tile --split-input-file --verify-diagnostics
+// RUN: rocq-opt %s --rocq-set-target=target=gfx942 --convert-rocq-to-block --split-input-file --verify-diagnostics
 
 // expected-error @+1 {{expected one function, but found 0}}
 module {}
