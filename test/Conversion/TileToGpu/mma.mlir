@@ -15,12 +15,13 @@ gpu.module @kernels {
   // CHECK: rocdl.raw.ptr.buffer.load.lds
   // CHECK: amdgpu.sched_barrier allow = <none>
   // CHECK: amdgpu.memory_counter_wait load(1)
-  gpu.func @counts_waits_first(%d: !llvm.ptr<8>, %i: i32) attributes {rocq_tile.lds_bytes = 1024} {
+  // CHECK: amdgpu.memory_counter_wait load(0)
+  gpu.func @counts_waits_first(%d: !llvm.ptr<8>, %i: i32) attributes {rocq_tile.lds_bytes = 2048} {
     %token = rocq_tile.load_to_lds %d[%i + %i] to %i skip 0 : !rocq_tile.token
     rocq_tile.sched_barrier
-    %x = rocq_tile.load %d[%i] : i32
+    %next = rocq_tile.load_to_lds %d[%i + %i] to %i skip 1024 : !rocq_tile.token
     rocq_tile.await %token
-    rocq_tile.store %x, %d[%i] : i32
+    rocq_tile.await %next
     gpu.return
   }
 }

@@ -31,8 +31,8 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: gpu.func @encodes_fp4
-  // CDNA4-COUNT-4: llvm.amdgcn.cvt.scalef32.pk.fp4.bf16
-  // RDNA4-NOT: llvm.amdgcn.cvt.scalef32
+  // CDNA4-COUNT-4: amdgpu.packed_scaled_trunc {{.*}} : vector<2xbf16> to vector<8xf4E2M1FN>
+  // RDNA4-NOT: amdgpu.packed_scaled_trunc
   // CHECK: gpu.return
   gpu.func @encodes_fp4(%x: vector<8xbf16>, %exponent: i32) -> vector<1xi32> {
     %codes = rocq_tile.encode <e2m1> %x exponent %exponent : vector<8xbf16> -> vector<1xi32>
@@ -40,7 +40,7 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: gpu.func @decodes_fp8
-  // CHECK-COUNT-4: llvm.amdgcn.cvt.pk.f32.fp8
+  // CHECK-COUNT-4: amdgpu.ext_packed_fp8 {{.*}} : vector<4xf8E4M3FN> to vector<2xf32>
   gpu.func @decodes_fp8(%codes: vector<2xi32>) -> vector<8xf32> {
     %x = rocq_tile.decode <e4m3> %codes : vector<2xi32> -> vector<8xf32>
     gpu.return %x : vector<8xf32>

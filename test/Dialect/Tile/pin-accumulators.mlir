@@ -39,8 +39,9 @@ gpu.module @kernels {
   // CHECK-LABEL: @leaves_a_chain_that_the_loop_reads
   // CHECK-SAME: rocq.llvm_attributes = {"amdgpu-waves-per-eu" = "1"}
   // CHECK-NOT: agpr
-  gpu.func @leaves_a_chain_that_the_loop_reads(%a: !a, %n: i32, %zero: !c) kernel
+  gpu.func @leaves_a_chain_that_the_loop_reads(%a: !a, %n: i32, %zero: !c, %w: !wide) kernel
       attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %many = rocq_tile.mma <v_mfma_f32_32x32x8_f16, f16, f16> %a, %a, %w : !a, !a, !wide
     scf.for %k = %n to %n step %n iter_args(%x = %zero) -> !c : i32 {
       %0 = rocq_tile.mma #f16 %a, %a, %x : !a, !a, !c
       %1 = arith.mulf %0, %0 : !c
@@ -50,12 +51,24 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: @reserves_but_does_not_pin_a_sparse_chain
-  // CHECK-SAME: "amdgpu-agpr-alloc" = "4", "amdgpu-waves-per-eu" = "3"
+  // CHECK-SAME: "amdgpu-agpr-alloc" = "20", "amdgpu-waves-per-eu" = "3"
+  // CHECK: v_smfmac
   // CHECK-NOT: agpr
-  gpu.func @reserves_but_does_not_pin_a_sparse_chain(%a: !a, %b: vector<4xi32>, %i: i32, %zero: !c) kernel
+  // CHECK: v_mfma{{.*}} {agpr = 4
+  gpu.func @reserves_but_does_not_pin_a_sparse_chain(%a: !a, %b: vector<4xi32>, %i: i32, %zero: !c, %w: !wide) kernel
       attributes {known_block_size = array<i32: 64, 1, 1>,
                   rocq.llvm_attributes = {"amdgpu-waves-per-eu" = "3"}} {
     %0 = rocq_tile.mma <v_smfmac_f32_16x16x32_f16, f16, f16> %a indices %i, %b, %zero : !a, vector<4xi32>, !c
+    %1 = rocq_tile.mma <v_mfma_f32_32x32x8_f16, f16, f16> %a, %a, %w : !a, !a, !wide
+    gpu.return
+  }
+
+  // CHECK-LABEL: @leaves_few_accumulators_in_vgprs
+  // CHECK-NOT: agpr
+  // CHECK: gpu.return
+  gpu.func @leaves_few_accumulators_in_vgprs(%a: !a, %w: !wide) kernel
+      attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %0 = rocq_tile.mma <v_mfma_f32_32x32x8_f16, f16, f16> %a, %a, %w : !a, !a, !wide
     gpu.return
   }
 }
