@@ -313,7 +313,7 @@ def assert_multiplies(launch, steps):
     np.testing.assert_array_equal(y, 1 + x[:, : 64 * steps] @ w[:, : 64 * steps].T, f"{steps=}")
 
 
-@pytest.mark.parametrize("stages", [2, 3])
+@pytest.mark.parametrize("stages", [2, 3, 4])
 def test_a_pipelined_loop_takes_any_trip_count_at_run_time(chip, stages):
     kernels = Kernels(chip)
     launch = kernels.add("x w y", matmul(chip, f"rocq_block.stages = {stages}"), 2)
