@@ -87,19 +87,21 @@ def test_the_example_passes_its_lit_tests(example):
 
 
 @pytest.mark.parametrize("chip", ["gfx942", "gfx950", "gfx1201"])
-def test_the_example_s_block_pass_runs_on_the_emulator(example, chip):
-    source = products.source((None, 512), (128, 512), "bf16", "mxfp4")
+@pytest.mark.parametrize(("rows", "streams"), [(3, True), (100, False)])
+def test_the_example_s_block_pass_runs_on_the_emulator(example, chip, rows, streams):
+    """Weights are streamed only where one tile of 16 rows covers the activations."""
+    tiling = "tiling = #rocq.tiling<block = [16, 64, 128], waves = [1, 4], stages = 2>"
+    source = products.source((rows, 512), (128, 512), "bf16", "mxfp4", attributes=tiling)
     options = f"--rocq-to-hsaco=target={chip} block-passes=stream-weights emit=tile"
-    streaming = run(example / "custom-opt", options, input=source)
+    changed = run(example / "custom-opt", options, input=source)
     hinted = re.compile(r"buffer_load.* (nt|th:TH_LOAD_NT)\b")
-    assert hinted.search(rocq.emit(streaming, "asm"))
+    assert bool(hinted.search(rocq.emit(changed, "asm"))) == streams
     assert not hinted.search(rocq.emit(source, "asm", chip))
 
-    rng, program = np.random.default_rng(0), rocq.compile(streaming)
+    rng = np.random.default_rng(0)
     w, exact_w = products.random_operand(rng, (128, 512), "mxfp4")
-    for rows in (3, 100):
-        x, exact_x = products.random_operand(rng, (rows, 512), "bf16")
-        products.assert_close(program(x, w), exact_x @ exact_w.T)
+    x, exact_x = products.random_operand(rng, (rows, 512), "bf16")
+    products.assert_close(rocq.compile(changed)(x, w), exact_x @ exact_w.T)
 
 
 USE_ALL = f"""
