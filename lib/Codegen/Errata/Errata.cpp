@@ -92,6 +92,13 @@ static constexpr Erratum table[] = {
      .createPass = createPadLongMfmas,
      .before = "branch-relaxation"},
 
+    // Where two paths lead from an MFMA to a use of its registers, LLVM may
+    // count the wait states of the longer. Found on rocq's emulator.
+    {.chips = "gfx9",
+     .retiredBy = noKnownVersion,
+     .createPass = createPadShortPaths,
+     .before = "branch-relaxation"},
+
     // LLVM selects v_cvt_pk_f32_fp8_e32, which later assemblers, such as
     // Triton's, reject. llvm#224032.
     {.chips = "gfx12",

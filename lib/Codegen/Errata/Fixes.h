@@ -28,6 +28,7 @@ llvm::Pass *createAddNegativeZero();
 llvm::Pass *createHideShortShifts();
 llvm::Pass *createAwaitWriteBacks();
 llvm::Pass *createPadLongMfmas();
+llvm::Pass *createPadShortPaths();
 
 } // namespace rocq::errata
 

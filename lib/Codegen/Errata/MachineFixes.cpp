@@ -13,6 +13,7 @@
 
 #include "llvm/CodeGen/MachineFunctionPass.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
+#include "llvm/CodeGen/MachineInstrBundle.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/TargetInstrInfo.h"
 #include "llvm/CodeGen/TargetRegisterInfo.h"
@@ -55,12 +56,12 @@ struct Machine {
   }
 };
 
-/// Calls `Fix` on each instruction whose opcode's name starts with `prefix`.
+/// Calls `Fix` on each instruction whose opcode's name has `word` in it.
 template <void (*Fix)(MachineInstr &, const Machine &)>
 struct FixPass : MachineFunctionPass {
   static inline char id = 0;
-  explicit FixPass(StringRef prefix)
-      : MachineFunctionPass(id), prefix(prefix) {}
+  explicit FixPass(StringRef word)
+      : MachineFunctionPass(id), word(word) {}
 
   void getAnalysisUsage(AnalysisUsage &usage) const override {
     usage.setPreservesCFG();
@@ -73,14 +74,14 @@ struct FixPass : MachineFunctionPass {
     SmallVector<MachineInstr *> found;
     for (MachineBasicBlock &block : function)
       for (MachineInstr &each : block.instrs())
-        if (machine.instructions.getName(each.getOpcode()).starts_with(prefix))
+        if (machine.instructions.getName(each.getOpcode()).contains(word))
           found.push_back(&each);
     for (MachineInstr *instruction : found)
       Fix(*instruction, machine);
     return !found.empty();
   }
 
-  StringRef prefix;
+  StringRef word;
 };
 } // namespace
 
@@ -155,14 +156,93 @@ Pass *errata::createAwaitWriteBacks() {
   return new FixPass<awaitMemory>("BUFFER_WBL2");
 }
 
-/// LLVM has placed its own wait states by now, so this one comes on top.
-static void padLongMfma(MachineInstr &mfma, const Machine &machine) {
+static int countPasses(const MachineInstr &mfma) {
   TargetSchedModel model;
   model.init(&mfma.getMF()->getSubtarget());
-  if (model.computeInstrLatency(&mfma) == 16)
+  return int(model.computeInstrLatency(&mfma));
+}
+
+/// LLVM has placed its own wait states by now, so this one comes on top.
+static void padLongMfma(MachineInstr &mfma, const Machine &machine) {
+  if (countPasses(mfma) == 16)
     machine.buildAfter(mfma, machine.getOpcode("S_NOP")).addImm(0);
 }
 
 Pass *errata::createPadLongMfmas() {
   return new FixPass<padLongMfma>("V_MFMA_");
+}
+
+namespace {
+/// Follows every path from an MFMA into other blocks, for as long as the
+/// instruction is in flight.
+class MfmaPaths {
+public:
+  MfmaPaths(MachineInstr &mfma, const Machine &machine)
+      : mfma(mfma), machine(machine), passes(countPasses(mfma)),
+        resultStates(passes + 3 +
+                     (mfma.getMF()->getSubtarget().getCPU() == "gfx950")) {}
+
+  void follow(MachineBasicBlock &block,
+              MachineBasicBlock::instr_iterator first, int states) const;
+
+private:
+  int getNeededStates(const MachineInstr &later) const;
+
+  MachineInstr &mfma;
+  const Machine &machine;
+  int passes, resultStates;
+};
+} // namespace
+
+int MfmaPaths::getNeededStates(const MachineInstr &later) const {
+  const TargetRegisterInfo *info = machine.registers.getTargetRegisterInfo();
+  Register result = mfma.getOperand(0).getReg();
+  auto getAddend = [&](const MachineInstr &of) {
+    bool isSparse =
+        machine.instructions.getName(of.getOpcode()).starts_with("V_SMFMAC");
+    const MachineOperand &addend = of.getOperand(isSparse ? 0 : 3);
+    return addend.isReg() ? addend.getReg() : Register();
+  };
+  if (machine.instructions.getName(later.getOpcode()).contains("MFMA"))
+    return later.readsRegister(result, info) && getAddend(later) != result
+               ? resultStates
+               : 0;
+  if (later.readsRegister(result, info) || later.modifiesRegister(result, info))
+    return resultStates;
+  Register addend = getAddend(mfma);
+  return addend && later.modifiesRegister(addend, info) ? passes - 1 : 0;
+}
+
+void MfmaPaths::follow(MachineBasicBlock &block,
+                       MachineBasicBlock::instr_iterator first,
+                       int states) const {
+  for (MachineInstr &each : make_range(first, block.instr_end())) {
+    if (states >= resultStates)
+      return;
+    if (each.isMetaInstruction() || each.isBundle() || each.isInlineAsm())
+      continue;
+    if (&block != mfma.getParent())
+      for (int needed = getNeededStates(each); states < needed; ++states)
+        machine
+            .buildBefore(*getBundleStart(each.getIterator()),
+                         machine.getOpcode("S_NOP"))
+            .addImm(0);
+    bool isNop = machine.instructions.getName(each.getOpcode()) == "S_NOP";
+    states += isNop ? int(each.getOperand(0).getImm()) + 1 : 1;
+    if (each.isBranch() && each.getOperand(0).isMBB()) {
+      MachineBasicBlock &target = *each.getOperand(0).getMBB();
+      follow(target, target.instr_begin(), states);
+    }
+  }
+  if (MachineBasicBlock *next = block.getFallThrough(/*JumpToFallThrough=*/false))
+    follow(*next, next->instr_begin(), states);
+}
+
+static void padShortPaths(MachineInstr &mfma, const Machine &machine) {
+  MfmaPaths(mfma, machine)
+      .follow(*mfma.getParent(), std::next(mfma.getIterator()), 0);
+}
+
+Pass *errata::createPadShortPaths() {
+  return new FixPass<padShortPaths>("MFMA");
 }

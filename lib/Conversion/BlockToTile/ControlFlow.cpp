@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/BlockToTile/Memory/Placement.h"
+#include "Conversion/BlockToTile/Distributor.h"
+#include "Dialect/Tile/Analysis/Divisors.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -109,6 +110,8 @@ static LogicalResult lowerFor(Distributor &k, scf::ForOp op) {
   Operation *yield = body.getTerminator();
   k.setInsertionPoint(yield);
   yield->setOperands(carried.flatten(yield->getOperands()));
+  if (yield->getNumOperands() != initial.size())
+    return op.emitOpError("carries the tokens of copies of different sizes");
   carried.bind(op.getResults(), loop.getResults());
   return success();
 }
@@ -122,6 +125,8 @@ static LogicalResult lowerIf(Distributor &k, scf::IfOp op) {
     k.setInsertionPoint(yield);
     yield->setOperands(carried.flatten(yield.getOperands()));
   }
+  if (op.thenYield().getNumOperands() != op.elseYield().getNumOperands())
+    return op.emitOpError("carries the tokens of copies of different sizes");
   k.setInsertionPoint(op);
   auto branch =
       scf::IfOp::create(k, op.thenYield().getOperandTypes(), op.getCondition(),

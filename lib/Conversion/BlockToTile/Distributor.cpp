@@ -6,6 +6,9 @@
 
 #include "Conversion/BlockToTile/Distributor.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/SaveAndRestore.h"
+
 #include <map>
 
 using namespace mlir;
@@ -70,11 +73,31 @@ LogicalResult Distributor::verifyLanes(Operation *op, Type tile) {
   return success();
 }
 
+/// The last of `ops` that multiplies, if one of them is a loop that does.
+static Operation *findEndOfKLoop(ArrayRef<Operation *> ops) {
+  Operation *last = nullptr;
+  for (Operation *op : ops)
+    if (auto loop = dyn_cast<scf::ForOp>(op);
+        loop ? !loop.getOps<MmaOp>().empty() : last && isa<MmaOp>(op))
+      last = op;
+  return last;
+}
+
 LogicalResult Distributor::lower(Block &block) {
-  for (Operation *op :
-       llvm::to_vector(llvm::make_pointer_range(block.without_terminator())))
+  auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
+  Operation *lastMma = findEndOfKLoop(ops);
+  std::optional<llvm::SaveAndRestore<Value>> renewed;
+  for (Operation *op : ops) {
     if (failed(lower(op)))
       return failure();
+    // Else the epilogue's addresses share terms with the loop's, which then
+    // take registers throughout the loop.
+    if (op == lastMma) {
+      setInsertionPoint(op);
+      renewed.emplace(laneId, tile::OpaqueCopyOp::create(*this, i32(lane())));
+      laneId = i32(lane() % getWaveSize());
+    }
+  }
   return success();
 }
 

@@ -119,6 +119,7 @@ public:
 
 private:
   void multiply(Values &fragments, int part);
+  Value repeat(Value scale);
   void addPartialSums(Values &fragments, const Values &partials, int depth);
 
   Distributor &k;
@@ -159,6 +160,15 @@ void Multiplier::multiply(Values &fragments, int part) {
   }
 }
 
+/// A packed FMA reads a pair of registers, even for one scale. Unless both are
+/// its own, it waits for whatever load is on its way to the other.
+Value Multiplier::repeat(Value scale) {
+  if (getLength(scale) || !k.getTarget().chip.has(Feature::Mfma))
+    return broadcast(k, scale, length);
+  Value pair = tile::OpaqueCopyOp::create(k, broadcast(k, scale, 2));
+  return concatenate(k, Values(length / 2, pair));
+}
+
 void Multiplier::addPartialSums(Values &fragments, const Values &partials,
                                 int depth) {
   for (auto [index, fragment, partial] : llvm::enumerate(fragments, partials)) {
@@ -173,8 +183,7 @@ void Multiplier::addPartialSums(Values &fragments, const Values &partials,
     Value sum = getElementTypeOrSelf(partial).isInteger()
                     ? Real::fromSigned(k.wrap(partial)).get(k)
                     : partial;
-    fragment = math::FmaOp::create(k, sum, broadcast(k, scale->get(k), length),
-                                   fragment);
+    fragment = math::FmaOp::create(k, sum, repeat(scale->get(k)), fragment);
   }
 }
 

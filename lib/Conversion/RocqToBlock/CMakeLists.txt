@@ -7,7 +7,6 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/Legality.cpp
   ../RocqToPlan/ProgramBuilder.cpp
   ../RocqToPlan/RocqToPlan.cpp
-  ../RocqToPlan/Symbols.cpp
   Attention.cpp
   BodyEmitter.cpp
   FindScales.cpp

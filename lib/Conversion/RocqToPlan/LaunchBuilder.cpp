@@ -6,7 +6,7 @@
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 
-#include "Conversion/RocqToPlan/Symbols.h"
+#include "Dialect/Block/Utils/Symbols.h"
 
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 

@@ -6,7 +6,7 @@
 
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
-#include "Conversion/RocqToPlan/Symbols.h"
+#include "Dialect/Block/Utils/Symbols.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"

@@ -9,6 +9,7 @@ rocq_add_library(RocqBlock MLIR
   IR/ShapeOps.cpp
   IR/Tiles.cpp
   Utils/Build.cpp
+  Utils/Symbols.cpp
   LINK RocqDialect RocqLayout RocqPlan RocqTarget RocqTile)
 
 rocq_add_library(RocqBlockTransforms MLIR

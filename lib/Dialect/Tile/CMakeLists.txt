@@ -1,6 +1,7 @@
 rocq_add_library(RocqTile MLIR
   Analysis/CertainLoads.cpp
   Analysis/ControlFlow.cpp
+  Analysis/Divisors.cpp
   Analysis/InstructionCounts.cpp
   Analysis/Ranges.cpp
   Analysis/Work.cpp

@@ -35,7 +35,7 @@
 
 // -----
 
-// expected-error @+1 {{a view holds integers or floats, not 'index'}}
+// expected-error @+1 {{a view holds integers or floats of 1 to 8, 16, 32 or 64 bits, not 'index'}}
 !bad = !rocq_block.view<[2, 4], index>
 
 // -----

@@ -20,15 +20,12 @@
 #define ROCQ_CONVERSION_BLOCKTOTILE_MEMORY_PLACEMENT_H
 
 #include "Conversion/BlockToTile/Distributor.h"
+#include "Dialect/Tile/Analysis/Divisors.h"
 
 namespace rocq::block {
 
 /// Sums of a few offsets below this stay clear of `tile::maskedOffset`.
 constexpr int64_t nearBytes = 1 << 29;
-
-/// A power of two that divides an i32, as far as the ops that give it show.
-int getKnownDivisor(Int value);
-int getKnownDivisor(mlir::AffineExpr size);
 
 /// The lanes and waves of `layout`, with only some bits of their coordinates.
 Layout keepLaneBits(const Layout &layout, int rowBits, int columnBits);

@@ -58,9 +58,10 @@ LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
   if (attribute.getName() != stagesAttrName || !isa<scf::ForOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName();
   auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
-  if (!stages || stages.getValue().slt(2) || stages.getValue().sgt(maxStages))
+  if (!stages || !stages.getType().isSignlessInteger(64))
+    return op->emitOpError("needs an i64 for its stages");
+  if (stages.getInt() < 2 || stages.getInt() > maxStages)
     return op->emitOpError("has ")
-           << attribute.getValue() << " stages, but may have 2 to "
-           << maxStages;
+           << stages.getInt() << " stages, but may have 2 to " << maxStages;
   return success();
 }

@@ -185,6 +185,10 @@ LogicalResult MmaOp::verify() {
   if (!phase.empty() &&
       (getM() % phase[0] || getN() % phase[1] || getK() % phase[2]))
     return emitOpError("is not a whole number of its phases");
+  if (!phase.empty() && phase[2] % instruction.k != 0)
+    return emitOpError("has phases of depth ")
+           << phase[2] << ", but its instruction needs a multiple of "
+           << instruction.k;
   return success(succeeded(verifyVectors(*this)) &&
                  succeeded(verifyLayouts(*this)));
 }

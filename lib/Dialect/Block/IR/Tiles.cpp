@@ -29,10 +29,15 @@ static bool covers(const Layout &layout, int rows, int columns) {
          seen.column == columns - 1;
 }
 
+bool block::isElement(Type type) {
+  int bits = type.isIntOrFloat() ? int(type.getIntOrFloatBitWidth()) : 0;
+  return (bits >= 1 && bits <= 8) || bits == 16 || bits == 32 || bits == 64;
+}
+
 bool block::isTile(Type type) {
   constexpr int64_t maxElements = 1 << 20;
   auto tile = dyn_cast<RankedTensorType>(type);
-  if (!tile || tile.getRank() != 2 || !tile.getElementType().isIntOrFloat())
+  if (!tile || tile.getRank() != 2 || !isElement(tile.getElementType()))
     return false;
   int64_t rows = tile.getDimSize(0), columns = tile.getDimSize(1);
   if (rows < 1 || columns < 1 || rows > maxElements / columns)

@@ -220,6 +220,9 @@ static void chooseVectors(MmaOp op) {
     int64_t wanted = hasLayout(op.getLhs())
                          ? TileLayout(op.getLhs()).getVectorLength()
                          : 128 / getBits(op.getLhs());
+    if (!method.getPhase().empty())
+      wanted = std::min<int64_t>(wanted, getLinearExtent(method.getPhase()[2]) /
+                                             instruction.getLaneGroups());
     vectors.assign(2, std::min(wanted, op.getLongestVector()));
   }
   op.setMethodAttr(MmaAttr::get(op.getContext(), method.getName(),
@@ -252,8 +255,13 @@ static void convert(OpOperand &operand, Type type) {
 }
 
 LogicalResult LayoutAssigner::run() {
-  for (MmaOp op : mmas)
+  for (MmaOp op : mmas) {
+    if (int64_t needed = llvm::product_of(op.getMethod().getWaves());
+        needed != waves)
+      return op.emitOpError("is for ")
+             << needed << " waves, but the kernel has " << waves;
     offer(op, withLayout(op.getType(), op.getUsualLayout()));
+  }
   spread();
   for (MmaOp op : mmas) {
     chooseVectors(op);

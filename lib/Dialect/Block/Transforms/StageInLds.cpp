@@ -37,7 +37,8 @@ public:
 
 private:
   Value allocate(Value reader, int rows, Value writer = {});
-  Type getLoadedType(LoadOp load, int depth) const;
+  RankedTensorType getLoadedType(LoadOp load, int depth) const;
+  Value endViewWith(LoadOp load);
   void stageOperands(scf::ForOp loop);
   void stageOperand(LoadOp load);
   void stageConversion(ConvertLayoutOp op);
@@ -110,7 +111,7 @@ static bool canCopy(LoadOp load, const Chip &chip) {
 
 /// Each lane loads a vector of a row. If the reader takes vectors of `depth`
 /// down the columns, each lane loads several rows and so transposes a block.
-Type Stager::getLoadedType(LoadOp load, int depth) const {
+RankedTensorType Stager::getLoadedType(LoadOp load, int depth) const {
   int rows = getLinearExtent(getRows(load));
   int columns = getLinearExtent(getColumns(load));
   int waves = countWaves(kernel, chip);
@@ -121,11 +122,31 @@ Type Stager::getLoadedType(LoadOp load, int depth) const {
     width = std::clamp(share / depth, width / 4, width);
   }
   width = std::min(width, columns);
-  return withLayout(load.getType(),
+  // Every thread takes part in every load, or some would load rows twice.
+  int turn = std::max(waves * chip.waveSize * width * depth / columns, 1);
+  auto type = load.getType().clone(
+      {int64_t(llvm::alignTo(getRows(load), turn)), getColumns(load)});
+  rows = getLinearExtent(type.getDimSize(0));
+  return withLayout(type,
                     Layout::identity(width, Dim::Register, Dim::Column) *
                         Layout::identity(depth, Dim::Register, Dim::Row) *
                         getBlockedLayout(rows / depth, columns / width, 1,
                                          chip.waveSize, waves));
+}
+
+/// The view of `load`, cut off after its rows, so that padding reads no memory.
+Value Stager::endViewWith(LoadOp load) {
+  auto view = load.getView().getDefiningOp<ViewOp>();
+  if (!view)
+    return load.getView();
+  Int end = toInt(*this, view.getRow()) + toInt(*this, load.getRow());
+  end = end + getRows(load);
+  if (view.getEndRow())
+    end = min(end, Int(*this, view.getEndRow()));
+  Value endRow = end.get(*this);
+  auto cut = cast<ViewOp>(clone(*view));
+  cut.getEndRowMutable().assign(endRow);
+  return cut;
 }
 
 void Stager::stageOperand(LoadOp load) {
@@ -141,9 +162,13 @@ void Stager::stageOperand(LoadOp load) {
                                     load.getStaticIndices(), buffer,
                                     load.getInBounds()));
   } else {
-    Value rows = clone(*load)->getResult(0);
-    rows.setType(getLoadedType(load, depth));
-    buffer = allocate(load, getRows(load), depth > 1 ? rows : nullptr);
+    RankedTensorType type = getLoadedType(load, depth);
+    Value view = type.getDimSize(0) == getRows(load) ? load.getView()
+                                                     : endViewWith(load);
+    Value rows = LoadOp::create(*this, type, view, load.getIndices(),
+                                load.getStaticIndices(), load.getInBounds(),
+                                load.getNontemporal());
+    buffer = allocate(load, getRows(rows), depth > 1 ? rows : nullptr);
     WriteOp::create(*this, rows, {}, origin, buffer);
   }
 

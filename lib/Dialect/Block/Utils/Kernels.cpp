@@ -6,6 +6,7 @@
 
 #include "Dialect/Block/Utils/Kernels.h"
 
+#include "Dialect/Block/Utils/Symbols.h"
 #include "rocq/Dialect/Block/IR/Tiles.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
@@ -37,6 +38,15 @@ static LogicalResult verifyKernel(gpu::GPUFuncOp kernel, const Chip &chip) {
     return kernel.emitOpError("works on tiles, so its known_block_size must be "
                               "a power of two from ")
            << chip.waveSize << " to " << maxThreads << ", along x";
+
+  SetVector<AffineExpr> symbols = getUsedSymbols(kernel);
+  for (unsigned index : llvm::seq(kernel.getNumArguments()))
+    if (auto given =
+            kernel.getArgAttrOfType<plan::SizeAttr>(index, plan::sizeAttrName))
+      symbols.remove(given.getValue());
+  if (!symbols.empty())
+    return kernel.emitOpError("has no argument whose rocq_plan.size is s")
+           << cast<AffineSymbolExpr>(symbols.front()).getPosition();
   return success();
 }
 
@@ -57,9 +67,12 @@ LogicalResult block::forEachKernel(
 }
 
 LogicalResult block::verifyHasLayouts(Operation *op) {
-  for (Type type : op->getResultTypes())
-    if (isa<TensorType>(type) && (!isTile(type) || !getLayout(type)))
+  for (Type type : op->getResultTypes()) {
+    if (isa<TensorType>(type) && !isTile(type))
+      return op->emitOpError("gives ") << type << ", which is not a tile";
+    if (isa<TensorType>(type) && !getLayout(type))
       return op->emitOpError("needs a tile with a layout, not ")
              << type << "; --rocq-block-assign-layouts gives it one";
+  }
   return success();
 }

@@ -6,6 +6,7 @@
 
 #include "Dialect/Tile/Analysis/Ranges.h"
 
+#include "Dialect/Tile/Analysis/Divisors.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -52,8 +53,10 @@ std::optional<LdsBytes> Ranges::getLdsBytes(Operation *op) {
     ConstantIntRanges range = get(offset);
     if (threads == Threads::First && !range.getConstantValue())
       return std::nullopt;
-    return LdsBytes{range.umin().getZExtValue() + skip,
-                    range.umax().getZExtValue() + skip + size};
+    // The range of a swizzled offset ends at its last byte, and not access.
+    uint64_t last =
+        llvm::alignDown(range.umax().getZExtValue(), getKnownDivisor(offset));
+    return LdsBytes{range.umin().getZExtValue() + skip, last + skip + size};
   };
   if (auto read = dyn_cast<LdsReadOp>(op))
     return getBytes(read.getOffset(), 0, getAccessBytes(read.getType()));

@@ -98,6 +98,10 @@ public:
   Values choose(Int condition, llvm::function_ref<Values()> body,
                 llvm::function_ref<Values()> other);
 
+protected:
+  /// What `lane` returns, once it has been asked for.
+  mlir::Value laneId;
+
 private:
   /// Emits a value once, at the top of the kernel.
   Int getAtEntry(mlir::Value &cache, llvm::function_ref<Int()> build);
@@ -105,7 +109,7 @@ private:
   mlir::gpu::GPUFuncOp function;
   const Target &target;
   int threads;
-  mlir::Value threadId, laneId, waveId, workgroupIds[3];
+  mlir::Value threadId, waveId, workgroupIds[3];
 };
 
 } // namespace rocq

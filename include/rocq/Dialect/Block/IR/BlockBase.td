@@ -21,7 +21,7 @@ def Block_Dialect : Dialect {
     work on tiles. A tile is a builtin tensor of rank 2 and static shape, which
     the lanes of a workgroup hold in registers; once layouts are assigned, its
     encoding says which lane holds what. Upstream's elementwise ops apply to
-    tiles. Every scalar that steers control flow or addresses memory is the
+    tiles, whose elements have 1 to 8, 16, 32 or 64 bits. Every scalar that steers control flow or addresses memory is the
     same in all lanes.
 
     A quantized operand is several tiles: its codes, its scales, its zero
@@ -31,10 +31,12 @@ def Block_Dialect : Dialect {
     | Attribute | On | Meaning |
     |---|---|---|
     | `rocq_block.stages = 3` | an `scf.for` | `--rocq-block-pipeline` keeps so many of its steps in flight. |
-    | `rocq_block.peel` | such a loop | Its last steps are unrolled, so that it loads nothing twice. |
+    | `rocq_block.peel` | such a loop, if its steps are counted at compile time | Its last steps are unrolled, so that it loads nothing twice. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect",
+                           "::mlir::vector::VectorDialect",
+                           "::rocq::RocqDialect",
                            "::rocq::plan::PlanDialect"];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;

@@ -12,6 +12,9 @@
 
 namespace rocq::block {
 
+/// Whether a tile, a view or a buffer can hold such numbers.
+bool isElement(mlir::Type type);
+
 /// The element of a tile of a format's codes, and of its scales.
 mlir::Type getCodeType(mlir::MLIRContext *context, Element element);
 mlir::Type getScaleType(mlir::MLIRContext *context, ScaleType type);

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_CONVERSION_ROCQTOPLAN_SYMBOLS_H
-#define ROCQ_CONVERSION_ROCQTOPLAN_SYMBOLS_H
+#ifndef ROCQ_DIALECT_BLOCK_UTILS_SYMBOLS_H
+#define ROCQ_DIALECT_BLOCK_UTILS_SYMBOLS_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
@@ -21,4 +21,4 @@ mlir::OwningOpRef<mlir::gpu::GPUFuncOp> anonymize(mlir::gpu::GPUFuncOp kernel);
 
 } // namespace rocq
 
-#endif // ROCQ_CONVERSION_ROCQTOPLAN_SYMBOLS_H
+#endif // ROCQ_DIALECT_BLOCK_UTILS_SYMBOLS_H

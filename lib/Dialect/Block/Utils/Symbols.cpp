@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/RocqToPlan/Symbols.h"
+#include "Dialect/Block/Utils/Symbols.h"
 
 #include "rocq/Dialect/Block/IR/BlockOps.h"
 
