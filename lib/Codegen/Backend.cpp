@@ -56,7 +56,7 @@ Backend::Backend(std::unique_ptr<LLVMContext> ownContext,
                  std::unique_ptr<Module> ownModule, const Chip &chip,
                  function_ref<bool()> isInterrupted)
     : context(std::move(ownContext)), module(std::move(ownModule)),
-      isInterrupted(isInterrupted) {
+      chip(chip), isInterrupted(isInterrupted) {
   Triple triple("amdgcn-amd-amdhsa");
   std::string features = "+wavefrontsize" + std::to_string(chip.waveSize) +
                          errata::getFeatures(chip.name);
@@ -131,7 +131,7 @@ struct EmptyWhenInterrupted : FunctionPass {
 
 /// Takes the target's passes, and puts rocq's between them.
 struct CodeGenPasses : legacy::PassManager {
-  CodeGenPasses(StringRef chip, function_ref<bool()> isInterrupted)
+  CodeGenPasses(const rocq::Chip &chip, function_ref<bool()> isInterrupted)
       : chip(chip), isInterrupted(isInterrupted) {}
 
   void add(Pass *pass) override {
@@ -142,13 +142,15 @@ struct CodeGenPasses : legacy::PassManager {
     if (is_contained({"amdgpu-atomic-optimizer", "lowerswitch", "amdgpu-isel"},
                      name))
       passes.push_back(new EmptyWhenInterrupted(isInterrupted));
-    rocq::errata::createPassesBefore(name, chip, passes);
+    if (name == "amdgpu-isel")
+      passes.push_back(createSinkOffsets(chip));
+    rocq::errata::createPassesBefore(name, chip.name, passes);
     passes.push_back(pass);
     for (Pass *each : passes)
       PassManager::add(each);
   }
 
-  StringRef chip;
+  const rocq::Chip &chip;
   function_ref<bool()> isInterrupted;
 };
 } // namespace
@@ -159,7 +161,7 @@ Expected<std::string> Backend::generateCode(bool asText) {
   SmallString<0> code;
   raw_svector_ostream stream(code);
   machine->Options.MCOptions.AsmVerbose = asText;
-  CodeGenPasses passes(machine->getTargetCPU(), isInterrupted);
+  CodeGenPasses passes(chip, isInterrupted);
   machine->addPassesToEmitFile(passes, stream, nullptr,
                                asText ? CodeGenFileType::AssemblyFile
                                       : CodeGenFileType::ObjectFile);

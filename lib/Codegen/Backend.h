@@ -18,6 +18,7 @@ namespace llvm {
 class LLVMContext;
 class MCSubtargetInfo;
 class Module;
+class Pass;
 class TargetMachine;
 } // namespace llvm
 
@@ -50,6 +51,7 @@ private:
 
   std::unique_ptr<llvm::LLVMContext> context;
   std::unique_ptr<llvm::Module> module;
+  const Chip &chip;
   llvm::function_ref<bool()> isInterrupted;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::string errors;
@@ -58,6 +60,9 @@ private:
 /// Refuses what a kernel that was written by hand asks of a chip in vain.
 llvm::Error checkIntrinsics(const llvm::Module &module,
                             const llvm::MCSubtargetInfo &chip);
+
+/// The pass that lets a load in a loop take its constant offset.
+llvm::Pass *createSinkOffsets(const Chip &chip);
 
 /// Makes a loadable code object of a relocatable one.
 llvm::Expected<std::string> linkObject(llvm::StringRef object);

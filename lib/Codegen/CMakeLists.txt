@@ -9,6 +9,7 @@ rocq_add_library(RocqBackend
   Errata/MachineFixes.cpp
   Intrinsics.cpp
   Link.cpp
+  SinkOffsets.cpp
   LINK RocqTarget)
 target_compile_options(RocqBackend PRIVATE -O1)
 set_source_files_properties(DeviceLibs.cpp PROPERTIES

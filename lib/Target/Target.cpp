@@ -25,6 +25,7 @@ static constexpr Chip gfx942{
     .ldsGranule = 512,
     .banks = {.count = 32, .wideReadLanes = {1, 2, 20}},
     .bufferFlags = 0x00027000,
+    .bufferOffsetRange = 1 << 12,
     .nontemporalPolicy = 2,
     .atomicPolicies = {0, 0, 16},
     .links = {64, /*areShared=*/false}};
@@ -43,6 +44,7 @@ static constexpr Chip gfx950{
     .ldsGranule = 1280,
     .banks = {.count = 64, .wideReadLanes = {1, 2, 12, 20}},
     .bufferFlags = 0x00027000,
+    .bufferOffsetRange = 1 << 12,
     .nontemporalPolicy = 2,
     .atomicPolicies = {0, 0, 16},
     .links = {76.8, /*areShared=*/false}};
@@ -59,6 +61,7 @@ static constexpr Chip gfx1201{
     .ldsGranule = 512,
     .banks = {.count = 32, .wideReadLanes = {1, 2, 4}},
     .bufferFlags = 0x31027000,
+    .bufferOffsetRange = 1 << 23,
     .nontemporalPolicy = 1,
     .atomicPolicies = {8, 16, 24},
     // 16 lanes of PCIe 5.

@@ -86,6 +86,8 @@ struct Chip {
   Banks banks;
   /// The last word of a raw buffer descriptor that checks its range.
   uint32_t bufferFlags;
+  /// The constant offset of a buffer instruction is below this.
+  uint32_t bufferOffsetRange;
   /// The cache policy of a buffer access whose data will not be used again.
   uint32_t nontemporalPolicy;
   /// The cache policies that make a buffer atomic coherent in a workgroup, a

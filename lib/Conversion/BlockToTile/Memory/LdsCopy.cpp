@@ -41,9 +41,8 @@ static LogicalResult verifyPlane(CopyOp op, const ViewAccess &view,
 
 /// The instruction's own offset spares a write of M0. It also moves the source,
 /// which can make up for whole rows unless they are shorter there than in LDS.
-static int64_t getSkip(LdsType type, const Grid &source, const Layout &layout,
-                       int64_t bytes) {
-  constexpr int64_t range = 4096;
+static int64_t getSkip(const Chip &chip, LdsType type, const Grid &source,
+                       const Layout &layout, int64_t bytes) {
   int columns = layout.getExtent(Dim::Column);
   int64_t pitch = int64_t(columns) * source.bits / 8;
   for (auto [bit, basis] : llvm::enumerate(layout.getBases(Dim::Offset)))
@@ -52,7 +51,7 @@ static int64_t getSkip(LdsType type, const Grid &source, const Layout &layout,
   if (columns != type.getColumns() ||
       source.stride.getConstant().value_or(0) < pitch)
     return 0;
-  return llvm::alignDown(bytes % range, pitch);
+  return llvm::alignDown(bytes % chip.bufferOffsetRange, pitch);
 }
 
 static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
@@ -87,7 +86,7 @@ static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
     offset = k.mask(offset, view.isInside(row, column * chunkColumns, {}));
 
     int64_t bytes = int64_t(step) * copyBytes;
-    int64_t skip = getSkip(type, source, plane.layout.getValue(), bytes);
+    int64_t skip = getSkip(k.getTarget().chip, type, source, plane.layout.getValue(), bytes);
     Value from = k.i32(offset - skip), along = k.i32(columnOffset);
     Value to = k.i32(waveChunk * copyBytes + (plane.offset + bytes - skip));
     tokens.push_back(

@@ -8,6 +8,7 @@
 
 #include "Dialect/Block/Utils/Planes.h"
 #include "Dialect/Rocq/IR/Sizes.h"
+#include "Dialect/Tile/Analysis/Ranges.h"
 
 #include <numeric>
 
@@ -17,6 +18,16 @@ using namespace rocq::block;
 
 /// What the rows of a wide access must be aligned to.
 static constexpr int dwordBytes = 4;
+
+Int block::getExcess(Int a, Int b) {
+  ImplicitLocOpBuilder *builder = a.getBuilder() ? a.getBuilder() : b.getBuilder();
+  if (b.is(0) || !builder)
+    return max(a, b) - b;
+  // Of an unsigned form, LLVM makes an instruction that the scalar unit lacks.
+  Value difference = (a - b).get(*builder);
+  return Int(*builder,
+             arith::MaxSIOp::create(*builder, difference, Int(0).get(*builder)));
+}
 
 /// The fewest elements that fill whole bytes.
 static int getByteGroup(ViewType type) {
@@ -172,14 +183,17 @@ void ViewAccess::boundRows(Distributor &k, ViewOp view, Int index, int rows,
   // The descriptor ends with a whole panel, and cannot tell an offset that has
   // wrapped from one inside.
   std::optional<int64_t> stride = getConstant(view.getType().getStrideBytes());
-  int64_t reach = (index.getConstant().value_or(0) + rows) / side + 2;
-  bool mayWrap = stride.value_or(nearBytes) >= nearBytes / reach;
+  auto mayWrapFrom = [&](int64_t first) {
+    return stride.value_or(nearBytes) >= nearBytes / ((first + rows) / side + 2);
+  };
+  bool mayWrap = mayWrapFrom(index.getConstant().value_or(0));
   if (isStore && (mayWrap || endAlignment < side)) {
     endRow = countRowsBefore(getEndRow(k, view));
     limits.rows = std::min(row.alignment, endAlignment);
   } else if (mayWrap) {
     endRow = countRowsBefore(ceilDiv(getEndRow(k, view), side) * side);
-  } else if (!index.getConstant()) {
+  } else if (!index.getConstant() &&
+             mayWrapFrom(tile::Ranges().get(index.get(k)).umax().getZExtValue())) {
     row.index = min(row.index, countPanelRows(k, view) * side);
   }
 

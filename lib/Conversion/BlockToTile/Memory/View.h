@@ -54,8 +54,8 @@ private:
   std::optional<Int> firstRow, endRow;
 };
 
-/// `a - b`, or zero if that is negative.
-inline Int getExcess(Int a, Int b) { return b.is(0) ? a : max(a, b) - b; }
+/// `a - b`, or zero if that is negative. They are less than 2^31 apart.
+Int getExcess(Int a, Int b);
 
 } // namespace rocq::block
 

@@ -192,6 +192,11 @@ void Pipeliner::emitPass(Stretch &stretch, int64_t pass) {
       endPhase();
     emitOp(stretch, op, pass + lead);
     openPhase = phase;
+    // A wait in the loop must also suit its first trip. So if LLVM swapped the
+    // prologue's loads, every trip would wait for more than it needs.
+    if (pass < 0 && stretch.end == INT64_MAX &&
+        isa_and_present<LoadOp, CopyOp>(op))
+      endPhase();
   }
   endPhase();
   if (pass >= 0)

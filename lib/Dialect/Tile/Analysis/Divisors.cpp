@@ -36,6 +36,12 @@ static int64_t findDivisor(Value value, int depth) {
   if (isa_and_present<arith::MulIOp>(op))
     return std::min(ofAll(op->getOperand(0)) * ofAll(op->getOperand(1)),
                     largestDivisor);
+  if (isa_and_present<arith::ShRUIOp>(op))
+    return std::max<int64_t>(
+        ofAll(op->getOperand(0)) >>
+            std::min<uint64_t>(
+                getConstantIntValue(op->getOperand(1)).value_or(32), 32),
+        1);
   if (isa_and_present<arith::AndIOp>(op))
     return std::max(ofAll(op->getOperand(0)), ofAll(op->getOperand(1)));
   if (isa_and_present<arith::SelectOp>(op))

@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace rocq::tile;
@@ -18,6 +19,10 @@ using namespace rocq::tile;
 ConstantIntRanges Ranges::infer(Value value) {
   unsigned width = ConstantIntRanges::getStorageBitwidth(value.getType());
   ConstantIntRanges range = ConstantIntRanges::maxRange(width);
+  if (scf::ForOp loop = scf::getForInductionVarOwner(value);
+      loop && loop.getUnsignedCmp())
+    return ConstantIntRanges::fromUnsigned(APInt::getZero(width),
+                                           get(loop.getUpperBound()).umax());
   Operation *op = value.getDefiningOp();
   if (isa_and_present<OpaqueCopyOp, ROCDL::ReadfirstlaneOp>(op))
     return get(op->getOperand(0));
