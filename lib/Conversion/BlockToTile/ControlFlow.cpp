@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Distributor.h"
-#include "Dialect/Tile/Analysis/Divisors.h"
+#include "Dialect/Tile/Analysis/KnownBits.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 

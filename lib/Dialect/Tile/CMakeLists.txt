@@ -1,8 +1,8 @@
 rocq_add_library(RocqTile MLIR
   Analysis/CertainLoads.cpp
   Analysis/ControlFlow.cpp
-  Analysis/Divisors.cpp
   Analysis/InstructionCounts.cpp
+  Analysis/KnownBits.cpp
   Analysis/Ranges.cpp
   Analysis/Work.cpp
   Codecs/Arrange.cpp

@@ -20,7 +20,7 @@
 #define ROCQ_CONVERSION_BLOCKTOTILE_MEMORY_PLACEMENT_H
 
 #include "Conversion/BlockToTile/Distributor.h"
-#include "Dialect/Tile/Analysis/Divisors.h"
+#include "Dialect/Tile/Analysis/KnownBits.h"
 
 namespace rocq::block {
 

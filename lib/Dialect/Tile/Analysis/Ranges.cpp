@@ -6,7 +6,7 @@
 
 #include "Dialect/Tile/Analysis/Ranges.h"
 
-#include "Dialect/Tile/Analysis/Divisors.h"
+#include "Dialect/Tile/Analysis/KnownBits.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -41,6 +41,10 @@ ConstantIntRanges Ranges::infer(Value value) {
         if (result == value && !inferred.isUninitialized())
           range = inferred.getValue();
       });
+  // Upstream takes a swizzle to set any bit.
+  if (isa<arith::XOrIOp>(op))
+    range = range.intersection(ConstantIntRanges::fromUnsigned(
+        APInt::getZero(width), getKnownBits(value).getMaxValue()));
   return range;
 }
 
@@ -58,10 +62,8 @@ std::optional<LdsBytes> Ranges::getLdsBytes(Operation *op) {
     ConstantIntRanges range = get(offset);
     if (threads == Threads::First && !range.getConstantValue())
       return std::nullopt;
-    // The range of a swizzled offset ends at its last byte, and not access.
-    uint64_t last =
-        llvm::alignDown(range.umax().getZExtValue(), getKnownDivisor(offset));
-    return LdsBytes{range.umin().getZExtValue() + skip, last + skip + size};
+    return LdsBytes{range.umin().getZExtValue() + skip,
+                    range.umax().getZExtValue() + skip + size};
   };
   if (auto read = dyn_cast<LdsReadOp>(op))
     return getBytes(read.getOffset(), 0, getAccessBytes(read.getType()));
