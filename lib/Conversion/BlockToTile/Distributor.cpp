@@ -86,31 +86,39 @@ static Operation *findEndOfKLoop(ArrayRef<Operation *> ops) {
 LogicalResult Distributor::lower(Block &block) {
   auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
   Operation *lastMma = findEndOfKLoop(ops);
-  std::optional<llvm::SaveAndRestore<Value>> renewed;
+  std::optional<llvm::SaveAndRestore<Value>> ownThread, ownLane;
   for (Operation *op : ops) {
     if (failed(lower(op)))
       return failure();
     // Else the epilogue's addresses share terms with the loop's, which then
     // take registers throughout the loop.
     if (op == lastMma) {
+      // The wave's number is computed at the top, from the thread's own.
+      wave();
       setInsertionPoint(op);
-      renewed.emplace(laneId, tile::OpaqueCopyOp::create(*this, i32(lane())));
-      laneId = i32(lane() % getWaveSize());
+      Value copy = tile::OpaqueCopyOp::create(*this, i32(thread()));
+      Value renewed = i32(wrap(copy) % getThreads());
+      ownThread.emplace(threadId, renewed);
+      ownLane.emplace(laneId, i32(thread() % getWaveSize()));
     }
   }
   return success();
 }
 
-/// The bits that move by the same distance do so together.
-Int Distributor::apply(const Layout &layout, Dim in, Int index, Dim out) {
+/// For each distance, the bits of `in` that move so far. Each entry costs a mask
+/// and a shift.
+static std::map<int, int> getMoves(const Layout &layout, Dim in, Dim out) {
   std::map<int, int> movedBy;
   for (auto [bit, basis] : llvm::enumerate(layout.getBases(in)))
     for (unsigned rest = basis[out]; rest != 0; rest &= rest - 1)
       movedBy[llvm::countr_zero(rest) - int(bit)] |= 1 << bit;
+  return movedBy;
+}
 
+Int Distributor::apply(const Layout &layout, Dim in, Int index, Dim out) {
   Int value = 0;
   int used = 0;
-  for (auto [distance, bits] : movedBy) {
+  for (auto [distance, bits] : getMoves(layout, in, out)) {
     Int term = index & bits;
     term = distance < 0 ? term >> -distance : term * (1 << distance);
     int images = distance < 0 ? bits >> -distance : bits << distance;
@@ -121,6 +129,14 @@ Int Distributor::apply(const Layout &layout, Dim in, Int index, Dim out) {
 }
 
 Int Distributor::getOrigin(const Layout &layout, Dim out) {
+  // Where the waves go on as the lanes began, the thread's number has both.
+  Layout threads = layout;
+  for (Point basis : layout.getBases(Dim::Wave))
+    threads.append(Dim::Lane, basis);
+  if (getMoves(threads, Dim::Lane, out).size() ==
+      getMoves(layout, Dim::Lane, out).size())
+    return apply(threads, Dim::Lane, thread(), out);
+
   auto getImages = [&](Dim in) {
     int images = 0;
     for (Point basis : layout.getBases(in))

@@ -92,7 +92,7 @@ QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
     block::ViewType type = getViewType(program, tensor, part);
     if (format.blockRows != 1 && getShapeOf(tensor.getType()).size() > 1)
       return gatherBlocks(k, place, tensor, storage[part],
-                          type.getElementType(), rowStep);
+                          type.getElementType(), part == StoragePart::Scales ? rowStep : 1);
     return loadBlocks(k, place, storage[part], type, format.blockColumns);
   };
   return {.scales = load(StoragePart::Scales),

@@ -71,7 +71,7 @@ struct QuantizedTile {
 };
 
 /// From row-major storage, with zero bits past the last column. A plain tensor
-/// gives only `codes`. Of blocks that span rows, every `rowStep`th row is read.
+/// gives only `codes`. Scales that span rows are read at every `rowStep`th.
 QuantizedTile loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
                                 mlir::Value tensor, int rowStep = 1);
 /// Only the scales, the zero points and the factor.

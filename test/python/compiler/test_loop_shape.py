@@ -14,7 +14,7 @@ from rocq._rocq import target
 # The activations' format, the weights', whether those are 2:4, and the tiling:
 # m, n, k, the waves along M and N, and the stages.
 CASES = [
-    ("mxfp6_e2m3", "mxfp4", False, (64, 128, 128, 1, 4, 3)),
+    ("mxfp6_e2m3", "mxfp4", False, (64, 64, 128, 1, 4, 3)),
     ("bf16", "bf16", False, (96, 64, 64, 2, 2, 2)),
     ("f16", "uint4_g128", False, (16, 64, 256, 1, 4, 4)),
     ("f16", "bf16", False, (32, 64, 64, 1, 4, 2)),
@@ -59,5 +59,4 @@ def test_the_loop_does_what_the_planner_counts(chip, lhs, rhs, sparse, tiling):
     assert body.count("rocq_tile.barrier") == step["unrolled_steps"]
     # A phase waits once for its reads.
     assert body.count("rocq_tile.sched_barrier") == waits["LDS read"]
-    loads = get_bytes(body, "load")
-    print("\nLOADS", chip, lhs, rhs, sum(math.ceil(size / 4) for size in loads), registers["load"], len(loads), instructions["load"])
+    assert sum(math.ceil(size / 4) for size in get_bytes(body, "load")) == registers["load"]

@@ -8,12 +8,7 @@ from environment import ROOT
 
 import rocq
 
-INCLUDE = ROOT / "include"
-PASSES = sorted(
-    name
-    for file in INCLUDE.rglob("*Passes.td")
-    for name in re.findall(r'Pass<\s*"([\w-]+)"', file.read_text())
-)
+PASSES = re.findall(r"^## `--([\w-]+)`", (ROOT / "docs" / "passes.md").read_text(), re.MULTILINE)
 LAYER = """func.func @layer(%x: tensor<?x96xbf16>,
     %w: !rocq.tensor<20x96, mxfp4> {rocq.weight, rocq.compliance = 1.0}) -> tensor<?x20xf32> {
   %q = rocq.quantize %x : tensor<?x96xbf16> -> !rocq.tensor<?x96, mxfp6_e2m3>

@@ -70,6 +70,7 @@ def test_every_preset_as_weights(chip, weights, activations):
         ("<int8, scale = f16, block = 1x32>", "int4_g32"),
         ("bf16", "<int3, scale = bf16, block = 1x16>"),
         ("f16", "<int6, scale = f32, block = 16x256>"),
+        ("bf16", "<uint4, scale = f32, block = 64x128, zero_points>"),
     ],
 )
 def test_mixed_and_spelled_out_formats(chip, lhs, rhs):

@@ -99,8 +99,8 @@ public:
                 llvm::function_ref<Values()> other);
 
 protected:
-  /// What `lane` returns, once it has been asked for.
-  mlir::Value laneId;
+  /// What `thread` and `lane` return, once they have been asked for.
+  mlir::Value threadId, laneId;
 
 private:
   /// Emits a value once, at the top of the kernel.
@@ -109,7 +109,7 @@ private:
   mlir::gpu::GPUFuncOp function;
   const Target &target;
   int threads;
-  mlir::Value threadId, waveId, workgroupIds[3];
+  mlir::Value waveId, workgroupIds[3];
 };
 
 } // namespace rocq
