@@ -21,7 +21,7 @@
 using namespace llvm;
 using rocq::Backend;
 
-/// The generator has already unrolled, vectorized and ordered what it wants.
+/// rocq's passes have already unrolled, vectorized and ordered what they want.
 /// The attributor finds the hidden arguments that a kernel can do without.
 static constexpr StringLiteral optimizations =
     "always-inline,globaldce,"
@@ -55,8 +55,8 @@ static void collectError(const DiagnosticInfo *info, void *errors) {
 Backend::Backend(std::unique_ptr<LLVMContext> ownContext,
                  std::unique_ptr<Module> ownModule, const Chip &chip,
                  function_ref<bool()> isInterrupted)
-    : context(std::move(ownContext)), module(std::move(ownModule)),
-      chip(chip), isInterrupted(isInterrupted) {
+    : context(std::move(ownContext)), module(std::move(ownModule)), chip(chip),
+      isInterrupted(isInterrupted) {
   Triple triple("amdgcn-amd-amdhsa");
   std::string features = "+wavefrontsize" + std::to_string(chip.waveSize) +
                          errata::getFeatures(chip.name);

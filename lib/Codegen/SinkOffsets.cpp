@@ -52,7 +52,8 @@ bool SinkOffsets::runOnFunction(Function &function) {
     Value *page = base;
     if (uint64_t far = alignDown(constant, range)) {
       Value *&known = pages[{base, far}];
-      IRBuilder<> builder(base->getParent(), *base->getInsertionPointAfterDef());
+      IRBuilder<> builder(base->getParent(),
+                          *base->getInsertionPointAfterDef());
       if (!known)
         known = builder.CreateNUWAdd(base, builder.getInt32(far));
       page = known;

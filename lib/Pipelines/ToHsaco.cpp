@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pipelines/Stages.h"
-#include "rocq/Dialect/Block/IR/BlockOps.h"
+#include "rocq/Dialect/Block/IR/Tiles.h"
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
@@ -16,21 +17,14 @@ using namespace mlir;
 
 static constexpr int mostTrials = 6;
 
-static bool hasOp(ModuleOp module, function_ref<bool(Operation *)> isWanted) {
-  return module
-      .walk([&](Operation *op) {
-        return isWanted(op) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
-static bool hasOpenTiling(Operation *op) {
-  auto matmul = dyn_cast<rocq::MatmulOpInterface>(op);
-  return matmul && !matmul.getTilingAttr();
-}
-
-static bool isBlockOp(Operation *op) {
-  return isa_and_present<rocq::block::BlockDialect>(op->getDialect());
+static bool hasOpenTiling(ModuleOp module) {
+  auto findOpen = [](auto op) {
+    return op.getTilingAttr() ? WalkResult::advance() : WalkResult::interrupt();
+  };
+  return module.walk([&](rocq::MatmulOpInterface op) { return findOpen(op); })
+             .wasInterrupted() ||
+         module.walk([&](rocq::AttentionOp op) { return findOpen(op); })
+             .wasInterrupted();
 }
 
 /// Returns whether `op` lists any that are new.
@@ -142,7 +136,7 @@ LogicalResult ToHsaco::compileWithoutSpills(const CompileOptions &options) {
   ModuleOp module = getOperation();
   if (failed(runStage(buildSourceToFused, options)))
     return failure();
-  if (!hasOp(module, hasOpenTiling))
+  if (!hasOpenTiling(module))
     return compileFused(options);
 
   OwningOpRef<ModuleOp> fused = module.clone();
@@ -206,7 +200,7 @@ LogicalResult ToHsaco::resume(const CompileOptions &options) {
 LogicalResult ToHsaco::compileKernels(const CompileOptions &options) {
   ModuleOp module = getOperation();
   bool isUnscheduled = module->hasAttr(RocqDialect::unscheduledAttrName);
-  bool isBlockLevel = isUnscheduled || hasOp(module, isBlockOp);
+  bool isBlockLevel = isUnscheduled || block::hasBlockOps(module);
   if (isBlockLevel && failed(runStage(extend, options.blockPasses)))
     return failure();
   if (options.emit == Stage::Block)

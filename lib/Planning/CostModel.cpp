@@ -88,7 +88,7 @@ static Estimate estimateWith(const LoopShape &loop, const Target &target,
       route.rhs.getPackedBytes(route.isSparse()) * problem.matmuls;
   double stepBytes =
       tiling.k * (tiling.m * lhsBytes + tiling.n * tiling.wavesM * rhsBytes);
-  double readBytes = tiling.getPaddedDepth(problem.k) *
+  double readBytes = tiling.getPaddedK(problem.k) *
                      (problem.m * lhsBytes + batches * problem.n * rhsBytes);
   double results = 1.0 * problem.m * problem.n;
   double partialBytes =

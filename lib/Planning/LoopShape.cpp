@@ -7,7 +7,6 @@
 #include "rocq/Planning/LoopShape.h"
 
 #include <cmath>
-#include <numeric>
 
 using namespace llvm;
 using namespace rocq;
@@ -45,7 +44,7 @@ struct StepDescriber {
   int rows = tiling.getRowFragments();
   int columns = tiling.getColumnFragments() * matmuls;
   /// The positions along K that a lane holds of a step.
-  int laneDepth = tiling.k / route.laneGroups;
+  int laneK = tiling.k / route.laneGroups;
   /// What a phase's activations take.
   int phaseRegisters =
       loop.phase.fragments * route.getLhsRegisters(loop.phase.k);
@@ -74,11 +73,11 @@ void StepDescriber::stageActivations(int copies) {
 /// What one step's weights, indices, zero points and scales take.
 int StepDescriber::countLoadedRegisters() const {
   auto getBlocks = [&](const OperandRoute &operand) -> int {
-    return divideCeil(tiling.k, operand.getBlockDepth());
+    return divideCeil(tiling.k, operand.getBlockK());
   };
   int perFragment = route.getLaneWeights(tiling.k) * rhs.getPackedBits() / 32;
   if (route.isSparse())
-    perFragment += divideCeil(laneDepth, 32);
+    perFragment += divideCeil(laneK, 32);
   if (rhs.format.hasZeroPoints)
     perFragment += divideCeil(getBlocks(rhs), 4);
   int scaleBytes = getBlocks(rhs) * getBytes(rhs.format.scale);
@@ -100,7 +99,7 @@ int StepDescriber::countLoadedRegisters() const {
 }
 
 void StepDescriber::loadWeightsAndScales() {
-  double fragmentBytes = laneDepth * rhs.getPackedBytes(route.isSparse());
+  double fragmentBytes = laneK * rhs.getPackedBytes(route.isSparse());
   add({.kind = Load,
        .instructions = columns * std::ceil(fragmentBytes / accessBytes),
        .registers = countLoadedRegisters(),
@@ -117,8 +116,7 @@ void StepDescriber::readActivations() {
                   ? 0
                   : 2 * phaseRegisters;
   add({.kind = LdsRead,
-       .instructions =
-           rows * laneDepth * lhs.getPackedBits() / 8.0 / accessBytes,
+       .instructions = rows * laneK * lhs.getPackedBits() / 8.0 / accessBytes,
        .waits = double(phases),
        .registers = phaseRegisters,
        .lead = 1,
@@ -135,7 +133,7 @@ void StepDescriber::widen() {
          .lead = loop.phase.widensAhead});
   if (lhs.getTerms() > 1)
     add({.kind = Widen,
-         .instructions = rows * laneDepth * lhs.getWideningCost() / 8.0,
+         .instructions = rows * laneK * lhs.getWideningCost() / 8.0,
          .registers = phaseRegisters * lhs.getTerms(),
          .scratch = phaseRegisters});
 }
@@ -145,12 +143,12 @@ void StepDescriber::multiply() {
        .instructions = 1.0 * rows * columns * lhs.getTerms() * rhs.getTerms() *
                        tiling.k / route.instruction->k,
        .registers = loop.usesAccumulatorFile ? 0 : loop.accumulatorRegisters});
-  if (!route.getPartialDepth())
+  if (!route.getPartialK())
     return;
   // A batch is a row of fragments, which is scaled while the next is summed.
   bool multipliesScales =
       lhs.scaling == rhs.scaling && rhs.format.blockRows == 1;
-  int perAccumulator = 1 + multipliesScales + route.sumsIntegers();
+  int perAccumulator = 1 + multipliesScales + route.accumulatesIntegers();
   int laneAccumulators = route.instruction->getLaneAccumulators();
   add({.kind = ScalePartialSums,
        .instructions = 1.0 * loop.accumulatorRegisters * perAccumulator *
@@ -169,28 +167,26 @@ void StepDescriber::control() {
 LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
                      int matmuls)
     : schedule(chip, tiling.stages), phase(chip, route, tiling) {
-  int64_t copyBytes = tiling.getWaves() * chip.waveSize * accessBytes;
+  int64_t turnBytes = tiling.getWaves() * chip.waveSize * copyBytes;
   slotBytes = 0;
   for (int bits : getPlaneBits(route.lhs))
-    slotBytes += alignTo(tiling.m * tiling.k * bits / 8, copyBytes);
+    slotBytes += alignTo(tiling.m * tiling.k * bits / 8, turnBytes);
 
   // The epilogue takes over the slots.
   int64_t fragmentBytes =
       tiling.wavesM * route.instruction->n * tiling.n * matmuls * 4;
   ldsBytes = std::max(schedule.ldsSlots * slotBytes, fragmentBytes);
-  epilogueFragments = std::gcd<int, int>(
-      bit_floor(uint64_t(ldsBytes / fragmentBytes)), tiling.getRowFragments());
 
   accumulatorRegisters = tiling.getRowFragments() *
                          tiling.getColumnFragments() * matmuls *
                          route.instruction->getLaneAccumulators();
   // Vector instructions cannot reach AGPRs, so partial sums would have to be
   // copied in and out of them.
-  usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialDepth() &&
- accumulatorRegisters > fewAccumulators;
+  usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialK() &&
+                        accumulatorRegisters > fewAccumulators;
 
   StepDescriber step{*this, route, tiling, matmuls};
-  step.stageActivations(slotBytes / copyBytes);
+  step.stageActivations(slotBytes / turnBytes);
   step.loadWeightsAndScales();
   step.readActivations();
   step.widen();

@@ -55,7 +55,7 @@ double OperandRoute::getPackedBytes(bool isSparse) const {
   if (isSparse)
     bits = bits / 2 + 1;
   int scaleBytes = getBytes(format.scale) + format.hasZeroPoints;
-  return bits / 8 + 1.0 * scaleBytes / getBlockDepth();
+  return bits / 8 + 1.0 * scaleBytes / getBlockK();
 }
 
 int OperandRoute::getWideningCost() const {
@@ -82,27 +82,23 @@ int OperandRoute::getWideningCost() const {
   llvm_unreachable("unknown recipe");
 }
 
-int Route::getPartialDepth() const {
-  int depth = 0;
+int Route::getPartialK() const {
+  int k = 0;
   for (const OperandRoute *operand : {&lhs, &rhs})
     if (operand->scaling == Scaling::PartialSum)
-      depth = std::min(depth ? depth : INT_MAX, operand->getBlockDepth());
-  return depth;
+      k = std::min(k ? k : INT_MAX, operand->getBlockK());
+  return k;
 }
 
-Layout Route::getFragment(const OperandRoute &operand) const {
-  return instruction->dealVectors(span, operand.vector);
-}
-
-int Route::getLeastDepth() const {
+int Route::getLeastK() const {
   // Widened FP6 is packed as a plane of four bits and a plane of two.
   int bits = rhs.getPackedBits();
   if (bits == 6 && !rhs.isNative())
     bits = 2;
-  int depth = span;
-  while (getLaneWeights(depth) * bits < 32)
-    depth *= 2;
-  return depth;
+  int k = span;
+  while (getLaneWeights(k) * bits < 32)
+    k *= 2;
+  return k;
 }
 
 /// The type as which the chip's instructions read this element's own codes.
@@ -137,7 +133,7 @@ static std::optional<MatrixType> getNativeType(const Chip &chip,
 }
 
 std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
-                                        MatrixType type, bool isWeight) {
+                                       MatrixType type, bool isWeight) {
   Element element = format.element;
   bool isOcp = element == Element::E4M3 || element == Element::E5M2;
   if (getNativeType(chip, element) == type)
@@ -240,13 +236,13 @@ static bool chooseVectors(Route &route) {
                                             : getWidestVector(route.rhs.type);
   route.span = std::max(instruction.k, route.laneGroups * route.lhs.vector);
 
-  int partialDepth = route.getPartialDepth();
-  if (partialDepth == 0 || route.span <= partialDepth)
+  int partialK = route.getPartialK();
+  if (partialK == 0 || route.span <= partialK)
     return true;
-  if (instruction.k > partialDepth)
+  if (instruction.k > partialK)
     return false;
-  route.span = partialDepth;
-  route.lhs.vector = route.rhs.vector = partialDepth / route.laneGroups;
+  route.span = partialK;
+  route.lhs.vector = route.rhs.vector = partialK / route.laneGroups;
   return true;
 }
 
@@ -260,8 +256,8 @@ static double getCost(const Route &route) {
                        (route.isSparse() ? 2.0 : 1.0) +
                    lhsFragments * route.lhs.getWideningCost()) /
                   (8 * route.laneGroups);
-  if (int depth = route.getPartialDepth())
-    vector += 1.0 * tiles * route.instruction->getLaneAccumulators() / depth;
+  if (int k = route.getPartialK())
+    vector += 1.0 * tiles * route.instruction->getLaneAccumulators() / k;
   return matrix + vector * route.laneGroups;
 }
 
@@ -279,8 +275,8 @@ Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
       for (const OperandRoute &right :
            routeOperand(chip, *instruction, rhs, lhs, /*isWeight=*/true)) {
         Route route{instruction, left, right, instruction->getLaneGroups()};
-        bool mayOverflow = route.sumsIntegers() && !route.getPartialDepth() &&
-                           k > deepestIntegerSum;
+        bool mayOverflow = route.accumulatesIntegers() &&
+                           !route.getPartialK() && k > deepestIntegerSum;
         if (!mayOverflow && chooseVectors(route))
           routes.push_back(route);
       }

@@ -17,18 +17,17 @@ Schedule::Schedule(const Chip &chip, int stages)
       unrolledSteps(std::lcm(stages, ldsSlots)) {}
 
 Phase::Phase(const Chip &chip, const Route &route, const Tiling &tiling) {
-  int partialDepth = route.getPartialDepth();
+  int partialK = route.getPartialK();
   // A deeper slice scales its partial sums less often, but holds more
   // fragments.
   int deepest = std::max(route.span, 32 * route.laneGroups);
-  k = partialDepth ? std::min<int>({partialDepth, int(tiling.k), deepest})
-                   : route.span;
+  k = partialK ? std::min<int>({partialK, int(tiling.k), deepest}) : route.span;
 
-  int registers = chip.has(Feature::Mfma) && !partialDepth ? 32 : 16;
+  int registers = chip.has(Feature::Mfma) && !partialK ? 32 : 16;
   fragments = std::clamp(registers / route.getLhsRegisters(k), 1, 7);
   while (tiling.getRowFragments() % fragments != 0)
     --fragments;
 
   // Partial sums take the registers that widening ahead would.
-  widensAhead = !route.rhs.isNative() && !partialDepth;
+  widensAhead = !route.rhs.isNative() && !partialK;
 }

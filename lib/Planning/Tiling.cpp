@@ -15,7 +15,6 @@
 using namespace llvm;
 using namespace rocq;
 
-static constexpr int maxStages = 8;
 static constexpr int maxSplits = 64;
 /// A row of a step's activations may not pass what one load of a wave covers.
 static constexpr int maxStepRowBytes = 512;
@@ -35,7 +34,7 @@ std::string Tiling::str() const {
 SmallVector<int, 2> rocq::getPlaneBits(const OperandRoute &lhs) {
   int bits = lhs.getPackedBits();
   if (bits == 6)
-    return {4, 2};
+    return {highPlaneBits, lowPlaneBits};
   return {bits};
 }
 
@@ -75,12 +74,12 @@ static std::optional<Violation> findViolation(const Chip &chip,
   if (int64_t threads = int64_t(tiling.getWaves()) * chip.waveSize;
       threads > 1024)
     return {{"has {0} threads, but a workgroup may have {1}", threads, 1024}};
-  if (int least = route.getLeastDepth(); tiling.k < least)
-    return {{"has a depth of {0}, but these formats need at least {1}",
-             tiling.k, least}};
-  if (tiling.stages < 2 || tiling.stages > maxStages)
-    return {
-        {"has {0} stages, but must have 2 to {1}", tiling.stages, maxStages}};
+  if (int least = route.getLeastK(); tiling.k < least)
+    return {{"has a K of {0}, but these formats need at least {1}", tiling.k,
+             least}};
+  if (tiling.stages < 2 || tiling.stages > Schedule::maxStages)
+    return {{"has {0} stages, but must have 2 to {1}", tiling.stages,
+             Schedule::maxStages}};
   if (tiling.splitK < 1 || tiling.splitK > maxSplits)
     return {{"splits K {0} ways, but may split it 1 to {1} ways", tiling.splitK,
              maxSplits}};
@@ -94,10 +93,10 @@ static std::optional<Violation> findViolation(const Chip &chip,
              chip.ldsBytesPerWorkgroup}};
   if (int most = maxStepRowBytes * 8 / getPlaneBits(route.lhs).front();
       tiling.k > most)
-    return {{"has a depth of {0}, but these formats allow at most {1}",
-             tiling.k, most}};
+    return {{"has a K of {0}, but these formats allow at most {1}", tiling.k,
+             most}};
   if (shape.accumulatorRegisters > Chip::addressableRegisters)
-    return {{"needs {0} registers a lane for its sums, but {2} has {1}",
+    return {{"needs {0} registers a lane for its accumulators, but {2} has {1}",
              shape.accumulatorRegisters, Chip::addressableRegisters}};
   if (shape.vectorRegisters > Chip::addressableRegisters)
     return {{"needs about {0} vector registers a lane, but {2} has {1}",
@@ -127,7 +126,7 @@ Tiling rocq::getPlainTiling(const Route &route, int64_t m, int64_t n) {
   int64_t k = bit_floor(8u * Chip::cacheLineBytes / route.rhs.getPackedBits());
   return {.m = m,
           .n = n,
-          .k = std::max<int64_t>(k, route.getLeastDepth()),
+          .k = std::max<int64_t>(k, route.getLeastK()),
           .wavesN = std::gcd<int64_t>(n / fragmentRows, 4),
           .stages = 3};
 }
@@ -149,7 +148,7 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
   int64_t mostM = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
   int64_t mostN = std::min<int64_t>(
       cover(problem.n, std::max(problem.resultBlock, 64)), 256);
-  int64_t mostK = cover(problem.k, route.getLeastDepth());
+  int64_t mostK = cover(problem.k, route.getLeastK());
 
   SmallVector<Tiling> tilings;
   auto addVariations = [&](Tiling tiling) {
@@ -180,8 +179,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
     for (int64_t m = wavesM * fragmentRows; m <= mostM;
          m += std::min<int64_t>(m, 2 * wavesM * fragmentRows))
       for (int64_t n = wavesN * fragmentRows; n <= mostN; n *= 2)
-        for (int64_t k = route.getLeastDepth();
-             k <= std::min<int64_t>(mostK, 512); k *= 2)
+        for (int64_t k = route.getLeastK(); k <= std::min<int64_t>(mostK, 512);
+             k *= 2)
           addVariations({m, n, k, wavesM, wavesN});
   return tilings;
 }

@@ -23,41 +23,41 @@ static constexpr bool sparse = true;
 // vectors of F8F6F4 are those of operands of four or six bits.
 // clang-format off
 static constexpr MatrixInstruction instructions[] = {
-  //                                                                                            m   n    k  cycles   A   B  C
-  {"v_mfma_scale_f32_16x16x128_f8f6f4", "mfma.scale.f32.16x16x128.f8f6f4", {WideMfma}, F8F6F4, 16, 16, 128, 16,     32, 32, 4},
-  {"v_mfma_f32_16x16x32_f16",           "mfma.f32.16x16x32.f16",           {WideMfma}, F16,    16, 16,  32, 16,      8,  8, 4},
-  {"v_mfma_f32_16x16x32_bf16",          "mfma.f32.16x16x32.bf16",          {WideMfma}, BF16,   16, 16,  32, 16,      8,  8, 4},
-  {"v_mfma_i32_16x16x64_i8",            "mfma.i32.16x16x64.i8",            {WideMfma}, I8,     16, 16,  64, 16,     16, 16, 4},
-  {"v_mfma_scale_f32_32x32x64_f8f6f4",  "mfma.scale.f32.32x32x64.f8f6f4",  {WideMfma}, F8F6F4, 32, 32,  64, 32,     32, 32, 4},
-  {"v_mfma_f32_32x32x16_f16",           "mfma.f32.32x32x16.f16",           {WideMfma}, F16,    32, 32,  16, 32,      8,  8, 4},
-  {"v_mfma_f32_32x32x16_bf16",          "mfma.f32.32x32x16.bf16",          {WideMfma}, BF16,   32, 32,  16, 32,      8,  8, 4},
-  {"v_mfma_i32_32x32x32_i8",            "mfma.i32.32x32x32.i8",            {WideMfma}, I8,     32, 32,  32, 32,     16, 16, 4},
-  {"v_smfmac_f32_16x16x64_f16",         "smfmac.f32.16x16x64.f16",         {WideMfma}, F16,    16, 16,  64, 16,     16,  8, 4, sparse},
-  {"v_smfmac_f32_16x16x64_bf16",        "smfmac.f32.16x16x64.bf16",        {WideMfma}, BF16,   16, 16,  64, 16,     16,  8, 4, sparse},
-  {"v_smfmac_f32_16x16x128",            "smfmac.f32.16x16x128",            {WideMfma}, F8,     16, 16, 128, 16,     32, 16, 4, sparse},
-  {"v_smfmac_i32_16x16x128_i8",         "smfmac.i32.16x16x128.i8",         {WideMfma}, I8,     16, 16, 128, 16,     32, 16, 4, sparse},
+  //                                                         m   n    k  cycles   A   B  C
+  {"v_mfma_scale_f32_16x16x128_f8f6f4", {WideMfma}, F8F6F4, 16, 16, 128, 16,     32, 32, 4},
+  {"v_mfma_f32_16x16x32_f16",           {WideMfma}, F16,    16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_f32_16x16x32_bf16",          {WideMfma}, BF16,   16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_i32_16x16x64_i8",            {WideMfma}, I8,     16, 16,  64, 16,     16, 16, 4},
+  {"v_mfma_scale_f32_32x32x64_f8f6f4",  {WideMfma}, F8F6F4, 32, 32,  64, 32,     32, 32, 4},
+  {"v_mfma_f32_32x32x16_f16",           {WideMfma}, F16,    32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_f32_32x32x16_bf16",          {WideMfma}, BF16,   32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_i32_32x32x32_i8",            {WideMfma}, I8,     32, 32,  32, 32,     16, 16, 4},
+  {"v_smfmac_f32_16x16x64_f16",         {WideMfma}, F16,    16, 16,  64, 16,     16,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x64_bf16",        {WideMfma}, BF16,   16, 16,  64, 16,     16,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x128",            {WideMfma}, F8,     16, 16, 128, 16,     32, 16, 4, sparse},
+  {"v_smfmac_i32_16x16x128_i8",         {WideMfma}, I8,     16, 16, 128, 16,     32, 16, 4, sparse},
 
-  {"v_mfma_f32_16x16x16_f16",           "mfma.f32.16x16x16f16",            {Mfma},     F16,    16, 16,  16, 16,      4,  4, 4},
-  {"v_mfma_f32_16x16x16_bf16",          "mfma.f32.16x16x16bf16.1k",        {Mfma},     BF16,   16, 16,  16, 16,      4,  4, 4},
-  {"v_mfma_f32_16x16x32",               "mfma.f32.16x16x32",               {Mfma},     F8,     16, 16,  32, 16,      8,  8, 4},
-  {"v_mfma_i32_16x16x32_i8",            "mfma.i32.16x16x32.i8",            {Mfma},     I8,     16, 16,  32, 16,      8,  8, 4},
-  {"v_mfma_f32_32x32x8_f16",            "mfma.f32.32x32x8f16",             {Mfma},     F16,    32, 32,   8, 32,      4,  4, 4},
-  {"v_mfma_f32_32x32x8_bf16",           "mfma.f32.32x32x8bf16.1k",         {Mfma},     BF16,   32, 32,   8, 32,      4,  4, 4},
-  {"v_mfma_f32_32x32x16",               "mfma.f32.32x32x16",               {Mfma},     F8,     32, 32,  16, 32,      8,  8, 4},
-  {"v_mfma_i32_32x32x16_i8",            "mfma.i32.32x32x16.i8",            {Mfma},     I8,     32, 32,  16, 32,      8,  8, 4},
-  {"v_smfmac_f32_16x16x32_f16",         "smfmac.f32.16x16x32.f16",         {Mfma},     F16,    16, 16,  32, 16,      8,  8, 4, sparse},
-  {"v_smfmac_f32_16x16x32_bf16",        "smfmac.f32.16x16x32.bf16",        {Mfma},     BF16,   16, 16,  32, 16,      8,  8, 4, sparse},
-  {"v_smfmac_f32_16x16x64",             "smfmac.f32.16x16x64",             {Mfma},     F8,     16, 16,  64, 16,     16, 16, 4, sparse},
-  {"v_smfmac_i32_16x16x64_i8",          "smfmac.i32.16x16x64.i8",          {Mfma},     I8,     16, 16,  64, 16,     16, 16, 4, sparse},
+  {"v_mfma_f32_16x16x16_f16",           {Mfma},     F16,    16, 16,  16, 16,      4,  4, 4},
+  {"v_mfma_f32_16x16x16_bf16",          {Mfma},     BF16,   16, 16,  16, 16,      4,  4, 4},
+  {"v_mfma_f32_16x16x32",               {Mfma},     F8,     16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_i32_16x16x32_i8",            {Mfma},     I8,     16, 16,  32, 16,      8,  8, 4},
+  {"v_mfma_f32_32x32x8_f16",            {Mfma},     F16,    32, 32,   8, 32,      4,  4, 4},
+  {"v_mfma_f32_32x32x8_bf16",           {Mfma},     BF16,   32, 32,   8, 32,      4,  4, 4},
+  {"v_mfma_f32_32x32x16",               {Mfma},     F8,     32, 32,  16, 32,      8,  8, 4},
+  {"v_mfma_i32_32x32x16_i8",            {Mfma},     I8,     32, 32,  16, 32,      8,  8, 4},
+  {"v_smfmac_f32_16x16x32_f16",         {Mfma},     F16,    16, 16,  32, 16,      8,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x32_bf16",        {Mfma},     BF16,   16, 16,  32, 16,      8,  8, 4, sparse},
+  {"v_smfmac_f32_16x16x64",             {Mfma},     F8,     16, 16,  64, 16,     16, 16, 4, sparse},
+  {"v_smfmac_i32_16x16x64_i8",          {Mfma},     I8,     16, 16,  64, 16,     16, 16, 4, sparse},
 
-  {"v_wmma_f32_16x16x16_f16",           "wmma.f32.16x16x16.f16",           {Wmma},     F16,    16, 16,  16, 16,      4,  4, 8},
-  {"v_wmma_f32_16x16x16_bf16",          "wmma.f32.16x16x16.bf16",          {Wmma},     BF16,   16, 16,  16, 16,      4,  4, 8},
-  {"v_wmma_f32_16x16x16",               "wmma.f32.16x16x16",               {Wmma},     F8,     16, 16,  16,  8,      8,  8, 8},
-  {"v_wmma_i32_16x16x16_iu8",           "wmma.i32.16x16x16.iu8",           {Wmma},     I8,     16, 16,  16,  8,      8,  8, 8},
-  {"v_swmmac_f32_16x16x32_f16",         "swmmac.f32.16x16x32.f16",         {Wmma},     F16,    16, 16,  32, 16,      8,  8, 8, sparse},
-  {"v_swmmac_f32_16x16x32_bf16",        "swmmac.f32.16x16x32.bf16",        {Wmma},     BF16,   16, 16,  32, 16,      8,  8, 8, sparse},
-  {"v_swmmac_f32_16x16x32",             "swmmac.f32.16x16x32",             {Wmma},     F8,     16, 16,  32,  8,     16, 16, 8, sparse},
-  {"v_swmmac_i32_16x16x32_iu8",         "swmmac.i32.16x16x32.iu8",         {Wmma},     I8,     16, 16,  32,  8,     16, 16, 8, sparse},
+  {"v_wmma_f32_16x16x16_f16",           {Wmma},     F16,    16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16_bf16",          {Wmma},     BF16,   16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16",               {Wmma},     F8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_wmma_i32_16x16x16_iu8",           {Wmma},     I8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_swmmac_f32_16x16x32_f16",         {Wmma},     F16,    16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32_bf16",        {Wmma},     BF16,   16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32",             {Wmma},     F8,     16, 16,  32,  8,     16, 16, 8, sparse},
+  {"v_swmmac_i32_16x16x32_iu8",         {Wmma},     I8,     16, 16,  32,  8,     16, 16, 8, sparse},
 };
 // clang-format on
 
@@ -144,13 +144,6 @@ std::string MatrixInstruction::getMnemonic(MatrixType a, MatrixType b) const {
   if (inputs != F8)
     return mnemonic.str();
   return (mnemonic + "_" + getName(a) + "_" + getName(b)).str();
-}
-
-std::string MatrixInstruction::getIntrinsic(MatrixType a, MatrixType b) const {
-  std::string name = ("llvm.amdgcn." + intrinsic).str();
-  if (inputs != F8)
-    return name;
-  return (name + "." + getName(a) + "." + getName(b)).str();
 }
 
 SmallVector<const MatrixInstruction *> rocq::getInstructions(const Chip &chip) {

@@ -1,44 +1,51 @@
-//===- AttentionTiling.h - How a workgroup runs attention -------*- C++ -*-===//
+//===- AttentionTiling.h - How attention is divided -------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A workgroup has a tile of one head's queries, and walks through the keys.
+// Each wave has one fragment of the queries, and keeps them and their results
+// in registers. Keys and values pass through LDS.
+//
+// A `Tiling` is that of the second matmul: m queries, n columns of the values,
+// and k keys in each step. Where n is not all columns, several workgroups
+// compute the same scores.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ROCQ_PLANNING_ATTENTIONTILING_H
 #define ROCQ_PLANNING_ATTENTIONTILING_H
 
-#include "rocq/Target/MatrixInstruction.h"
+#include "rocq/Planning/Tiling.h"
 
 namespace rocq {
 
-/// A workgroup has a tile of one head's queries, and walks through the keys.
-/// Each wave has one fragment of the queries, and keeps them and their results
-/// in registers. Keys and values pass through LDS.
-struct AttentionTiling {
-  static constexpr int queries = 128, stages = 2;
+struct AttentionProblem {
+  /// Head sizes are padded to a multiple of this.
+  static constexpr int padding = 32;
 
-  const MatrixInstruction *instruction;
   MatrixType type;
-  /// Of one step.
-  int keys;
-  /// The head size of the keys, padded.
-  int keySize;
-  /// The columns of the values that one workgroup takes. Where that is not all,
-  /// several compute the same scores.
-  int valueSize;
+  int keySize, valueSize;
 
-  std::string getMnemonic() const {
-    return instruction->getMnemonic(type, type);
-  }
-  int getWaves() const { return queries / instruction->n; }
-  /// The N and K of each phase of a multiplication with these.
-  std::pair<int, int> getPhase(int n, int k) const;
+  int getPaddedKeySize() const { return llvm::alignTo(keySize, padding); }
 };
 
-/// The widest instruction, and then the longest step, that leave a SIMD room
-/// for two waves. One can then multiply while the other computes a softmax.
-AttentionTiling planAttention(const Chip &chip, MatrixType type, int keySize,
-                              int valueSize);
+/// The deepest instruction whose fragment is a wave's queries; or else why
+/// `tiling` cannot be built.
+llvm::Expected<const MatrixInstruction *>
+findAttentionInstruction(const Chip &chip, const AttentionProblem &problem,
+                         const Tiling &tiling);
+
+/// The N and K of each phase of a multiplication with these.
+std::pair<int, int> getAttentionPhase(const MatrixInstruction &instruction,
+                                      int n, int k);
+
+/// The most columns, then the widest instruction, and then the longest step.
+/// Those that leave a SIMD room for two waves come first: one can then multiply
+/// while the other computes a softmax.
+llvm::SmallVector<Tiling> rankAttentionTilings(const Chip &chip,
+                                               const AttentionProblem &problem);
 
 } // namespace rocq
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// The model for kernels that are neither products nor collectives. It knows
+// The model for kernels that are neither matmuls nor collectives. It knows
 // nothing of what they compute. docs/cost-model.md has the method and the
 // error.
 //

@@ -68,9 +68,6 @@ struct LoopShape {
 
   /// One step's activations, each plane rounded up to whole loads of all waves.
   int64_t slotBytes;
-  /// The epilogue passes this many row fragments of each wave through LDS at a
-  /// time.
-  int epilogueFragments;
   int64_t ldsBytes;
 
   int accumulatorRegisters;

@@ -92,7 +92,7 @@ struct OperandRoute {
   /// Bytes that a position takes once packed, with its share of the scales.
   double getPackedBytes(bool isSparse = false) const;
   /// Positions along K that share a scale; a whole row counts as 2^30.
-  int getBlockDepth() const {
+  int getBlockK() const {
     return format.blockColumns == Format::whole ? 1 << 30 : format.blockColumns;
   }
   /// Vector instructions to make eight weights what the instruction reads.
@@ -109,27 +109,23 @@ struct Route {
 
   bool isSparse() const { return instruction->isSparse(); }
   bool isNative() const { return lhs.isNative() && rhs.isNative(); }
-  bool sumsIntegers() const { return rhs.type == MatrixType::I8; }
-  /// The most depth that may be summed before scales apply; 0 for no limit.
-  int getPartialDepth() const;
-  /// Weights that a lane holds of `depth` positions.
-  int getLaneWeights(int depth) const {
-    return depth / laneGroups / (isSparse() ? 2 : 1);
+  bool accumulatesIntegers() const { return rhs.type == MatrixType::I8; }
+  /// The K that may be summed before scales apply; 0 for no limit.
+  int getPartialK() const;
+  /// Weights that a lane holds of `k` positions.
+  int getLaneWeights(int k) const {
+    return k / laneGroups / (isSparse() ? 2 : 1);
   }
-  /// The registers that a lane's part of 16 rows by `depth` takes, as the
+  /// The registers that a lane's part of 16 rows by `k` takes, as the
   /// instruction reads it.
-  int getLhsRegisters(int depth) const {
-    return depth / laneGroups * getBits(lhs.type) / 32;
+  int getLhsRegisters(int k) const {
+    return k / laneGroups * getBits(lhs.type) / 32;
   }
-  int getRhsRegisters(int depth) const {
-    return getLaneWeights(depth) * getBits(rhs.type) / 32;
+  int getRhsRegisters(int k) const {
+    return getLaneWeights(k) * getBits(rhs.type) / 32;
   }
-  /// One fragment of `lhs` or `rhs`, from Register and Lane to Row and Column.
-  /// Its vectors may be longer than the instruction's. That reorders K alike in
-  /// both operands, and leaves the sums as they are.
-  Layout getFragment(const OperandRoute &operand) const;
-  /// The least depth at which a lane's packed weights are whole registers.
-  int getLeastDepth() const;
+  /// The least K at which a lane's packed weights are whole registers.
+  int getLeastK() const;
   int getCycles() const { return instruction->getCycles(rhs.type, lhs.type); }
   std::string getMnemonic() const {
     return instruction->getMnemonic(rhs.type, lhs.type);

@@ -23,11 +23,19 @@
 
 namespace rocq {
 
+/// What a lane copies to LDS with one instruction.
+constexpr int copyBytes = 16;
+/// Six-bit elements lie in two planes, so that the 24 bytes of a lane are an
+/// access of 16 and one of 8.
+constexpr int highPlaneBits = 4, lowPlaneBits = 2;
+
 /// So few accumulators of a lane stay in VGPRs, even on a chip that has AGPRs,
 /// and an epilogue can take them from there.
 constexpr int fewAccumulators = 16;
 
 struct Schedule {
+  static constexpr int maxStages = 8;
+
   Schedule(const Chip &chip, int stages);
 
   /// Whether tiles go from memory to LDS without passing through registers.
@@ -49,7 +57,7 @@ struct Schedule {
 struct Phase {
   Phase(const Chip &chip, const Route &route, const Tiling &tiling);
 
-  /// The depth of a slice.
+  /// That of a slice.
   int k;
   /// The fragments of activations, along M.
   int fragments;

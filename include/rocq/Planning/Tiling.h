@@ -30,7 +30,7 @@ struct Problem {
 
 /// The fields of `#rocq.tiling`.
 struct Tiling {
-  /// A workgroup's tile, and the depth of one step of its K loop.
+  /// A workgroup's tile, and one step of its K loop.
   int64_t m, n, k;
   int64_t wavesM = 1, wavesN = 4;
   /// One more than the steps by which loads run ahead of their use.
@@ -46,17 +46,16 @@ struct Tiling {
   int getRowFragments() const { return m / wavesM / fragmentRows; }
   int getColumnFragments() const { return n / wavesN / fragmentRows; }
   /// Steps of the K loop in each split.
-  int64_t getSteps(int64_t problemDepth) const {
-    return llvm::divideCeil(std::max<int64_t>(problemDepth, 1), k * splitK);
+  int64_t getSteps(int64_t problemK) const {
+    return llvm::divideCeil(std::max<int64_t>(problemK, 1), k * splitK);
   }
-  int64_t getPaddedDepth(int64_t problemDepth) const {
-    return getSteps(problemDepth) * k * splitK;
+  int64_t getPaddedK(int64_t problemK) const {
+    return getSteps(problemK) * k * splitK;
   }
   std::string str() const;
 };
 
 /// Bits per element in each of the arrays that packed activations are kept in.
-/// FP6 has two, so that the 24 bytes of a lane are a read of 16 and one of 8.
 llvm::SmallVector<int, 2> getPlaneBits(const OperandRoute &lhs);
 
 /// Says why this tiling cannot be built, with the value and limit.

@@ -45,9 +45,8 @@ struct MatrixInstruction {
   /// The positions along K that share a scale, where the instruction takes any.
   static constexpr int scaleBlock = 32;
 
-  /// Both names lack the types of the operands where the inputs are F8.
+  /// It lacks the types of the operands where the inputs are F8.
   llvm::StringRef mnemonic;
-  llvm::StringRef intrinsic;
   FeatureSet features;
   Inputs inputs;
   int m, n, k;
@@ -72,7 +71,6 @@ struct MatrixInstruction {
   int getLaneAccumulators() const { return m * n / getWaveSize(); }
   int getCycles(MatrixType a, MatrixType b) const;
   std::string getMnemonic(MatrixType a, MatrixType b) const;
-  std::string getIntrinsic(MatrixType a, MatrixType b) const;
 
   /// From Register and Lane to the operand's Row, and to the position along K
   /// as Column. Register counts elements, and in a sparse A all positions, kept

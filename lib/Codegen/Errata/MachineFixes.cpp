@@ -60,8 +60,7 @@ struct Machine {
 template <void (*Fix)(MachineInstr &, const Machine &)>
 struct FixPass : MachineFunctionPass {
   static inline char id = 0;
-  explicit FixPass(StringRef word)
-      : MachineFunctionPass(id), word(word) {}
+  explicit FixPass(StringRef word) : MachineFunctionPass(id), word(word) {}
 
   void getAnalysisUsage(AnalysisUsage &usage) const override {
     usage.setPreservesCFG();
@@ -182,8 +181,8 @@ public:
         resultStates(passes + 3 +
                      (mfma.getMF()->getSubtarget().getCPU() == "gfx950")) {}
 
-  void follow(MachineBasicBlock &block,
-              MachineBasicBlock::instr_iterator first, int states) const;
+  void follow(MachineBasicBlock &block, MachineBasicBlock::instr_iterator first,
+              int states) const;
 
 private:
   int getNeededStates(const MachineInstr &later) const;
@@ -234,7 +233,8 @@ void MfmaPaths::follow(MachineBasicBlock &block,
       follow(target, target.instr_begin(), states);
     }
   }
-  if (MachineBasicBlock *next = block.getFallThrough(/*JumpToFallThrough=*/false))
+  if (MachineBasicBlock *next =
+          block.getFallThrough(/*JumpToFallThrough=*/false))
     follow(*next, next->instr_begin(), states);
 }
 

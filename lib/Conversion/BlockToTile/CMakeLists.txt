@@ -1,5 +1,5 @@
 rocq_add_library(RocqBlockToTile MLIR
-  CodecLibrary.cpp
+  Blocks.cpp
   Codecs.cpp
   ControlFlow.cpp
   Distribute.cpp

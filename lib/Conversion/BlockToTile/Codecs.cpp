@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/BlockToTile/Reduce.h"
+#include "Conversion/BlockToTile/Blocks.h"
 #include "Dialect/Tile/Codecs/Decode.h"
 #include "Dialect/Tile/Codecs/Recipes.h"
 
@@ -19,9 +19,9 @@ static FailureOr<OperandRoute> findRoute(Distributor &k, Operation *op,
                                          const Format &format, Value packed,
                                          Type element) {
   const Chip &chip = k.getTarget().chip;
-  for (MatrixType type : llvm::enum_seq_inclusive(
-           MatrixType::FP8, MatrixType::I8,
-           llvm::force_iteration_on_noniterable_enum)) {
+  for (MatrixType type :
+       llvm::enum_seq_inclusive(MatrixType::FP8, MatrixType::I8,
+                                llvm::force_iteration_on_noniterable_enum)) {
     std::optional<Recipe> recipe =
         findRecipe(chip, format, type, /*isWeight=*/true);
     if (!recipe || getOperandType(k.getContext(), chip, type) != element)
@@ -57,7 +57,8 @@ static Registers legalizeIndices(Distributor &k, Value tile) {
     Int pairs = indices.getField(k, first, count);
     // The second index of a stored pair is above the first, so it is not zero.
     Int isStored = pairs | pairs >> 1;
-    Int ones = keepBits((isStored ^ lowBitOfSecond) & lowBitOfSecond, 2 * count);
+    Int ones =
+        keepBits((isStored ^ lowBitOfSecond) & lowBitOfSecond, 2 * count);
     legal.append(k.i32(pairs | ones), 2 * count);
   }
   return legal;
@@ -81,8 +82,9 @@ static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
       arranged.append(codes, first, *group);
     } else {
       auto fields =
-          llvm::map_to_vector(llvm::seq(first, first + *group),
-                              [&](int code) { return codes.getField(k, code); });
+          llvm::map_to_vector(llvm::seq(first, first + *group), [&](int code) {
+            return codes.getField(k, code);
+          });
       for (Int dword : arrangeCodes(*operand, fields))
         arranged.append(k.i32(dword));
     }

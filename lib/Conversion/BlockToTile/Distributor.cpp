@@ -84,7 +84,8 @@ static Operation *findEndOfKLoop(ArrayRef<Operation *> ops) {
 }
 
 LogicalResult Distributor::lower(Block &block) {
-  auto ops = llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
   Operation *lastMma = findEndOfKLoop(ops);
   std::optional<llvm::SaveAndRestore<Value>> ownThread, ownLane;
   for (Operation *op : ops) {
@@ -105,8 +106,8 @@ LogicalResult Distributor::lower(Block &block) {
   return success();
 }
 
-/// For each distance, the bits of `in` that move so far. Each entry costs a mask
-/// and a shift.
+/// For each distance, the bits of `in` that move so far. Each entry costs a
+/// mask and a shift.
 static std::map<int, int> getMoves(const Layout &layout, Dim in, Dim out) {
   std::map<int, int> movedBy;
   for (auto [bit, basis] : llvm::enumerate(layout.getBases(in)))

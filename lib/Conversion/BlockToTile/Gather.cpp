@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Conversion/BlockToTile/Reduce.h"
+#include "Conversion/BlockToTile/Blocks.h"
 
 using namespace mlir;
 using namespace rocq;

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Distributor.h"
-#include "Dialect/Tile/Codecs/Recipes.h"
 #include "Dialect/Tile/Codecs/Decode.h"
+#include "Dialect/Tile/Codecs/Recipes.h"
 #include "Dialect/Tile/Utils/Real.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -29,24 +29,24 @@ struct Held {
 };
 
 /// One side of the multiplication. An instruction takes one fragment of its
-/// rows, and one part of its depth.
+/// rows, and one part of K.
 class Operand {
 public:
   Operand(Distributor &k, MmaOp op, Value tile, Value scales);
 
   MatrixType getType() const { return type; }
   /// Where a part starts along K.
-  int getDepth(int part) const { return columns[part * partLength]; }
+  int getFirstK(int part) const { return columns[part * partLength]; }
   /// The register at which a part of the fragment at `row` starts.
-  int find(int row, int part) const { return codes.find(row, getDepth(part)); }
+  int find(int row, int part) const { return codes.find(row, getFirstK(part)); }
 
   /// What the instruction reads: one vector of dwords, or two to add up.
   ArrayRef<Value> getTerms(int row, int part);
   /// The dword and the byte of an E8M0 scale; null if the instruction has none.
   std::pair<Value, int> getScaleByte(int row, int part) const;
-  /// The scales at `depth` of these rows, if they apply to partial sums: a
+  /// The scales at `firstK` of these rows, if they apply to partial sums: a
   /// vector, or one scalar for all.
-  std::optional<Real> getPartialScales(ArrayRef<int> rows, int depth) const;
+  std::optional<Real> getPartialScales(ArrayRef<int> rows, int firstK) const;
 
 private:
   Distributor &k;
@@ -55,7 +55,7 @@ private:
   Held codes;
   std::optional<Held> scales;
   ScaleType scaleType = ScaleType::None;
-  int blockRows = 1, blockDepth = 1, partLength;
+  int blockRows = 1, blockK = 1, partLength;
   /// Those that a lane holds of each row, in the order of its registers.
   SmallVector<int> columns;
   DenseMap<int, SmallVector<Value, 2>> terms;
@@ -76,7 +76,7 @@ Operand::Operand(Distributor &k, MmaOp op, Value tile, Value scaleTile)
   scales.emplace(k, scaleTile);
   scaleType = *findScaleType(getElementTypeOrSelf(scaleTile));
   blockRows = getRows(tile) / getRows(scaleTile);
-  blockDepth = op.getK() / getColumns(scaleTile);
+  blockK = op.getK() / getColumns(scaleTile);
 }
 
 ArrayRef<Value> Operand::getTerms(int row, int part) {
@@ -93,16 +93,16 @@ std::pair<Value, int> Operand::getScaleByte(int row, int part) const {
   if (!hasInstructionScales)
     return {};
   auto [dword, bit] = scales->registers.locate(
-      k, scales->find(row / blockRows, getDepth(part) / blockDepth));
+      k, scales->find(row / blockRows, getFirstK(part) / blockK));
   return {k.i32(dword), bit / 8};
 }
 
 std::optional<Real> Operand::getPartialScales(ArrayRef<int> rows,
-                                              int depth) const {
+                                              int firstK) const {
   if (!scales || hasInstructionScales)
     return std::nullopt;
   auto decode = [&](int row) {
-    int index = scales->find(row / blockRows, depth / blockDepth);
+    int index = scales->find(row / blockRows, firstK / blockK);
     return decodeScale(k, scaleType, scales->registers.getField(k, index))
         .get(k);
   };
@@ -120,7 +120,7 @@ public:
 private:
   void multiply(Values &fragments, int part);
   Value repeat(Value scale);
-  void addPartialSums(Values &fragments, const Values &partials, int depth);
+  void addPartialSums(Values &fragments, const Values &partials, int firstK);
 
   Distributor &k;
   MmaOp op;
@@ -139,7 +139,7 @@ Multiplier::Multiplier(Distributor &k, MmaOp op)
       accumulators(k, op.getAccumulators()),
       length(instruction.getC().getSize(Dim::Register)) {}
 
-/// One part of the depth for every fragment, so that instructions on the same
+/// One part of K for every fragment, so that instructions on the same
 /// accumulators stand as far apart as they can.
 void Multiplier::multiply(Values &fragments, int part) {
   for (auto [index, fragment] : llvm::enumerate(fragments)) {
@@ -170,15 +170,15 @@ Value Multiplier::repeat(Value scale) {
 }
 
 void Multiplier::addPartialSums(Values &fragments, const Values &partials,
-                                int depth) {
+                                int firstK) {
   for (auto [index, fragment, partial] : llvm::enumerate(fragments, partials)) {
     int first = index * length;
     auto columns = llvm::map_to_vector(llvm::seq(length), [&](int next) {
       return accumulators.layout[first + next].column;
     });
-    std::optional<Real> scale = rhs.getPartialScales(columns, depth);
+    std::optional<Real> scale = rhs.getPartialScales(columns, firstK);
     if (std::optional<Real> ofRow =
-            lhs.getPartialScales(accumulators.layout[first].row, depth))
+            lhs.getPartialScales(accumulators.layout[first].row, firstK))
       scale = scale ? *scale * *ofRow : *ofRow;
     Value sum = getElementTypeOrSelf(partial).isInteger()
                     ? Real::fromSigned(k.wrap(partial)).get(k)
@@ -193,7 +193,7 @@ Registers Multiplier::emit() {
     fragments.push_back(accumulators.registers.getVector(k, first, length));
 
   int parts = op.getK() / instruction.k;
-  if (int partsInSum = op.getPartialDepth() / instruction.k) {
+  if (int partsInSum = op.getPartialK() / instruction.k) {
     auto type = VectorType::get(length, lhs.getType() == MatrixType::I8
                                             ? Type(k.getI32Type())
                                             : k.getF32Type());

@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Conversion/BlockToTile/Blocks.h"
 #include "Conversion/BlockToTile/Reduce.h"
 #include "Dialect/Tile/Codecs/Quantizer.h"
 #include "Dialect/Tile/Codecs/Sparsity.h"

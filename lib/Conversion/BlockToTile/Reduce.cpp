@@ -12,6 +12,7 @@
 
 #include "Conversion/BlockToTile/Reduce.h"
 
+#include "Conversion/BlockToTile/Blocks.h"
 #include "Dialect/Tile/Utils/ReduceVector.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -19,25 +20,6 @@
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
-
-int block::findRegister(Value tile, int index, Value other) {
-  Point place = TileLayout(tile)[index];
-  auto scale = [](int64_t at, int from, int to) { return int(at * to / from); };
-  return *TileLayout(other).find(
-      scale(place.row, getRows(tile), getRows(other)),
-      scale(place.column, getColumns(tile), getColumns(other)));
-}
-
-SmallVector<Value> block::getBlocks(Distributor &k, Value tile, Value blocks) {
-  Registers held = k.get(tile);
-  SmallVector<Registers> parts(TileLayout(blocks).size(),
-                               Registers(getElementTypeOrSelf(tile)));
-  for (int index : llvm::seq(held.size()))
-    parts[findRegister(tile, index, blocks)].append(held, index, 1);
-  return llvm::map_to_vector(parts, [&](const Registers &part) {
-    return part.getVector(k, 0, part.size());
-  });
-}
 
 /// Lanes exchange whole dwords, so a number travels as an i32 or an i64.
 static Int toCarrier(Distributor &k, Value number) {
@@ -155,7 +137,9 @@ void Sharers::reduceAcrossWaves(MutableArrayRef<Value> shares) const {
     }
   }
   // The next trip of a loop writes the same slots.
-  if (k.getInsertionBlock()->getParent()->getParentOfType<scf::ForOp>())
+  if (k.getInsertionBlock()
+          ->getParent()
+          ->getParentOfType<LoopLikeOpInterface>())
     k.barrier();
   reduceInWave(shares, ArrayRef(laneBits).take_front(dealt));
 }

@@ -11,23 +11,6 @@
 
 namespace rocq::block {
 
-/// The register of `other` that goes with register `index` of `tile`, where
-/// one of them has an element for each block of the other. Of a block, that is
-/// the first.
-int findRegister(mlir::Value tile, int index, mlir::Value other);
-
-/// The bits of the element of `blocks`, which may be null, that goes with a
-/// register of `tile`.
-inline Int getShared(Distributor &k, mlir::Value tile, int index,
-                     mlir::Value blocks) {
-  return blocks ? k.get(blocks).getField(k, findRegister(tile, index, blocks))
-                : 0;
-}
-
-/// For each register of `blocks`, what the lane holds of that block of `tile`.
-llvm::SmallVector<mlir::Value> getBlocks(Distributor &k, mlir::Value tile,
-                                         mlir::Value blocks);
-
 /// Combines each of `shares` with those of the lanes and waves that hold other
 /// parts of the same blocks. All of them get the same bits. Between waves, this
 /// takes a barrier.

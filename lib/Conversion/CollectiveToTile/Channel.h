@@ -35,9 +35,9 @@ public:
   /// Calls `body` for each index of the range, and then saves the round number.
   void loop(Int begin, Int end, Int step, llvm::function_ref<void(Int)> body);
 
-  /// One round. `send` stores to the windows that `getOutbox` gives, and the
-  /// result is the window that holds what the others sent. Once a round has
-  /// failed, the channel neither sends nor waits, and receives NaN.
+  /// One round. `send` stores to the descriptors that `getOutbox` gives, and
+  /// the result is the descriptor that holds what the others sent. Once a round
+  /// has failed, the channel neither sends nor waits, and receives NaN.
   mlir::Value exchange(llvm::function_ref<void()> send);
   /// This round's slot, from byte `offset` on, of the rank that comes
   /// `distance` after this one.

@@ -24,12 +24,12 @@ namespace {
 
 /// What all variants of one collective share.
 struct Job {
-  Job(ProgramBuilder &program, FusedOp group, CollectiveOpInterface op);
+  Job(ProgramBuilder &program, FusedOp fusion, CollectiveOpInterface op);
 
-  FusedOp group;
+  FusedOp fusion;
   Value input, output;
   Collective collective;
-  /// Whether other ops of the group take the result on, row by row.
+  /// Whether other ops of the fusion take the result on, row by row.
   bool hasEpilogue;
   AffineExpr inputValues, partValues;
   StepShape shape{int64_t(usualThreads) * blockValues, usualThreads,
@@ -198,7 +198,7 @@ void Algorithm::runEpilogue(Value block, const Step &step) {
                               k.getWaveSize(), shape.threads / k.getWaveSize());
   Value tile =
       block::FromLanesOp::create(k, block::withLayout(type, layout), block);
-  FusionEmitter emitter(k, job.group, place);
+  FusionEmitter emitter(k, job.fusion, place);
   emitter.bind(job.output, block::ConvertLayoutOp::create(k, type, tile));
   emitter.storeResults();
 }
@@ -213,11 +213,11 @@ void Algorithm::deliver(Value block, const Step &step) {
 // Kernels and launches
 //===----------------------------------------------------------------------===//
 
-Job::Job(ProgramBuilder &program, FusedOp group, CollectiveOpInterface op)
-    : group(group), input(op.getInput()), output(op->getResult(0)),
+Job::Job(ProgramBuilder &program, FusedOp fusion, CollectiveOpInterface op)
+    : fusion(fusion), input(op.getInput()), output(op->getResult(0)),
       collective(op.getCollective()),
       hasEpilogue(
-          !llvm::hasSingleElement(group.getBody()->without_terminator())) {
+          !llvm::hasSingleElement(fusion.getBody()->without_terminator())) {
   auto countValues = [&](Value tensor) {
     return getProduct(program.getShapes().getShape(tensor),
                       program.getContext());
@@ -229,7 +229,7 @@ Job::Job(ProgramBuilder &program, FusedOp group, CollectiveOpInterface op)
   if (!hasEpilogue)
     return;
   shape.columns = getShapeOf(output.getType()).back();
-  int64_t covered = std::max(shape.columns, getPaddedColumns(program, group));
+  int64_t covered = std::max(shape.columns, getPaddedColumns(program, fusion));
   shape.lanesPerRow =
       int(llvm::PowerOf2Ceil(llvm::divideCeil(covered, blockValues)));
   shape.threads = std::max(shape.lanesPerRow, usualThreads);
@@ -301,9 +301,9 @@ static plan::LaunchOp emit(ProgramBuilder &program, const Job &job,
   return launch;
 }
 
-LogicalResult rocq::lowerCollective(ProgramBuilder &program, FusedOp group) {
-  CollectiveOpInterface op = *group.getOps<CollectiveOpInterface>().begin();
-  Job job(program, group, op);
+LogicalResult rocq::lowerCollective(ProgramBuilder &program, FusedOp fusion) {
+  CollectiveOpInterface op = *fusion.getOps<CollectiveOpInterface>().begin();
+  Job job(program, fusion, op);
   size_t ranks = getPeers(program, job.collective.ranks).size();
   if (std::cmp_not_equal(ranks, job.collective.ranks))
     return op.emitOpError("is over ")

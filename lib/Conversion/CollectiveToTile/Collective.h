@@ -11,9 +11,10 @@
 
 namespace rocq {
 
-/// Emits the launches of a group that holds a collective: one for each range of
-/// sizes that has a variant of its own. The group's results have their storage.
-mlir::LogicalResult lowerCollective(ProgramBuilder &program, FusedOp group);
+/// Emits the launches of a fusion that holds a collective: one for each range
+/// of sizes that has a variant of its own. The fusion's results have their
+/// storage.
+mlir::LogicalResult lowerCollective(ProgramBuilder &program, FusedOp fusion);
 
 } // namespace rocq
 

@@ -65,7 +65,7 @@ Value Message::access(Value pointer, Value tensor, const Step &step,
     Int end = k.size(tensorValues);
     values = narrow(min(wide(values), end - min(start, end)));
   }
-  Value window = k.descriptor(pointer, start * bytes, values * bytes);
+  Value descriptor = k.descriptor(pointer, start * bytes, values * bytes);
 
   Int offset = ownBlock * (int64_t(blockValues) * bytes);
   auto move = [&](int count) -> Values {
@@ -73,9 +73,10 @@ Value Message::access(Value pointer, Value tensor, const Step &step,
     for (int first = 0; first < blockValues; first += count) {
       Int at = offset + int64_t(first) * bytes;
       if (stored)
-        k.store(slice(k, stored, first, count), window, at);
+        k.store(slice(k, stored, first, count), descriptor, at);
       else
-        pieces.push_back(k.load(VectorType::get(count, element), window, at));
+        pieces.push_back(
+            k.load(VectorType::get(count, element), descriptor, at));
     }
     if (stored)
       return {};

@@ -21,8 +21,7 @@
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 #include "Dialect/Block/Utils/Build.h"
-#include "rocq/Dialect/Block/IR/Tiles.h"
-#include "rocq/Planning/AttentionTiling.h"
+#include "Dialect/Rocq/Transforms/Matmuls.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -51,8 +50,8 @@ struct Softmax {
 
 class AttentionKernel : LaunchBuilder {
 public:
-  AttentionKernel(ProgramBuilder &program, AttentionOp op,
-                  const AttentionTiling &tiling);
+  AttentionKernel(ProgramBuilder &program, AttentionOp op, const Tiling &tiling,
+                  const MatrixInstruction &instruction);
   void emit();
 
 private:
@@ -76,7 +75,9 @@ private:
   }
 
   AttentionOp op;
-  AttentionTiling tiling;
+  Tiling tiling;
+  const MatrixInstruction &instruction;
+  int keySize = getProblem(op).getPaddedKeySize();
   /// The lengths, and the place of this workgroup.
   Int queries, keys, batch, head, firstQuery, firstColumn;
 };
@@ -90,10 +91,10 @@ private:
 Softmax AttentionKernel::step(Softmax before, Value query, Int firstKey,
                               bool isMasked) {
   using namespace arith;
-  Value key = load(op.getKey(), firstKey, 0, tiling.keys, tiling.keySize);
+  Value key = load(op.getKey(), firstKey, 0, tiling.k, keySize);
   Value scores = apply<MulFOp>(
-      multiply(query, key, fill(0, tiling.keys)),
-      fill(op.getScaleOrDefault() * std::numbers::log2e, tiling.keys));
+      multiply(query, key, fill(0, tiling.k)),
+      fill(op.getScaleOrDefault() * std::numbers::log2e, tiling.k));
   if (isMasked)
     scores = mask(scores, firstKey);
 
@@ -111,9 +112,9 @@ Softmax AttentionKernel::step(Softmax before, Value query, Int firstKey,
       *this, getTileType(weights).clone(getElementTypeOrSelf(query)), weights);
   Value decayed = apply<MulFOp>(before.weighted, decay);
 
-  Value value = load(op.getValue(), firstKey, firstColumn, tiling.keys, tiling.valueSize);
+  Value value = load(op.getValue(), firstKey, firstColumn, tiling.k, tiling.n);
   Value transposed = TransposeOp::create(
-      *this, getTileType(value).clone({tiling.valueSize, tiling.keys}), value);
+      *this, getTileType(value).clone({tiling.n, tiling.k}), value);
   return {maximum, total, multiply(rounded, transposed, decayed)};
 }
 
@@ -127,18 +128,18 @@ Value AttentionKernel::mask(Value scores, Int firstKey) {
   // How many of the step's keys each query sees. It may be negative.
   Value seen = i32(keys - firstKey);
   if (op.getCausal())
-    seen = apply<AddIOp>(count(0, tiling.queries, 1),
+    seen = apply<AddIOp>(count(0, tiling.m, 1),
                          i32(keys - firstKey - (queries - firstQuery - 1)));
-  Value isSeen = CmpIOp::create(
-      *this, CmpIPredicate::slt, count(1, tiling.queries, tiling.keys),
-      createBroadcast(*this, seen, tiling.queries, tiling.keys));
-  return SelectOp::create(*this, isSeen, scores, fill(-INFINITY, tiling.keys));
+  Value isSeen =
+      CmpIOp::create(*this, CmpIPredicate::slt, count(1, tiling.m, tiling.k),
+                     createBroadcast(*this, seen, tiling.m, tiling.k));
+  return SelectOp::create(*this, isSeen, scores, fill(-INFINITY, tiling.k));
 }
 
 Softmax AttentionKernel::attend(Softmax softmax, Value query, Int begin,
                                 Int end, bool isMasked) {
   Values last = loop(
-      begin, end, tiling.keys, softmax.getTiles(),
+      begin, end, tiling.k, softmax.getTiles(),
       [&](Int firstKey, ValueRange tiles) {
         return step(Softmax::from(tiles), query, firstKey, isMasked).getTiles();
       });
@@ -154,9 +155,8 @@ Value AttentionKernel::normalize(const Softmax &softmax) {
   Value seesNothing =
       CmpFOp::create(*this, CmpFPredicate::OEQ, softmax.total, fill(0, 1));
   Value result = SelectOp::create(
-      *this,
-      createBroadcast(*this, seesNothing, tiling.queries, tiling.valueSize),
-      fill(0, tiling.valueSize), mean);
+      *this, createBroadcast(*this, seesNothing, tiling.m, tiling.n),
+      fill(0, tiling.n), mean);
   return TruncFOp::create(
       *this, getTileType(result).clone(op.getType().getElementType()), result);
 }
@@ -164,30 +164,31 @@ Value AttentionKernel::normalize(const Softmax &softmax) {
 void AttentionKernel::emit() {
   // Under a causal mask the last queries have the most work, so they go first.
   AffineExpr tiles =
-      getProgram().getDim(op.getQuery(), Tokens).ceilDiv(tiling.queries);
+      getProgram().getDim(op.getQuery(), Tokens).ceilDiv(tiling.m);
   Int tile = workgroup() / op.getHeads();
   head = workgroup() % op.getHeads();
   batch = tile / scalar(tiles);
-  firstQuery = (scalar(tiles) - 1 - tile % scalar(tiles)) * tiling.queries;
+  firstQuery = (scalar(tiles) - 1 - tile % scalar(tiles)) * tiling.m;
 
-  int64_t parts = llvm::divideCeil(op.getValueSize(), tiling.valueSize);
+  int64_t parts = llvm::divideCeil(op.getValueSize(), tiling.n);
   if (parts > 1)
-    firstColumn = workgroup(1) * tiling.valueSize;
-  Value query = load(op.getQuery(), firstQuery, 0, tiling.queries, tiling.keySize);
+    firstColumn = workgroup(1) * tiling.n;
+  Value query = load(op.getQuery(), firstQuery, 0, tiling.m, keySize);
   // A finite maximum gives weights of zero, not NaN, until a key is seen.
   Softmax softmax{fill(std::numeric_limits<float>::lowest(), 1), fill(0, 1),
-                  fill(0, tiling.valueSize)};
-  Int whole = countSeenKeys(firstQuery) / tiling.keys * tiling.keys;
-  Int end = countSeenKeys(firstQuery + (tiling.queries - 1));
+                  fill(0, tiling.n)};
+  Int whole = countSeenKeys(firstQuery) / tiling.k * tiling.k;
+  Int end = countSeenKeys(firstQuery + (tiling.m - 1));
   softmax = attend(softmax, query, 0, whole, /*isMasked=*/false);
   softmax = attend(softmax, query, whole, end, /*isMasked=*/true);
   Value result = write(getProgram().getStorage(op).data);
-  createStore(*this, normalize(softmax), open(result, op, firstQuery, firstColumn), 0, 0);
+  createStore(*this, normalize(softmax),
+              open(result, op, firstQuery, firstColumn), 0, 0);
 
-  report("instruction", getStringAttr(tiling.getMnemonic()));
-  report("queries", getI64IntegerAttr(tiling.queries));
-  report("keys", getI64IntegerAttr(tiling.keys));
-  launch({getProgram().getDim(op.getQuery(), Batch) * tiles * op.getHeads(), getProgram().getSize(parts)});
+  report("instruction", getStringAttr(instruction.mnemonic));
+  setTiling(tiling);
+  launch({getProgram().getDim(op.getQuery(), Batch) * tiles * op.getHeads(),
+          getProgram().getSize(parts)});
 }
 
 //===----------------------------------------------------------------------===//
@@ -195,12 +196,13 @@ void AttentionKernel::emit() {
 //===----------------------------------------------------------------------===//
 
 AttentionKernel::AttentionKernel(ProgramBuilder &program, AttentionOp op,
-                                 const AttentionTiling &tiling)
-    : LaunchBuilder(program, op.getLoc(),
-                    llvm::formatv("attention_{0}x{1}x{2}", tiling.queries,
-                                  tiling.keys, tiling.keySize),
-                    tiling.getWaves() * program.getTarget().chip.waveSize),
-      op(op), tiling(tiling),
+                                 const Tiling &tiling,
+                                 const MatrixInstruction &instruction)
+    : LaunchBuilder(
+          program, op.getLoc(),
+          llvm::formatv("attention_{0}x{1}x{2}", tiling.m, tiling.n, tiling.k),
+          tiling.getWaves() * program.getTarget().chip.waveSize),
+      op(op), tiling(tiling), instruction(instruction),
       queries(scalar(program.getDim(op.getQuery(), Tokens))),
       keys(scalar(program.getDim(op.getKey(), Tokens))) {}
 
@@ -213,7 +215,8 @@ Int AttentionKernel::countSeenKeys(Int query) {
 }
 
 /// This workgroup's head of `tensor`, as a matrix of tokens by size.
-Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken, Int column) {
+Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken,
+                            Int column) {
   Shape shape = getProgram().getShapes().getShape(tensor);
   int64_t heads = *getConstant(shape[Heads]), size = *getConstant(shape[Size]);
   Int ownHead = head / (op.getHeads() / heads);
@@ -221,42 +224,47 @@ Value AttentionKernel::open(Value pointer, Value tensor, Int firstToken, Int col
   auto type =
       ViewType::get(shape[Tokens], shape[Size], getElementTypeOrSelf(tensor),
                     /*panel=*/{}, /*pitch=*/shape[Heads] * size);
-  return createView(*this, pointer, type, firstToken, column, {.offset = offset});
+  return createView(*this, pointer, type, firstToken, column,
+                    {.offset = offset});
 }
 
 /// Each tile opens a view of its own, so a sequence may be of any length.
-Value AttentionKernel::load(Value tensor, Int firstToken, Int column, int tokens,
-                            int size) {
+Value AttentionKernel::load(Value tensor, Int firstToken, Int column,
+                            int tokens, int size) {
   Value pointer = read(getProgram().getStorage(tensor).data);
-  return createLoad(*this, open(pointer, tensor, firstToken, column), 0, 0, tokens,
-                    size);
+  return createLoad(*this, open(pointer, tensor, firstToken, column), 0, 0,
+                    tokens, size);
 }
 
 /// The waves divide only the queries, so each has whole rows of scores.
 Value AttentionKernel::multiply(Value lhs, Value rhs, Value accumulators) {
-  auto [n, k] = tiling.getPhase(getRows(rhs), getColumns(rhs));
+  auto [n, k] = getAttentionPhase(instruction, getRows(rhs), getColumns(rhs));
   auto method =
-      MmaAttr::get(getContext(), tiling.getMnemonic(), {tiling.getWaves(), 1},
-                   /*vector=*/{}, {tiling.queries, n, k});
-  return MmaOp::create(*this, accumulators.getType(), lhs, /*lhs_scales=*/nullptr, rhs,
-                       /*rhs_scales=*/nullptr, /*indices=*/nullptr,
-                       accumulators, method);
+      MmaAttr::get(getContext(), instruction.mnemonic, {tiling.getWaves(), 1},
+                   /*vector=*/{}, {tiling.m, n, k});
+  return MmaOp::create(
+      *this, accumulators.getType(), lhs, /*lhs_scales=*/nullptr, rhs,
+      /*rhs_scales=*/nullptr, /*indices=*/nullptr, accumulators, method);
 }
 
 Value AttentionKernel::fill(float number, int columns) {
-  return createSplat(*this, getF32FloatAttr(number), tiling.queries, columns);
+  return createSplat(*this, getF32FloatAttr(number), tiling.m, columns);
 }
 
 Value AttentionKernel::reduceRows(CombiningKind kind, Value tile) {
-  return ReduceOp::create(*this, getTileType(tile).clone({tiling.queries, 1}),
-                          kind, tile);
+  return ReduceOp::create(*this, getTileType(tile).clone({tiling.m, 1}), kind,
+                          tile);
 }
 
-void rocq::lowerAttention(ProgramBuilder &program, AttentionOp op) {
-  MatrixType type = op.getType().getElementType().isF16() ? MatrixType::F16
-                                                          : MatrixType::BF16;
-  AttentionKernel(program, op,
-                  planAttention(program.getTarget().chip, type,
-                                op.getHeadSize(), op.getValueSize()))
-      .emit();
+LogicalResult rocq::lowerAttention(ProgramBuilder &program, AttentionOp op) {
+  if (!op.getTilingAttr())
+    return op.emitError("has no tiling; run --rocq-select-tiling first");
+  Tiling tiling = getTiling(op.getTilingAttr());
+  llvm::Expected<const MatrixInstruction *> instruction =
+      findAttentionInstruction(program.getTarget().chip, getProblem(op),
+                               tiling);
+  if (!instruction)
+    return op.emitError(toString(instruction.takeError()));
+  AttentionKernel(program, op, tiling, **instruction).emit();
+  return success();
 }

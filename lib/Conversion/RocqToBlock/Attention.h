@@ -13,7 +13,7 @@
 namespace rocq {
 
 /// Appends the one launch of `op`.
-void lowerAttention(ProgramBuilder &program, AttentionOp op);
+mlir::LogicalResult lowerAttention(ProgramBuilder &program, AttentionOp op);
 
 } // namespace rocq
 

@@ -9,6 +9,7 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/RocqToPlan.cpp
   Attention.cpp
   BodyEmitter.cpp
+  Copy.cpp
   FindScales.cpp
   FusionEmitter.cpp
   Indexing.cpp

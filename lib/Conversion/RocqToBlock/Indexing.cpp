@@ -76,7 +76,7 @@ Value rocq::loadNumber(LaunchBuilder &k, Value buffer, Type element) {
 static bool isWithinReach(ProgramBuilder &program, Value tensor) {
   std::optional<int64_t> bytes =
       getConstant(program.getBytes(tensor, StoragePart::Data));
-  return bytes && *bytes <= tile::maxWindowBytes;
+  return bytes && *bytes <= tile::maxDescriptorBytes;
 }
 
 /// Where the rows of the domain lead `position` and few elements follow each,

@@ -36,7 +36,8 @@ static block::ViewType getViewType(ProgramBuilder &program, Value tensor,
 /// Scales or zero points of blocks that span rows. Such blocks start again with
 /// each matrix.
 static Value gatherBlocks(LaunchBuilder &k, const TilePlace &place,
-                          Value tensor, Value buffer, Type element, int rowStep) {
+                          Value tensor, Value buffer, Type element,
+                          int rowStep) {
   ProgramBuilder &program = k.getProgram();
   Format format = getFormatOf(tensor.getType());
   Shape blocks = getScalesShape(program, tensor);
@@ -92,7 +93,8 @@ QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
     block::ViewType type = getViewType(program, tensor, part);
     if (format.blockRows != 1 && getShapeOf(tensor.getType()).size() > 1)
       return gatherBlocks(k, place, tensor, storage[part],
-                          type.getElementType(), part == StoragePart::Scales ? rowStep : 1);
+                          type.getElementType(),
+                          part == StoragePart::Scales ? rowStep : 1);
     return loadBlocks(k, place, storage[part], type, format.blockColumns);
   };
   return {.scales = load(StoragePart::Scales),

@@ -14,9 +14,6 @@ namespace rocq {
 /// Emits the launches of a fusion that has no matmul and no collective.
 void lowerRows(ProgramBuilder &program, FusedOp fusion);
 
-void copyBuffer(ProgramBuilder &program, mlir::Location location,
-                mlir::Value from, mlir::Value to, mlir::AffineExpr bytes);
-
 } // namespace rocq
 
 #endif // ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H

@@ -16,11 +16,12 @@ namespace rocq {
 /// Builds a new kernel. Its arguments are whatever the body asks for.
 ///
 ///     LaunchBuilder k(program, loc, "copy", /*threads=*/256);
-///     Int start = wide(k.workgroup()) * 1024, rest = k.size(bytes) - start;
-///     Value source = k.descriptor(k.read(from), start, rest);
-///     Value dword = k.load(k.getI32Type(), source, k.thread() * 4);
-///     k.store(dword, k.descriptor(k.write(to), start, rest), k.thread() * 4);
-///     k.launch({bytes.ceilDiv(1024)});
+///     Int row = k.workgroup() * 8;
+///     Value source = block::createView(k, k.read(from), type, row, 0);
+///     Value tile = block::createLoad(k, source, 0, 0, 8, 256);
+///     Value target = block::createView(k, k.write(to), type, row, 0);
+///     block::createStore(k, tile, target, 0, 0);
+///     k.launch(type.getRows().ceilDiv(8));
 class LaunchBuilder : public KernelBuilder {
 public:
   LaunchBuilder(ProgramBuilder &program, mlir::Location location,

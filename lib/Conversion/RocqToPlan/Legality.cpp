@@ -43,7 +43,7 @@ public:
   LogicalResult verify(Operation *op, int depth = 0);
 
 private:
-  /// Of a chain of scalar ops that feeds a group.
+  /// Of a chain of scalar ops that feeds a fusion.
   static constexpr int maxDepth = 256;
 
   const Shapes &shapes;
@@ -78,11 +78,11 @@ LogicalResult NumberVerifier::verify(Operation *op, int depth) {
   return verifyOperands(op, depth);
 }
 
-/// Reports an op or a type, in `group` or among the numbers that it uses, for
+/// Reports an op or a type, in `fusion` or among the numbers that it uses, for
 /// which there is no code.
-static LogicalResult verifyNumbers(FusedOp group, const Shapes &shapes) {
+static LogicalResult verifyNumbers(FusedOp fusion, const Shapes &shapes) {
   NumberVerifier verifier(shapes);
-  for (Operation &op : group.getBody()->without_terminator()) {
+  for (Operation &op : fusion.getBody()->without_terminator()) {
     if (op.hasTrait<OpTrait::Elementwise>() && !isArithmetic(&op))
       return op.emitOpError("cannot be compiled into a kernel");
     if (failed(verifier.verifyOperands(&op)))
@@ -122,13 +122,13 @@ static LogicalResult verifyElement(Value tensor) {
 }
 
 static LogicalResult verifyOp(Operation *op, const Shapes &shapes) {
-  if (auto group = dyn_cast<FusedOp>(op))
-    return success(succeeded(Group::verify(group, shapes)) &&
-                   succeeded(verifyNumbers(group, shapes)));
+  if (auto fusion = dyn_cast<FusedOp>(op))
+    return success(succeeded(Fusion::verify(fusion, shapes)) &&
+                   succeeded(verifyNumbers(fusion, shapes)));
   if (isView(op) || isa<arith::ConstantOp, tensor::EmptyOp, RequireOp, CheckOp,
                         func::ReturnOp>(op))
     return success();
-  // The groups that use a number compute it, and check how.
+  // The fusions that use a number compute it, and check how.
   if (isMemoryEffectFree(op) &&
       llvm::all_of(op->getResultTypes(),
                    [](Type type) { return type.isIntOrIndexOrFloat(); }))

@@ -7,6 +7,7 @@
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
 #include "Dialect/Block/Utils/Symbols.h"
+#include "rocq/Dialect/Block/IR/Tiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -100,18 +101,7 @@ Value ProgramBuilder::createBufferFor(Value tensor, AffineExpr bytes) {
   return isPrepared(tensor) ? createPrepared(bytes) : createWorkspace(bytes);
 }
 
-static bool hasTiles(gpu::GPUFuncOp kernel) {
-  return kernel
-      .walk([](Operation *op) {
-        return op->getName().getDialectNamespace() == "rocq_block"
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
-/// Moves them to the top, where CSE leaves one of each. A constant tile stays,
-/// as each may get another layout.
+/// Moves them to the top, where CSE leaves one of each.
 static void hoistScalarConstants(gpu::GPUFuncOp kernel) {
   SmallVector<Operation *> constants;
   kernel.walk([&](arith::ConstantOp constant) {
@@ -125,7 +115,7 @@ static void hoistScalarConstants(gpu::GPUFuncOp kernel) {
 StringRef ProgramBuilder::addKernel(OwningOpRef<gpu::GPUFuncOp> kernel) {
   // Only ops on tiles read which size an argument is. A kernel without them
   // does not say, and so serves launches of any sizes.
-  if (hasTiles(*kernel))
+  if (block::hasBlockOps(*kernel))
     hoistScalarConstants(*kernel);
   else
     for (unsigned index : llvm::seq(kernel->getNumArguments()))

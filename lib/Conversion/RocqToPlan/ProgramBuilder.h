@@ -37,8 +37,8 @@ int getElementBytes(mlir::Type type);
 
 /// Builds the `rocq_plan.program` of a function, and collects its kernels.
 ///
-/// Every query takes any tensor of the function. A value that a group yields
-/// stands for the group's result.
+/// Every query takes any tensor of the function. A value that a fusion yields
+/// stands for the fusion's result.
 class ProgramBuilder {
 public:
   ProgramBuilder(const Target &target, const Shapes &shapes,

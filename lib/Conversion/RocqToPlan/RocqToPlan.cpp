@@ -6,6 +6,7 @@
 
 #include "Conversion/CollectiveToTile/Collective.h"
 #include "Conversion/RocqToBlock/Attention.h"
+#include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
 #include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
@@ -50,7 +51,7 @@ private:
   void markIfPrepared(Operation *op);
   void bindView(Operation *op);
   void allocate(Value result);
-  LogicalResult lowerGroup(FusedOp group);
+  LogicalResult lowerFusion(FusedOp fusion);
 
   func::FuncOp function;
   ProgramBuilder &program;
@@ -146,14 +147,14 @@ void FunctionLowering::markIfPrepared(Operation *op) {
   if (!llvm::all_of(getInputs(op),
                     [&](Value input) { return program.isPrepared(input); }))
     return;
-  if (auto group = dyn_cast<FusedOp>(op)) {
-    // Results are written by every call, and so are the workspaces of kernels
-    // that have generators of their own.
-    for (Value result : group.getResults())
+  if (auto fusion = dyn_cast<FusedOp>(op)) {
+    // Results are written by every call, and so are the workspaces of matmuls
+    // and collectives.
+    for (Value result : fusion.getResults())
       for (StoragePart part : getParts(result.getType()))
         if (resultBuffers.contains({result, part}))
           return;
-    for (Operation &member : *group.getBody())
+    for (Operation &member : *fusion.getBody())
       if (getKind(&member) == OpKind::Matmul ||
           getKind(&member) == OpKind::Collective)
         return;
@@ -195,17 +196,16 @@ void FunctionLowering::allocate(Value result) {
   program.setStorage(result, storage);
 }
 
-LogicalResult FunctionLowering::lowerGroup(FusedOp group) {
-  for (Value result : group.getResults())
+LogicalResult FunctionLowering::lowerFusion(FusedOp fusion) {
+  for (Value result : fusion.getResults())
     allocate(result);
-  if (!group.getOps<MatmulOpInterface>().empty())
-    return lowerMatmuls(program, group);
-  if (!group.getOps<CollectiveOpInterface>().empty())
-    return lowerCollective(program, group);
-  if (auto attention = dyn_cast<AttentionOp>(group.getBody()->front()))
-    lowerAttention(program, attention);
-  else
-    lowerRows(program, group);
+  if (!fusion.getOps<MatmulOpInterface>().empty())
+    return lowerMatmuls(program, fusion);
+  if (!fusion.getOps<CollectiveOpInterface>().empty())
+    return lowerCollective(program, fusion);
+  if (auto attention = dyn_cast<AttentionOp>(fusion.getBody()->front()))
+    return lowerAttention(program, attention);
+  lowerRows(program, fusion);
   return success();
 }
 
@@ -222,7 +222,8 @@ LogicalResult FunctionLowering::run() {
                               ValueRange(), op.getAttrDictionary().getValue());
     if (auto check = dyn_cast<CheckOp>(op); check && failed(lowerCheck(check)))
       return failure();
-    if (auto group = dyn_cast<FusedOp>(op); group && failed(lowerGroup(group)))
+    if (auto fusion = dyn_cast<FusedOp>(op);
+        fusion && failed(lowerFusion(fusion)))
       return failure();
   }
   for (auto [from, to] : copies) {

@@ -15,11 +15,10 @@ static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter,
                                 const Chip &) {
   using LLVM::AtomicOrdering;
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  AtomicOrdering ordering = op.getOrdering() == Ordering::Acquire
-                                ? AtomicOrdering::acquire
-                            : op.getOrdering() == Ordering::Release
-                                ? AtomicOrdering::release
-                                : AtomicOrdering::acq_rel;
+  AtomicOrdering ordering =
+      op.getOrdering() == Ordering::Acquire   ? AtomicOrdering::acquire
+      : op.getOrdering() == Ordering::Release ? AtomicOrdering::release
+                                              : AtomicOrdering::acq_rel;
   // On CDNA, LLVM's fence for a workgroup leaves stores in flight, and another
   // wave's wider release would miss them.
   if (op.getScope() == Scope::Workgroup && ordering != AtomicOrdering::acquire)
@@ -38,7 +37,8 @@ static LogicalResult lowerAtomic(Op op, PatternRewriter &rewriter,
                                  SmallVector<Value> operands) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   auto fence = [&](Ordering half) {
-    if (op.getOrdering() == half || op.getOrdering() == Ordering::AcquireRelease)
+    if (op.getOrdering() == half ||
+        op.getOrdering() == Ordering::AcquireRelease)
       FenceOp::create(b, half, op.getScope());
   };
   uint32_t policy = chip.atomicPolicies[llvm::to_underlying(op.getScope())];

@@ -21,8 +21,8 @@ static LogicalResult lowerDescriptor(DescriptorOp op, PatternRewriter &rewriter,
   // one of a shift.
   Int size(b, reinterpret(b, op.getSize(), b.getI32Type()));
   Int low = size[0], high = size[1];
-  Int clamped = select(high == 0, min(low, maxWindowBytes),
-                       select((high >> 31) == 0, Int(maxWindowBytes), 0));
+  Int clamped = select(high == 0, min(low, maxDescriptorBytes),
+                       select((high >> 31) == 0, Int(maxDescriptorBytes), 0));
   // A part that the vector unit computed would put each access in a loop.
   auto toScalar = [&](Value value) -> Value {
     return ROCDL::ReadfirstlaneOp::create(b, value.getType(), value);

@@ -1,10 +1,11 @@
 rocq_add_library(RocqTileToGpu MLIR
   AtomicOps.cpp
   BufferOps.cpp
+  CodecLibrary.cpp
   Decode.cpp
   Encode.cpp
   LaneOps.cpp
-  MatrixOps.cpp
   Mma.cpp
+  SchedulingOps.cpp
   TileToGpu.cpp
-  LINK RocqDialect RocqTile)
+  LINK RocqBlock RocqDialect RocqTile)

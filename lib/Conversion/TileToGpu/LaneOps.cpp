@@ -75,8 +75,10 @@ static LogicalResult lowerLdsWrite(LdsWriteOp op, PatternRewriter &rewriter,
 }
 
 /// A workgroup fence, as in `amdgpu.lds_barrier`, would also wait for copies to
-/// LDS. A wavefront fence costs nothing, and still keeps the compiler from moving accesses across.
-static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter, const Chip &) {
+/// LDS. A wavefront fence costs nothing, and still keeps the compiler from
+/// moving accesses across.
+static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter,
+                                  const Chip &) {
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, "wavefront");
   waitForCounters(b, {.lds = 0});
@@ -102,7 +104,8 @@ static LogicalResult lowerShuffle(ShuffleXorOp op, PatternRewriter &rewriter,
   Value moved;
   if (distance <= 2) {
     moved = dpp(amdgpu::DPPPerm::quad_perm,
-                b.getI32ArrayAttr({distance, 1 ^ distance, 2 ^ distance, 3 ^ distance}));
+                b.getI32ArrayAttr(
+                    {distance, 1 ^ distance, 2 ^ distance, 3 ^ distance}));
   } else if (distance == 8) {
     moved = dpp(amdgpu::DPPPerm::row_ror, b.getI32IntegerAttr(8));
   } else if (distance < 32) {

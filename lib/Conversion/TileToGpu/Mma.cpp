@@ -6,6 +6,7 @@
 
 #include "Conversion/TileToGpu/Patterns.h"
 #include "Dialect/Tile/Utils/Int.h"
+#include "rocq/Dialect/Block/IR/Tiles.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -13,31 +14,6 @@
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::tile;
-
-static Type getElementType(Builder &b, MatrixType type, const Chip &chip) {
-  bool isFnuz = chip.has(Feature::FnuzFp8);
-  switch (type) {
-  case MatrixType::FP8:
-    return isFnuz ? Type(b.getType<Float8E4M3FNUZType>())
-                  : b.getType<Float8E4M3FNType>();
-  case MatrixType::BF8:
-    return isFnuz ? Type(b.getType<Float8E5M2FNUZType>())
-                  : b.getType<Float8E5M2Type>();
-  case MatrixType::FP6:
-    return b.getType<Float6E2M3FNType>();
-  case MatrixType::BF6:
-    return b.getType<Float6E3M2FNType>();
-  case MatrixType::FP4:
-    return b.getType<Float4E2M1FNType>();
-  case MatrixType::F16:
-    return b.getF16Type();
-  case MatrixType::BF16:
-    return b.getBF16Type();
-  case MatrixType::I8:
-    return b.getI8Type();
-  }
-  llvm_unreachable("unknown matrix type");
-}
 
 /// The `amdgpu` dialect has no sparse WMMA, and on gfx950 it gives the older
 /// sparse bf16 instructions operands of the wrong type.
@@ -81,21 +57,24 @@ static Value buildInstruction(ImplicitLocOpBuilder &b, MmaOp op,
     return callSparseIntrinsic(b, op, chip);
 
   InstructionAttr types = op.getInstruction();
-  Type aType = getElementType(b, types.getAType(), chip);
+  Type aType = block::getOperandType(b.getContext(), chip, types.getAType());
   Value lhs = reinterpret(b, op.getA(), aType);
-  Value rhs =
-      reinterpret(b, op.getB(), getElementType(b, types.getBType(), chip));
-  Value sums = op.getAccumulators();
+  Value rhs = reinterpret(
+      b, op.getB(),
+      block::getOperandType(b.getContext(), chip, types.getBType()));
+  Value accumulators = op.getAccumulators();
   if (chip.has(Feature::Wmma))
-    return amdgpu::WMMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums);
+    return amdgpu::WMMAOp::create(b, row.m, row.n, row.k, lhs, rhs,
+                                  accumulators);
   if (row.isSparse()) {
     Type set = b.getIntegerType(getBits(types.getAType()) == 16 ? 8 : 16);
-    return amdgpu::SparseMFMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums,
+    return amdgpu::SparseMFMAOp::create(b, row.m, row.n, row.k, lhs, rhs,
+                                        accumulators,
                                         reinterpret(b, op.getIndices(), set));
   }
   if (!op.getAScale() && !op.getBScale())
     return amdgpu::MFMAOp::create(b, row.m, row.n, row.k, /*blocks=*/1, lhs,
-                                  rhs, sums);
+                                  rhs, accumulators);
 
   auto getScales = [&](Value dword) {
     constexpr int e8m0One = 127;
@@ -103,9 +82,9 @@ static Value buildInstruction(ImplicitLocOpBuilder &b, MmaOp op,
                        b.getType<Float8E8M0FNUType>());
   };
   Value aScales = getScales(op.getAScale());
-  return amdgpu::ScaledMFMAOp::create(b, row.m, row.n, row.k, lhs, rhs, sums,
-                                      aScales, getScales(op.getBScale()),
-                                      op.getAScaleByte(), op.getBScaleByte());
+  return amdgpu::ScaledMFMAOp::create(
+      b, row.m, row.n, row.k, lhs, rhs, accumulators, aScales,
+      getScales(op.getBScale()), op.getAScaleByte(), op.getBScaleByte());
 }
 
 static LogicalResult lowerMma(MmaOp op, PatternRewriter &rewriter,

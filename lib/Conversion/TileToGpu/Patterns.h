@@ -40,9 +40,9 @@ void addLowering(mlir::RewritePatternSet &patterns, const Target &target,
 }
 
 void populateAtomicPatterns(mlir::RewritePatternSet &patterns,
- const Target &target);
+                            const Target &target);
 void populateMmaPatterns(mlir::RewritePatternSet &patterns,
- const Target &target);
+                         const Target &target);
 void populateBufferPatterns(mlir::RewritePatternSet &patterns,
                             const Target &target);
 void populateLanePatterns(mlir::RewritePatternSet &patterns,
@@ -51,8 +51,8 @@ void populateEncodePatterns(mlir::RewritePatternSet &patterns,
                             const Target &target);
 void populateDecodePatterns(mlir::RewritePatternSet &patterns,
                             const Target &target);
-void populateMatrixPatterns(mlir::RewritePatternSet &patterns,
-                            const Target &target);
+void populateSchedulingPatterns(mlir::RewritePatternSet &patterns,
+                                const Target &target);
 
 /// The `!llvm.ptr<3>` to byte `offset` in the arena of the kernel around `op`.
 mlir::Value getLdsPointer(mlir::OpBuilder &builder, mlir::Operation *op,

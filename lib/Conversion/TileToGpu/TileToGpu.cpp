@@ -62,8 +62,8 @@ Value tile::placeIn(ImplicitLocOpBuilder &builder, const Twine &registers,
 static bool hasTokens(gpu::GPUFuncOp kernel) {
   return kernel
       .walk([](Operation *op) {
-        return isa<AwaitOp>(op) ||
-                       llvm::any_of(op->getResultTypes(), llvm::IsaPred<TokenType>)
+        return isa<AwaitOp>(op) || llvm::any_of(op->getResultTypes(),
+                                                llvm::IsaPred<TokenType>)
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })
@@ -91,7 +91,7 @@ void ConvertTileToGpuPass::runOnOperation() {
   populateLanePatterns(patterns, *target);
   populateEncodePatterns(patterns, *target);
   populateDecodePatterns(patterns, *target);
-  populateMatrixPatterns(patterns, *target);
+  populateSchedulingPatterns(patterns, *target);
   FrozenRewritePatternSet frozen(std::move(patterns));
 
   // Only the tile ops and what they become are visited, in program order.

@@ -2,12 +2,15 @@ rocq_add_library(RocqBlock MLIR
   IR/BlockDialect.cpp
   IR/BlockTypes.cpp
   IR/CodecOps.cpp
+  IR/GatherOps.cpp
   IR/MatrixOps.cpp
   IR/MemoryOps.cpp
   IR/MmaLayouts.cpp
-  IR/RowOps.cpp
+  IR/QuantizeOps.cpp
+  IR/ReduceOps.cpp
   IR/ShapeOps.cpp
   IR/Tiles.cpp
+  IR/Verify.cpp
   Utils/Build.cpp
   Utils/Symbols.cpp
   LINK RocqDialect RocqLayout RocqPlan RocqTarget RocqTile)

@@ -42,4 +42,19 @@ gpu.module @kernels {
     %b = rocq_block.reduce <add> %a : !tile -> tensor<16x1xf32>
     gpu.return
   }
+
+  // A second barrier keeps the next trip's write from overtaking the read.
+  // CHECK-LABEL: @in_a_loop
+  // CHECK: rocq_tile.lds_read
+  // CHECK: rocq_tile.barrier
+  gpu.func @in_a_loop(%x: f32, %again: i1) kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
+    scf.while : () -> () {
+      %a = rocq_block.broadcast %x : f32 -> !tile
+      %b = rocq_block.reduce <add> %a : !tile -> tensor<16x1xf32>
+      scf.condition(%again)
+    } do {
+      scf.yield
+    }
+    gpu.return
+  }
 }

@@ -1,4 +1,4 @@
-// RUN: rocq-opt %s --rocq-set-target=target=gfx942 --rocq-fuse --convert-rocq-to-block \
+// RUN: rocq-opt %s --rocq-set-target=target=gfx942 --rocq-fuse --rocq-select-tiling --convert-rocq-to-block \
 // RUN:   | FileCheck %s --implicit-check-not=rocq_tile. --implicit-check-not=gpu.thread_id
 
 // Two matmuls and an online softmax. A head is a view whose pitch steps over the other heads.

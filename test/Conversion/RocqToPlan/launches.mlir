@@ -1,4 +1,4 @@
-// RUN: rocq-opt %s --rocq-set-target=target=gfx950 --rocq-fuse --convert-rocq-to-block --split-input-file | FileCheck %s
+// RUN: rocq-opt %s --rocq-set-target=target=gfx950 --rocq-fuse --rocq-select-tiling --convert-rocq-to-block --split-input-file | FileCheck %s
 
 // CHECK-LABEL: rocq_plan.program @the_grid_follows_the_rows
 // CHECK:         rocq_plan.launch @quantize_mxfp4({{.*}}) scalars [s0] grid [s0 ceildiv 2, 1, 1] block [256, 1, 1]

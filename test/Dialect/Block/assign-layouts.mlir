@@ -122,9 +122,12 @@ gpu.module @kernels {
 // -----
 
 gpu.module @kernels {
+  // Lanes hold different rows of the whole, so it must move first.
+  // CHECK-LABEL: @slice_of_some_lanes
+  // CHECK: %[[MOVED:.*]] = rocq_block.convert_layout
+  // CHECK: rocq_block.slice %[[MOVED]]
   gpu.func @slice_of_some_lanes() kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
     %all = rocq_block.iota 0 : tensor<8x64xi32>
-    // expected-error @+1 {{span more than this part of it}}
     %row = rocq_block.slice %all[0, 0] : tensor<8x64xi32> -> tensor<1x64xi32>
     gpu.return
   }

@@ -301,7 +301,7 @@ func.func @dense_mma_with_indices(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, 
 // -----
 
 func.func @mma_too_small_for_its_waves(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c: tensor<16x16xf32>) {
-  // expected-error @+1 {{sums 16x16x16 at a time, but its waves need a multiple of 16x32x16}}
+  // expected-error @+1 {{multiplies 16x16x16 at a time, but its waves need a multiple of 16x32x16}}
   %d = rocq_block.mma %a, %b, %c by <"v_mfma_f32_16x16x16_f16", waves = [1, 2]>
       : tensor<16x16xf16>, tensor<16x16xf16> -> tensor<16x16xf32>
   return
@@ -319,7 +319,7 @@ func.func @mma_of_half_a_phase(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c:
 // -----
 
 func.func @mma_with_shallow_phases(%a: tensor<16x16xf16>, %c: tensor<16x16xf32>) {
-  // expected-error @+1 {{has phases of depth 8, but its instruction needs a multiple of 16}}
+  // expected-error @+1 {{has phases with a K of 8, but its instruction needs a multiple of 16}}
   %d = rocq_block.mma %a, %a, %c by <"v_mfma_f32_16x16x16_f16", waves = [1, 1], phase = [16, 16, 8]>
       : tensor<16x16xf16>, tensor<16x16xf16> -> tensor<16x16xf32>
   return

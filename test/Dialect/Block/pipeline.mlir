@@ -174,6 +174,22 @@ gpu.module @kernels {
       rocq_block.barrier
       scf.yield %next : i32
     } {rocq_block.stages = 2}
+
+    %own = rocq_block.alloc : !lds
+    // expected-remark @+1 {{as an address depends on what it computes}}
+    %row = scf.for %k = %c0 to %n step %c1 iter_args(%at = %c0) -> i32 : i32 {
+      %a = rocq_block.load %x[0, %k] : !x -> tensor<2x1xi32>
+      rocq_block.write %a[%at, 0] to %own : tensor<2x1xi32> -> !lds
+      %next = arith.xori %at, %c1 : i32
+      scf.yield %next : i32
+    } {rocq_block.stages = 2}
+
+    %placed = rocq_block.alloc at 0 : !lds
+    // expected-remark @+1 {{as a buffer has its offset already}}
+    scf.for %k = %c0 to %n step %c1 : i32 {
+      %a = rocq_block.load %x[0, %k] : !x -> tensor<1x1xi32>
+      rocq_block.write %a[0, 0] to %placed : tensor<1x1xi32> -> !lds
+    } {rocq_block.stages = 2}
     gpu.return
   }
 }

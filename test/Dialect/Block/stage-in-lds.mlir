@@ -142,3 +142,30 @@ gpu.module @kernels {
     gpu.return
   }
 }
+
+// -----
+
+!x = !rocq_block.view<[16, 512], f16>
+!half = tensor<16x32xf16>
+!sums = tensor<16x16xf32>
+gpu.module @kernels {
+  // The copy ends before a store can change what it reads.
+  // CHECK-LABEL: @store_behind_a_load
+  // CHECK: rocq_block.barrier
+  // CHECK: rocq_block.store
+  // CHECK: rocq_block.mma
+  gpu.func @store_behind_a_load(%p: !llvm.ptr<1>, %n: i32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %c0 = arith.constant 0 : i32
+    %c32 = arith.constant 32 : i32
+    %x = rocq_block.view %p[0, 0] : !x
+    %ones = arith.constant dense<1.0> : !half
+    %zero = arith.constant dense<0.0> : !sums
+    %sums = scf.for %k = %c0 to %n step %c32 iter_args(%c = %zero) -> !sums : i32 {
+      %a = rocq_block.load %x[0, %k] : !x -> !half
+      rocq_block.store %ones, %x[0, %k] : !half -> !x
+      %d = rocq_block.mma %a, %ones, %c by <"v_mfma_f32_16x16x16_f16", waves = [1, 1]> : !half, !half -> !sums
+      scf.yield %d : !sums
+    }
+    gpu.return
+  }
+}

@@ -83,7 +83,7 @@ module attributes {rocq.target = "gfx942"} {
 
 module attributes {rocq.target = "gfx1201"} {
   func.func @rejects_too_many_sums(%x: tensor<512x512xf16>) -> tensor<512x512xf32> {
-    // expected-error @+2 {{needs 512 registers a lane for its sums, but gfx1201 has 256}}
+    // expected-error @+2 {{needs 512 registers a lane for its accumulators, but gfx1201 has 256}}
     // expected-note @+1 {{would fit}}
     %y = rocq.matmul %x, %x {tiling = #rocq.tiling<block = [256, 256, 32], waves = [1, 4], stages = 2>} : tensor<512x512xf16>, tensor<512x512xf16> -> tensor<512x512xf32>
     return %y : tensor<512x512xf32>
@@ -132,5 +132,44 @@ module attributes {rocq.target = "gfx942"} {
       rocq.yield %c : tensor<16x16xf32>
     }
     return %y : tensor<16x16xf32>
+  }
+}
+
+// -----
+
+!heads = tensor<1x?x4x256xf16>
+module attributes {rocq.target = "gfx1201"} {
+  // The results of all 256 columns would not fit the registers.
+  // CHECK-LABEL: @attention
+  // CHECK: rocq.attention {{.*}} {tiling = #rocq.tiling<block = [128, 128, {{[0-9]+}}], waves = [8, 1], stages = 2>}
+  func.func @attention(%x: !heads) -> !heads {
+    %o = rocq.attention %x, %x, %x : !heads, !heads, !heads -> !heads
+    return %o : !heads
+  }
+}
+
+// -----
+
+!heads = tensor<1x?x4x64xf16>
+module attributes {rocq.target = "gfx942",
+                   rocq.spilled_tilings = [#rocq.tiling<block = [128, 64, 64], waves = [4, 1], stages = 2>]} {
+  // CHECK-LABEL: @attention_after_a_spill
+  // CHECK: block = [128, 64, 32], waves = [4, 1]
+  func.func @attention_after_a_spill(%x: !heads) -> !heads {
+    %o = rocq.attention %x, %x, %x : !heads, !heads, !heads -> !heads
+    return %o : !heads
+  }
+}
+
+// -----
+
+!heads = tensor<1x?x4x64xf16>
+module attributes {rocq.target = "gfx1201"} {
+  func.func @rejects_32_queries_for_a_wave_of_rdna(%x: !heads) -> !heads {
+    // expected-error @+2 {{must give each wave the queries, and each step at least the keys, of one instruction of gfx1201}}
+    // expected-note @+1 {{would fit}}
+    %o = rocq.attention %x, %x, %x {tiling = #rocq.tiling<block = [128, 64, 64], waves = [4, 1], stages = 2>}
+        : !heads, !heads, !heads -> !heads
+    return %o : !heads
   }
 }

@@ -18,10 +18,12 @@ DOCS = ROOT / "docs"
 BLOCK = re.compile(r"^(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)^```$", re.M | re.S)
 PAGES = [
     "../README.md",
+    "attention.md",
     "checkpoints.md",
     "collectives.md",
     "compiling.md",
     "cost-model.md",
+    "design.md",
     "emulator.md",
     "fusion.md",
     pytest.param("iree.md", marks=pytest.mark.flows),

@@ -62,6 +62,37 @@ def test_any_heads(chip, heads, causal):
     assert_matches(result, *arrays, causal=causal)
 
 
+@pytest.mark.parametrize("size", [96, 160, 192, 224])
+def test_sizes_that_are_no_power_of_two(chip, size):
+    arrays = operands("bf16", 1, 1, size, size, 1, 20, 70)
+    program = compile(chip, ("bf16", 1, 1, size, size), "causal")
+    assert_matches(program(*arrays), *arrays, causal=True)
+
+
+def test_keys_that_are_the_values(chip):
+    text = source("f16", 1, 1, 256, 256).replace("%q, %k, %v", "%q, %k, %k")
+    program = rocq.compile(text, chip)
+    assert not program.report["remarks"]
+    q, k, v = operands("f16", 1, 1, 256, 256, 1, 20, 70)
+    assert_matches(program(q, k, v), q, k, k)
+
+
+@pytest.mark.parametrize(
+    "tiling",
+    [
+        "block = [16, 32, 32], waves = [1, 1], stages = 2",
+        "block = [64, 64, 64], waves = [4, 1], stages = 3",
+        "block = [32, 96, 32], waves = [2, 1], stages = 4",
+    ],
+)
+def test_a_pinned_tiling(chip, tiling):
+    program = compile(chip, SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}")
+    assert program.report["kernels"][0]["tiling"] == f"#rocq.tiling<{tiling}>"
+    for keys in (31, 130, 250):
+        arrays = operands(*SMALL, 1, 70, keys)
+        assert_matches(program(*arrays), *arrays, causal=True)
+
+
 def test_static_sizes(chip):
     program = rocq.compile(source(*SMALL, "causal").replace("?x?", "2x150"), chip)
     arrays = operands(*SMALL, 2, 150, 150)

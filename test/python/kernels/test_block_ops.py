@@ -315,6 +315,7 @@ def assert_multiplies(launch, steps):
 
 @pytest.mark.parametrize("stages", [2, 3, 4])
 def test_a_pipelined_loop_takes_any_trip_count_at_run_time(chip, stages):
+    """On gfx950, four stages also end in branches over which LLVM miscounts wait states."""
     kernels = Kernels(chip)
     launch = kernels.add("x w y", matmul(chip, f"rocq_block.stages = {stages}"), 2)
     kernels.compile()

@@ -71,6 +71,7 @@ def test_every_preset_as_weights(chip, weights, activations):
         ("bf16", "<int3, scale = bf16, block = 1x16>"),
         ("f16", "<int6, scale = f32, block = 16x256>"),
         ("bf16", "<uint4, scale = f32, block = 64x128, zero_points>"),
+        ("f16", "<uint4, scale = f16, block = 1x?, zero_points>"),
     ],
 )
 def test_mixed_and_spelled_out_formats(chip, lhs, rhs):

@@ -140,17 +140,17 @@ static LogicalResult lowerStore(Distributor &k, StoreOp op) {
     return failure();
 
   Int isFirst = k.isFirstHolder(TileLayout(type).getLinear());
-  transfer->write(
-      k, type.getElementType(), tile.clearSpareBits(k.get(op.getTile())),
-      [&](const Access &access, Value value) {
-        // No uniform offset: with one, a wide store has a hazard that LLVM 22
-        // misses (llvm#197267).
-        Address address = tile.getAddress(access);
-        Int offset = address.lane + (address.row + address.column);
-        offset = k.mask(offset, isFirst & tile.isInside(access));
-        k.store(value, view->descriptor, offset + address.constant, 0,
-                op.getNontemporal());
-      });
+  transfer->write(k, type.getElementType(),
+                  tile.clearSpareBits(k.get(op.getTile())),
+                  [&](const Access &access, Value value) {
+                    // No uniform offset: with one, a wide store has a hazard
+                    // that LLVM 22 misses (llvm#197267).
+                    Address address = tile.getAddress(access);
+                    Int offset = address.lane + (address.row + address.column);
+                    offset = k.mask(offset, isFirst & tile.isInside(access));
+                    k.store(value, view->descriptor, offset + address.constant,
+                            0, op.getNontemporal());
+                  });
   return success();
 }
 

@@ -147,7 +147,8 @@ public:
   }
   /// Where a group that is written starts in the buffer.
   Position getPosition(int group) const {
-    return groupSide == side ? Position{0} : Position{getDistance(group), panel};
+    return groupSide == side ? Position{0}
+                             : Position{getDistance(group), panel};
   }
 
 private:

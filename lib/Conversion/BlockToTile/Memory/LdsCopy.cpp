@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A lane copies a chunk of 16 bytes, and a wave's chunks lie side by side in LDS.
-// So the swizzle is applied to the addresses that they come from. Each wave takes
-// one stretch of each plane.
+// A lane copies a chunk of 16 bytes, and a wave's chunks lie side by side in
+// LDS. So the swizzle is applied to the addresses that they come from. Each
+// wave takes one stretch of each plane.
 //
 //===----------------------------------------------------------------------===//
 
@@ -86,7 +86,8 @@ static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
     offset = k.mask(offset, view.isInside(row, column * chunkColumns, {}));
 
     int64_t bytes = int64_t(step) * copyBytes;
-    int64_t skip = getSkip(k.getTarget().chip, type, source, plane.layout.getValue(), bytes);
+    int64_t skip = getSkip(k.getTarget().chip, type, source,
+                           plane.layout.getValue(), bytes);
     Value from = k.i32(offset - skip), along = k.i32(columnOffset);
     Value to = k.i32(waveChunk * copyBytes + (plane.offset + bytes - skip));
     tokens.push_back(

@@ -4,15 +4,15 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// An element's address has three parts: one from its lane and wave, one from the
-// tile's position, and a constant from its register. Accesses are cheap if the
-// constant can be added last, as it then goes into the instruction.
+// An element's address has three parts: one from its lane and wave, one from
+// the tile's position, and a constant from its register. Accesses are cheap if
+// the constant can be added last, as it then goes into the instruction.
 //
-// Between panels all three add up. Within one they combine by exclusive or, which
-// is an addition except in the bits that they share. In a buffer with rows of 64
-// whose odd rows have column ^ 8, let lanes hold the rows. They may then flip bit
-// 8, so columns 0 and 16 are one base + 0 and + 16, while columns 8 and 24 are a
-// second base, with that bit flipped, + 0 and + 16.
+// Between panels all three add up. Within one they combine by exclusive or,
+// which is an addition except in the bits that they share. In a buffer with
+// rows of 64 whose odd rows have column ^ 8, let lanes hold the rows. They may
+// then flip bit 8, so columns 0 and 16 are one base + 0 and + 16, while columns
+// 8 and 24 are a second base, with that bit flipped, + 0 and + 16.
 //
 //===----------------------------------------------------------------------===//
 

@@ -56,7 +56,7 @@ FailureOr<Transfer> Transfer::plan(Operation *op, ArrayRef<Placement> planes,
   int group = hasPlanes ? getPlaneGroup(planes[0].getGrid().panel) : INT_MAX;
   auto places = llvm::map_to_vector(
       elements, [&](Point element) { return planes[0].locate(element); });
-  auto continuesRun = [&](int last, int next) {
+  auto continuesVector = [&](int last, int next) {
     Point a = elements[last], b = elements[next];
     return places[next].follows(places[last]) &&
            places[next].offset % group != 0 &&
@@ -74,28 +74,29 @@ FailureOr<Transfer> Transfer::plan(Operation *op, ArrayRef<Placement> planes,
        rest = rest.drop_front(length)) {
     length = 1;
     while (std::cmp_less(length, rest.size()) &&
-           continuesRun(rest[length - 1], rest[length]))
+           continuesVector(rest[length - 1], rest[length]))
       ++length;
-    Access run{.index = rest.front(), .element = elements[rest.front()]};
+    Access vector{.index = rest.front(), .element = elements[rest.front()]};
     for (auto [index, plane] : llvm::enumerate(planes)) {
       int bits = plane.getGrid().bits;
-      run.place = plane.locate(run.element);
-      if (length * bits % 8 != 0 || run.place.offset * bits % 8 != 0)
+      vector.place = plane.locate(vector.element);
+      if (length * bits % 8 != 0 || vector.place.offset * bits % 8 != 0)
         return op->emitOpError("must move whole bytes, but of the elements "
                                "that a lane holds, only ")
                << length << " of " << (hasPlanes ? 6 : bits)
                << " bits lie side by side in memory";
-      run.bytes = length * bits / 8;
-      run.plane = hasPlanes && length < group ? Access::eitherPlane : index;
-      if (run.plane != Access::eitherPlane)
+      vector.bytes = length * bits / 8;
+      vector.plane = hasPlanes && length < group ? Access::eitherPlane : index;
+      if (vector.plane != Access::eitherPlane)
         transfer.append(
-            run, std::gcd(plane.getAlignment(), run.place.offset * bits / 8),
+            vector,
+            std::gcd(plane.getAlignment(), vector.place.offset * bits / 8),
             limits);
     }
     // A third of it lies in one plane, whichever part of its group it is.
-    if (run.plane == Access::eitherPlane) {
-      int third = std::exchange(run.bytes, 3 * run.bytes);
-      transfer.append(run, third, {.bytes = third});
+    if (vector.plane == Access::eitherPlane) {
+      int third = std::exchange(vector.bytes, 3 * vector.bytes);
+      transfer.append(vector, third, {.bytes = third});
     }
   }
   return transfer;
@@ -123,9 +124,8 @@ static Registers reorder(const Registers &from, Type element,
   return permuted;
 }
 
-Registers
-Transfer::read(Distributor &k, Type element,
-               function_ref<Value(const Access &, Type)> emit) const {
+Registers Transfer::read(Distributor &k, Type element,
+                         function_ref<Value(const Access &, Type)> emit) const {
   std::map<int, std::pair<Value, int>> pieces;
   for (const Access &access : accesses) {
     int bits = 8 * access.bytes;
@@ -135,14 +135,14 @@ Transfer::read(Distributor &k, Type element,
     pieces[access.start] = {value, bits};
   }
   Type stored = getStoredType(element);
-  Registers runs(stored);
+  Registers vectors(stored);
   for (auto [value, bits] : llvm::make_second_range(pieces))
-    runs.append(value, bits);
+    vectors.append(value, bits);
 
   SmallVector<int> inverse(order.size());
   for (auto [position, index] : llvm::enumerate(order))
     inverse[index] = position;
-  Registers registers = reorder(runs, stored, inverse);
+  Registers registers = reorder(vectors, stored, inverse);
   if (stored == element)
     return registers;
   Registers flags(element);

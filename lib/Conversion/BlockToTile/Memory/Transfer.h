@@ -18,22 +18,23 @@ constexpr int maxAccessBytes = 16;
 /// panel has of one row before it goes on to another, but at most 32.
 int getPlaneGroup(const Layout &panel);
 
-/// One instruction. It moves a part of a run, which is some registers that are
-/// neighbours in memory.
+/// One instruction. It moves a part of a vector, which is some registers that
+/// are neighbours in memory.
 struct Access {
-  /// The plane of a run that has only a part of a group. Its bytes may lie in
-  /// either, depending on the lane.
+  /// The plane of a vector that has only a part of a group. Its bytes may lie
+  /// in either, depending on the lane.
   static constexpr int eitherPlane = -1;
 
   int plane;
-  /// Of the run's first element: its register, its coordinates, and its place.
+  /// Of the vector's first element: its register, its coordinates, and its
+  /// place.
   int index;
   Point element;
   Place place;
-  /// How many bytes of the run, in its plane, come before these.
+  /// How many bytes of the vector, in its plane, come before these.
   int skipped;
   int bytes;
-  /// How many bytes of all runs do.
+  /// How many bytes of all vectors do.
   int start;
 };
 
@@ -49,7 +50,7 @@ struct AccessLimits {
 class Transfer {
 public:
   /// `elements` has the coordinates of each register. Reports an error on `op`
-  /// unless every run fills whole bytes.
+  /// unless every vector fills whole bytes.
   static mlir::FailureOr<Transfer> plan(mlir::Operation *op,
                                         llvm::ArrayRef<Placement> planes,
                                         llvm::ArrayRef<Point> elements,
@@ -76,7 +77,7 @@ private:
   void append(Access rest, int alignment, const AccessLimits &limits);
 
   llvm::SmallVector<Access> accesses;
-  /// The registers, run by run.
+  /// The registers, vector by vector.
   llvm::SmallVector<int> order;
 };
 

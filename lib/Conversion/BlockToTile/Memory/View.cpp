@@ -20,13 +20,14 @@ using namespace rocq::block;
 static constexpr int dwordBytes = 4;
 
 Int block::getExcess(Int a, Int b) {
-  ImplicitLocOpBuilder *builder = a.getBuilder() ? a.getBuilder() : b.getBuilder();
+  ImplicitLocOpBuilder *builder =
+      a.getBuilder() ? a.getBuilder() : b.getBuilder();
   if (b.is(0) || !builder)
     return max(a, b) - b;
   // Of an unsigned form, LLVM makes an instruction that the scalar unit lacks.
   Value difference = (a - b).get(*builder);
-  return Int(*builder,
-             arith::MaxSIOp::create(*builder, difference, Int(0).get(*builder)));
+  return Int(*builder, arith::MaxSIOp::create(*builder, difference,
+                                              Int(0).get(*builder)));
 }
 
 /// The fewest elements that fill whole bytes.
@@ -184,7 +185,8 @@ void ViewAccess::boundRows(Distributor &k, ViewOp view, Int index, int rows,
   // wrapped from one inside.
   std::optional<int64_t> stride = getConstant(view.getType().getStrideBytes());
   auto mayWrapFrom = [&](int64_t first) {
-    return stride.value_or(nearBytes) >= nearBytes / ((first + rows) / side + 2);
+    return stride.value_or(nearBytes) >=
+           nearBytes / ((first + rows) / side + 2);
   };
   bool mayWrap = mayWrapFrom(index.getConstant().value_or(0));
   if (isStore && (mayWrap || endAlignment < side)) {
@@ -193,7 +195,8 @@ void ViewAccess::boundRows(Distributor &k, ViewOp view, Int index, int rows,
   } else if (mayWrap) {
     endRow = countRowsBefore(ceilDiv(getEndRow(k, view), side) * side);
   } else if (!index.getConstant() &&
-             mayWrapFrom(tile::Ranges().get(index.get(k)).umax().getZExtValue())) {
+             mayWrapFrom(
+                 tile::Ranges().get(index.get(k)).umax().getZExtValue())) {
     row.index = min(row.index, countPanelRows(k, view) * side);
   }
 

@@ -22,9 +22,9 @@ using Values = KernelBuilder::Values;
 static constexpr int vectorLength = 8;
 
 static void storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
-                         const TilePlace &place, ValueRange sums) {
+                         const TilePlace &place, ValueRange results) {
   FusionEmitter emitter(k, kernel.fusion, place);
-  for (auto [matmul, tile] : llvm::zip_equal(kernel.matmuls, sums))
+  for (auto [matmul, tile] : llvm::zip_equal(kernel.matmuls, results))
     emitter.bind(matmul->getResult(0), tile);
   emitter.storeResults();
 }
@@ -68,16 +68,16 @@ plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
       dealTiles(k, threads * vectorLength / columns, columns, across);
   place.inBounds = across * columns == kernel.problem.n;
 
-  Values sums(kernel.matmuls.size());
-  for (auto [matmul, sum] : llvm::enumerate(sums))
+  Values results(kernel.matmuls.size());
+  for (auto [matmul, result] : llvm::enumerate(results))
     for (int64_t split : llvm::seq(kernel.tiling.splitK)) {
       Value view =
           openPartials(k, kernel, k.read(partials), place, split, matmul);
       Value tile =
           createLoad(k, view, 0, 0, place.rows, columns, place.inBounds);
-      sum = sum ? arith::AddFOp::create(k, sum, tile) : tile;
+      result = result ? arith::AddFOp::create(k, result, tile) : tile;
     }
-  storeResults(k, kernel, place, sums);
+  storeResults(k, kernel, place, results);
   return k.launch(kernel.activations.rows.ceilDiv(place.rows) * across);
 }
 
@@ -90,9 +90,9 @@ static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
                               const MatmulTile &tile, const TilePlace &place) {
   if (!weights.rowScales)
     return {};
-  auto type =
-      ViewType::get(weights.batches,
-                    k.getAffineConstantExpr(weights.paddedRows), k.getF32Type());
+  auto type = ViewType::get(weights.batches,
+                            k.getAffineConstantExpr(weights.paddedRows),
+                            k.getF32Type());
   Value view = createView(k, k.read(weights.rowScales.buffer), type, tile.batch,
                           tile.column);
   return createLoad(k, view, 0, 0, 1, place.columns, place.inBounds);
@@ -102,14 +102,14 @@ static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
 static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
                    const TilePlace &place, Value accumulators,
                    Value columnScales) {
-  Value sums =
+  Value results =
       createSlice(k, accumulators, place.row, 0, place.rows, place.columns);
-  if (getElementTypeOrSelf(sums).isInteger())
-    sums = arith::SIToFPOp::create(k, getTileType(sums).clone(k.getF32Type()),
-                                   sums);
+  if (getElementTypeOrSelf(results).isInteger())
+    results = arith::SIToFPOp::create(
+        k, getTileType(results).clone(k.getF32Type()), results);
   auto multiply = [&](Value factor) {
-    sums = arith::MulFOp::create(
-        k, sums, createBroadcast(k, factor, place.rows, place.columns));
+    results = arith::MulFOp::create(
+        k, results, createBroadcast(k, factor, place.rows, place.columns));
   };
   if (float factor = kernel.route.lhs.factor * kernel.route.rhs.factor;
       factor != 1)
@@ -119,7 +119,7 @@ static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
     multiply(columnScales);
   if (const PackedMatrix::Part &part = kernel.activations.rowScales)
     multiply(loadBlocks(k, place, part.buffer, part.type, part.blockColumns));
-  return sums;
+  return results;
 }
 
 /// Whether the epilogue can work on the accumulators where they are. A lane has
@@ -141,14 +141,14 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
                         const MatmulTile &tile, ValueRange accumulators,
                         Value partials) {
   int rows = getRows(accumulators[0]), columns = getColumns(accumulators[0]);
-  TilePlace place{
-      .rows = rows,
-      .columns = columns,
-      .baseRow = tile.row,
-      .baseColumn = tile.column,
-      .firstRow = tile.firstRow,
-      .endRow = tile.endRow,
-      .inBounds = kernel.getColumnTiles() * columns == kernel.problem.n};
+  TilePlace place{.rows = rows,
+                  .columns = columns,
+                  .baseRow = tile.row,
+                  .baseColumn = tile.column,
+                  .firstRow = tile.firstRow,
+                  .endRow = tile.endRow,
+                  .inBounds =
+                      kernel.getColumnTiles() * columns == kernel.problem.n};
   auto columnScales =
       llvm::map_to_vector(kernel.weights, [&](const PackedMatrix &weights) {
         return loadColumnScales(k, weights, tile, place);
@@ -156,20 +156,20 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
 
   auto finishRows = [&](Int row) {
     place.row = row;
-    Values sums;
+    Values results;
     for (auto [all, scales] : llvm::zip_equal(accumulators, columnScales)) {
-      Value sum = scale(k, kernel, place, all, scales);
+      Value result = scale(k, kernel, place, all, scales);
       if (!tile.isLeftOver.is(0))
-        sum = arith::SelectOp::create(
+        result = arith::SelectOp::create(
             k, k.i1(tile.isLeftOver),
-            createSplat(k, k.getF32FloatAttr(0), place.rows, columns), sum);
-      sums.push_back(sum);
+            createSplat(k, k.getF32FloatAttr(0), place.rows, columns), result);
+      results.push_back(result);
     }
     if (!partials)
-      return storeResults(k, kernel, place, sums);
-    for (auto [matmul, sum] : llvm::enumerate(sums))
+      return storeResults(k, kernel, place, results);
+    for (auto [matmul, result] : llvm::enumerate(results))
       createStore(
-          k, sum,
+          k, result,
           openPartials(k, kernel, k.write(partials), place, tile.split, matmul),
           row, 0, place.inBounds);
   };

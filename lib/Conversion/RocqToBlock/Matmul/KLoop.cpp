@@ -27,10 +27,10 @@ public:
          const PackedMatrix &matrix, Int firstRow, std::optional<Int> endRow,
          int64_t rows);
 
-  QuantizedTile load(Int depth) const;
+  QuantizedTile load(Int firstK) const;
 
 private:
-  Value load(const PackedMatrix::Part &part, Value view, Int depth) const;
+  Value load(const PackedMatrix::Part &part, Value view, Int firstK) const;
 
   LaunchBuilder &k;
   const PackedMatrix &matrix;
@@ -46,7 +46,7 @@ Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
                std::optional<Int> endRow, int64_t rows)
     : k(k), matrix(matrix), rows(int(rows)), step(int(kernel.tiling.k)),
       inBounds(matrix.paddedColumns >=
-               kernel.tiling.getPaddedDepth(kernel.problem.k)) {
+               kernel.tiling.getPaddedK(kernel.problem.k)) {
   auto open = [&](const PackedMatrix::Part &part) -> Value {
     if (!part)
       return {};
@@ -61,21 +61,21 @@ Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
 }
 
 Value Loader::load(const PackedMatrix::Part &part, Value view,
-                   Int depth) const {
+                   Int firstK) const {
   if (!part)
     return {};
-  return createLoad(k, view, 0, depth / part.blockColumns,
+  return createLoad(k, view, 0, firstK / part.blockColumns,
                     rows / part.blockRows,
                     std::max(step / part.blockColumns, 1), inBounds);
 }
 
-QuantizedTile Loader::load(Int depth) const {
+QuantizedTile Loader::load(Int firstK) const {
   // Loads return in order, so a wait for the codes covers what comes before.
   QuantizedTile tile;
-  tile.zeroPoints = load(matrix.zeroPoints, views.zeroPoints, depth);
-  tile.scales = load(matrix.scales, views.scales, depth);
-  tile.codes = load(matrix.codes, views.codes, depth);
-  tile.indices = load(matrix.indices, views.indices, depth);
+  tile.zeroPoints = load(matrix.zeroPoints, views.zeroPoints, firstK);
+  tile.scales = load(matrix.scales, views.scales, firstK);
+  tile.codes = load(matrix.codes, views.codes, firstK);
+  tile.indices = load(matrix.indices, views.indices, firstK);
   return tile;
 }
 
@@ -89,9 +89,9 @@ static QuantizedTile widen(LaunchBuilder &k, const OperandRoute &operand,
                      : Value();
   Type element =
       getOperandType(k.getContext(), k.getTarget().chip, operand.type);
-  tile.codes = WidenOp::create(k, getTileType(tile.codes).clone(element),
-                               operand.format, tile.codes, {}, {0, 0}, scales,
-                               tile.zeroPoints);
+  tile.codes =
+      WidenOp::create(k, getTileType(tile.codes).clone(element), operand.format,
+                      tile.codes, {}, {0, 0}, scales, tile.zeroPoints);
   return tile;
 }
 
@@ -120,33 +120,34 @@ Values rocq::emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
                          tiling.n);
   }
 
-  auto multiply = [&](Int depth, ValueRange accumulators) {
-    QuantizedTile a = activations.load(depth);
+  auto multiply = [&](Int firstK, ValueRange accumulators) {
+    QuantizedTile a = activations.load(firstK);
     auto bs = llvm::map_to_vector(weights, [&](const Loader &loader) {
-      return widen(k, route.rhs, loader.load(depth));
+      return widen(k, route.rhs, loader.load(firstK));
     });
-    Values sums;
+    Values results;
     for (auto [b, c] : llvm::zip_equal(bs, accumulators))
-      sums.push_back(MmaOp::create(k, c.getType(), a.codes, a.scales, b.codes, b.scales,
-                                   b.indices, c, getMethod(k, route, tiling)));
-    return sums;
+      results.push_back(MmaOp::create(k, c.getType(), a.codes, a.scales,
+                                      b.codes, b.scales, b.indices, c,
+                                      getMethod(k, route, tiling)));
+    return results;
   };
 
-  Type sum = route.sumsIntegers() && !route.getPartialDepth()
-                 ? Type(k.getI32Type())
-                 : k.getF32Type();
-  Value zeros = createSplat(k, k.getZeroAttr(sum), tiling.m, tiling.n);
+  Type element = route.accumulatesIntegers() && !route.getPartialK()
+                     ? Type(k.getI32Type())
+                     : k.getF32Type();
+  Value zeros = createSplat(k, k.getZeroAttr(element), tiling.m, tiling.n);
   int64_t steps = tiling.getSteps(kernel.problem.k);
   Int first = tile.split * (steps * tiling.k);
-  Values sums = k.loop(first, first + steps * tiling.k, tiling.k,
-                       Values(weights.size(), zeros), multiply);
+  Values results = k.loop(first, first + steps * tiling.k, tiling.k,
+                          Values(weights.size(), zeros), multiply);
 
-  Operation *loop = sums.front().getDefiningOp();
+  Operation *loop = results.front().getDefiningOp();
   loop->setAttr(BlockDialect::stagesAttrName,
                 k.getI64IntegerAttr(tiling.stages));
   // Unrolling the last steps would double a large tile's code, while a small
   // tile is bound by memory, and must not read anything twice.
   if (tiling.getRowFragments() <= 2)
     loop->setAttr(BlockDialect::peelAttrName, k.getUnitAttr());
-  return sums;
+  return results;
 }

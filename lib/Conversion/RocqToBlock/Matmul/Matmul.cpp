@@ -92,7 +92,7 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
         matmul.getRowCounts() != first.getRowCounts() ||
         matmul.getRhs().getType() != first.getRhs().getType())
       return matmul.emitError("matmuls that share a kernel must share their "
-                               "activations, and have weights of one type");
+                              "activations, and have weights of one type");
   }
   FailureOr<Route> route = getRoute(first, chip);
   if (failed(route))
@@ -127,15 +127,12 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
   for (auto [index, tiling] : enumerate(tilings)) {
     int64_t mostRows =
         index + 1 < tilings.size() ? variants[index].getMaxRows() : 0;
-    MatmulKernel kernel{fusion,
-                         matmuls,
-                         *route,
-                         activations,
-                         weights,
-                         getProblem(first, mostRows),
-                         tiling,
-                         mostRows ? program.getSize(mostRows) : rows,
-                         coveredColumns};
+    MatmulKernel kernel{
+        fusion,        matmuls,
+        *route,        activations,
+        weights,       getProblem(first, mostRows),
+        tiling,        mostRows ? program.getSize(mostRows) : rows,
+        coveredColumns};
     for (plan::LaunchOp launch : launchVariant(program, kernel))
       if (tilings.size() > 1)
         launch.setWhen(rows, leastRows, mostRows ? mostRows : INT64_MAX);

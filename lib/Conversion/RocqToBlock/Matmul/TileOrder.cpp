@@ -71,7 +71,8 @@ void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
     Int first = k.wrap(carried[Fields]), firstTile = k.wrap(carried.back());
     Int count = createExtract(
         k, createLoad(k, countsView, expert, 0, 1, 1, /*inBounds=*/true), 0);
-    count = select(expert == experts, rows, select((count >> 31) == 0, count, 0));
+    count =
+        select(expert == experts, rows, select((count >> 31) == 0, count, 0));
     Int end = first + min(count, rows - first);
     Int origin = first / rowAlignment * rowAlignment;
     Int tiles = select(end == first, 0, ceilDiv(end - origin, kernel.tiling.m));

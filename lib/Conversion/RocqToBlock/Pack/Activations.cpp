@@ -18,7 +18,7 @@ static constexpr int longestVector = 32;
 static int64_t getPaddedColumns(MatmulOpInterface matmul) {
   int64_t columns = getShapeOf(matmul.getLhs().getType()).back(), padded = 0;
   for (TilingAttr variant : matmul.getTilings())
-    padded = std::max(padded, getTiling(variant).getPaddedDepth(columns));
+    padded = std::max(padded, getTiling(variant).getPaddedK(columns));
   return llvm::alignTo(padded, longestVector);
 }
 
@@ -29,7 +29,7 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
   Type f32 = Float32Type::get(program.getContext());
   Type code = block::getPackedType(program.getContext(),
                                    program.getTarget().chip, route.lhs);
-  // In planes, the 24 bytes of a lane are a read of 16 and one of 8.
+  // A view has planes only if it has panels.
   std::optional<Layout> panel;
   if (code.getIntOrFloatBitWidth() == 6)
     panel = Layout::identity(route.lhs.vector, Dim::Offset, Dim::Column);
@@ -117,7 +117,7 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
                           const PackedMatrix &packed) {
   constexpr int threads = 256;
   int vector = std::min(packed.route.getPackedBits() > 8 ? 8 : longestVector,
-                        packed.route.getBlockDepth());
+                        packed.route.getBlockK());
   int threadsPerRow =
       int(std::min<int64_t>(llvm::PowerOf2Ceil(packed.paddedColumns / vector),
                             program.getTarget().chip.waveSize));

@@ -43,7 +43,7 @@ static void describeParts(PackedMatrix &packed, const Chip &chip,
   if (route.isSparse())
     packed.indices = describe(b.getI2Type(), operand, 2);
   if (format.hasZeroPoints)
-    packed.zeroPoints = describe(b.getI8Type(), operand, format.blockColumns);
+    packed.zeroPoints = describe(b.getI8Type(), operand, route.rhs.getBlockK());
 
   Type scale = getScaleType(b.getContext(), format.scale);
   if (route.rhs.scaling == Scaling::Instruction)
@@ -51,11 +51,13 @@ static void describeParts(PackedMatrix &packed, const Chip &chip,
   if (route.rhs.scaling == Scaling::Widening)
     packed.scales = describe(scale, operand, format.blockColumns);
   if (route.rhs.scaling == Scaling::PartialSum && format.blockRows == 1) {
-    // A lane needs the scales of the weights' rows that it has sums for.
-    Layout sums =
+    // A lane needs the scales of the weights' rows that it has accumulators
+    // for.
+    Layout accumulators =
         route.instruction->getC().transpose().divide(Dim::Column, fragmentRows);
     packed.scales = describe(
-        scale, sums * Layout::identity(step, Dim::Register, Dim::Column),
+        scale,
+        accumulators * Layout::identity(step, Dim::Register, Dim::Column),
         format.blockColumns);
   } else if (route.rhs.scaling == Scaling::PartialSum) {
     packed.scales =
@@ -74,10 +76,11 @@ static void describeParts(PackedMatrix &packed, const Chip &chip,
 /// stored row ends within a byte, one lane does the work of all lane groups.
 static Layout getPackingLayout(const PackedMatrix &packed, const Route &route) {
   int thinning = packed.codes.blockColumns;
-  Layout held = route.instruction
-                    ->dealVectors(packed.codes.type.getPanelColumns() * thinning,
-                                  route.rhs.vector)
-                    .divide(Dim::Column, thinning);
+  Layout held =
+      route.instruction
+          ->dealVectors(packed.codes.type.getPanelColumns() * thinning,
+                        route.rhs.vector)
+          .divide(Dim::Column, thinning);
   if (route.rhs.vector / thinning * route.rhs.format.getBits() % 8 != 0) {
     Layout wholeRows;
     for (Dim index : {Dim::Register, Dim::Lane})
@@ -117,6 +120,7 @@ static Value markNans(LaunchBuilder &k, TilePlace place, Value tensor,
                       Value rowScales) {
   constexpr int blocks = 16;
   place.columns = blocks * getFormatOf(tensor.getType()).blockColumns;
+  place.inBounds = false;
   RowReduction any{vector::CombiningKind::MAXUI, k.getI32IntegerAttr(0)};
   auto findNans = [&](Int column) -> KernelBuilder::Values {
     place.baseColumn = column;
@@ -194,7 +198,7 @@ PackedMatrix rocq::packWeights(ProgramBuilder &program,
   for (const Tiling &tiling : tilings) {
     leastStep = std::min(leastStep, tiling.k);
     packed.paddedColumns =
-        std::max(packed.paddedColumns, tiling.getPaddedDepth(problem.k));
+        std::max(packed.paddedColumns, tiling.getPaddedK(problem.k));
   }
   describeParts(packed, program.getTarget().chip, route, int(leastStep));
   packed.allocate(program, tensor);

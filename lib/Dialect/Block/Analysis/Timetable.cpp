@@ -104,7 +104,10 @@ llvm::Error Planner::classify() {
     auto read = dyn_cast<ReadOp>(op);
     bool isAccess = buffer || isa<LoadOp>(op) ||
                     (read && llvm::is_contained(table.buffers, read.getLds()));
-    if (isAccess && !isa<WriteOp>(op) && dependsOn(&op, isComputed))
+    auto isComputedAddress = [&](Value value) {
+      return !isTile(value.getType()) && isComputed(value);
+    };
+    if (isAccess && dependsOn(&op, isComputedAddress))
       return llvm::createStringError("an address depends on what it computes");
     if (!isAccess && !isMemoryEffectFree(&op))
       return llvm::createStringError(op.getName().getStringRef() +
@@ -117,6 +120,8 @@ llvm::Error Planner::classify() {
             return user->getParentOp() != loop;
           }))
         return llvm::createStringError("a buffer is not its own to fill once");
+      if (buffer.getDefiningOp<AllocOp>().getOffset())
+        return llvm::createStringError("a buffer has its offset already");
       table.buffers.push_back(buffer);
       llvm::append_range(table.tokens, op.getResults());
     }
@@ -163,7 +168,7 @@ Time Planner::getTime(Operation *op) const {
     return {std::clamp(first.phase, 0, phases - 1) - 1, Turn::Read};
   // Scaling partial sums takes the registers that widening ahead would.
   if (isa<WidenOp>(op) && llvm::all_of(op->getUsers(), [](Operation *user) {
-        return isa<MmaOp>(user) && !cast<MmaOp>(user).getPartialDepth();
+        return isa<MmaOp>(user) && !cast<MmaOp>(user).getPartialK();
       }))
     return {first.phase - (last.phase + 1 - first.phase), Turn::Widen};
   return first;

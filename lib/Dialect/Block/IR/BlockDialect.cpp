@@ -6,6 +6,7 @@
 
 #include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
+#include "rocq/Planning/Schedule.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -18,20 +19,14 @@ using namespace rocq::block;
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Block/IR/BlockOps.cpp.inc"
 
-/// After what it is for, so that a kernel reads without looking each one up.
-static StringRef getAliasOf(const Layout &layout) {
-  if (!layout.getBases(Dim::Offset).empty())
-    return "memory";
-  return "layout";
-}
-
 namespace {
 struct Aliases : OpAsmDialectInterface {
   using OpAsmDialectInterface::OpAsmDialectInterface;
 
   AliasResult getAlias(Attribute attribute, raw_ostream &out) const override {
     if (auto layout = dyn_cast<LayoutAttr>(attribute))
-      out << getAliasOf(layout.getValue());
+      out << (layout.getValue().getBases(Dim::Offset).empty() ? "layout"
+                                                              : "memory");
     else if (isa<MmaAttr>(attribute))
       out << "mma";
     else
@@ -52,7 +47,6 @@ void BlockDialect::initialize() {
 
 LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
-  constexpr int64_t maxStages = 8;
   if (attribute.getName() == peelAttrName && isa<scf::ForOp>(op))
     return success();
   if (attribute.getName() != stagesAttrName || !isa<scf::ForOp>(op))
@@ -60,8 +54,9 @@ LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
   auto stages = dyn_cast<IntegerAttr>(attribute.getValue());
   if (!stages || !stages.getType().isSignlessInteger(64))
     return op->emitOpError("needs an i64 for its stages");
-  if (stages.getInt() < 2 || stages.getInt() > maxStages)
+  if (stages.getInt() < 2 || stages.getInt() > Schedule::maxStages)
     return op->emitOpError("has ")
-           << stages.getInt() << " stages, but may have 2 to " << maxStages;
+           << stages.getInt() << " stages, but may have 2 to "
+           << Schedule::maxStages;
   return success();
 }

@@ -175,7 +175,9 @@ LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "a view has 2 sizes, not "
                        << shape.getValues().size();
   if (!isElement(element))
-    return emitError() << "a view holds integers or floats of 1 to 8, 16, 32 or 64 bits, not " << element;
+    return emitError() << "a view holds integers or floats of 1 to 8, 16, 32 "
+                          "or 64 bits, not "
+                       << element;
   if (panel && !ordersMemory(panel.getValue()))
     return emitError() << "a panel must give each element one offset";
   return success();
@@ -229,7 +231,9 @@ LogicalResult LdsType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > maxSide)
     return emitError() << "the sides of a buffer are from 1 to " << maxSide;
   if (!isElement(element))
-    return emitError() << "LDS holds integers or floats of 1 to 8, 16, 32 or 64 bits, not " << element;
+    return emitError()
+           << "LDS holds integers or floats of 1 to 8, 16, 32 or 64 bits, not "
+           << element;
   if (bool(lowPlane) != (element.getIntOrFloatBitWidth() == 6))
     return emitError() << "six-bit elements, and no others, have a low_plane";
   for (LayoutAttr plane : {layout, lowPlane})

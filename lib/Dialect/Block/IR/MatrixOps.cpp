@@ -64,12 +64,12 @@ bool MmaOp::isAppliedByInstruction(Value scales) {
          getK() == MatrixInstruction::scaleBlock * getColumns(scales);
 }
 
-int64_t MmaOp::getPartialDepth() {
-  int64_t depth = 0;
+int64_t MmaOp::getPartialK() {
+  int64_t k = 0;
   for (Value scales : {Value(getLhsScales()), Value(getRhsScales())})
     if (scales && !isAppliedByInstruction(scales))
-      depth = std::min(depth ? depth : getK(), getK() / getColumns(scales));
-  return depth;
+      k = std::min(k ? k : getK(), getK() / getColumns(scales));
+  return k;
 }
 
 bool MmaOp::takesAnyOrder() {
@@ -79,7 +79,7 @@ bool MmaOp::takesAnyOrder() {
 
 int64_t MmaOp::getLongestVector() {
   const MatrixInstruction &instruction = getMethod().getInstruction();
-  return getLinearExtent(getPartialDepth() ? getPartialDepth() : getK()) /
+  return getLinearExtent(getPartialK() ? getPartialK() : getK()) /
          instruction.getLaneGroups();
 }
 
@@ -140,9 +140,10 @@ static LogicalResult verifyElements(MmaOp op) {
       return op.emitOpError("cannot scale by ") << getElementTypeOrSelf(scales);
 
   Builder builder(op);
-  bool sumsIntegers =
-      instruction.takes(MatrixType::I8) && !op.getPartialDepth();
-  Type sum = sumsIntegers ? Type(builder.getI32Type()) : builder.getF32Type();
+  bool accumulatesIntegers =
+      instruction.takes(MatrixType::I8) && !op.getPartialK();
+  Type sum =
+      accumulatesIntegers ? Type(builder.getI32Type()) : builder.getF32Type();
   if (op.getType().getElementType() != sum)
     return op.emitOpError("accumulates in ") << sum;
   if (instruction.isSparse() != bool(op.getIndices()))
@@ -173,12 +174,11 @@ LogicalResult MmaOp::verify() {
     return failure();
 
   ArrayRef<int64_t> waves = getMethod().getWaves();
-  int64_t depth = getPartialDepth() ? getPartialDepth() : getK();
+  int64_t k = getPartialK() ? getPartialK() : getK();
   int64_t leastM = waves[0] * instruction.n, leastN = waves[1] * instruction.m;
-  if (getM() % leastM != 0 || getN() % leastN != 0 ||
-      depth % instruction.k != 0)
-    return emitOpError("sums ")
-           << getM() << "x" << getN() << "x" << depth
+  if (getM() % leastM != 0 || getN() % leastN != 0 || k % instruction.k != 0)
+    return emitOpError("multiplies ")
+           << getM() << "x" << getN() << "x" << k
            << " at a time, but its waves need a multiple of " << leastM << "x"
            << leastN << "x" << instruction.k;
   ArrayRef<int64_t> phase = getMethod().getPhase();
@@ -186,7 +186,7 @@ LogicalResult MmaOp::verify() {
       (getM() % phase[0] || getN() % phase[1] || getK() % phase[2]))
     return emitOpError("is not a whole number of its phases");
   if (!phase.empty() && phase[2] % instruction.k != 0)
-    return emitOpError("has phases of depth ")
+    return emitOpError("has phases with a K of ")
            << phase[2] << ", but its instruction needs a multiple of "
            << instruction.k;
   return success(succeeded(verifyVectors(*this)) &&

@@ -69,16 +69,16 @@ RankedTensorType MmaOp::getRequiredType(OpOperand &operand) {
     accumulators = accumulators.transpose();
 
   // First the layout of a tile with an element for each position.
-  int depth = getLinearExtent(getK());
+  int k = getLinearExtent(getK());
   Layout dense;
   if (isScale && !isAppliedByInstruction(operand.get())) {
     dense =
-        Layout::identity(depth, Dim::Register, Dim::Column) *
+        Layout::identity(k, Dim::Register, Dim::Column) *
         accumulators.divide(Dim::Column, accumulators.getExtent(Dim::Column));
   } else {
     int vector = isScale ? MatrixInstruction::scaleBlock
                          : int(getMethod().getVector()[isWeight]);
-    dense = repeatFor(instruction.dealVectors(depth, vector), accumulators);
+    dense = repeatFor(instruction.dealVectors(k, vector), accumulators);
   }
   Value tile = operand.get();
   Type element = getElementTypeOrSelf(tile);

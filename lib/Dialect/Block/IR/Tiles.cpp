@@ -29,6 +29,16 @@ static bool covers(const Layout &layout, int rows, int columns) {
          seen.column == columns - 1;
 }
 
+bool block::hasBlockOps(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        return isa_and_present<BlockDialect>(op->getDialect())
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 bool block::isElement(Type type) {
   int bits = type.isIntOrFloat() ? int(type.getIntOrFloatBitWidth()) : 0;
   return (bits >= 1 && bits <= 8) || bits == 16 || bits == 32 || bits == 64;

@@ -43,6 +43,13 @@ mlir::LogicalResult verifySameElement(mlir::Operation *op, mlir::Type a,
 mlir::LogicalResult verifyBlocksOf(mlir::Operation *op, mlir::Value blocks,
                                    mlir::Type tile);
 
+/// `other`, which may be null, has an element for each of `tile`.
+mlir::LogicalResult verifySameShape(mlir::Operation *op, mlir::Value other,
+                                    mlir::Value tile);
+/// `blocks`, which may be null, has an element for each block of each row.
+mlir::LogicalResult verifyBlocksOfRows(mlir::Operation *op, mlir::Value blocks,
+                                       mlir::Value tile);
+
 } // namespace rocq::block
 
 #endif // ROCQ_DIALECT_BLOCK_IR_VERIFY_H

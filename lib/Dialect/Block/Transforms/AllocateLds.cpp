@@ -6,6 +6,7 @@
 
 #include "Dialect/Block/Utils/Kernels.h"
 #include "Dialect/Block/Utils/Planes.h"
+#include "Dialect/Tile/Analysis/ControlFlow.h"
 #include "rocq/Dialect/Block/Transforms/Passes.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
@@ -48,19 +49,12 @@ static SmallVector<Operation *> followToken(CopyOp copy) {
   for (size_t index = 0; index < tokens.size(); ++index) {
     Value token = tokens[index];
     if (token.use_empty())
-      reached.push_back(&copy->getParentOfType<gpu::GPUFuncOp>().front().back());
+      reached.push_back(
+          &copy->getParentOfType<gpu::GPUFuncOp>().front().back());
     for (OpOperand &use : token.getUses()) {
-      Operation *user = use.getOwner();
-      unsigned number = use.getOperandNumber();
-      if (isa<scf::YieldOp>(user))
-        user = user->getParentOp();
-      else if (auto loop = dyn_cast<scf::ForOp>(user))
-        number -= loop.getNumControlOperands();
-      reached.push_back(user);
-      if (auto loop = dyn_cast<scf::ForOp>(user))
-        tokens.insert(loop.getRegionIterArg(number));
-      if (isa<scf::ForOp, scf::IfOp>(user))
-        tokens.insert(user->getResult(number));
+      tile::Forwarding next(use);
+      reached.push_back(next ? next.result.getOwner() : use.getOwner());
+      tokens.insert_range(next.getValues());
     }
   }
   return reached;

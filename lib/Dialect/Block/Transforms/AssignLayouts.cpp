@@ -36,6 +36,7 @@ struct Tie {
   Kind kind = Blocks;
 
   SmallVector<Value> getTiles() const;
+  bool isSlice() const { return kind == Parts && operands.size() == 1; }
   /// A tile that has a layout, and decides those of the others; or null.
   Value findLeader() const;
   /// The type that `tile` should have; null if it cannot follow `leader`.
@@ -106,6 +107,20 @@ Type Tie::follow(Value tile, Value leader) const {
                           getElementTypeOrSelf(tile));
 }
 
+/// The type of `whole` in which each lane repeats what it holds of `part`.
+static Type repeatLayout(Value part, Value whole) {
+  const Layout &layout = getLayout(part.getType()).getValue();
+  auto repeat = [&](Dim axis, int side) {
+    return Layout::identity(
+        std::max(getLinearExtent(side) / layout.getExtent(axis), 1),
+        Dim::Register, axis);
+  };
+  Type type = withLayout(whole.getType(),
+                         layout * repeat(Dim::Column, getColumns(whole)) *
+                             repeat(Dim::Row, getRows(whole)));
+  return isTile(type) ? type : nullptr;
+}
+
 void LayoutAssigner::collectTies(Operation *op) {
   Tie tie;
   for (Value result : op->getResults())
@@ -159,6 +174,13 @@ void LayoutAssigner::collectTies(Operation *op) {
 /// Gives each user a copy of its own of a tile that is made from no other, so
 /// that a shared constant ties no layouts together.
 static void unshare(Operation *op) {
+  // A tile that is also used transposed is cheaper to load twice.
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    if (auto load = transpose.getTile().getDefiningOp<LoadOp>();
+        load && !load->hasOneUse())
+      transpose.getTileMutable().set(
+          OpBuilder(load).clone(*load)->getResult(0));
+
   if (!isa<arith::ConstantOp, IotaOp, BroadcastOp>(op) ||
       !isTile(op->getResult(0).getType()) ||
       llvm::any_of(op->getOperandTypes(), isTile))
@@ -187,6 +209,8 @@ void LayoutAssigner::spread() {
     if (Value leader = tie.findLeader())
       for (Value tile : llvm::make_filter_range(tied, std::not_fn(hasLayout)))
         offer(tile, tie.follow(tile, leader));
+    if (tie.isSlice() && hasLayout(tied[0]) && !hasLayout(tied[1]))
+      offer(tied[1], repeatLayout(tied[0], tied[1]));
   };
   do {
     hasChanged = false;
@@ -235,6 +259,11 @@ static void chooseVectors(MmaOp op) {
 
 LogicalResult LayoutAssigner::enforce(const Tie &tie) {
   Value leader = tie.findLeader();
+  if (tie.isSlice() && !tie.follow(tie.results[0], leader))
+    if (Type type = repeatLayout(tie.results[0], leader)) {
+      demands.emplace_back(tie.operands[0], type);
+      return success();
+    }
   for (Value tile : tie.getTiles())
     if (!tie.follow(tile, leader))
       return emitError(tile.getLoc(), "the lanes of ")

@@ -19,6 +19,8 @@
 #include "Dialect/Block/Analysis/Timetable.h"
 #include "Dialect/Block/Utils/Build.h"
 #include "Dialect/Block/Utils/Kernels.h"
+#include "Dialect/Tile/Analysis/ControlFlow.h"
+#include "Dialect/Tile/Analysis/KnownBits.h"
 #include "rocq/Dialect/Block/Transforms/Passes.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
@@ -123,13 +125,6 @@ Value Pipeliner::lookup(Stretch &stretch, Value value, int64_t step) {
   return stretch.values.at({value, step});
 }
 
-/// A constant that `value` is a multiple of.
-static int64_t getKnownDivisor(Value value) {
-  if (auto product = value.getDefiningOp<arith::MulIOp>())
-    value = product.getRhs();
-  return getConstantIntValue(value).value_or(1);
-}
-
 /// Whether `op` loads what it did in the step before, in every trip. That is so
 /// for the scales of a block that is deeper than a step.
 bool Pipeliner::loadsAgain(Operation *op, int64_t step) const {
@@ -152,8 +147,7 @@ bool Pipeliner::loadsAgain(Operation *op, int64_t step) const {
       llvm::all_of(op->getUsers(), llvm::IsaPred<WidenOp>))
     return false;
   return step * stride % block != 0 && block % stride == 0 &&
-         trip % block == 0 &&
-         getKnownDivisor(loop.getLowerBound()) % block == 0;
+         trip % block == 0 && getKnownDivisor(first) % block == 0;
 }
 
 void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
@@ -255,7 +249,7 @@ Values Pipeliner::finish(Stretch &stretch, int64_t pass) {
     for (int64_t step : llvm::seq(pass, pass + mostLead))
       if (Value copy = stretch.values.lookup({token, step}))
         tokens.push_back(copy);
-  if (!tokens.empty() || loop->getParentOfType<scf::ForOp>())
+  if (!tokens.empty() || loop->getParentOfType<LoopLikeOpInterface>())
     BarrierOp::create(*this, tokens);
   return stretch.carried;
 }
@@ -328,9 +322,8 @@ Values Pipeliner::emitUncounted() {
 
 /// From the lower bound to the upper, if that is a constant.
 static std::optional<int64_t> getDistance(scf::ForOp loop) {
-  if (auto sum = loop.getUpperBound().getDefiningOp<arith::AddIOp>();
-      sum && sum.getLhs() == loop.getLowerBound())
-    return getConstantIntValue(sum.getRhs());
+  if (Value addend = tile::getAddend(loop))
+    return getConstantIntValue(addend);
   std::optional<int64_t> first = getConstantIntValue(loop.getLowerBound());
   std::optional<int64_t> end = getConstantIntValue(loop.getUpperBound());
   return first && end ? std::optional(*end - *first) : std::nullopt;

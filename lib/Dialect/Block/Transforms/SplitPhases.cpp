@@ -40,7 +40,7 @@ private:
   Value getPart(Value tile, Part part);
   Value makePart(Value tile, Part part);
   Value getBlocks(Value tile, int64_t rows, Part part);
-  void multiply(MmaOp op, Value &accumulators, int row, int column, int depth);
+  void multiply(MmaOp op, Value &accumulators, int row, int column, int firstK);
 
   ArrayRef<MmaOp> mmas;
   MmaOp last;
@@ -90,11 +90,11 @@ Value Splitter::getPart(Value tile, Part part) {
 }
 
 /// The part of `tile` that goes with `part` of an operand of `rows` x K.
-static Part findBlocks(Value tile, int64_t rows, int64_t depth, Part part) {
-  int blockRows = rows / getRows(tile), blockDepth = depth / getColumns(tile);
-  return {part.row / blockRows, part.column / blockDepth,
+static Part findBlocks(Value tile, int64_t rows, int64_t k, Part part) {
+  int blockRows = rows / getRows(tile), blockK = k / getColumns(tile);
+  return {part.row / blockRows, part.column / blockK,
           std::max(part.rows / blockRows, 1),
-          std::max(part.columns / blockDepth, 1)};
+          std::max(part.columns / blockK, 1)};
 }
 
 Value Splitter::getBlocks(Value tile, int64_t rows, Part part) {
@@ -102,22 +102,23 @@ Value Splitter::getBlocks(Value tile, int64_t rows, Part part) {
 }
 
 void Splitter::multiply(MmaOp op, Value &accumulators, int row, int column,
-                        int depth) {
+                        int firstK) {
   MmaAttr method = op.getMethod();
   int m = method.getPhase()[0], n = method.getPhase()[1];
   int k = method.getPhase()[2];
   if (!accumulators)
     accumulators = getPart(op.getAccumulators(), {row, column, m, n});
-  Part left{row, depth, m, k}, right{column, depth, n, k};
+  Part left{row, firstK, m, k}, right{column, firstK, n, k};
   Value lhs = getBlocks(op.getLhs(), op.getM(), left);
   Value lhsScales = getBlocks(op.getLhsScales(), op.getM(), left);
   Value rhs = getBlocks(op.getRhs(), op.getN(), right);
   Value rhsScales = getBlocks(op.getRhsScales(), op.getN(), right);
   Value indices = getBlocks(op.getIndices(), op.getN(), right);
-  accumulators = MmaOp::create(
-      *this, accumulators.getType(), lhs, lhsScales, rhs, rhsScales, indices, accumulators,
-      MmaAttr::get(getContext(), method.getName(), method.getWaves(),
-                   method.getVector(), {}));
+  accumulators =
+      MmaOp::create(*this, accumulators.getType(), lhs, lhsScales, rhs,
+                    rhsScales, indices, accumulators,
+                    MmaAttr::get(getContext(), method.getName(),
+                                 method.getWaves(), method.getVector(), {}));
 }
 
 /// Erases `op` if nothing uses it, and then likewise what it used.
@@ -136,11 +137,11 @@ static void eraseIfDead(Operation *op) {
 void Splitter::run() {
   ArrayRef<int64_t> phase = last.getMethod().getPhase();
   std::map<std::tuple<size_t, int, int>, Value> accumulators;
-  for (int depth = 0; depth < last.getK(); depth += phase[2])
+  for (int firstK = 0; firstK < last.getK(); firstK += phase[2])
     for (int row = 0; row < last.getM(); row += phase[0])
       for (int column = 0; column < last.getN(); column += phase[1]) {
         for (auto [index, op] : llvm::enumerate(mmas))
-          multiply(op, accumulators[{index, row, column}], row, column, depth);
+          multiply(op, accumulators[{index, row, column}], row, column, firstK);
         tile::SchedBarrierOp::create(*this);
       }
 

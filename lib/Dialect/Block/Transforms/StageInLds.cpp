@@ -37,7 +37,7 @@ public:
 
 private:
   Value allocate(Value reader, int rows, Value writer = {});
-  RankedTensorType getLoadedType(LoadOp load, int depth) const;
+  RankedTensorType getLoadedType(LoadOp load, int laneRows) const;
   Value endViewWith(LoadOp load);
   void stageOperands(scf::ForOp loop);
   void stageOperand(LoadOp load);
@@ -70,7 +70,8 @@ Value Stager::allocate(Value reader, int rows, Value writer) {
   };
   bool hasPlanes = getBits(reader) == 6;
   InsertionGuard guard(*this);
-  while (auto loop = getInsertionPoint()->getParentOfType<scf::ForOp>())
+  while (auto loop =
+             getInsertionPoint()->getParentOfType<LoopLikeOpInterface>())
     setInsertionPoint(loop);
   return AllocOp::create(
       *this,
@@ -109,28 +110,31 @@ static bool canCopy(LoadOp load, const Chip &chip) {
          (view.getColumns() * getBits(load)).isMultipleOf(accessBits);
 }
 
-/// Each lane loads a vector of a row. If the reader takes vectors of `depth`
+/// Each lane loads a vector of a row. If the reader takes vectors of `laneRows`
 /// down the columns, each lane loads several rows and so transposes a block.
-RankedTensorType Stager::getLoadedType(LoadOp load, int depth) const {
+RankedTensorType Stager::getLoadedType(LoadOp load, int laneRows) const {
   int rows = getLinearExtent(getRows(load));
   int columns = getLinearExtent(getColumns(load));
   int waves = countWaves(kernel, chip);
   int width = llvm::bit_ceil<unsigned>(accessBits / getBits(load));
-  if (depth > 1) {
+  if (laneRows > 1) {
     int share = rows * columns / (waves * chip.waveSize);
-    depth = std::min(depth, width / 2);
-    width = std::clamp(share / depth, width / 4, width);
+    laneRows = std::min(laneRows, width / 2);
+    width = std::clamp(share / laneRows, width / 4, width);
   }
   width = std::min(width, columns);
   // Every thread takes part in every load, or some would load rows twice.
-  int turn = std::max(waves * chip.waveSize * width * depth / columns, 1);
+  int turn =
+      columns == getColumns(load)
+          ? std::max(waves * chip.waveSize * width * laneRows / columns, 1)
+          : 1;
   auto type = load.getType().clone(
       {int64_t(llvm::alignTo(getRows(load), turn)), getColumns(load)});
   rows = getLinearExtent(type.getDimSize(0));
   return withLayout(type,
                     Layout::identity(width, Dim::Register, Dim::Column) *
-                        Layout::identity(depth, Dim::Register, Dim::Row) *
-                        getBlockedLayout(rows / depth, columns / width, 1,
+                        Layout::identity(laneRows, Dim::Register, Dim::Row) *
+                        getBlockedLayout(rows / laneRows, columns / width, 1,
                                          chip.waveSize, waves));
 }
 
@@ -152,30 +156,34 @@ Value Stager::endViewWith(LoadOp load) {
 void Stager::stageOperand(LoadOp load) {
   setInsertionPoint(load);
   setLoc(load.getLoc());
-  int depth =
+  int laneRows =
       TileLayout(load).getLinear().getVectorLength(Dim::Register, Dim::Row);
   Value buffer;
   SmallVector<Value, 1> tokens;
-  if (depth == 1 && canCopy(load, chip)) {
+  if (laneRows == 1 && canCopy(load, chip)) {
     buffer = allocate(load, getRows(load));
     tokens.push_back(CopyOp::create(*this, load.getView(), load.getIndices(),
                                     load.getStaticIndices(), buffer,
                                     load.getInBounds()));
   } else {
-    RankedTensorType type = getLoadedType(load, depth);
+    RankedTensorType type = getLoadedType(load, laneRows);
     Value view = type.getDimSize(0) == getRows(load) ? load.getView()
                                                      : endViewWith(load);
     Value rows = LoadOp::create(*this, type, view, load.getIndices(),
                                 load.getStaticIndices(), load.getInBounds(),
                                 load.getNontemporal());
-    buffer = allocate(load, getRows(rows), depth > 1 ? rows : nullptr);
+    buffer = allocate(load, getRows(rows), laneRows > 1 ? rows : nullptr);
     WriteOp::create(*this, rows, {}, origin, buffer);
   }
 
   // As late as can be, so that the other loads are issued before the wait.
-  while (llvm::none_of(load->getUsers(), [&](Operation *user) {
-    return getInsertionPoint()->isAncestor(user);
-  }))
+  auto canPass = [&](Operation *op) {
+    return (isMemoryEffectFree(op) ||
+            isa<LoadOp, CopyOp, WriteOp, ReadOp, BarrierOp>(op)) &&
+           llvm::none_of(load->getUsers(),
+                         [&](Operation *user) { return op->isAncestor(user); });
+  };
+  while (canPass(&*getInsertionPoint()))
     setInsertionPointAfter(&*getInsertionPoint());
   BarrierOp::create(*this, tokens);
   load.replaceAllUsesWith(
@@ -215,7 +223,7 @@ void Stager::stageConversion(ConvertLayoutOp op) {
   BarrierOp::create(*this, ValueRange());
   op.replaceAllUsesWith(
       ReadOp::create(*this, op.getType(), buffer, {}, origin).getResult());
-  if (op->getParentOfType<scf::ForOp>())
+  if (op->getParentOfType<LoopLikeOpInterface>())
     BarrierOp::create(*this, ValueRange());
   op.erase();
 }

@@ -15,16 +15,6 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
-static bool hasBlockOps(gpu::GPUFuncOp kernel) {
-  return kernel
-      .walk([](Operation *op) {
-        return isa_and_present<BlockDialect>(op->getDialect())
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 static LogicalResult verifyKernel(gpu::GPUFuncOp kernel, const Chip &chip) {
   constexpr int maxThreads = 1024;
   if (!kernel.getBody().hasOneBlock() ||

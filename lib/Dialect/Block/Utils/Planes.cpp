@@ -21,7 +21,8 @@ SmallVector<LdsPlane, 2> block::getPlanes(AllocOp buffer, int threads) {
                     int64_t(llvm::alignTo(bytes, granule))};
   };
   if (!type.getLowPlane())
-    return {getPlane(type.getLayout(), getStoredBits(type.getElementType()), 0)};
+    return {
+        getPlane(type.getLayout(), getStoredBits(type.getElementType()), 0)};
   LdsPlane high = getPlane(type.getLayout(), highPlaneBits, 0);
   return {high, getPlane(type.getLowPlane(), lowPlaneBits, high.bytes)};
 }

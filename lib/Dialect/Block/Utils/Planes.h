@@ -8,13 +8,9 @@
 #define ROCQ_DIALECT_BLOCK_UTILS_PLANES_H
 
 #include "rocq/Dialect/Block/IR/Tiles.h"
+#include "rocq/Planning/Schedule.h"
 
 namespace rocq::block {
-
-/// What a lane copies with one instruction. Every buffer is aligned to it.
-constexpr int copyBytes = 16;
-/// Of a six-bit element.
-constexpr int highPlaneBits = 4, lowPlaneBits = 2;
 
 inline int getStoredBits(mlir::Type element) {
   return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();

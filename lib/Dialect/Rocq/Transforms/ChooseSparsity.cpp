@@ -26,7 +26,7 @@ namespace {
 struct Comparison {
   /// Dense time over sparse time.
   double gain;
-  /// The depth that the sparse instruction covers, over that of the dense.
+  /// The K that the sparse instruction covers, over that of the dense.
   double padding;
 };
 } // namespace
@@ -66,7 +66,7 @@ compare(const Target &target, MatmulOpInterface matmul, bool isPreparedOnce) {
   }
   auto getDepth = [&](const Route &route) {
     return double(
-        llvm::alignTo(std::max<int64_t>(first.k, 1), route.getLeastDepth()));
+        llvm::alignTo(std::max<int64_t>(first.k, 1), route.getLeastK()));
   };
   return Comparison{std::exp(logGain / problems.size()),
                     getDepth(*sparse) / getDepth(*dense)};

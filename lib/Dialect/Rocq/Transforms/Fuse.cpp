@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Ops are visited from the last to the first. Each joins the earliest group
-// that uses it, or starts one. A group stands where its last op stood, so every
-// use stays after its definition and no cycle can form.
+// Ops are visited from the last to the first. Each joins the earliest fusion
+// that uses it, or starts one. A fusion stands where its last op stood, so
+// every use stays after its definition and no cycle can form.
 //
 //===----------------------------------------------------------------------===//
 
@@ -75,20 +75,20 @@ public:
   void run();
 
 private:
-  /// The index of a group's last op, or of an op that is in no group.
+  /// The index of a fusion's last op, or of an op that is in no fusion.
   using Place = unsigned;
 
   SmallVector<Place> getUserPlaces(Operation *op) const;
   bool tryJoin(Operation *op, ArrayRef<Place> users);
   bool tryMerge(Operation *op, Place early, Place late, bool hasOtherUsers);
   bool tryLead(Operation *reduction, Place place, bool hasOtherUsers);
-  void wrap(const Group &group, Place place);
+  void wrap(const Fusion &fusion, Place place);
 
   Block &body;
   const Shapes &shapes;
   llvm::DenseSet<Operation *> narrowing;
   llvm::DenseMap<Operation *, Place> places;
-  std::map<Place, Group> groups;
+  std::map<Place, Fusion> fusions;
 };
 
 } // namespace
@@ -102,11 +102,11 @@ SmallVector<Fuser::Place> Fuser::getUserPlaces(Operation *op) const {
   return users;
 }
 
-/// Makes one group of `op` and two that use it, in the place of the earlier.
+/// Makes one fusion of `op` and two that use it, in the place of the earlier.
 bool Fuser::tryMerge(Operation *op, Place early, Place late,
                      bool hasOtherUsers) {
-  auto second = groups.find(late);
-  if (second == groups.end())
+  auto second = fusions.find(late);
+  if (second == fusions.end())
     return false;
   SmallVector<Operation *> ops(second->second.getOps());
   for (Operation *member : ops)
@@ -116,10 +116,10 @@ bool Fuser::tryMerge(Operation *op, Place early, Place late,
           source->second != late)
         return false;
 
-  llvm::append_range(ops, groups.at(early).getOps());
+  llvm::append_range(ops, fusions.at(early).getOps());
   llvm::sort(ops,
              [](Operation *a, Operation *b) { return b->isBeforeInBlock(a); });
-  Group merged(shapes);
+  Fusion merged(shapes);
   for (Operation *member : ops) {
     bool isStored = llvm::any_of(getUserPlaces(member), [&](Place user) {
       return user != early && user != late;
@@ -131,27 +131,27 @@ bool Fuser::tryMerge(Operation *op, Place early, Place late,
     return false;
   for (Operation *member : ops)
     places[member] = early;
-  groups.at(early) = std::move(merged);
-  groups.erase(second);
+  fusions.at(early) = std::move(merged);
+  fusions.erase(second);
   return true;
 }
 
 /// Ops that only work on the results of a reduction, as the division of a mean
 /// does, follow it once for each of its rows.
 bool Fuser::tryLead(Operation *reduction, Place place, bool hasOtherUsers) {
-  Group led(shapes, getDomain(shapes, reduction));
-  for (Operation *member : groups.at(place).getOps())
+  Fusion led(shapes, getDomain(shapes, reduction));
+  for (Operation *member : fusions.at(place).getOps())
     if (!led.tryAdd(member, getUserPlaces(member) != ArrayRef(place)))
       return false;
   if (!led.tryAdd(reduction, hasOtherUsers))
     return false;
-  groups.at(place) = std::move(led);
+  fusions.at(place) = std::move(led);
   return true;
 }
 
 bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
-  auto first = groups.find(users.front());
-  if (first == groups.end() || getKind(op) == OpKind::None ||
+  auto first = fusions.find(users.front());
+  if (first == fusions.end() || getKind(op) == OpKind::None ||
       (narrowing.contains(op) && first->second.needsWholeRows()))
     return false;
   if (users.size() > 1 && tryMerge(op, users[0], users[1], users.size() > 2))
@@ -161,7 +161,7 @@ bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
           tryLead(op, users.front(), users.size() > 1));
 }
 
-void Fuser::wrap(const Group &group, Place place) {
+void Fuser::wrap(const Fusion &fusion, Place place) {
   auto isOutside = [&](OpOperand &use) {
     Operation *user = use.getOwner();
     while (user && !places.contains(user))
@@ -169,18 +169,18 @@ void Fuser::wrap(const Group &group, Place place) {
     return places.at(user) != place;
   };
   SmallVector<Value> stored;
-  for (Operation *op : llvm::reverse(group.getOps()))
+  for (Operation *op : llvm::reverse(fusion.getOps()))
     for (Value result : op->getResults())
       if (llvm::any_of(result.getUses(), isOutside))
         stored.push_back(result);
 
   auto builder = OpBuilder::atBlockEnd(&body);
-  Location location = group.getOps().front()->getLoc();
+  Location location = fusion.getOps().front()->getLoc();
   auto fused =
       FusedOp::create(builder, location, ValueRange(stored).getTypes());
   for (auto [inner, outer] : llvm::zip(stored, fused.getResults()))
     inner.replaceUsesWithIf(outer, isOutside);
-  for (Operation *op : llvm::reverse(group.getOps()))
+  for (Operation *op : llvm::reverse(fusion.getOps()))
     op->moveBefore(fused.getBody(), fused.getBody()->end());
   builder.setInsertionPointToEnd(fused.getBody());
   YieldOp::create(builder, location, stored);
@@ -211,14 +211,14 @@ void Fuser::run() {
       continue;
     }
     places[op] = place;
-    if (Group group(shapes);
-        getKind(op) != OpKind::Reshape && group.tryAdd(op, /*isStored=*/true))
-      groups.emplace(place, std::move(group));
+    if (Fusion fusion(shapes);
+        getKind(op) != OpKind::Reshape && fusion.tryAdd(op, /*isStored=*/true))
+      fusions.emplace(place, std::move(fusion));
   }
 
   for (auto [place, op] : llvm::enumerate(ops)) {
-    if (auto group = groups.find(place); group != groups.end())
-      wrap(group->second, place);
+    if (auto fusion = fusions.find(place); fusion != fusions.end())
+      wrap(fusion->second, place);
     else if (places.at(op) == place)
       op->moveBefore(&body, body.end());
   }

@@ -15,7 +15,7 @@ using namespace mlir;
 using namespace rocq;
 
 ScaleReach rocq::getScaleReach(const Format &format) {
-  // What the lanes of a product's wave, and of a workgroup, hold of one row.
+  // What the lanes of a matmul's wave, and of a workgroup, hold of one row.
   constexpr int waveColumns = 128, workgroupColumns = 4096;
   if (!format.isScaled())
     return ScaleReach::Lanes;
@@ -45,11 +45,11 @@ bool rocq::readsElements(OpOperand &operand) {
          (!structured || structured.payloadUsesValueFromOperand(&operand));
 }
 
-Extent rocq::getDomain(const Shapes &shapes, FusedOp group) {
-  for (Operation &op : *group.getBody())
+Extent rocq::getDomain(const Shapes &shapes, FusedOp fusion) {
+  for (Operation &op : *fusion.getBody())
     if (getKind(&op) == OpKind::Reduction)
       return getDomain(shapes, &op);
-  return getDomain(shapes, group.getYield()->getPrevNode());
+  return getDomain(shapes, fusion.getYield()->getPrevNode());
 }
 
 static ScaleReach getReach(Operation *op) {
@@ -58,7 +58,7 @@ static ScaleReach getReach(Operation *op) {
                   : ScaleReach::Lanes;
 }
 
-/// Whether `op` is more than a product's epilogue can do.
+/// Whether `op` is more than a matmul's epilogue can do.
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
          getKind(op) == OpKind::Collective ||
@@ -66,7 +66,7 @@ static bool isRowOp(Operation *op) {
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
 
-/// Such products share one loop over their left operand.
+/// Such matmuls share one loop over their left operand.
 static bool areSiblings(MatmulOpInterface a, MatmulOpInterface b) {
   return a.getLhs() == b.getLhs() &&
          a.getRhs().getType() == b.getRhs().getType() &&
@@ -95,12 +95,12 @@ static bool mayFollowCollective(Operation *op) {
   return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
 }
 
-bool Group::admits(Operation *op, const Access &access,
-                   const Position &position, bool isStored) const {
+bool Fusion::admits(Operation *op, const Access &access,
+                    const Position &position, bool isStored) const {
   Value result = op->getResult(0);
   bool isOwn = access.isOwn(result, position);
   bool isPerRow = access.isPerRow(result, position);
-  if (isRowOp(op) && !products.empty())
+  if (isRowOp(op) && !matmuls.empty())
     return false;
   if (hasCollective && !mayFollowCollective(op))
     return false;
@@ -119,9 +119,9 @@ bool Group::admits(Operation *op, const Access &access,
     return isOwn && (ops.empty() || getReach(op) != ScaleReach::Tensor);
   case OpKind::Matmul:
     return isOwn && !hasRowOp &&
-           (products.empty() ||
-            (products.size() < maxProducts &&
-             areSiblings(products.front(), cast<MatmulOpInterface>(op))));
+           (matmuls.empty() ||
+            (matmuls.size() < maxMatmuls &&
+             areSiblings(matmuls.front(), cast<MatmulOpInterface>(op))));
   case OpKind::Collective:
     return ops.empty() ||
            (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
@@ -132,7 +132,7 @@ bool Group::admits(Operation *op, const Access &access,
   llvm_unreachable("every kind is handled");
 }
 
-bool Group::tryAdd(Operation *op, bool isStored) {
+bool Fusion::tryAdd(Operation *op, bool isStored) {
   OpKind kind = getKind(op);
   if (kind == OpKind::None || isClosed || ops.size() == maxOps)
     return false;
@@ -172,7 +172,7 @@ bool Group::tryAdd(Operation *op, bool isStored) {
   domain = access.domain;
   ops.push_back(op);
   if (kind == OpKind::Matmul)
-    products.push_back(cast<MatmulOpInterface>(op));
+    matmuls.push_back(cast<MatmulOpInterface>(op));
   hasRowOp |= isRowOp(op);
   hasCollective |= kind == OpKind::Collective;
   isClosed = (hasCollective && ops.size() == 1) || kind == OpKind::Attention ||
@@ -180,7 +180,7 @@ bool Group::tryAdd(Operation *op, bool isStored) {
   return true;
 }
 
-LogicalResult Group::verify(FusedOp fused, const Shapes &shapes) {
+LogicalResult Fusion::verify(FusedOp fused, const Shapes &shapes) {
   Block &body = *fused.getBody();
   for (Value yielded : fused.getYield().getOperands())
     if (yielded.getParentBlock() != &body ||
@@ -192,9 +192,9 @@ LogicalResult Group::verify(FusedOp fused, const Shapes &shapes) {
   for (Operation &op : body.without_terminator())
     if (getKind(&op) == OpKind::None)
       return op.emitOpError("cannot share a kernel with the ops after it");
-  Group group(shapes, getDomain(shapes, fused));
+  Fusion fusion(shapes, getDomain(shapes, fused));
   for (Operation &op : llvm::reverse(body.without_terminator()))
-    if (!group.tryAdd(&op, llvm::is_contained(op.getUsers(), &body.back())))
+    if (!fusion.tryAdd(&op, llvm::is_contained(op.getUsers(), &body.back())))
       return op.emitOpError("cannot share a kernel with the ops after it");
   return success();
 }

@@ -14,7 +14,7 @@ namespace rocq {
 
 /// How far a quantize must look for the scale of a run.
 enum class ScaleReach : uint8_t {
-  /// To the neighbouring lanes at most, as a product's epilogue can.
+  /// To the neighbouring lanes at most, as a matmul's epilogue can.
   Lanes,
   /// Along its row, or a long part of it.
   Row,
@@ -33,32 +33,32 @@ llvm::SetVector<mlir::Value> getInputs(mlir::Operation *op);
 /// Whether `op` reads the elements of `operand`, and not just its shape.
 bool readsElements(mlir::OpOperand &operand);
 
-/// The rows and columns that the kernel of `group` covers.
-Extent getDomain(const Shapes &shapes, FusedOp group);
+/// The rows and columns that the kernel of `fusion` covers.
+Extent getDomain(const Shapes &shapes, FusedOp fusion);
 
 /// The ops of one kernel, gathered from the last to the first. Each is computed
-/// at one position, the one that its users in the group ask for.
-class Group {
+/// at one position, the one that its users in the fusion ask for.
+class Fusion {
 public:
-  /// Bounds the size of kernels, and the cost of forming groups.
+  /// Bounds the size of kernels, and the cost of forming fusions.
   static constexpr size_t maxOps = 128;
   /// As gate and up.
-  static constexpr size_t maxProducts = 2;
+  static constexpr size_t maxMatmuls = 2;
 
   /// With no `domain`, it is that of the op that is added first.
-  explicit Group(const Shapes &shapes, Extent domain = {})
+  explicit Fusion(const Shapes &shapes, Extent domain = {})
       : shapes(&shapes), domain(domain) {}
 
   /// Adds `op`, which comes before all ops so far, unless it cannot share their
-  /// kernel. `isStored` says that a result is also used outside the group.
+  /// kernel. `isStored` says that a result is also used outside the fusion.
   bool tryAdd(mlir::Operation *op, bool isStored);
 
   /// From the last to the first.
   llvm::ArrayRef<mlir::Operation *> getOps() const { return ops; }
-  /// Whether no product could join any more.
+  /// Whether no matmul could join any more.
   bool needsWholeRows() const { return hasRowOp; }
 
-  /// Reports why the body of `fused` is not a group.
+  /// Reports why the body of `fused` is not a fusion.
   static mlir::LogicalResult verify(FusedOp fused, const Shapes &shapes);
 
 private:
@@ -68,7 +68,7 @@ private:
   const Shapes *shapes;
   Extent domain;
   llvm::SmallVector<mlir::Operation *> ops;
-  llvm::SmallVector<MatmulOpInterface, 2> products;
+  llvm::SmallVector<MatmulOpInterface, 2> matmuls;
   /// Where each op's results are read; nothing if they must come from memory.
   llvm::DenseMap<mlir::Operation *, std::optional<Position>> demands;
   bool hasRowOp = false;

@@ -136,8 +136,8 @@ static void checkContents(CheckBuilder &checks, Operation *op) {
     if (DenseIntElementsAttr verified;
         !matchPattern(assemble.getParts().back(), m_Constant(&verified)))
       checks.check(op, CheckKind::Indices, assemble);
-  if (auto product = dyn_cast<GroupedMatmulOp>(op))
-    checks.check(op, CheckKind::Counts, product.getRowCounts(), product,
+  if (auto matmul = dyn_cast<GroupedMatmulOp>(op))
+    checks.check(op, CheckKind::Counts, matmul.getRowCounts(), matmul,
                  /*axis=*/0);
   checks.checkIndices(op);
 }

@@ -36,9 +36,9 @@ LogicalResult rocq::verifyLimits(MatmulOpInterface matmul) {
   for (Type type : {lhs, rhs, Type(matmul.getResultType())})
     if (failed(verifySize(matmul.getLoc(), type, getShapeOf(type))))
       return failure();
-  if (getSiblings(matmul).size() > Group::maxProducts)
+  if (getSiblings(matmul).size() > Fusion::maxMatmuls)
     return matmul.emitError()
-           << "at most " << Group::maxProducts << " matmuls can share a kernel";
+           << "at most " << Fusion::maxMatmuls << " matmuls can share a kernel";
   return success();
 }
 
@@ -82,6 +82,12 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
         problem.resultBlock =
             std::max(problem.resultBlock, format.blockColumns);
   return problem;
+}
+
+AttentionProblem rocq::getProblem(AttentionOp op) {
+  return {op.getType().getElementType().isF16() ? MatrixType::F16
+                                                : MatrixType::BF16,
+          int(op.getHeadSize()), int(op.getValueSize())};
 }
 
 Tiling rocq::getTiling(TilingAttr attribute) {

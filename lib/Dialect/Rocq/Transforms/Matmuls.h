@@ -7,7 +7,9 @@
 #ifndef ROCQ_DIALECT_ROCQ_TRANSFORMS_MATMULS_H
 #define ROCQ_DIALECT_ROCQ_TRANSFORMS_MATMULS_H
 
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Planning/AttentionTiling.h"
 #include "rocq/Planning/CostModel.h"
 
 namespace rocq {
@@ -26,6 +28,7 @@ bool hasDynamicRows(MatmulOpInterface matmul);
 
 /// Dynamic rows are taken to be `maxRows`, or many if that is 0.
 Problem getProblem(MatmulOpInterface matmul, int64_t maxRows);
+AttentionProblem getProblem(AttentionOp op);
 
 Tiling getTiling(TilingAttr attribute);
 TilingAttr getTilingAttr(mlir::MLIRContext *context, const Tiling &tiling,

@@ -73,9 +73,14 @@ public:
       if (siblings.front() == matmul && failed(select(siblings)))
         signalPassFailure();
     });
+    getOperation().walk([&](AttentionOp attention) {
+      if (failed(select(attention)))
+        signalPassFailure();
+    });
   }
 
 private:
+  LogicalResult select(AttentionOp op);
   LogicalResult select(MutableArrayRef<MatmulOpInterface> matmuls);
   LogicalResult checkPinned(MatmulOpInterface matmul, const Target &target,
                             const Route &route);
@@ -185,5 +190,29 @@ LogicalResult SelectTiling::select(MutableArrayRef<MatmulOpInterface> matmuls) {
     matmul.setInstructionAttr(
         StringAttr::get(&getContext(), route->getMnemonic()));
   }
+  return success();
+}
+
+LogicalResult SelectTiling::select(AttentionOp op) {
+  const Target *target = getTarget(op);
+  if (!target)
+    return failure();
+  SmallVector<Tiling> ranking =
+      rankAttentionTilings(target->chip, getProblem(op));
+  if (TilingAttr pinned = op.getTilingAttr()) {
+    llvm::Error error = findAttentionInstruction(target->chip, getProblem(op),
+                                                 getTiling(pinned))
+                            .takeError();
+    if (!error)
+      return success();
+    InFlightDiagnostic diagnostic = op.emitError(toString(std::move(error)));
+    diagnostic.attachNote() << ranking.front().str() << " would fit";
+    return diagnostic;
+  }
+  const Tiling *best =
+      std::find_if(ranking.begin(), ranking.end() - 1, [&](const Tiling &each) {
+        return !is_contained(spilled, each);
+      });
+  op.setTilingAttr(getTilingAttr(&getContext(), *best));
   return success();
 }

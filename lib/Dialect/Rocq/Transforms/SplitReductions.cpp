@@ -167,7 +167,7 @@ static IRMapping copyProducers(OpBuilder &builder, Operation *op) {
   SetVector<Operation *> ops;
   ops.insert(op);
   SmallVector<Operation *> pending = {op};
-  while (!pending.empty() && ops.size() < Group::maxOps) {
+  while (!pending.empty() && ops.size() < Fusion::maxOps) {
     for (Value operand : pending.pop_back_val()->getOperands()) {
       Operation *producer = operand.getDefiningOp();
       auto isInside = [&](Operation *user) {

@@ -29,14 +29,6 @@ bool tile::ordersLoads(Operation *op) {
 // Trips
 //===----------------------------------------------------------------------===//
 
-/// The n of a loop from x to x + n, or null.
-static Value getAddend(scf::ForOp loop) {
-  auto sum = loop.getUpperBound().getDefiningOp<arith::AddIOp>();
-  if (!sum || !llvm::is_contained(sum->getOperands(), loop.getLowerBound()))
-    return {};
-  return sum.getLhs() == loop.getLowerBound() ? sum.getRhs() : sum.getLhs();
-}
-
 bool tile::isAlwaysEntered(scf::ForOp loop) {
   APInt first, end;
   if (Value addend = getAddend(loop)) {
@@ -253,7 +245,7 @@ Address Addresses::compute(Value value) {
     return {hash_value(value)};
 
   auto x = llvm::map_to_vector<3>(op->getOperands(),
-                            [&](Value operand) { return get(operand); });
+                                  [&](Value operand) { return get(operand); });
   bool hasConstant = x.size() == 2 && (!x[0].unknowns || !x[1].unknowns);
   // With a constant whose bits are free, the other two are additions to LLVM.
   if (isa<arith::AddIOp>(op) ||
@@ -316,8 +308,9 @@ DenseSet<Operation *> tile::findCertainLoads(Operation *function,
     // Parts of a dword are joined and split by arithmetic, which is not traced.
     if (mayMerge || getAccessBytes(load.getType()) < 4 || !staysInItsLoop(load))
       return;
-    if (llvm::any_of(llvm::seq(std::max<int64_t>(getLength(load), 1)),
-               [&](int64_t element) { return needs.isNeeded(load, element); }))
+    if (llvm::any_of(
+            llvm::seq(std::max<int64_t>(getLength(load), 1)),
+            [&](int64_t element) { return needs.isNeeded(load, element); }))
       certain.insert(op);
   });
   return certain;

@@ -26,7 +26,8 @@ namespace rocq::tile {
 /// Whether LLVM keeps every access to memory on its side of `op`.
 bool ordersLoads(mlir::Operation *op);
 
-/// Whether the loop is plain to run at least once, so that LLVM drops its guard.
+/// Whether the loop is plain to run at least once, so that LLVM drops its
+/// guard.
 bool isAlwaysEntered(mlir::scf::ForOp loop);
 
 /// The `load`s and `load_to_lds` of `function` that are certain on the paths

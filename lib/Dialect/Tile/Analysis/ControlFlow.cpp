@@ -6,7 +6,7 @@
 
 #include "Dialect/Tile/Analysis/ControlFlow.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 using namespace rocq::tile;
@@ -25,4 +25,11 @@ SmallVector<Value, 2> Forwarding::getValues() const {
   SmallVector<Value, 2> values{result, argument};
   llvm::erase(values, Value());
   return values;
+}
+
+Value rocq::tile::getAddend(scf::ForOp loop) {
+  auto sum = loop.getUpperBound().getDefiningOp<arith::AddIOp>();
+  if (!sum || !llvm::is_contained(sum->getOperands(), loop.getLowerBound()))
+    return {};
+  return sum.getLhs() == loop.getLowerBound() ? sum.getRhs() : sum.getLhs();
 }

@@ -7,7 +7,7 @@
 #ifndef ROCQ_DIALECT_TILE_ANALYSIS_CONTROLFLOW_H
 #define ROCQ_DIALECT_TILE_ANALYSIS_CONTROLFLOW_H
 
-#include "mlir/IR/Value.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace rocq::tile {
 
@@ -23,6 +23,9 @@ struct Forwarding {
   explicit operator bool() const { return bool(result); }
   llvm::SmallVector<mlir::Value, 2> getValues() const;
 };
+
+/// The n of a loop from x to x + n, or null.
+mlir::Value getAddend(mlir::scf::ForOp loop);
 
 } // namespace rocq::tile
 

@@ -30,8 +30,9 @@ ConstantIntRanges Ranges::infer(Value value) {
     return ConstantIntRanges::constant(APInt::getZero(width));
 
   auto inferrable = dyn_cast_if_present<InferIntRangeInterface>(op);
-  if (!inferrable || !llvm::all_of(op->getOperandTypes(),
-                             [](Type type) { return type.isIntOrIndex(); }))
+  if (!inferrable || !llvm::all_of(op->getOperandTypes(), [](Type type) {
+        return type.isIntOrIndex();
+      }))
     return range;
   auto operands = llvm::map_to_vector<3>(op->getOperands(), [&](Value operand) {
     return IntegerValueRange(get(operand));

@@ -62,7 +62,7 @@ private:
   void countLoop(scf::ForOp loop);
   void countBranch(scf::IfOp branch);
   /// Returns its latency.
-  double countAccess(Value window, Value offset, Value uniformOffset);
+  double countAccess(Value descriptor, Value offset, Value uniformOffset);
   SmallVector<APInt, 1> compute(Operation *op);
   std::optional<int64_t> getInteger(Value value) const;
   void forward(ValueRange from, ValueRange to, unsigned depth);
@@ -172,7 +172,7 @@ SmallVector<APInt, 1> Counter::compute(Operation *op) {
   return lanes;
 }
 
-/// The kernel's argument that an address or a window starts from.
+/// The kernel's argument that an address or a descriptor starts from.
 static BlockArgument getPointer(Value address) {
   while (Operation *op = address.getDefiningOp()) {
     if (!isa<DescriptorOp, LLVM::GEPOp>(op))
@@ -187,10 +187,11 @@ static BlockArgument getPointer(Value address) {
 double Counter::countAccess(Value base, Value offset, Value uniformOffset) {
   int64_t start = uniformOffset ? getInteger(uniformOffset).value_or(0) : 0;
   uint64_t size = UINT64_MAX;
-  if (auto window = base.getDefiningOp<DescriptorOp>()) {
-    start += getInteger(window.getOffset()).value_or(0);
-    size = std::clamp<int64_t>(getInteger(window.getSize()).value_or(INT64_MAX),
-                               0, maxWindowBytes);
+  if (auto descriptor = base.getDefiningOp<DescriptorOp>()) {
+    start += getInteger(descriptor.getOffset()).value_or(0);
+    size = std::clamp<int64_t>(
+        getInteger(descriptor.getSize()).value_or(INT64_MAX), 0,
+        maxDescriptorBytes);
   }
   BlockArgument pointer = getPointer(base);
   unsigned number = pointer ? pointer.getArgNumber() : 0;

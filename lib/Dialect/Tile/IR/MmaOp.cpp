@@ -49,9 +49,8 @@ Attribute InstructionAttr::parse(AsmParser &parser, Type) {
       parser.parseGreater())
     return {};
   if (row->getMnemonic(a, b) != mnemonic) {
-    parser.emitError(location)
-        << mnemonic << " does not multiply " << getName(a) << " by "
-        << getName(b);
+    parser.emitError(location) << mnemonic << " does not multiply "
+                               << getName(a) << " by " << getName(b);
     return {};
   }
   return parser.getChecked<InstructionAttr>(location, parser.getContext(), row,

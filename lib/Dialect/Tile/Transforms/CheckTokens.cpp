@@ -75,13 +75,15 @@ static LogicalResult checkCopy(LoadToLdsOp copy, Ranges &ranges) {
     if (loss != copy.getToken())
       error.attachNote(loss.getLoc())
           << "its token ends unused, as "
-          << (isa<OpResult>(loss) ? "a result" : "an argument") << " of this op";
+          << (isa<OpResult>(loss) ? "a result" : "an argument")
+          << " of this op";
     return error;
   }
 
   std::optional<LdsBytes> bytes = ranges.getLdsBytes(copy);
   Operation *access =
-      bytes ? findEarlyAccess(copy.getToken(), *bytes, ranges, tokens) : nullptr;
+      bytes ? findEarlyAccess(copy.getToken(), *bytes, ranges, tokens)
+            : nullptr;
   if (!access)
     return success();
   InFlightDiagnostic error = access->emitOpError("touches bytes ")
@@ -119,7 +121,8 @@ LogicalResult tile::checkTokens(Operation *function) {
         return WalkResult::advance();
       });
   Ranges ranges(Ranges::Threads::First);
-  return success(!walk.wasInterrupted() && llvm::all_of(copies, [&](LoadToLdsOp op) {
-    return succeeded(checkCopy(op, ranges));
-  }));
+  return success(!walk.wasInterrupted() &&
+                 llvm::all_of(copies, [&](LoadToLdsOp op) {
+                   return succeeded(checkCopy(op, ranges));
+                 }));
 }

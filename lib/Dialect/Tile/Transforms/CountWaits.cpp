@@ -200,7 +200,8 @@ LogicalResult tile::countWaits(Operation *function) {
     return failure();
   // A load that only a loop or a branch needs is certain for the waits in it.
   llvm::MapVector<Block *, SmallVector<AwaitOp>> awaits;
-  function->walk([&](AwaitOp op) { awaits[getReachedBlock(op)].push_back(op); });
+  function->walk(
+      [&](AwaitOp op) { awaits[getReachedBlock(op)].push_back(op); });
 
   SmallVector<std::pair<AwaitOp, int>> waits;
   for (auto &[reached, ops] : awaits) {
@@ -224,11 +225,12 @@ LogicalResult tile::countWaits(Operation *function) {
 namespace {
 struct CountWaits : tile::impl::CountWaitsPassBase<CountWaits> {
   void runOnOperation() override {
-    getOperation()->walk<WalkOrder::PreOrder>([&](FunctionOpInterface function) {
-      if (failed(countWaits(function)))
-        signalPassFailure();
-      return WalkResult::skip();
-    });
+    getOperation()->walk<WalkOrder::PreOrder>(
+        [&](FunctionOpInterface function) {
+          if (failed(countWaits(function)))
+            signalPassFailure();
+          return WalkResult::skip();
+        });
   }
 };
 } // namespace

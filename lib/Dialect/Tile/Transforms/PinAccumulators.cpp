@@ -1,4 +1,4 @@
-//===- PinAccumulators.cpp - A kernel's budget of registers ---------------===//
+//===- PinAccumulators.cpp - Fixed registers for accumulators -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -114,9 +114,8 @@ static LogicalResult setBudget(gpu::GPUFuncOp kernel) {
   constexpr StringLiteral wavesPerSimd = "amdgpu-waves-per-eu";
   if (auto size = kernel.getKnownBlockSize();
       size && !attributes.get(wavesPerSimd))
-    set(wavesPerSimd,
-        llvm::divideCeil(llvm::product_of(*size, int64_t(1)),
-                         chip.waveSize * Chip::simdsPerUnit));
+    set(wavesPerSimd, llvm::divideCeil(llvm::product_of(*size, int64_t(1)),
+                                       chip.waveSize * Chip::simdsPerUnit));
   if (int registers = chip.has(Feature::Mfma) ? pinChains(kernel, mmas) : 0)
     set("amdgpu-agpr-alloc", registers);
   if (!attributes.empty())

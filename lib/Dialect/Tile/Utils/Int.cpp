@@ -54,11 +54,6 @@ Int rocq::gather(ImplicitLocOpBuilder &builder, ArrayRef<Int> elements) {
   return Int(builder, concatenate(builder, values));
 }
 
-Int rocq::countUp(ImplicitLocOpBuilder &builder, int32_t length) {
-  auto steps = builder.getI32VectorAttr(llvm::to_vector(llvm::seq(length)));
-  return Int(builder, arith::ConstantOp::create(builder, steps));
-}
-
 Int rocq::permute(ImplicitLocOpBuilder &builder, Int high, Int low,
                   Int selector) {
   auto operands =

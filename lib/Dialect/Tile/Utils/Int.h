@@ -83,8 +83,6 @@ inline Int narrow(Int a) { return resize(a, 32); }
 /// The vector of these scalars.
 Int gather(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Int> elements);
 
-/// The vector 0, 1, 2 and so on.
-Int countUp(mlir::ImplicitLocOpBuilder &builder, int32_t length);
 /// Four of the eight bytes of `high` and `low`; see `rocq_tile.permute`.
 Int permute(mlir::ImplicitLocOpBuilder &builder, Int high, Int low,
             Int selector);

@@ -109,6 +109,17 @@ def Block_Tile : Type<CPred<"::rocq::block::isTile($_self)">,
     "tile: a static tensor of rank 2, with no layout or one that covers it",
     "::mlir::RankedTensorType">;
 
+class Block_TileOf<list<Type> elements, string what>
+    : Type<And<[Block_Tile.predicate, RankedTensorOf<elements>.predicate]>,
+           "tile of " # what, "::mlir::RankedTensorType">;
+
+def Block_ValueTile : Block_TileOf<[F32, F16, BF16], "f32, f16 or bf16">;
+def Block_F32Tile : Block_TileOf<[F32], "f32">;
+def Block_RangeTile : Block_TileOf<[I32], "i32">;
+def Block_OffsetTile : Block_TileOf<[I32, I64], "i32 or i64">;
+def Block_MaskTile : Block_TileOf<[I1], "i1">;
+def Block_IndicesTile : Block_TileOf<[I<2>], "i2">;
+
 def Block_ViewType : TypeDef<Block_Dialect, "View"> {
   let mnemonic = "view";
   let summary = "a matrix in device memory";

@@ -79,8 +79,8 @@ def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
     ::rocq::MatrixType getMatrixType(::mlir::Value operand);
     /// Whether the instruction itself applies these scales, which may be null.
     bool isAppliedByInstruction(::mlir::Value scales);
-    /// The most depth that is summed before scales apply; 0 for no limit.
-    int64_t getPartialDepth();
+    /// The K that is summed before scales apply; 0 for no limit.
+    int64_t getPartialK();
 
     /// Whether lanes may hold positions along K in another order than the
     /// instruction's own, and then in vectors of at most what length.

@@ -12,6 +12,9 @@
 
 namespace rocq::block {
 
+/// Whether any op in `root` is of `rocq_block`.
+bool hasBlockOps(mlir::Operation *root);
+
 /// Whether a tile, a view or a buffer can hold such numbers.
 bool isElement(mlir::Type type);
 

@@ -62,7 +62,8 @@ def AllocateLdsPass : Block_Pass<"allocate-lds"> {
     lasts the whole loop, and a copy lasts until the barrier that names its
     token. Where bytes are used again with no barrier between, the pass inserts
     one. It leaves the room that lane-level code has taken and the buffers that
-    have an offset, and sets the kernel's `rocq_tile.lds_bytes`.
+    have an offset, and sets the kernel's `rocq_tile.lds_bytes`. A reduction
+    across waves takes a few more bytes when it is distributed.
   }];
 }
 

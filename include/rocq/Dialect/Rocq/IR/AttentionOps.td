@@ -50,6 +50,9 @@ def Rocq_AttentionOp : Rocq_Op<"attention", [Pure]> {
     same column of the query's result NaN. Batches and key heads never affect
     each other.
 
+    `--rocq-select-tiling` sets the `tiling` unless it is pinned. Its `block` is
+    a workgroup's queries, its columns of the values, and the keys of one step.
+
     ```mlir
     %o = rocq.attention %q, %k, %v causal : tensor<1x?x32x128xbf16>, tensor<1x?x8x128xbf16>, tensor<1x?x8x128xbf16> -> tensor<1x?x32x128xbf16>
     %p = rocq.attention %a, %b, %c scale = 0.125 : tensor<?x?x4x192xf16>, tensor<?x?x4x192xf16>, tensor<?x?x4x128xf16> -> tensor<?x?x4x128xf16>
@@ -57,7 +60,8 @@ def Rocq_AttentionOp : Rocq_Op<"attention", [Pure]> {
   }];
   let arguments = (ins Rocq_HeadsTensor:$query, Rocq_HeadsTensor:$key,
                        Rocq_HeadsTensor:$value, UnitAttr:$causal,
-                       OptionalAttr<F32Attr>:$scale);
+                       OptionalAttr<F32Attr>:$scale,
+                       OptionalAttr<Rocq_TilingAttr>:$tiling);
   let results = (outs Rocq_HeadsTensor:$result);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`causal` $causal^)? (`scale` `=` $scale^)?

@@ -126,7 +126,7 @@ def Rocq_Operand : AnyTypeOf<
 
 def Rocq_TilingAttr : AttrDef<Rocq_Dialect, "Tiling"> {
   let mnemonic = "tiling";
-  let summary = "how a matmul is divided among workgroups and waves";
+  let summary = "how a matmul or attention is divided among workgroups and waves";
   let description = [{
     ```mlir
     #rocq.tiling<block = [128, 128, 64], waves = [2, 2], stages = 2>

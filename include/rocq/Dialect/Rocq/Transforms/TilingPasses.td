@@ -10,13 +10,14 @@
 include "mlir/Pass/PassBase.td"
 
 def SelectTilingPass : Pass<"rocq-select-tiling", "::mlir::ModuleOp"> {
-  let summary = "Choose each matmul's matrix instruction and tiling";
+  let summary = "Choose the matrix instruction and tiling of matmuls and attention";
   let description = [{
     Writes `instruction` and `tiling` on every matmul that lacks them, from the
     cost model of the module's target. A matmul with dynamic rows gets a few
     variants, of which the plan picks one at launch. What is there already is
     kept: a tiling that cannot be built is an error that names one that can. A
     remark says when the instruction does not read the operands as stored.
+    A `rocq.attention` gets a `tiling`, from which its instruction follows.
 
     The tilings in the module's `rocq.spilled_tilings` are passed over:
     `--rocq-to-hsaco` lists there those whose machine code spilled.

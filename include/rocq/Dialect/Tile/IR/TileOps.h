@@ -19,9 +19,9 @@
 
 namespace rocq::tile {
 
-/// An offset that lies outside every window, even with a constant added.
+/// An offset that lies outside every descriptor, even with a constant added.
 constexpr uint32_t maskedOffset = 0x80000000;
-constexpr int64_t maxWindowBytes = 0x7FFFFFFF;
+constexpr int64_t maxDescriptorBytes = 0x7FFFFFFF;
 
 /// On a `gpu.func`: the size of its LDS arena.
 constexpr llvm::StringLiteral ldsBytesAttrName = "rocq_tile.lds_bytes";

@@ -11,6 +11,7 @@ include "rocq/Dialect/Tile/IR/TileAtomicOps.td"
 include "rocq/Dialect/Tile/IR/TileBase.td"
 include "rocq/Dialect/Tile/IR/TileCodecOps.td"
 include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
+include "rocq/Dialect/Tile/IR/TileSchedulingOps.td"
 
 //===----------------------------------------------------------------------===//
 // Device memory
@@ -19,10 +20,10 @@ include "rocq/Dialect/Tile/IR/TileMatrixOps.td"
 def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
   let summary = "A range of device memory that accesses cannot leave";
   let description = [{
-    The window starts `offset` bytes after `base`. Its `size` is signed, and is
+    The descriptor starts `offset` bytes after `base`. Its `size` is signed, and is
     clamped to [0, 2^31 - 1]. All three must be the same in every lane. Lanes
-    address a window with 32 bits, so a workgroup reaches its part of a tensor
-    of any size by opening a window there.
+    address a descriptor with 32 bits, so a workgroup reaches its part of a tensor
+    of any size by opening a descriptor there.
 
     ```mlir
     %descriptor = rocq_tile.descriptor %pointer[%offset] size %size
@@ -34,10 +35,10 @@ def Tile_DescriptorOp : Tile_Op<"descriptor", [Pure]> {
 }
 
 def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead<Tile_DeviceMemory>]>]> {
-  let summary = "Reads up to 16 bytes a lane from a window";
+  let summary = "Reads up to 16 bytes a lane from a descriptor";
   let description = [{
-    A lane whose `offset` lies outside the window reads zeros; 0x80000000 masks
-    a lane in any window. `uniform_offset` is the same in every lane, and must
+    A lane whose `offset` lies outside the descriptor reads zeros; 0x80000000 masks
+    a lane in any descriptor. `uniform_offset` is the same in every lane, and must
     keep the other lanes inside: chips differ on whether they check it.
 
     ```mlir
@@ -54,9 +55,9 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead<Tile_DeviceMemory>]>]>
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite<Tile_DeviceMemory>]>]> {
-  let summary = "Writes up to 16 bytes a lane to a window";
+  let summary = "Writes up to 16 bytes a lane to a descriptor";
   let description = [{
-    The offsets are those of `rocq_tile.load`. A lane outside the window writes
+    The offsets are those of `rocq_tile.load`. A lane outside the descriptor writes
     nothing.
 
     ```mlir

@@ -1,4 +1,4 @@
-//===- RowOps.cpp - Work along rows ---------------------------------------===//
+//===- QuantizeOps.cpp - Quantizing and 2:4 -------------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -9,66 +9,6 @@
 using namespace mlir;
 
 namespace rocq::block {
-
-LogicalResult ReduceOp::verify() {
-  using enum vector::CombiningKind;
-  bool isForFloats =
-      llvm::is_contained({MINNUMF, MAXNUMF, MINIMUMF, MAXIMUMF}, getKind());
-  Type element = getType().getElementType();
-  if (getKind() != ADD && getKind() != MUL &&
-      isForFloats != isa<FloatType>(element))
-    return emitOpError("cannot reduce ")
-           << element << " by " << stringifyCombiningKind(getKind());
-  if (failed(verifySameElement(*this, getTile().getType(), getType())))
-    return failure();
-  return verifyBlocksOf(*this, getResult(), getTile().getType());
-}
-
-/// `other`, which may be null, has an element for each of `tile`.
-static LogicalResult verifySameShape(Operation *op, Value other, Value tile) {
-  if (other && getTileType(other).getShape() != getTileType(tile).getShape())
-    return op->emitOpError("needs the shape of ")
-           << tile.getType() << ", but has " << other.getType();
-  return verifyBlocksOf(op, other, tile.getType());
-}
-
-/// `blocks`, which may be null, has an element for each block of each row.
-static LogicalResult verifyBlocksOfRows(Operation *op, Value blocks,
-                                        Value tile) {
-  if (blocks && getRows(blocks) != getRows(tile))
-    return op->emitOpError("needs the rows of ")
-           << tile.getType() << ", but has " << blocks.getType();
-  return verifyBlocksOf(op, blocks, tile.getType());
-}
-
-//===----------------------------------------------------------------------===//
-// Indexed loads
-//===----------------------------------------------------------------------===//
-
-LogicalResult IndexOp::verify() {
-  size_t dimensions = 2 + getDimensions().size();
-  if (getMap().getNumResults() != 1 || getMap().getNumDims() != dimensions)
-    return emitOpError("needs a map from ")
-           << dimensions << " dimensions to one result";
-  for (Value operand : getDimensions())
-    if (isTile(operand.getType()) &&
-        failed(verifyBlocksOf(*this, operand, getType())))
-      return failure();
-  return success();
-}
-
-LogicalResult GatherOp::verify() {
-  if (!llvm::is_contained({1, 8, 16, 32, 64}, getBits(getResult())))
-    return emitOpError("needs elements of whole bytes, not ")
-           << getType().getElementType();
-  return success(
-      succeeded(verifyBlocksOfRows(*this, getOffsets(), getResult())) &&
-      succeeded(verifySameShape(*this, getMask(), getOffsets())));
-}
-
-//===----------------------------------------------------------------------===//
-// Quantizing
-//===----------------------------------------------------------------------===//
 
 namespace {
 

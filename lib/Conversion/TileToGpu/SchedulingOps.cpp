@@ -1,4 +1,4 @@
-//===- MatrixOps.cpp - The ops of the K loop ------------------------------===//
+//===- SchedulingOps.cpp - Copies to LDS, waits and hints -----------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -60,12 +60,13 @@ static LogicalResult lowerWaitCount(WaitCountOp op, PatternRewriter &rewriter,
 
 static LogicalResult
 lowerSchedBarrier(SchedBarrierOp op, PatternRewriter &rewriter, const Chip &) {
-  rewriter.replaceOpWithNewOp<amdgpu::SchedBarrierOp>(op, amdgpu::sched_barrier_opt_enum::none);
+  rewriter.replaceOpWithNewOp<amdgpu::SchedBarrierOp>(
+      op, amdgpu::sched_barrier_opt_enum::none);
   return success();
 }
 
-void tile::populateMatrixPatterns(RewritePatternSet &patterns,
-                                  const Target &target) {
+void tile::populateSchedulingPatterns(RewritePatternSet &patterns,
+                                      const Target &target) {
   addLowering(patterns, target, lowerOpaqueCopy);
   addLowering(patterns, target, lowerLoadToLds);
   addLowering(patterns, target, lowerWaitCount);

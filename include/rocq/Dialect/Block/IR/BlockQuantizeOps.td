@@ -1,26 +1,13 @@
-//===- BlockRowOps.td - Work along rows --------------------*- tablegen -*-===//
+//===- BlockQuantizeOps.td - Quantizing and 2:4 ------------*- tablegen -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef ROCQ_DIALECT_BLOCK_IR_BLOCKROWOPS_TD
-#define ROCQ_DIALECT_BLOCK_IR_BLOCKROWOPS_TD
+#ifndef ROCQ_DIALECT_BLOCK_IR_BLOCKQUANTIZEOPS_TD
+#define ROCQ_DIALECT_BLOCK_IR_BLOCKQUANTIZEOPS_TD
 
-include "mlir/Dialect/Vector/IR/VectorAttributes.td"
-include "mlir/IR/BuiltinAttributes.td"
-include "rocq/Dialect/Block/IR/BlockMemoryOps.td"
-
-class Block_TileOf<list<Type> elements, string what>
-    : Type<And<[Block_Tile.predicate, RankedTensorOf<elements>.predicate]>,
-           "tile of " # what, "::mlir::RankedTensorType">;
-
-def Block_ValueTile : Block_TileOf<[F32, F16, BF16], "f32, f16 or bf16">;
-def Block_F32Tile : Block_TileOf<[F32], "f32">;
-def Block_RangeTile : Block_TileOf<[I32], "i32">;
-def Block_OffsetTile : Block_TileOf<[I32, I64], "i32 or i64">;
-def Block_MaskTile : Block_TileOf<[I1], "i1">;
-def Block_IndicesTile : Block_TileOf<[I<2>], "i2">;
+include "rocq/Dialect/Block/IR/BlockBase.td"
 
 def Block_RuleAttr : DefaultValuedOptionalAttr<
     Attr<CPred<"::llvm::isa<::rocq::ScaleRuleAttr>($_self)">, "#rocq.rule">,
@@ -31,90 +18,6 @@ def Block_RuleAttr : DefaultValuedOptionalAttr<
   let constBuilderCall =
       "::rocq::ScaleRuleAttr::get($_builder.getContext(), $0)";
 }
-
-def Block_ReduceOp : Block_Op<"reduce", [Pure]> {
-  let summary = "Reduces each block of a tile to one element";
-  let description = [{
-    The sides of the operand are multiples of the result's. The order is fixed
-    by the layout, and all lanes that hold a result get the same bits.
-
-    ```mlir
-    %largest = rocq_block.reduce <maxnumf> %scores : tensor<128x64xf32> -> tensor<128x1xf32>
-    ```
-  }];
-  let arguments = (ins Vector_CombiningKindAttr:$kind, Block_Tile:$tile);
-  let results = (outs Block_Tile:$result);
-  let assemblyFormat =
-      "$kind $tile attr-dict `:` type($tile) `->` type($result)";
-  let hasVerifier = 1;
-}
-
-//===----------------------------------------------------------------------===//
-// Indexed loads
-//===----------------------------------------------------------------------===//
-
-def Block_IndexOp : Block_Op<"index", [Pure]> {
-  let summary = "An affine function of each element's row and column";
-  let description = [{
-    `d0` is the row and `d1` the column. The operands are the other dimensions:
-    scalars, or tiles with an element for each block of the result. The symbols
-    are the program's.
-
-    A division works in 32 bits unless an operand has 64. A value that the
-    result cannot hold gives anything.
-
-    ```mlir
-    %offsets = rocq_block.index affine_map<(d0, d1, d2) -> (d0 + (d1 + d2) * 512)>(%column : i32)
-        : tensor<8x256xi32>
-    ```
-  }];
-  let arguments = (ins AffineMapAttr:$map,
-      Variadic<AnyTypeOf<[I32, I64, Block_OffsetTile]>>:$dimensions);
-  let results = (outs Block_OffsetTile:$result);
-  let assemblyFormat = [{
-    $map `` `(` ($dimensions^ `:` type($dimensions))? `)` attr-dict
-    `:` type($result)
-  }];
-  let hasVerifier = 1;
-}
-
-def Block_GatherOp : Block_Op<"gather", [AttrSizedOperandSegments]> {
-  let summary = "Reads the rows of a tile, or parts of them, from anywhere";
-  let description = [{
-    `pointer` is an array of `size` elements, each of whole bytes or an i1.
-    Each offset says where in it a block of one row of the result starts. With
-    one column of offsets they pick whole rows, such as an expert's or those of
-    a paged cache; with all columns, single elements.
-
-    A block is read in accesses of up to 16 bytes, and the offsets, `first` and
-    `size` are multiples of such an access. Offsets count from element `first`.
-    As i32 they reach 2 GiB past it, and as i64 everything.
-
-    A block reads as zero where `mask`, which has the shape of `offsets`, is
-    false. One outside the array gives any values, but no memory outside is
-    touched.
-
-    ```mlir
-    %x = rocq_block.gather %pointer[%offsets] from %first of %size mask(%m : tensor<8x1xi1>)
-        : tensor<8x1xi32> -> tensor<8x256xbf16>
-    ```
-  }];
-  let arguments = (ins
-      Arg<Block_GlobalPointer, "", [MemRead<Block_DeviceMemory>]>:$pointer,
-      Block_OffsetTile:$offsets, Optional<I64>:$first, I64:$size,
-      Optional<Block_MaskTile>:$mask);
-  let results = (outs Block_Tile:$result);
-  let assemblyFormat = [{
-    $pointer `[` $offsets `]` (`from` $first^)? `of` $size
-    (`mask` `(` $mask^ `:` type($mask) `)`)? attr-dict
-    `:` type($offsets) `->` type($result)
-  }];
-  let hasVerifier = 1;
-}
-
-//===----------------------------------------------------------------------===//
-// Quantizing
-//===----------------------------------------------------------------------===//
 
 /// An op on the codes of a format, and what their blocks share.
 class Block_ScaledOp<string mnemonic>
@@ -302,4 +205,4 @@ def Block_DensifyOp : Block_Op<"densify",
   let hasVerifier = 1;
 }
 
-#endif // ROCQ_DIALECT_BLOCK_IR_BLOCKROWOPS_TD
+#endif // ROCQ_DIALECT_BLOCK_IR_BLOCKQUANTIZEOPS_TD
