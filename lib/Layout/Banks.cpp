@@ -67,9 +67,10 @@ int rocq::countBankPasses(const Banks &banks, const Layout &addresses, int bits,
 /// in each line, so that `held` has the fewest conflicts.
 ///
 /// Each bit of the line's number gets a mask to exclusive-or offsets with. From
-/// the top bit down, this takes the least mask after which the served offsets
+/// the lowest bit up, this takes the least mask after which the served offsets
 /// still have the rank that their banks can reach at best. Some mask always
 /// does, by the theorem on the greatest rank of a matrix with one free block.
+/// Neighbouring bits then tend to get neighbouring masks, which is one shift.
 static Layout swizzle(const Banks &banks, const Layout &stored,
                       const Layout &held, int bits, LdsAccess access,
                       int reach) {
@@ -82,7 +83,7 @@ static Layout swizzle(const Banks &banks, const Layout &stored,
   int bestRank = std::min(getRank(offsets), getRank(reachable));
 
   SmallVector<Point, 16> bases(stored.getBases(Dim::Offset));
-  for (int bit = stored.getSize(Dim::Offset) / 2; bit >= line; bit /= 2) {
+  for (int bit = line; bit < stored.getSize(Dim::Offset); bit *= 2) {
     auto replaceBit = [&](int mask) {
       return map_to_vector<8>(offsets, [&](int offset) {
         return offset & bit ? offset ^ bit ^ mask : offset;

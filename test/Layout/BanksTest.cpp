@@ -118,9 +118,9 @@ TEST_F(Swizzles, NoOtherHasFewerConflictsOrLesserMasks) {
     Layout best;
     for (int choice = 0, fewest = 65; choice < chunks * chunks * chunks;
          ++choice) {
-      Layout stored = getSwizzled(columns, {choice % chunks * chunk,
+      Layout stored = getSwizzled(columns, {choice / chunks / chunks * chunk,
                                             choice / chunks % chunks * chunk,
-                                            choice / chunks / chunks * chunk});
+                                            choice % chunks * chunk});
       int passes =
           countBankPasses(lds.banks, reader.then(stored.invert()), bits);
       if (passes < fewest)
@@ -166,7 +166,8 @@ TEST_F(Swizzles, AReaderOfColumnsGetsWholeChunks) {
     Layout reader = pickAccess(lds, columns, rows, 8).transpose();
     Layout stored = findSwizzle(lds.banks, writer, reader, rows, columns, 16);
     expectWholeChunks(stored.transpose(), columns, rows, 16);
-    ASSERT_EQ(countByLane(lds, reader, stored, 16), 1) << reader;
+    ASSERT_EQ(countByLane(lds, reader.transpose(), stored.transpose(), 16), 1)
+        << reader;
   }
 }
 

@@ -49,7 +49,9 @@ def test_the_loop_does_what_the_planner_counts(chip, lhs, rhs, sparse, tiling):
     m, n, k = tiling[:3]
     pinned = "block = [{}, {}, {}], waves = [{}, {}], stages = {}".format(*tiling)
     attributes = f"tiling = [#rocq.tiling<{pinned}>]"
-    source = products.source((m, 48 * k), (n, 48 * k), lhs, rhs, sparse=sparse, attributes=attributes)
+    source = products.source(
+        (m, 48 * k), (n, 48 * k), lhs, rhs, sparse=sparse, attributes=attributes
+    )
     body = get_k_loop(rocq.emit(source, "tile", chip))
 
     assert body.count("rocq_tile.mma ") == instructions["mma"]

@@ -84,7 +84,7 @@ def without_acquire(text):
 
 def without_flag_wait(text):
     """Takes its own flag for that of the sender."""
-    raised = r"(rocq_tile\.fence release system\n.*?llvm\.store (%\w+),.*?)llvm\.load [^\n]* atomic [^\n]*"
+    raised = r"(fence release system\n.*?llvm\.store (%\w+),.*?)llvm\.load [^\n]* atomic [^\n]*"
     return re.subn(raised, r"\1arith.ori \2, \2 : i64", text, flags=re.DOTALL)
 
 

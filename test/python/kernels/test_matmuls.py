@@ -204,13 +204,14 @@ def test_experts(chip, lhs, rhs):
 
 @pytest.mark.parametrize("chip", CHIPS)
 @pytest.mark.parametrize(("lhs", "rhs"), [("mxfp4", "mxfp4"), ("bf16", "mxfp6_e2m3")])
-def test_a_nan_scale_reaches_its_own_results_alone(chip, lhs, rhs):
+@pytest.mark.parametrize("k", [128, 160])
+def test_a_nan_scale_reaches_its_own_results_alone(chip, lhs, rhs, k):
     rng = np.random.default_rng(0)
-    x, exact_x = products.random_operand(rng, (20, 160), lhs)
-    data, scales = reference.random_parts(rng, (24, 160), rhs)
+    x, exact_x = products.random_operand(rng, (20, k), lhs)
+    data, scales = reference.random_parts(rng, (24, k), rhs)
     scales[7, 3] = 255
-    w, exact_w = products.operand((data, scales), (24, 160), rhs)
-    y = rocq.compile(products.source((20, 160), (24, 160), lhs, rhs), chip)(x, w)
+    w, exact_w = products.operand((data, scales), (24, k), rhs)
+    y = rocq.compile(products.source((20, k), (24, k), lhs, rhs), chip)(x, w)
     assert np.isnan(y[:, 7]).all()
     products.assert_close(np.delete(y, 7, 1), exact_x @ np.delete(exact_w, 7, 0).T)
 
