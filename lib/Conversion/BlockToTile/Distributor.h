@@ -71,7 +71,7 @@ public:
   Distributor(mlir::gpu::GPUFuncOp kernel, const Target &target,
               const Lowerings &lowerings)
       : KernelBuilder(kernel, target), lowerings(lowerings) {}
-  ~Distributor();
+  ~Distributor() override;
 
   /// Lowers the ops of `block`, but for its terminator.
   mlir::LogicalResult lower(mlir::Block &block);
