@@ -66,9 +66,18 @@ void Wave::write(unsigned reg, const Row &values, uint64_t mask,
     std::copy_n(values.begin(), 32, row(reg).begin());
 }
 
+/// On CDNA an operation stalls while its counter is full, which is a wait.
+/// LLVM relies on that (ROCm/rocm-systems#11202).
+static void issue(Scoreboard &scoreboard, const Chip &chip, Queue queue) {
+  constexpr unsigned mostVmcnt = 63, mostLgkmcnt = 15;
+  scoreboard.issue(queue);
+  if (chip.isCdna())
+    scoreboard.wait(queue, queue == Queue::Load ? mostVmcnt : mostLgkmcnt);
+}
+
 void Wave::execute(const Instruction &instruction) {
   if (instruction.queue != Queue::None)
-    scoreboard.issue(instruction.queue);
+    issue(scoreboard, chip, instruction.queue);
   if (!checks)
     return instruction.run(*this, instruction);
   scoreboard.check(*this, instruction);

@@ -267,6 +267,20 @@ def test_register_used_before_its_wait(chip):
         run_on_registers(loads + "v_mov_b32 v20, 0", chip, [7])
 
 
+@on_cdna
+@pytest.mark.parametrize(
+    ("load", "capacity"), [("global_load_dword {}, v1, s[4:5];", 63), ("ds_read_b32 {}, v1;", 15)]
+)
+def test_a_full_counter_is_a_wait(chip, load, capacity):
+    def use_after(later):
+        body = "ds_write_b32 v1, v10;" + load.format("v20") + load.format("v21") * later
+        return run_on_registers(body + "v_mov_b32 v60, v20", chip, [7], lds=256)
+
+    assert (use_after(capacity) == 7).all()
+    with pytest.raises(Finding, match="missing wait: v20 is read"):
+        use_after(capacity - 1)
+
+
 @on_every_chip
 def test_lds_and_scalar_loads_need_their_own_waits(chip):
     body = "ds_write_b32 v1, v10; ds_read_b32 v20, v1; {}; v_mov_b32 v60, v20"
@@ -330,10 +344,9 @@ def test_race_is_remembered_among_thousands_that_do_not_matter():
       ds_write_b32 v1, v0; ds_read_b32 v20, v1
       read: v_add_u32 v1, 4, v1; ds_read_b32 v21, v1
       v_cmp_gt_u32 vcc, 16000, v1; s_cbranch_vccnz read
-      s_barrier; s_barrier; s_waitcnt lgkmcnt(0); v_mov_b32 v2, {}; s_endpgm
-      writer: s_barrier
-      write: ds_write_b32 v1, v0; v_add_u32 v1, 4, v1
-      v_cmp_gt_u32 vcc, 16000, v1; s_cbranch_vccnz write
+      s_barrier; s_waitcnt lgkmcnt(0); v_mov_b32 v2, {}; s_endpgm
+      writer: ds_write_b32 v1, v0; v_add_u32 v1, 4, v1
+      v_cmp_gt_u32 vcc, 16000, v1; s_cbranch_vccnz writer
     """
     launch(assemble(body.format(0), "gfx942", 16384), "test", 1, 128, [None, None])
     with pytest.raises(Finding, match=r"^race: .* LDS byte 0.* the value is used here"):
