@@ -67,6 +67,14 @@ static constexpr Erratum table[] = {
      .createPass = createHideSignBits,
      .before = "amdgpu-isel"},
 
+    // Operands of up to 24 bits are divided as floats, which is exact only up
+    // to 22: llvm#201186, #202753 and #209711. A narrowed signed division also
+    // overflows at its least value over -1: llvm#203436.
+    {.chips = "gfx",
+     .retiredBy = noKnownVersion,
+     .createPass = createHideNarrowDividends,
+     .before = "amdgpu-codegenprepare"},
+
     // v_bitop3 gets a wrong truth table when its logic shares a subexpression.
     // llvm#198556, with the tests of llvm#212335.
     {.chips = "gfx950", .retiredBy = 24, .featureToDrop = "bitop3-insts"},

@@ -21,6 +21,7 @@ namespace rocq::errata {
 void widenFp8FromHighWord(llvm::Function &function);
 void reserveLastRegisters(llvm::Function &function);
 llvm::Pass *createHideSignBits();
+llvm::Pass *createHideNarrowDividends();
 
 llvm::Pass *createSeparateFp6Results();
 llvm::Pass *createReadPackedFmaFromLowHalves();

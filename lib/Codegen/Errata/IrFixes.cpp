@@ -7,13 +7,17 @@
 #include "Codegen/Errata/Fixes.h"
 #include "rocq/Target/Target.h"
 
+#include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/UniformityAnalysis.h"
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/Dominators.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsAMDGPU.h"
 #include "llvm/Pass.h"
+#include "llvm/Support/KnownBits.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -123,3 +127,61 @@ struct HideSignBits : FunctionPass {
 } // namespace
 
 Pass *errata::createHideSignBits() { return new HideSignBits; }
+
+namespace {
+/// A dividend of unknown range gets the exact sequence for its whole type.
+struct HideNarrowDividends : FunctionPass {
+  static inline char id = 0;
+  HideNarrowDividends() : FunctionPass(id) {}
+
+  void getAnalysisUsage(AnalysisUsage &usage) const override {
+    usage.addRequired<AssumptionCacheTracker>();
+    usage.addRequired<DominatorTreeWrapperPass>();
+    usage.setPreservesCFG();
+  }
+
+  bool isAtRisk(Instruction &division) const {
+    constexpr unsigned exactBits = 22, floatBits = 24;
+    if (!division.isIntDivRem() || isa<Constant>(division.getOperand(1)))
+      return false;
+    // LLVM may know more of one element than of them all.
+    if (division.getType()->isVectorTy())
+      return true;
+
+    const DataLayout &layout = division.getDataLayout();
+    AssumptionCache *assumptions =
+        &getAnalysis<AssumptionCacheTracker>().getAssumptionCache(
+            *division.getFunction());
+    DominatorTree *tree = &getAnalysis<DominatorTreeWrapperPass>().getDomTree();
+    unsigned unsignedBits = 0, signedBits = 0;
+    for (Value *operand : division.operands()) {
+      unsignedBits =
+          std::max(unsignedBits, computeKnownBits(operand, layout, assumptions,
+                                                  &division, tree)
+                                     .countMaxActiveBits());
+      signedBits = std::max(
+          signedBits, ComputeMaxSignificantBits(operand, layout, assumptions,
+                                                &division, tree));
+    }
+    if (is_contained({Instruction::SDiv, Instruction::SRem},
+                     division.getOpcode()))
+      return signedBits < division.getType()->getIntegerBitWidth();
+    return unsignedBits > exactBits && signedBits <= floatBits + 1;
+  }
+
+  bool runOnFunction(Function &function) override {
+    SmallVector<Instruction *> divisions;
+    for (Instruction &instruction : instructions(function))
+      if (isAtRisk(instruction))
+        divisions.push_back(&instruction);
+    for (Instruction *division : divisions) {
+      IRBuilder<> builder(division);
+      division->setOperand(0,
+                           createOpaqueCopy(builder, division->getOperand(0)));
+    }
+    return !divisions.empty();
+  }
+};
+} // namespace
+
+Pass *errata::createHideNarrowDividends() { return new HideNarrowDividends; }

@@ -60,6 +60,30 @@ def test_a_permute_keeps_the_sign_bytes(chip, amount):
     p.check(chip, p.apply("ori", shifted, p.apply("shli", shifted, 32 - amount)))
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("width", [32, 64])
+@pytest.mark.parametrize("bits", [22, 23, 24])
+def test_narrow_operands_are_divided_exactly(chip, width, bits):
+    """A float's quotient is too large just below a multiple of the divisor."""
+    divisors = [int(each) | 1 for each in np.geomspace(3, 2 ** (bits - 1) - 1, 4096)]
+    dividends = [(2**bits - 1) // each * each - 1 for each in divisors]
+    p = Program((len(divisors),))
+    a, b = (p.apply("andi", p.input(each, width), 2**bits - 1) for each in (dividends, divisors))
+    p.check(chip, p.apply("divui", a, b))
+    p.check(chip, p.apply("remui", a, b))
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize(("bits", "width"), [(8, 16), (8, 32), (16, 32), (16, 64), (32, 64)])
+def test_the_least_narrow_value_over_minus_one_is_positive(chip, bits, width):
+    least = -(2 ** (bits - 1))
+    p = Program((2,))
+    a, b = (p.resize(p.input(each, bits), width, signed=True) for each in ([least, 7], [-1, 2]))
+    y = p.apply("divsi", a, b)
+    assert y.numbers[0] == -least
+    p.check(chip, y)
+
+
 def test_logic_may_share_a_subexpression():
     p = Program((len(WORDS),))
     a, b, c = (p.input([word * factor >> 7 for word in WORDS], 32) for factor in (3, 77, 1001))
