@@ -83,7 +83,7 @@ def test_what_cannot_be_loaded_gives_no_random_layers(transformers, tmp_path):
 
 
 def test_a_model_from_another_packages_checkpoint_is_not_saved(transformers, tmp_path):
-    from test_checkpoint_makers import write_compressed
+    from checkpoint.test_checkpoint_makers import write_compressed
 
     write_compressed(tmp_path, ["W4A16_ASYM"])
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
