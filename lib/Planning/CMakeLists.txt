@@ -1,5 +1,6 @@
 rocq_add_library(RocqPlanning
   AttentionTiling.cpp
+  Candidates.cpp
   Collective.cpp
   CollectiveModel.cpp
   CostModel.cpp

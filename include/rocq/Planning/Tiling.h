@@ -58,6 +58,8 @@ struct Tiling {
 /// Bits per element in each of the arrays that packed activations are kept in.
 llvm::SmallVector<int, 2> getPlaneBits(const OperandRoute &lhs);
 
+bool isBuildable(const Chip &chip, const Route &route, const Tiling &tiling,
+                 const Problem &problem);
 /// Says why this tiling cannot be built, with the value and limit.
 llvm::Error checkTiling(const Chip &chip, const Route &route,
                         const Tiling &tiling, const Problem &problem);

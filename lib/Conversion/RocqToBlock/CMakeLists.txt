@@ -17,8 +17,10 @@ rocq_add_library(RocqToBlock MLIR
   Matmul/KLoop.cpp
   Matmul/Matmul.cpp
   Matmul/TileOrder.cpp
+  Matmul/Variant.cpp
   Pack/Activations.cpp
   Pack/PackedMatrix.cpp
+  Pack/WeightLayout.cpp
   Pack/Weights.cpp
   QuantizedTile.cpp
   RowReduction.cpp

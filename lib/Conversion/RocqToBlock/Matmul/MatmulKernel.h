@@ -78,6 +78,9 @@ private:
   plan::LaunchOp listing;
 };
 
+llvm::SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
+                                                const MatmulKernel &kernel);
+
 /// Returns a tile of accumulators for each matmul.
 KernelBuilder::Values emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
                                 const MatmulTile &tile);

@@ -75,6 +75,10 @@ struct PackedMatrix {
   bool hasRowScales() const {
     return route.scaling == Scaling::Epilogue || route.format.hasFactor;
   }
+  bool widensE8M0() const {
+    return route.scaling == Scaling::Widening &&
+           route.format.scale == ScaleType::E8M0;
+  }
   /// The f32 for the epilogue of each of the `rows` rows of `tile`.
   mlir::Value getRowScales(LaunchBuilder &k, const QuantizedTile &tile,
                            int rows) const;
@@ -83,6 +87,11 @@ struct PackedMatrix {
 /// The order in memory that serves a tile which the lanes of a wave hold as
 /// `held`: up to 16 bytes of each lane in turn.
 Layout getPanel(const Layout &held, mlir::Type element);
+
+/// The arrays of `batches` packed matrices of weights, with no buffers yet.
+PackedMatrix describeWeights(const Chip &chip, const Route &route,
+                             const Problem &problem, mlir::AffineExpr batches,
+                             llvm::ArrayRef<Tiling> tilings);
 
 /// Launches the kernel that packs the weights of `matmul` for all of `tilings`.
 PackedMatrix packWeights(ProgramBuilder &program, MatmulOpInterface matmul,

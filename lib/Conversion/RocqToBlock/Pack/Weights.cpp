@@ -16,62 +16,6 @@ using namespace rocq::block;
 /// A workgroup packs one panel of codes of each of these fragments.
 static constexpr int fragments = PackedMatrix::scalePanelRows / fragmentRows;
 
-static bool widensE8M0(const OperandRoute &operand) {
-  return operand.scaling == Scaling::Widening &&
-         operand.format.scale == ScaleType::E8M0;
-}
-
-//===----------------------------------------------------------------------===//
-// The arrays
-//===----------------------------------------------------------------------===//
-
-/// No panel is deeper than `step`, so that a step loads nothing it has no use
-/// for.
-static void describeParts(PackedMatrix &packed, const Chip &chip,
-                          const Route &route, int step) {
-  Builder b(packed.rows.getContext());
-  const Format &format = route.rhs.format;
-  auto describe = [&](Type element, const Layout &held, int blockColumns) {
-    return packed.describe(
-        element, 1, blockColumns,
-        getPanel(held.divide(Dim::Column, blockColumns), element));
-  };
-
-  Layout operand = route.instruction->dealVectors(step, route.rhs.vector);
-  packed.codes = describe(getPackedType(b.getContext(), chip, route.rhs),
-                          operand, route.isSparse() ? 2 : 1);
-  if (route.isSparse())
-    packed.indices = describe(b.getI2Type(), operand, 2);
-  if (format.hasZeroPoints)
-    packed.zeroPoints = describe(b.getI8Type(), operand, route.rhs.getBlockK());
-
-  Type scale = getScaleType(b.getContext(), format.scale);
-  if (route.rhs.scaling == Scaling::Instruction)
-    packed.scales = packed.describeInstructionScales(*route.instruction);
-  if (route.rhs.scaling == Scaling::Widening)
-    packed.scales = describe(scale, operand, format.blockColumns);
-  if (route.rhs.scaling == Scaling::PartialSum && format.blockRows == 1) {
-    // A lane needs the scales of the weights' rows that it has accumulators
-    // for.
-    Layout accumulators =
-        route.instruction->getC().transpose().divide(Dim::Column, fragmentRows);
-    packed.scales = describe(
-        scale,
-        accumulators * Layout::identity(step, Dim::Register, Dim::Column),
-        format.blockColumns);
-  } else if (route.rhs.scaling == Scaling::PartialSum) {
-    packed.scales =
-        packed.describe(scale, fragmentRows, format.blockColumns,
-                        Layout::identity(fragments, Dim::Offset, Dim::Row));
-  }
-  if (packed.hasRowScales() || widensE8M0(route.rhs))
-    packed.rowScales = packed.describe(b.getF32Type(), 1, Format::whole);
-}
-
-//===----------------------------------------------------------------------===//
-// The kernel
-//===----------------------------------------------------------------------===//
-
 /// Codes are arranged by the lane that will widen them. If its share of a
 /// stored row ends within a byte, one lane does the work of all lane groups.
 static Layout getPackingLayout(const PackedMatrix &packed, const Route &route) {
@@ -171,11 +115,11 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
     packed.zeroPoints.store(k, to, tile.zeroPoints);
   if (packed.scales)
     packed.scales.store(
-        k, to, widensE8M0(route.rhs) ? clearNans(k, tile.scales) : tile.scales);
+        k, to, packed.widensE8M0() ? clearNans(k, tile.scales) : tile.scales);
   if (packed.rowScales)
     k.when(to.baseColumn == 0, [&] {
       Value scales = packed.getRowScales(k, tile, to.rows);
-      if (widensE8M0(route.rhs))
+      if (packed.widensE8M0())
         scales = markNans(k, from, tensor, scales);
       to.baseColumn = 0;
       packed.rowScales.store(k, to, scales);
@@ -188,19 +132,11 @@ PackedMatrix rocq::packWeights(ProgramBuilder &program,
                                const Problem &problem,
                                ArrayRef<Tiling> tilings) {
   Value tensor = matmul.getRhs();
-  PackedMatrix packed{.route = route.rhs, .columns = problem.k};
-  packed.batches = getShapeOf(tensor.getType()).size() > 2
-                       ? program.getDim(tensor, 0)
-                       : program.getSize(1);
-  packed.paddedRows = llvm::alignTo(problem.n, PackedMatrix::scalePanelRows);
-  packed.rows = packed.batches * packed.paddedRows;
-  int64_t leastStep = INT_MAX;
-  for (const Tiling &tiling : tilings) {
-    leastStep = std::min(leastStep, tiling.k);
-    packed.paddedColumns =
-        std::max(packed.paddedColumns, tiling.getPaddedK(problem.k));
-  }
-  describeParts(packed, program.getTarget().chip, route, int(leastStep));
+  AffineExpr batches = getShapeOf(tensor.getType()).size() > 2
+                           ? program.getDim(tensor, 0)
+                           : program.getSize(1);
+  PackedMatrix packed = describeWeights(program.getTarget().chip, route,
+                                        problem, batches, tilings);
   packed.allocate(program, tensor);
   launchPacking(program, matmul, packed, route);
   return packed;

@@ -1,0 +1,64 @@
+//===- Candidates.cpp - The tilings that are worth ranking ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Planning/LoopShape.h"
+
+using namespace llvm;
+using namespace rocq;
+
+SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
+                                           const Problem &problem) {
+  // The loop is unrolled by its stages. Past this it only slows compilation.
+  constexpr int64_t mostUnrolledInstructions = 512;
+  // A tiling that is estimated closer to the limit nearly always spills.
+  constexpr int mostEstimatedRegisters = Chip::addressableRegisters - 8;
+  // Weights skip LDS, so waves that share them would each load them: most of
+  // these put the waves side by side.
+  static constexpr std::pair<int, int> waveGrids[] = {
+      {1, 4}, {1, 8}, {2, 2}, {1, 2}, {1, 1}};
+  static constexpr int splitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16};
+  auto cover = [](int64_t extent, int64_t least) {
+    return std::max<int64_t>(PowerOf2Ceil(extent), least);
+  };
+  int64_t mostM = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
+  int64_t mostN = std::min<int64_t>(
+      cover(problem.n, std::max(problem.resultBlock, 64)), 256);
+  int64_t mostK = cover(problem.k, route.getLeastK());
+
+  SmallVector<Tiling> tilings;
+  auto addVariations = [&](Tiling tiling) {
+    int64_t instructions = tiling.getRowFragments() *
+                           tiling.getColumnFragments() * problem.matmuls *
+                           tiling.k / route.instruction->k;
+    // With two stages, loads straight to LDS are awaited in the step that
+    // issues them. Without such loads, odd stages double the unrolling.
+    for (tiling.stages = chip.has(Feature::WideLdsLoads) ? 3 : 2;
+         tiling.stages <= 4 &&
+         instructions * tiling.stages <= mostUnrolledInstructions;
+         tiling.stages += chip.has(Feature::WideLdsLoads) ? 1 : 2) {
+      tiling.splitK = 1;
+      if (!isBuildable(chip, route, tiling, problem) ||
+          LoopShape(chip, route, tiling, problem.matmuls).vectorRegisters >
+              mostEstimatedRegisters)
+        return;
+      for (int splits : splitChoices) {
+        tiling.splitK = splits;
+        if (splits == 1 || splits * tiling.k * 2 <= problem.k)
+          tilings.push_back(tiling);
+      }
+    }
+  };
+  // Fewer than four waves only serve to spread a decode over more units.
+  for (auto [wavesM, wavesN] :
+       ArrayRef(waveGrids).drop_back(mostM > 2 * fragmentRows ? 2 : 0))
+    for (int64_t m = wavesM * fragmentRows; m <= mostM;
+         m += std::min<int64_t>(m, 2 * wavesM * fragmentRows))
+      for (int64_t n = wavesN * fragmentRows; n <= mostN; n *= 2)
+        for (int64_t k = route.getLeastK(); k <= std::min<int64_t>(mostK, 512);
+             k *= 2)
+          addVariations({m, n, k, wavesM, wavesN});
+  return tilings;
+}
