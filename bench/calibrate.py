@@ -14,7 +14,7 @@ import numpy as np
 
 from rocq._rocq import target
 
-TERMS = ("launches", "compute", "feed", "read", "write", "latency")
+TERMS = ("fixed", "loop", "feed", "write")
 FOLDS = 5
 
 Tile = tuple[int, int]

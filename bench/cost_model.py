@@ -15,9 +15,9 @@ import rocq
 from rocq._operands import part_dtypes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-# The sizes at which a dynamic dimension is modelled: for most launches, and for each variant.
+# The size at which a dynamic dimension is modelled, but for a launch that has a range.
 USUAL_SIZE = 512
-MODELLED_SIZES = (32, 256, USUAL_SIZE, 4096)
+UNBOUNDED = 2**63 - 1
 
 
 class Case(NamedTuple):
@@ -123,18 +123,19 @@ def holds(launch: dict[str, Any], size: int) -> bool:
 
 
 def modelled_size(launch: dict[str, Any]) -> int:
-    most = launch.get("when", {}).get("max")
-    usual = most if most in MODELLED_SIZES else USUAL_SIZE
+    when = launch.get("when", {"min": 0, "max": UNBOUNDED})
+    usual = max(USUAL_SIZE, when["min"]) if when["max"] == UNBOUNDED else when["max"]
     return int(launch.get("report", {}).get("modelled_rows", usual))
 
 
 def compare(case: Case, device: str) -> list[Price]:
-    """Each launch and preparation, at the size for which it is modelled."""
+    """Each kernel, at the size for which its first launch is modelled."""
     program = rocq.compile(case.source, device, entry=case.entry, device="emulator")
     plan = program.plan
     is_dynamic = any("s0" in type["shape"] for type in plan["arguments"])
     prices = []
-    for size in MODELLED_SIZES if is_dynamic else [USUAL_SIZE]:
+    firsts = {each["kernel"]: modelled_size(each) for each in reversed(plan["launches"])}
+    for size in sorted({USUAL_SIZE, *firsts.values()}) if is_dynamic else [USUAL_SIZE]:
         arguments = (make_argument(type, size) for type in plan["arguments"])
         profile = program.profile(*arguments, device=device)
         launches = [each for each in plan["preparations"] + plan["launches"] if holds(each, size)]

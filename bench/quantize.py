@@ -32,9 +32,10 @@ def instructions_per_value(target: str = "gfx950", format: str = "mxfp4") -> flo
         np.testing.assert_array_equal(part, expected)
 
     lane_instructions = 0
-    for launch, planned in zip(emulation.launches, program.plan["launches"], strict=True):
+    threads = {each["kernel"]: each["block"][0] for each in program.plan["launches"]}
+    for launch in emulation.launches:
         counters = launch.counters
-        wave_size = planned["block"][0] * counters.workgroups // counters.waves
+        wave_size = threads[launch.kernel] * counters.workgroups // counters.waves
         lane_instructions += counters.instructions["valu"] * wave_size
     return lane_instructions / x.size
 

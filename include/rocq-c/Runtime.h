@@ -21,6 +21,7 @@ extern "C" {
 /// A function that can fail returns one of these, and null on success.
 typedef struct RocqError RocqError;
 typedef struct RocqGroup RocqGroup;
+typedef struct RocqPrepared RocqPrepared;
 typedef struct RocqProgram RocqProgram;
 typedef struct RocqWeights RocqWeights;
 
@@ -54,10 +55,24 @@ void rocqProgramDestroy(RocqProgram *program);
 const char *rocqProgramDevice(const RocqProgram *program);
 const char *rocqProgramPlan(const RocqProgram *program);
 
+/// Makes a copy of a weight in the layout in which `program` reads this
+/// argument, and waits. It can be the only copy: all programs that pack the
+/// weight alike take it, on any stream. Here and below, `stream` is a
+/// hipStream_t, or null for the default stream.
+RocqError *rocqPrepare(const RocqProgram *program, size_t argument,
+                       const RocqTensor *weight, void *stream,
+                       RocqPrepared **prepared);
+void rocqPreparedDestroy(RocqPrepared *prepared);
+/// What to give for the argument while `prepared` lives. Its parts are opaque.
+RocqTensor rocqPreparedTensor(const RocqPrepared *prepared);
+uint64_t rocqPreparedBytes(const RocqPrepared *prepared);
+/// Writes the weight back into the parts of `weight`, bit for bit, and waits.
+RocqError *rocqUnprepare(const RocqPrepared *prepared, const RocqTensor *weight,
+                         void *stream);
+
 /// Prepares the weights that are given with their parts, and waits. They must
 /// not change while `weights` is in use. Give a weight that does change with
-/// its shape and no parts. The other arguments are ignored. Here and below,
-/// `stream` is a hipStream_t, or null for the default stream.
+/// its shape and no parts. The other arguments are ignored.
 RocqError *rocqProgramPrepare(RocqProgram *program, const RocqTensor *arguments,
                               size_t argumentCount, void *stream,
                               RocqWeights **weights);

@@ -174,6 +174,10 @@ Error Verifier::verifyBuffer(const Plan::Buffer &buffer, size_t position) {
       (!peer::isRankCount(ranks) || buffer.index >= ranks ||
        !namedParts.emplace(buffer.kind, buffer.index, 0).second))
     return invalid("it must name each peer of 2, 4 or 8 ranks once");
+  if (!buffer.packing.empty() && (buffer.index >= plan.arguments.size() ||
+                                  !plan.arguments[buffer.index].weight))
+    return invalid("buffer {0} packs argument {1}, which is no weight",
+                   position, buffer.index);
   bool isPrepared = buffer.kind == Kind::Prepared;
   if (!isKnown(buffer.bytes, isPrepared ? ofWeights : ofArguments))
     return invalid("the size of buffer {0} uses a symbol that no {1} defines",

@@ -64,6 +64,11 @@ static json::Value toJSON(const Plan::Buffer &buffer) {
   }
   if (buffer.zeroed)
     object["zeroed"] = true;
+  if (!buffer.packing.empty()) {
+    object["packing"] = buffer.packing;
+    object["argument"] = buffer.index;
+    object["array"] = buffer.part;
+  }
   return object;
 }
 
@@ -259,6 +264,11 @@ static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,
            mapIndex(mapper, "part", buffer.part);
   if (buffer.kind == Kind::Peer)
     return mapIndex(mapper, "distance", buffer.index);
+  if (buffer.kind == Kind::Prepared && json.getAsObject()->get("packing") &&
+      !(mapper.map("packing", buffer.packing) &&
+        mapIndex(mapper, "argument", buffer.index) &&
+        mapIndex(mapper, "array", buffer.part)))
+    return false;
   if (buffer.kind != Kind::Constant)
     return mapper.map("bytes", buffer.bytes) &&
            mapper.mapOptional("zeroed", buffer.zeroed);

@@ -137,6 +137,12 @@ struct CodeGenPasses : legacy::PassManager {
   void add(Pass *pass) override {
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
     StringRef name = info ? info->getPassArgument() : "";
+    // It takes time with the square of a block's length, and finds nothing in
+    // code that is emitted where it is needed.
+    if (name == "sink") {
+      delete pass;
+      return;
+    }
     SmallVector<Pass *> passes;
     // The first pass of each long run over one kernel.
     if (is_contained({"amdgpu-atomic-optimizer", "lowerswitch", "amdgpu-isel"},

@@ -28,7 +28,7 @@ void rocq::buildSourceToFused(OpPassManager &pm,
   pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
-  pm.addPass(createSetTargetPass({options.target}));
+  pm.addPass(createSetTargetPass({options.target, options.batchInvariant}));
   extend(pm, options.rocqPasses);
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
   pm.addPass(createInsertChecksPass());
@@ -78,6 +78,7 @@ void rocq::buildTileToGpu(OpPassManager &pm) {
   pm.addPass(plan::createVerifySchedulePass());
   pm.addPass(createCSEPass());
   pm.addPass(tile::createPinAccumulatorsPass());
+  pm.addPass(tile::createDeferScalingPass());
   pm.addPass(tile::createSpreadPass());
   pm.addPass(tile::createInterleavePass());
   pm.addPass(tile::createCountWaitsPass());

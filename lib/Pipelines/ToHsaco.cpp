@@ -116,6 +116,7 @@ llvm::Expected<CompileOptions> ToHsaco::getOptions() const {
   CompileOptions options{target,           entry,      deviceLibs,
                          allowPruning,     maxStreams, maxWavefronts,
                          occupancyCeiling, stagger};
+  options.batchInvariant = batchInvariant;
   if (llvm::Error error = parseStage(emit).moveInto(options.emit))
     return error;
   for (auto [extension, text] :
@@ -190,7 +191,7 @@ LogicalResult ToHsaco::compileFused(const CompileOptions &options) {
 LogicalResult ToHsaco::resume(const CompileOptions &options) {
   auto check = [&](OpPassManager &pm) {
     pm.addPass(createCheckAttributesPass());
-    pm.addPass(createSetTargetPass({options.target}));
+    pm.addPass(createSetTargetPass({options.target, options.batchInvariant}));
   };
   if (failed(runStage(check)))
     return failure();
@@ -234,7 +235,8 @@ std::unique_ptr<Pass> rocq::createToHsacoPass(const CompileOptions &options) {
       options.target, options.entry,
       stageNames[llvm::to_underlying(options.emit)].str(), options.deviceLibs,
       options.allowPruning, options.maxStreams, options.maxWavefronts,
-      options.occupancyCeiling, options.stagger});
+      options.occupancyCeiling, options.stagger, /*rocqPasses=*/"",
+      /*blockPasses=*/"", /*tilePasses=*/"", options.batchInvariant});
   pass->takeExtensions(options);
   return pass;
 }

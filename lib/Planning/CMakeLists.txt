@@ -10,4 +10,5 @@ rocq_add_library(RocqPlanning
   Route.cpp
   Schedule.cpp
   Tiling.cpp
+  Variants.cpp
   LINK RocqTarget)

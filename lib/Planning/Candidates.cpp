@@ -9,17 +9,22 @@
 using namespace llvm;
 using namespace rocq;
 
-SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
+SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
+                                           const Route &route,
                                            const Problem &problem) {
+  const Chip &chip = target.chip;
   // The loop is unrolled by its stages. Past this it only slows compilation.
   constexpr int64_t mostUnrolledInstructions = 512;
   // A tiling that is estimated closer to the limit nearly always spills.
   constexpr int mostEstimatedRegisters = Chip::addressableRegisters - 8;
+  // A unit holds several workgroups of fewer, which hide each other's
+  // epilogues.
+  constexpr int leastPersistentSums = 192 * 256;
   // Weights skip LDS, so waves that share them would each load them: most of
   // these put the waves side by side.
   static constexpr std::pair<int, int> waveGrids[] = {
       {1, 4}, {1, 8}, {2, 2}, {1, 2}, {1, 1}};
-  static constexpr int splitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16};
+  static constexpr int splitChoices[] = {1, 2, 3, 4, 5, 6, 7, 8, 12, 16};
   auto cover = [](int64_t extent, int64_t least) {
     return std::max<int64_t>(PowerOf2Ceil(extent), least);
   };
@@ -28,6 +33,11 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
       cover(problem.n, std::max(problem.resultBlock, 64)), 256);
   int64_t mostK = cover(problem.k, route.getLeastK());
 
+  auto fits = [&](const Tiling &tiling) {
+    return isBuildable(chip, route, tiling, problem) &&
+           LoopShape(chip, route, tiling, problem.matmuls).vectorRegisters <=
+               mostEstimatedRegisters;
+  };
   SmallVector<Tiling> tilings;
   auto addVariations = [&](Tiling tiling) {
     int64_t instructions = tiling.getRowFragments() *
@@ -40,15 +50,30 @@ SmallVector<Tiling> rocq::enumerateTilings(const Chip &chip, const Route &route,
          instructions * tiling.stages <= mostUnrolledInstructions;
          tiling.stages += chip.has(Feature::WideLdsLoads) ? 1 : 2) {
       tiling.splitK = 1;
-      if (!isBuildable(chip, route, tiling, problem) ||
-          LoopShape(chip, route, tiling, problem.matmuls).vectorRegisters >
-              mostEstimatedRegisters)
+      if (!fits(tiling))
         return;
       for (int splits : splitChoices) {
         tiling.splitK = splits;
-        if (splits == 1 || splits * tiling.k * 2 <= problem.k)
+        // The last split must have most of a share.
+        int64_t padding = tiling.getPaddedK(problem.k) - problem.k;
+        if (splits == 1 ||
+            (splits * tiling.k * 2 <= problem.k &&
+             4 * padding <= tiling.getSteps(problem.k) * tiling.k &&
+             isBuildable(chip, route, tiling, problem)))
           tilings.push_back(tiling);
       }
+      Tiling persistent = tiling;
+      persistent.splitK = 1;
+      persistent.workgroups = target.device.computeUnits;
+      // With two stages, too little of the next tile is loaded ahead. With few
+      // steps no K loop is left, and LLVM runs short of registers.
+      if (tiling.stages > 2 &&
+          persistent.getSteps(problem.k) > 2 * tiling.stages &&
+          tiling.m * tiling.n * problem.matmuls >= leastPersistentSums &&
+          divideCeil(problem.m, tiling.m) * divideCeil(problem.n, tiling.n) >
+              uint64_t(persistent.workgroups) &&
+          fits(persistent))
+        tilings.push_back(persistent);
     }
   };
   // Fewer than four waves only serve to spread a decode over more units.

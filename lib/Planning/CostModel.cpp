@@ -6,8 +6,6 @@
 
 #include "rocq/Planning/CostModel.h"
 
-#include "rocq/Planning/LoopShape.h"
-
 #include "llvm/ADT/STLExtras.h"
 
 #include <cmath>
@@ -17,129 +15,311 @@ using namespace rocq;
 
 CostTerms rocq::getFittedWeights() {
   // What `bench/calibrate.py` prints.
-  return {.launches = 3.438,
-          .compute = 0.983,
-          .feed = 1.164,
-          .read = 0.494,
-          .write = 1.908,
-          .latency = 0.181};
+  return {.fixed = 0.523, .loop = 0.606, .feed = 0.383, .write = 1.283};
 }
 
-static constexpr double l1BytesPerCycle = 64;
-/// The share of other instructions that is taken not to hide behind matrix
-/// instructions, where the two can overlap at all.
-static constexpr double exposedIssue = 0.25;
+// The other constants of this file that are no facts of a chip were fitted to
+// the profiler's times of rocq's own kernels.
 
-/// Cycles for which one step of a workgroup holds its compute unit.
-static double getStepCycles(const Chip &chip, const Route &route,
-                            const Tiling &tiling, const LoopShape &loop) {
-  double mmas = 0, others = 0, ldsAccesses = 0;
+/// The microseconds of a load that misses L2, and what queues add to that while
+/// memory is always busy.
+static constexpr double idleLatency = 0.52, queueLatency = 0.14;
+static constexpr double launchMicroseconds = 2;
+
+/// The largest of some bounds, and more where others come close to it: their
+/// norm of the power 2^squarings.
+static double softMax(int squarings, std::initializer_list<double> bounds) {
+  double sum = 0;
+  for (double bound : bounds) {
+    for (int i = 0; i < squarings; ++i)
+      bound *= bound;
+    sum += bound;
+  }
+  for (int i = 0; i < squarings; ++i)
+    sum = std::sqrt(sum);
+  return sum;
+}
+
+StepCost::StepCost(const Chip &chip, const Route &route, const Tiling &tiling,
+                   int matmuls) {
+  using enum Activity::Kind;
+  LoopShape loop(chip, route, tiling, matmuls);
+  footprint = loop.getFootprint(tiling);
+  occupancy = computeOccupancy(chip, footprint);
+  double mmas = 0, vector = 0, others = 0, ldsAccesses = 0;
   for (const Activity &activity : loop.activities) {
-    (activity.kind == Activity::Kind::Mma ? mmas : others) +=
-        activity.instructions + activity.waits;
+    bool isVector = activity.kind == Widen || activity.kind == ScalePartialSums;
+    (activity.kind == Mma ? mmas
+     : isVector           ? vector
+                          : others) += activity.instructions;
+    others += activity.waits;
     if (activity.usesLds())
       ldsAccesses += activity.instructions;
   }
 
-  double matrix = mmas * route.getCycles();
-  // WMMA runs on the vector unit. An MFMA has a unit of its own, beside which
-  // a SIMD issues one instruction every four cycles.
-  double wave =
-      chip.has(Feature::Wmma)
-          ? matrix + others
-          : std::max(matrix, 4 * (mmas + others)) + exposedIssue * 4 * others;
-  double ldsCycles = ldsAccesses * 16 * chip.waveSize * tiling.getWaves() /
-                     chip.banks.getLineBytes();
-  return std::max(wave * divideCeil(tiling.getWaves(), Chip::simdsPerUnit),
-                  ldsCycles);
+  instructions = (mmas + vector + others) * loop.schedule.unrolledSteps;
+  matrixCycles = mmas * route.getCycles();
+  if (chip.has(Feature::Wmma)) {
+    // WMMA runs on the vector unit, which takes some FMAs two at a time.
+    double perVector = loop.route.getPartialK() ? 1.1 : 1.3;
+    sharedCycles = matrixCycles + perVector * vector + 0.34 * others;
+    issueCycles = vector + others;
+    aloneExcess = sharedExcess = vector;
+    aloneCycles = matrixCycles + vector + 1.5 * others;
+  } else {
+    // A SIMD issues a vector instruction every four cycles, but not while an
+    // MFMA reads its operands.
+    int reads = 1 + route.getLhsRegisters(route.instruction->k) / 4;
+    double port = 5.2 * (mmas * reads + vector);
+    issueCycles = 4 * (vector + others);
+    sharedExcess = std::max(4 * (mmas * reads + vector) - matrixCycles, 0.0);
+    // A lone wave also waits for partial sums before it can scale them.
+    double slots =
+        4 * mmas + issueCycles + (loop.route.getPartialK() ? 200 : 0);
+    aloneExcess = std::max(sharedExcess,
+                           softMax(2, {matrixCycles, slots}) - matrixCycles);
+    sharedCycles = softMax(4, {matrixCycles, port}) + 2 * others + 28;
+    aloneCycles = softMax(4, {matrixCycles, port + 0.61 * others});
+  }
+  barrierCycles = (chip.has(Feature::Wmma) ? 4 : 0.91) * (others + 20);
+  aloneCycles += 22;
+  ldsCycles = 1.2 * ldsAccesses * copyBytes * chip.waveSize *
+              tiling.getWaves() / chip.banks.getLineBytes() /
+              (chip.has(Feature::Wmma) ? 2 : 1);
+
+  lhsBytes = route.lhs.getPackedBytes();
+  rhsBytes = route.rhs.getPackedBytes(route.isSparse()) * matmuls;
+  // The rest of a cache line is often gone before a later step asks for it.
+  rowFeedBytes = tiling.k * lhsBytes;
+  if (route.lhs.getPackedBits() >= 8)
+    rowFeedBytes += 0.37 * std::max(Chip::cacheLineBytes - rowFeedBytes, 0.0);
+  // Narrow codes lie in panels of several fragments, which are loaded whole.
+  double columns = std::max<double>(tiling.n, std::min(16 / rhsBytes, 64.0));
+  weightFeedBytes =
+      tiling.k * columns * rhsBytes * (1 + 0.19 * (tiling.wavesM - 1));
+  const Schedule &schedule = loop.schedule;
+  lead =
+      0.11 + std::min(schedule.loadLead - 0.5,
+                      schedule.copiesToLds ? 8.0 : schedule.stagedLead - 1.0);
 }
 
 static double getMemoryMicroseconds(const Target &target, double bytes) {
-  return bytes / (target.device.terabytesPerSecond * 1e6);
+  return bytes / (target.device.terabytesPerSecond * 1e6 *
+                  target.chip.reachableBandwidth);
 }
 
 double rocq::estimateStreaming(const Target &target, double bytes) {
-  return getFittedWeights().launches + getMemoryMicroseconds(target, bytes);
+  return leastKernelMicroseconds + getMemoryMicroseconds(target, bytes);
 }
 
-static Estimate estimateWith(const LoopShape &loop, const Target &target,
-                             const Route &route, const Problem &problem,
-                             const Tiling &tiling, const CostTerms &weights) {
-  const Device &device = target.device;
-  Estimate estimate{.tiling = tiling, .footprint = loop.getFootprint(tiling)};
-  estimate.occupancy = computeOccupancy(target.chip, estimate.footprint);
+namespace {
+/// How a launch's tiles fall on the compute units, and what follows from that.
+class LaunchModel {
+public:
+  LaunchModel(const Target &target, const StepCost &step,
+              const Problem &problem, const Tiling &tiling);
 
+  Estimate estimate(const CostTerms &weights) const;
+
+private:
+  /// The terms before and after the K loops. `reduction` gets the share of a
+  /// launch that adds up a split K.
+  CostTerms priceEnds(CostTerms &reduction) const;
+  /// The time for which operands are read from beyond L2.
+  double priceMisses() const;
+  double penalize(double microseconds) const;
+  double priceWrites() const {
+    return 1.2 * getMemoryMicroseconds(target, problem.m * problem.n *
+                                                   tiling.splitK * resultBytes);
+  }
+
+  const Target &target;
+  const StepCost &step;
+  const Problem &problem;
+  const Tiling &tiling;
+  /// The tiles along M and N, and in all splits.
+  double down, across, tiles;
+  /// The fullest unit takes `turns` tiles, `together` of them at once.
+  double turns, together, rounds;
+  /// Of one tile.
+  double rows, steps, resultBytes;
+  /// What a step loads, in latencies: a unit keeps only so much in flight.
+  double stepFeed;
+};
+} // namespace
+
+LaunchModel::LaunchModel(const Target &target, const StepCost &step,
+                         const Problem &problem, const Tiling &tiling)
+    : target(target), step(step), problem(problem), tiling(tiling) {
   // Rows are taken to be spread evenly over the batches.
   int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
-  estimate.workgroups = batches *
-                        divideCeil(divideCeil(problem.m, batches), tiling.m) *
-                        divideCeil(problem.n, tiling.n) * tiling.splitK;
-  estimate.fill =
-      std::min(1.0, 1.0 * estimate.workgroups / device.computeUnits);
-  // The last round takes as long when it is nearly empty.
-  double rounds = divideCeil(estimate.workgroups, device.computeUnits);
-  double residentRounds =
-      std::ceil(rounds / std::max(estimate.occupancy.workgroupsPerUnit, 1));
-  double steps = tiling.getSteps(problem.k);
-  double cyclesPerMicrosecond = device.gigahertz * 1000;
+  int64_t batchRows = divideCeil(std::max<int64_t>(problem.m, 1), batches);
+  down = divideCeil(batchRows, tiling.m);
+  across = batches * divideCeil(std::max<int64_t>(problem.n, 1), tiling.n);
+  tiles = down * across * tiling.splitK;
+  turns = std::ceil(tiles / target.device.computeUnits);
+  together =
+      tiling.workgroups
+          ? 1
+          : std::clamp<double>(step.occupancy.workgroupsPerUnit, 1, turns);
+  rounds = std::ceil(turns / together);
+  rows = std::min(tiling.m, batchRows);
+  steps = tiling.getSteps(problem.k);
+  stepFeed = (rows * step.rowFeedBytes + step.weightFeedBytes) /
+             target.chip.bytesInFlight;
+  resultBytes =
+      tiling.splitK > 1 ? 4.0 * problem.matmuls : problem.resultBits / 8.0;
+}
 
-  double lhsBytes = route.lhs.getPackedBytes();
-  double rhsBytes =
-      route.rhs.getPackedBytes(route.isSparse()) * problem.matmuls;
-  double stepBytes =
-      tiling.k * (tiling.m * lhsBytes + tiling.n * tiling.wavesM * rhsBytes);
-  double readBytes = tiling.getPaddedK(problem.k) *
-                     (problem.m * lhsBytes + batches * problem.n * rhsBytes);
-  double results = 1.0 * problem.m * problem.n;
-  double partialBytes =
-      tiling.splitK > 1 ? results * problem.matmuls * tiling.splitK * 4 : 0;
+CostTerms LaunchModel::priceEnds(CostTerms &reduction) const {
+  const Chip &chip = target.chip;
+  double cycle = 1e-3 / target.device.gigahertz;
+  // The first tile's start and the last one's end are never hidden.
+  double exposed = 1 + (rounds - 1) / (together > 1 ? 2 * together : 1);
+  double starts = tiling.workgroups ? 1 : exposed;
+  double latencies = 5.2 + 3.6 * starts;
+  // Each stage's first loads are issued before the first step.
+  latencies +=
+      0.07 * std::min<double>(steps, tiling.stages) * stepFeed * starts;
+  double setUpCycles = 140 * turns * tiling.getWaves() / Chip::simdsPerUnit;
+  CostTerms terms{.fixed = launchMicroseconds + latencies * idleLatency +
+                           setUpCycles * cycle};
 
-  CostTerms &terms = estimate.terms;
-  terms.launches = tiling.splitK > 1 ? 2 : 1;
-  terms.compute = rounds * steps *
-                  getStepCycles(target.chip, route, tiling, loop) /
-                  cyclesPerMicrosecond;
-  terms.feed =
-      rounds * steps * stepBytes / l1BytesPerCycle / cyclesPerMicrosecond;
-  terms.read = getMemoryMicroseconds(target, readBytes + partialBytes);
-  terms.write = getMemoryMicroseconds(target, results * problem.resultBits / 8 +
-                                                  partialBytes);
-  // Loads run ahead by a few steps, and the work of those steps hides them.
-  terms.latency =
-      std::max(residentRounds * steps / loop.schedule.loadLead - terms.compute,
-               residentRounds);
+  double transfer =
+      rows * tiling.n * resultBytes / chip.bytesInFlight * idleLatency;
+  double epilogueCycles = 0.53 * tiling.m * tiling.n * problem.matmuls / 16;
+  terms.write = softMax(2, {priceWrites() / rounds, 0.61 * together * transfer,
+                            together * epilogueCycles * cycle}) *
+                (tiling.workgroups ? 1 + 0.48 * (rounds - 1) : exposed);
+  if (tiling.splitK == 1)
+    return terms;
+  if (!tiling.addsSplitsItself(problem.matmuls)) {
+    reduction = {.fixed = launchMicroseconds + 2.9 * idleLatency,
+                 .write = priceWrites()};
+    return terms;
+  }
+  // The last workgroup to arrive reads the sums, a slice of rows at a time.
+  double slices = rows * tiling.n / (8 * tiling.getWaves() * chip.waveSize);
+  terms.fixed += (4 + 1.8 * slices) * exposed * idleLatency +
+                 6.1 * tiling.splitK * transfer + priceWrites();
+  return terms;
+}
 
-  double fitted = weights.launches * terms.launches +
-                  weights.compute * terms.compute + weights.feed * terms.feed +
-                  weights.read * terms.read + weights.write * terms.write +
-                  weights.latency * terms.latency;
-  // The measured operands partly stayed in cache, which is why the weight of
-  // reads is below 1. No matmul may beat its device's memory because of that.
-  double floor = weights.launches * terms.launches + terms.read +
-                 weights.feed * terms.feed / 8;
-  estimate.microseconds = std::max(fitted, floor);
-  estimate.reductionMicroseconds =
-      tiling.splitK > 1 ? estimateStreaming(target, partialBytes) : 0;
-  return estimate;
+double LaunchModel::priceMisses() const {
+  const Device &device = target.device;
+  // The tiles that an XCD runs at once form a rectangle, and share its L2.
+  double atOnce = std::min(together * device.computeUnits, tiles) /
+                  device.xcds / tiling.splitK;
+  double width = std::clamp(atOnce / std::clamp<double>(tiling.band, 1, down),
+                            1.0, across);
+  double height = std::clamp(atOnce / width, 1.0, down);
+  double bytes =
+      down * across * problem.k *
+      (rows * step.lhsBytes / width + tiling.n * step.rhsBytes / height);
+  // RDNA's last cache is much faster than its memory.
+  return getMemoryMicroseconds(target, bytes) /
+         (target.chip.has(Feature::Wmma) ? 3.5 : 0.87);
+}
+
+double LaunchModel::penalize(double microseconds) const {
+  double wavesPerSimd = 1.0 * tiling.getWaves() / Chip::simdsPerUnit;
+  double perCycle =
+      turns * wavesPerSimd * steps / (1000 * target.device.gigahertz);
+  double excess =
+      together * wavesPerSimd <= 1 ? step.aloneExcess : step.sharedExcess;
+  double matrixUse = perCycle * step.matrixCycles / microseconds;
+  double issue = 0.9 * perCycle * matrixUse * step.issueCycles;
+  // With fewer rows, no tiling can keep the matrix cores busy.
+  constexpr int64_t fewRows = 96;
+  if (problem.m > fewRows * problem.batches)
+    return issue + 0.9 * perCycle * excess;
+  // One wave cannot keep as many loads in flight as its unit has room for.
+  bool isLone = together * tiling.getWaves() == 1;
+  return issue + 0.15 * isLone * microseconds;
+}
+
+static double weigh(const CostTerms &terms, const CostTerms &weights) {
+  return weights.fixed * terms.fixed + weights.loop * terms.loop +
+         weights.feed * terms.feed + weights.write * terms.write;
+}
+
+Estimate LaunchModel::estimate(const CostTerms &weights) const {
+  const Chip &chip = target.chip;
+  const Device &device = target.device;
+  double wavesPerSimd = 1.0 * tiling.getWaves() / Chip::simdsPerUnit;
+  auto countCycles = [&](double workgroups) {
+    return softMax(3, {std::ceil(workgroups * wavesPerSimd) * step.sharedCycles,
+                       workgroups * step.ldsCycles, step.aloneCycles}) +
+           step.barrierCycles / workgroups;
+  };
+  double cycles = steps * ((rounds - 1) * countCycles(together) +
+                           countCycles(turns - (rounds - 1) * together));
+  double meanMatrixCycles =
+      steps * step.matrixCycles * wavesPerSimd * tiles / device.computeUnits;
+  double waits = rounds * std::max(steps / step.lead - 1, 0.0) *
+                 (1 + 0.09 * together * stepFeed);
+
+  CostTerms reduction{}, terms = priceEnds(reduction);
+  int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
+  double reads = getMemoryMicroseconds(
+      target, problem.k * (problem.m * step.lhsBytes +
+                           batches * problem.n * step.rhsBytes));
+  double memory = std::max(reads + std::max(priceWrites() - terms.write, 0.0),
+                           priceMisses());
+
+  // The clock and the latency both follow from the time, and the time from
+  // them.
+  double peak = device.gigahertz * 1000, clock = peak, latency = idleLatency;
+  for (int pass = 0; pass < 3; ++pass) {
+    terms.feed = turns * steps * stepFeed * latency;
+    terms.loop =
+        softMax(2, {cycles / clock, memory, terms.feed, waits * latency});
+    latency = idleLatency + queueLatency * reads / terms.loop;
+    // Power goes with the matrix cores' use, and with the cube of the clock.
+    double use =
+        meanMatrixCycles / (clock * (terms.fixed + terms.loop + terms.write));
+    clock = peak * std::min(1.0, chip.loadedClock / std::cbrt(use));
+  }
+
+  terms.fixed += reduction.fixed;
+  terms.write += reduction.write;
+  double fitted = weigh(terms, weights);
+  double least = weights.fixed * terms.fixed + reads * chip.reachableBandwidth;
+  double workgroups =
+      tiling.workgroups ? std::min<double>(tiles, tiling.workgroups) : tiles;
+  double simds = workgroups * std::min(wavesPerSimd, 1.0) / device.computeUnits;
+  return {.tiling = tiling,
+          .fitted = fitted,
+          .microseconds = std::max(fitted, least),
+          .penalty = penalize(fitted),
+          .reductionMicroseconds = weigh(reduction, weights),
+          .terms = terms,
+          .workgroups = int64_t(workgroups),
+          .fill = std::min(1.0, std::max(simds, reads / fitted)),
+          .footprint = step.footprint,
+          .occupancy = step.occupancy};
+}
+
+Estimate rocq::estimateMatmul(const Target &target, const StepCost &step,
+                              const Problem &problem, const Tiling &tiling,
+                              const CostTerms &weights) {
+  return LaunchModel(target, step, problem, tiling).estimate(weights);
 }
 
 Estimate rocq::estimateMatmul(const Target &target, const Route &route,
                               const Problem &problem, const Tiling &tiling,
                               const CostTerms &weights) {
-  return estimateWith(LoopShape(target.chip, route, tiling, problem.matmuls),
-                      target, route, problem, tiling, weights);
+  return estimateMatmul(target,
+                        StepCost(target.chip, route, tiling, problem.matmuls),
+                        problem, tiling, weights);
 }
 
-/// The tiles that an XCD runs at once cover `band` rows of tiles. This is the
-/// band for which their operands take the least of its L2.
-static int64_t chooseBand(const Target &target, const Route &route,
-                          const Problem &problem, const Tiling &tiling) {
+int64_t rocq::chooseBand(const Target &target, const StepCost &step,
+                         const Problem &problem, const Tiling &tiling) {
   double together = 1.0 * target.device.computeUnits / target.device.xcds;
-  double rowBytes = tiling.m * route.lhs.getPackedBytes();
-  double columnBytes =
-      tiling.n * problem.matmuls * route.rhs.getPackedBytes(route.isSparse());
   auto getBytes = [&](int64_t band) {
-    return band * rowBytes + together / band * columnBytes;
+    return band * tiling.m * step.lhsBytes +
+           together / band * tiling.n * step.rhsBytes;
   };
   int64_t band = 1;
   while (band * tiling.m < problem.m && getBytes(2 * band) < getBytes(band))
@@ -147,27 +327,31 @@ static int64_t chooseBand(const Target &target, const Route &route,
   return band > 1 ? band : 0;
 }
 
+EstimateOrder::EstimateOrder(ArrayRef<Estimate> estimates) {
+  constexpr double modelError = 1.11;
+  for (const Estimate &each : estimates)
+    mostClose = std::min(mostClose, modelError * each.fitted);
+}
+
+bool EstimateOrder::operator()(const Estimate &a, const Estimate &b) const {
+  auto getPlace = [&](const Estimate &each) {
+    bool isClose = each.fitted <= mostClose;
+    return std::pair(!isClose, isClose ? each.getScore() : each.fitted);
+  };
+  return std::pair(getPlace(a), a.tiling) < std::pair(getPlace(b), b.tiling);
+}
+
 SmallVector<Estimate, 0> rocq::rankTilings(const Target &target,
                                            const Route &route,
                                            const Problem &problem) {
   SmallVector<Estimate, 0> ranking;
-  std::optional<LoopShape> loop;
-  for (Tiling tiling : enumerateTilings(target.chip, route, problem)) {
+  std::optional<StepCost> step;
+  for (Tiling tiling : enumerateTilings(target, route, problem)) {
     if (tiling.splitK == 1)
-      loop.emplace(target.chip, route, tiling, problem.matmuls);
-    tiling.band = chooseBand(target, route, problem, tiling);
-    ranking.push_back(estimateWith(*loop, target, route, problem, tiling,
-                                   getFittedWeights()));
+      step.emplace(target.chip, route, tiling, problem.matmuls);
+    tiling.band = chooseBand(target, *step, problem, tiling);
+    ranking.push_back(estimateMatmul(target, *step, problem, tiling));
   }
-  // Decoding needs every unit's loads in flight. It leaves some idle only for
-  // a gain that is larger than the model's error.
-  constexpr double modelError = 0.15;
-  auto rank = [&](const Estimate &estimate) {
-    bool idles = problem.m <= 2 * fragmentRows && estimate.fill < 1;
-    return std::pair(estimate.microseconds * (1 + idles * modelError),
-                     estimate.tiling);
-  };
-  sort(ranking,
-       [&](const Estimate &a, const Estimate &b) { return rank(a) < rank(b); });
+  sort(ranking, EstimateOrder(ranking));
   return ranking;
 }

@@ -62,6 +62,6 @@ double rocq::estimateLaunch(const Target &target, const LaunchWork &work) {
   double latency = rounds * getLifetime(wave) - missMicroseconds;
   // A workgroup with extra duties may start last, and then ends alone.
   double tail = std::max(getLifetime(work.first) - getLifetime(wave), 0.0);
-  return getFittedWeights().launches +
+  return leastKernelMicroseconds +
          std::max({issue, cache, memory, latency, 0.0}) + tail;
 }

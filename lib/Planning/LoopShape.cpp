@@ -35,6 +35,7 @@ struct StepDescriber {
   void add(const Activity &activity) { loop.activities.push_back(activity); }
 
   LoopShape &loop;
+  const Chip &chip;
   const Route &route;
   const Tiling &tiling;
   int matmuls;
@@ -62,7 +63,8 @@ void StepDescriber::stageActivations(int copies) {
        .instructions = instructions,
        .registers = copies * accessRegisters,
        .lead = loop.schedule.stagedLead - 1,
-       .refills = true,
+       // LLVM does not keep to that order for very many loads.
+       .refills = copies <= 8 || loop.schedule.stagedLead < 3,
        .scratch = copies});
   add({.kind = LdsWrite,
        .instructions = instructions,
@@ -105,7 +107,7 @@ void StepDescriber::loadWeightsAndScales() {
        .registers = countLoadedRegisters(),
        .lead = loop.schedule.loadLead,
        .scratch =
-           2 * columns + (lhs.scaling == Scaling::PartialSum ? rows : 4)});
+           2 * columns + (lhs.scaling == Scaling::PartialSum ? rows / 2 : 4)});
 }
 
 void StepDescriber::readActivations() {
@@ -127,13 +129,13 @@ void StepDescriber::widen() {
   if (!rhs.isNative())
     add({.kind = Widen,
          .instructions = columns * route.getLaneWeights(tiling.k) *
-                         rhs.getWideningCost() / 8.0,
+                         rhs.getWideningCost(chip) / 8.0,
          .registers =
              columns * route.getRhsRegisters(loop.phase.k) * rhs.getTerms(),
          .lead = loop.phase.widensAhead});
   if (lhs.getTerms() > 1)
     add({.kind = Widen,
-         .instructions = rows * laneK * lhs.getWideningCost() / 8.0,
+         .instructions = rows * laneK * lhs.getWideningCost(chip) / 8.0,
          .registers = phaseRegisters * lhs.getTerms(),
          .scratch = phaseRegisters});
 }
@@ -150,32 +152,40 @@ void StepDescriber::multiply() {
       lhs.scaling == rhs.scaling && rhs.format.blockRows == 1;
   int perAccumulator = 1 + multipliesScales + route.accumulatesIntegers();
   int laneAccumulators = route.instruction->getLaneAccumulators();
+  // Widening between MFMAs and their scaling keeps more sums waiting.
+  int waiting = chip.has(Feature::Mfma) && !rhs.isNative() ? 2 * rows : 0;
   add({.kind = ScalePartialSums,
        .instructions = 1.0 * loop.accumulatorRegisters * perAccumulator *
                        tiling.k / loop.phase.k,
        .registers = columns * laneAccumulators,
        .lead = 1,
-       .scratch = laneAccumulators});
+       .scratch = std::max(laneAccumulators, waiting)});
 }
 
 void StepDescriber::control() {
+  // A persistent loop keeps its epilogue's addresses, for which there is room
+  // beside accumulators in AGPRs.
+  int epilogue = tiling.workgroups && !loop.usesAccumulatorFile ? 16 : 0;
   add({.kind = Control,
        .instructions = 16,
-       .scratch = route.isNative() ? 8 : 16});
+       .scratch = (route.isNative() ? 8 : 16) + epilogue});
 }
 
-LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
-                     int matmuls)
-    : schedule(chip, tiling.stages), phase(chip, route, tiling) {
+LoopShape::LoopShape(const Chip &chip, const Route &planned,
+                     const Tiling &tiling, int matmuls)
+    : route(adaptRoute(chip, planned, tiling.getRowFragments())),
+      schedule(chip, tiling.stages), phase(chip, route, tiling) {
   int64_t turnBytes = tiling.getWaves() * chip.waveSize * copyBytes;
   slotBytes = 0;
   for (int bits : getPlaneBits(route.lhs))
     slotBytes += alignTo(tiling.m * tiling.k * bits / 8, turnBytes);
 
-  // The epilogue takes over the slots.
+  // The epilogue takes over the slots, unless they hold the next tile by then.
   int64_t fragmentBytes =
       tiling.wavesM * route.instruction->n * tiling.n * matmuls * 4;
-  ldsBytes = std::max(schedule.ldsSlots * slotBytes, fragmentBytes);
+  ldsBytes = tiling.workgroups
+                 ? schedule.ldsSlots * slotBytes + fragmentBytes
+                 : std::max(schedule.ldsSlots * slotBytes, fragmentBytes);
 
   accumulatorRegisters = tiling.getRowFragments() *
                          tiling.getColumnFragments() * matmuls *
@@ -185,7 +195,7 @@ LoopShape::LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
   usesAccumulatorFile = chip.has(Feature::Mfma) && !route.getPartialK() &&
                         accumulatorRegisters > fewAccumulators;
 
-  StepDescriber step{*this, route, tiling, matmuls};
+  StepDescriber step{*this, chip, route, tiling, matmuls};
   step.stageActivations(slotBytes / turnBytes);
   step.loadWeightsAndScales();
   step.readActivations();

@@ -20,8 +20,8 @@ using namespace rocq;
 
 StringRef rocq::getName(Recipe recipe) {
   static constexpr StringRef names[] = {
-      "as stored",          "as FNUZ",     "decoded once",
-      "bit masks",          "byte moves",  "byte look-ups",
+      "as stored",          "as FNUZ",     "decoded once", "bit masks",
+      "mixed FMAs",         "tables",      "byte moves",   "byte look-ups",
       "scaled conversions", "through f32", "as two terms"};
   return names[int(recipe)];
 }
@@ -58,7 +58,7 @@ double OperandRoute::getPackedBytes(bool isSparse) const {
   return bits / 8 + 1.0 * scaleBytes / getBlockK();
 }
 
-int OperandRoute::getWideningCost() const {
+int OperandRoute::getWideningCost(const Chip &chip) const {
   int scale = scaling == Scaling::Widening ? 4 : 0;
   int bits = getPackedBits();
   switch (recipe) {
@@ -68,8 +68,14 @@ int OperandRoute::getWideningCost() const {
     return 0;
   case Recipe::IntegerToF16:
     return 9 + scale;
+  case Recipe::IntegerToBF16:
+    return !scale ? 17 : chip.has(Feature::PackedBf16Conversion) ? 18 : 34;
+  case Recipe::Ternary:
+    return scale ? (type == MatrixType::F16 ? 14 : 15)
+           : chip.has(Feature::ScaledConversions) ? 8
+                                                  : 13;
   case Recipe::IntegerToI8:
-    return bits == 2 ? 6 : 3;
+    return bits == 2 ? 4 : 3;
   case Recipe::LookUp:
     return (bits == 6 ? 12 : 8) + (type == MatrixType::F16 ? 4 + scale : 0);
   case Recipe::ScaledConversion:
@@ -159,8 +165,14 @@ std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
 
   if (!isWeight)
     return Recipe::Expanded;
+  // Beside a WMMA, the table takes longer to make than it saves for f16.
+  if (element == Element::Ternary &&
+      (type == MatrixType::BF16 || chip.has(Feature::Mfma)))
+    return Recipe::Ternary;
+  if (!isFloat && type == MatrixType::F16)
+    return Recipe::IntegerToF16;
   if (!isFloat)
-    return type == MatrixType::F16 ? Recipe::IntegerToF16 : Recipe::ThroughF32;
+    return format.getBits() <= 4 ? Recipe::IntegerToBF16 : Recipe::ThroughF32;
   // The conversion applies no scale but a power of two, and bf16 has no packed
   // multiplication to apply another.
   if (chip.has(Feature::ScaledConversions) &&
@@ -172,8 +184,22 @@ std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
              : Recipe::ThroughF32;
 }
 
+/// The one rounding that the matmul's contract allows.
+static bool mayRound(const OperandRoute &operand, const Format &other) {
+  ScaleType scale = operand.format.scale;
+  if (operand.recipe != Recipe::IntegerToF16 &&
+      operand.recipe != Recipe::IntegerToBF16 &&
+      operand.recipe != Recipe::Ternary)
+    return false;
+  if (operand.type == MatrixType::F16)
+    return other.element == Element::F16 && scale == ScaleType::F16;
+  return other.element == Element::BF16 &&
+         (scale == ScaleType::F16 || scale == ScaleType::BF16);
+}
+
 static Scaling placeScales(const MatrixInstruction &instruction,
-                           const OperandRoute &operand, const Format &other) {
+                           const OperandRoute &operand, const Format &other,
+                           Rounding rounding) {
   const Format &format = operand.format;
   if (!format.isScaled())
     return Scaling::None;
@@ -186,11 +212,9 @@ static Scaling placeScales(const MatrixInstruction &instruction,
   bool isExact =
       (format.scale == ScaleType::E8M0 && operand.type == MatrixType::BF16) ||
       (format.scale == ScaleType::E4M3 && getBits(operand.type) == 16);
-  // The one rounding that the matmul's contract allows.
-  bool mayRound = operand.recipe == Recipe::IntegerToF16 &&
-                  format.scale == ScaleType::F16 &&
-                  other.element == Element::F16;
-  return isExact || mayRound ? Scaling::Widening : Scaling::PartialSum;
+  return isExact || (rounding != Rounding::Never && mayRound(operand, other))
+             ? Scaling::Widening
+             : Scaling::PartialSum;
 }
 
 static float getFactor(const Chip &chip, const OperandRoute &operand) {
@@ -200,9 +224,10 @@ static float getFactor(const Chip &chip, const OperandRoute &operand) {
   if (element == Element::MxInt8 && (operand.recipe == Recipe::AsStored ||
                                      operand.recipe == Recipe::IntegerToF16))
     return 1.0f / 64;
-  // Four bits are moved to the top of their byte, which extends their sign.
-  if (operand.recipe == Recipe::IntegerToI8 && operand.getPackedBits() == 4)
-    return 1.0f / 16;
+  // A field is moved to the top of its byte, which extends its sign. Ternary's
+  // -1 to 2 fit two signed bits only once they are negated.
+  if (operand.recipe == Recipe::IntegerToI8 && operand.getPackedBits() < 8)
+    return element == Element::Ternary ? -1.0f / 64 : 1.0f / 16;
   if (operand.recipe == Recipe::LookUp && operand.format.getBits() == 6)
     return getFp6ByteFactor(chip, element);
   return 1;
@@ -210,14 +235,15 @@ static float getFactor(const Chip &chip, const OperandRoute &operand) {
 
 static SmallVector<OperandRoute>
 routeOperand(const Chip &chip, const MatrixInstruction &instruction,
-             const Format &format, const Format &other, bool isWeight) {
+             const Format &format, const Format &other, bool isWeight,
+             Rounding rounding) {
   SmallVector<OperandRoute> routes;
   for (MatrixType type : instruction.getTypes()) {
     std::optional<Recipe> recipe = findRecipe(chip, format, type, isWeight);
     if (!recipe)
       continue;
     OperandRoute operand{format, type, *recipe};
-    operand.scaling = placeScales(instruction, operand, other);
+    operand.scaling = placeScales(instruction, operand, other, rounding);
     operand.factor = getFactor(chip, operand);
     routes.push_back(operand);
   }
@@ -246,15 +272,15 @@ static bool chooseVectors(Route &route) {
   return true;
 }
 
-/// Cycles per position along K, for a wave of eight by four fragments.
-static double getCost(const Route &route) {
-  constexpr int lhsFragments = 8, rhsFragments = 4;
-  constexpr int tiles = lhsFragments * rhsFragments;
+/// Cycles per position along K, for a wave that is four fragments wide.
+static double getCost(const Chip &chip, const Route &route, int lhsFragments) {
+  constexpr int rhsFragments = 4;
+  int tiles = lhsFragments * rhsFragments;
   double matrix = 1.0 * tiles * route.lhs.getTerms() * route.rhs.getTerms() *
                   route.getCycles() / route.instruction->k;
-  double vector = (rhsFragments * route.rhs.getWideningCost() /
+  double vector = (rhsFragments * route.rhs.getWideningCost(chip) /
                        (route.isSparse() ? 2.0 : 1.0) +
-                   lhsFragments * route.lhs.getWideningCost()) /
+                   lhsFragments * route.lhs.getWideningCost(chip)) /
                   (8 * route.laneGroups);
   if (int k = route.getPartialK())
     vector += 1.0 * tiles * route.instruction->getLaneAccumulators() / k;
@@ -263,22 +289,30 @@ static double getCost(const Route &route) {
 
 Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
                                 const Format &rhs, bool isSparse, int64_t k,
-                                StringRef mnemonic) {
+                                StringRef mnemonic, Rounding rounding) {
   // 2^17 products of -128 by -128 would overflow an i32.
   constexpr int64_t deepestIntegerSum = (1 << 17) - 1;
   SmallVector<Route> routes;
   for (const MatrixInstruction *instruction : getInstructions(chip)) {
     if (instruction->m != fragmentRows || instruction->isSparse() != isSparse)
       continue;
-    for (const OperandRoute &left :
-         routeOperand(chip, *instruction, lhs, rhs, /*isWeight=*/false))
-      for (const OperandRoute &right :
-           routeOperand(chip, *instruction, rhs, lhs, /*isWeight=*/true)) {
+    for (const OperandRoute &left : routeOperand(chip, *instruction, lhs, rhs,
+                                                 /*isWeight=*/false, rounding))
+      for (const OperandRoute &right : routeOperand(
+               chip, *instruction, rhs, lhs, /*isWeight=*/true, rounding)) {
         Route route{instruction, left, right, instruction->getLaneGroups()};
         bool mayOverflow = route.accumulatesIntegers() &&
                            !route.getPartialK() && k > deepestIntegerSum;
-        if (!mayOverflow && chooseVectors(route))
-          routes.push_back(route);
+        if (mayOverflow || !chooseVectors(route))
+          continue;
+        // Against f16, the contract says that other integers are rounded.
+        route.mayDeferScales = rounding == Rounding::WhereFaster &&
+                               right.scaling == Scaling::Widening &&
+                               (right.recipe == Recipe::IntegerToBF16 ||
+                                right.recipe == Recipe::Ternary) &&
+                               rhs.blockRows == 1 &&
+                               route.span <= right.getBlockK();
+        routes.push_back(route);
       }
   }
   if (routes.empty())
@@ -287,10 +321,10 @@ Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
         "{1} x {2}; blocks of 32 columns, or dense weights, would compile",
         chip.name, lhs.str(), rhs.str()));
 
-  auto rank = [](const Route &route) {
+  auto rank = [&](const Route &route) {
     return std::tuple(!route.lhs.isNative() + !route.rhs.isNative(),
-                      getCost(route), route.instruction, route.lhs.type,
-                      route.rhs.type);
+                      getCost(chip, route, /*lhsFragments=*/8),
+                      route.instruction, route.lhs.type, route.rhs.type);
   };
   sort(routes,
        [&](const Route &a, const Route &b) { return rank(a) < rank(b); });
@@ -304,4 +338,20 @@ Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
   return createStringError(
       formatv("'{0}' cannot compute {1} x {2} on {3}; these can: {4}", mnemonic,
               lhs.str(), rhs.str(), chip.name, join(usable, ", ")));
+}
+
+Route rocq::adaptRoute(const Chip &chip, const Route &route, int rowFragments) {
+  if (!route.mayDeferScales)
+    return route;
+  Route own = route;
+  own.mayDeferScales = false;
+  Route deferred = own;
+  deferred.rhs.scaling = Scaling::PartialSum;
+  // With more, partial sums would take the registers that wide tiles need.
+  constexpr int mostFragments = 2;
+  return rowFragments <= mostFragments &&
+                 getCost(chip, deferred, rowFragments) <
+                     getCost(chip, own, rowFragments)
+             ? deferred
+             : own;
 }

@@ -16,11 +16,14 @@ Schedule::Schedule(const Chip &chip, int stages)
       ldsSlots(copiesToLds ? stages : 2),
       unrolledSteps(std::lcm(stages, ldsSlots)) {}
 
+int Phase::getDeepestSum(const Route &route) {
+  return std::max(route.span,
+                  getBits(route.lhs.type) <= 8 ? 128 : 32 * route.laneGroups);
+}
+
 Phase::Phase(const Chip &chip, const Route &route, const Tiling &tiling) {
   int partialK = route.getPartialK();
-  // A deeper slice scales its partial sums less often, but holds more
-  // fragments.
-  int deepest = std::max(route.span, 32 * route.laneGroups);
+  int deepest = getDeepestSum(route);
   k = partialK ? std::min<int>({partialK, int(tiling.k), deepest}) : route.span;
 
   int registers = chip.has(Feature::Mfma) && !partialK ? 32 : 16;

@@ -28,6 +28,8 @@ std::string Tiling::str() const {
     text += formatv(", split_k = {0}", splitK);
   if (band != 0)
     text += formatv(", band = {0}", band);
+  if (workgroups != 0)
+    text += formatv(", workgroups = {0}", workgroups);
   return text + ">";
 }
 
@@ -88,6 +90,19 @@ static std::optional<Violation> findViolation(const Chip &chip,
              largestExtent}};
 
   LoopShape shape(chip, route, tiling, problem.matmuls);
+  if (tiling.workgroups != 0) {
+    if (tiling.splitK != 1)
+      return {{"has persistent workgroups, and splits K {0} ways, not {1}",
+               tiling.splitK, 1}};
+    if (problem.isGrouped || problem.batches != 1)
+      return {{"has persistent workgroups, which take no batches or experts", 0,
+               0}};
+    if (int64_t steps = tiling.getSteps(problem.k);
+        steps % shape.schedule.unrolledSteps != 0)
+      return {{"has persistent workgroups and {0} steps along K, but needs a "
+               "multiple of {1}",
+               steps, shape.schedule.unrolledSteps}};
+  }
   if (shape.ldsBytes > chip.ldsBytesPerWorkgroup)
     return {{"needs {0} bytes of LDS, but {2} has {1}", shape.ldsBytes,
              chip.ldsBytesPerWorkgroup}};
@@ -125,6 +140,14 @@ Error rocq::checkTiling(const Chip &chip, const Route &route,
       formatv("tile {0}x{1}x{2} ", tiling.m, tiling.n, tiling.k) +
       formatv(/*Validate=*/false, violation->format, violation->value,
               violation->limit, chip.name));
+}
+
+bool rocq::addsInFixedOrder(const Route &route, const Tiling &tiling,
+                            int64_t k) {
+  // A step that is shorter than a partial sum would scale it in pieces.
+  return tiling.splitK == 1 &&
+         tiling.k >= std::min<int64_t>(
+                         {route.getPartialK(), Phase::getDeepestSum(route), k});
 }
 
 Tiling rocq::getPlainTiling(const Route &route, int64_t m, int64_t n) {

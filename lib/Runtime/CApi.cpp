@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "rocq-c/Runtime.h"
-#include "rocq/Runtime/Program.h"
+#include "rocq/Runtime/Prepared.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -28,6 +28,14 @@ struct RocqWeights {
   Weights weights;
 };
 
+struct RocqPrepared {
+  Prepared prepared;
+  Tensor tensor = prepared.tensor();
+};
+
+/// As the count of a tensor's parts, says that they are a `RocqPrepared`.
+static constexpr size_t preparedMark = SIZE_MAX;
+
 static RocqError *toC(Error error) {
   return error ? new RocqError{toString(std::move(error))} : nullptr;
 }
@@ -45,6 +53,11 @@ static bool convert(const RocqTensor *tensors, size_t count,
     if ((!tensor.shape && tensor.rank != 0) ||
         (!tensor.parts && tensor.partCount != 0))
       return false;
+    if (tensor.partCount == preparedMark) {
+      converted.push_back(
+          reinterpret_cast<const RocqPrepared *>(tensor.parts)->tensor);
+      continue;
+    }
     converted.push_back({Shape(ArrayRef(tensor.shape, tensor.rank))});
     for (RocqSpan part : ArrayRef(tensor.parts, tensor.partCount))
       converted.back().parts.push_back({part.data, part.bytes});
@@ -56,7 +69,7 @@ static RocqError *adopt(Expected<std::unique_ptr<Program>> loaded,
                         RocqProgram **program) {
   if (!loaded)
     return toC(loaded.takeError());
-  std::string device = (*loaded)->device().name();
+  std::string device = (*loaded)->device()->name();
   std::string plan = (*loaded)->plan().str();
   *program = new RocqProgram{std::move(*loaded), device, plan};
   return nullptr;
@@ -120,6 +133,43 @@ RocqError *rocqProgramPrepare(RocqProgram *program, const RocqTensor *arguments,
 }
 
 void rocqWeightsDestroy(RocqWeights *weights) { delete weights; }
+
+RocqError *rocqPrepare(const RocqProgram *program, size_t argument,
+                       const RocqTensor *weight, void *stream,
+                       RocqPrepared **prepared) {
+  SmallVector<Tensor, 1> given;
+  if (!program || !prepared || !convert(weight, 1, given))
+    return refuseNull(__func__);
+  *prepared = nullptr;
+  Expected<Prepared> made =
+      Prepared::create(*program->program, argument, given[0], stream);
+  if (!made)
+    return toC(made.takeError());
+  *prepared = new RocqPrepared{std::move(*made)};
+  return nullptr;
+}
+
+void rocqPreparedDestroy(RocqPrepared *prepared) { delete prepared; }
+
+RocqTensor rocqPreparedTensor(const RocqPrepared *prepared) {
+  if (!prepared)
+    return {};
+  const Shape &shape = prepared->tensor.shape;
+  return {shape.data(), shape.size(),
+          reinterpret_cast<const RocqSpan *>(prepared), preparedMark};
+}
+
+uint64_t rocqPreparedBytes(const RocqPrepared *prepared) {
+  return prepared ? prepared->prepared.bytes() : 0;
+}
+
+RocqError *rocqUnprepare(const RocqPrepared *prepared, const RocqTensor *weight,
+                         void *stream) {
+  SmallVector<Tensor, 1> given;
+  if (!prepared || !convert(weight, 1, given))
+    return refuseNull(__func__);
+  return toC(prepared->prepared.unprepare(given[0], stream));
+}
 
 RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
                           size_t argumentCount, const RocqTensor *results,

@@ -6,13 +6,15 @@ rocq_add_library(RocqRuntime
   HipDevice.cpp
   HipLibrary.cpp
   HostMemory.cpp
+  PackedArguments.cpp
+  Prepared.cpp
   Program.cpp
   Requirements.cpp
   Signature.cpp
   Streams.cpp
   Weights.cpp
   Workspace.cpp
-  LINK RocqCodeObject RocqEmulator RocqNumerics RocqTarget ${CMAKE_DL_LIBS})
+  LINK RocqCodeObject RocqEmulator RocqPacking ${CMAKE_DL_LIBS})
 
 # The kernels that check a call's data, which Checks.cpp embeds for each chip.
 # Clang lacks the workarounds of lib/Codegen/Errata, of which they need one.

@@ -7,6 +7,7 @@
 #include "rocq/Runtime/Program.h"
 #include "Runtime/Signature.h"
 #include "Runtime/Workspace.h"
+#include "rocq/Packing/Packing.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -52,6 +53,9 @@ Error Program::initialize(const CodeObject &object) {
           Checker::load(*owner, launchPlan, object.chip()).moveInto(checker))
     return error;
   traceSources();
+  packings = findPackings(launchPlan, object.chip());
+  for (const std::shared_ptr<const Packing> &packing : packings)
+    digests.push_back(packing ? packing->getDigest() : "");
   return loadConstants();
 }
 
@@ -186,10 +190,28 @@ Program::resolve(ArrayRef<Plan::Launch> launches, const Symbols &symbols,
   return resolved;
 }
 
+/// So that after the largest call, no other allocates.
+void Program::reserveForSmallerCalls(const Symbols &symbols,
+                                     Steps &steps) const {
+  steps.reservedBytes = steps.usedBytes;
+  for (const Plan::Launch &launch : launchPlan.launches) {
+    if (!launch.when ||
+        symbols.evaluate(launch.when->size).value_or(0) <= launch.when->max)
+      continue;
+    for (const Plan::Access &access : launch.pointers) {
+      uint64_t &reserved = steps.reservedBytes[access.buffer];
+      if (launchPlan.buffers[access.buffer].kind == Kind::Workspace)
+        reserved = std::max<int64_t>(
+            reserved, symbols.evaluate(access.bytes).value_or(0));
+    }
+  }
+}
+
 Error Program::adoptSymbols(const Symbols &bound) {
   if (symbols != bound) {
     if (Error error = resolve(launchPlan.launches, bound).moveInto(steps))
       return error;
+    reserveForSmallerCalls(bound, steps);
     symbols = bound;
   }
   return Error::success();
@@ -334,13 +356,16 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
   if (!inspections)
     return inspections.takeError();
 
-  std::vector<uint64_t> bytes(launchPlan.buffers.size());
-  for (auto [i, buffer] : enumerate(launchPlan.buffers))
-    if (buffer.kind == Kind::Workspace || missing.contains(i))
-      bytes[i] = std::max(steps.usedBytes[i], preparations->usedBytes[i]);
   Expected<Workspace &> workspace = findWorkspace(stream);
   if (!workspace)
     return workspace.takeError();
+  // A graph's sizes are fixed.
+  ArrayRef<uint64_t> launched =
+      workspace->sequence.capture ? steps.usedBytes : steps.reservedBytes;
+  SmallVector<uint64_t, 32> bytes(launchPlan.buffers.size());
+  for (auto [i, buffer] : enumerate(launchPlan.buffers))
+    if (buffer.kind == Kind::Workspace || missing.contains(i))
+      bytes[i] = std::max(launched[i], preparations->usedBytes[i]);
   if (Error error = workspace->reserve(*owner, launchPlan, bytes))
     return error;
   if (Error error = checker->reserve(workspace->ledger, *inspections, stream,

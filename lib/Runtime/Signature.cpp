@@ -127,7 +127,8 @@ Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
                                     ArrayRef<Tensor> arguments,
                                     bool weightsOnly, const Device &device) {
   for (auto [index, type, argument] : enumerate(plan.arguments, arguments))
-    if (!weightsOnly || (type.weight && !argument.parts.empty()))
+    if (argument.digest.empty() &&
+        (!weightsOnly || (type.weight && !argument.parts.empty())))
       if (Error error =
               checkParts("argument", index, type, argument, symbols, device))
         return error;

@@ -27,10 +27,16 @@ llvm::Error checkRequirements(const Plan &plan,
                               llvm::ArrayRef<Tensor> arguments,
                               bool weightsOnly);
 
-/// Checks the parts of the arguments, or only of the weights.
+/// Checks the parts of the arguments that are not packed, or only of weights.
 llvm::Error checkArguments(const Plan &plan, const Symbols &symbols,
                            llvm::ArrayRef<Tensor> arguments, bool weightsOnly,
                            const Device &device);
+
+/// In weights of this shape. Nothing if no memory could hold them.
+std::optional<int64_t> countMatrices(const Packing &packing,
+                                     llvm::ArrayRef<int64_t> shape);
+/// For an argument that has no packing.
+llvm::Error refusePacked(const Plan &plan, size_t argument);
 
 /// Checks the shapes and parts of the results, and that they overlap nothing.
 llvm::Error checkResults(const Plan &plan, const Symbols &symbols,

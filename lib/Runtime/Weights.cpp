@@ -77,6 +77,8 @@ Program::findKept(ArrayRef<Tensor> arguments,
     for (const auto &[buffer, memory] : each->buffers)
       kept[buffer] = memory.get();
   }
+  if (Error error = keepPacked(arguments, kept))
+    return std::move(error);
   return kept;
 }
 

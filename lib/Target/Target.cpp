@@ -27,8 +27,12 @@ static constexpr Chip gfx942{
     .bufferFlags = 0x00027000,
     .bufferOffsetRange = 1 << 12,
     .nontemporalPolicy = 2,
+    .coherentPolicy = 17,
     .atomicPolicies = {0, 0, 16},
-    .links = {64, /*areShared=*/false}};
+    .links = {64, /*areShared=*/false},
+    .bytesInFlight = 32 << 10,
+    .reachableBandwidth = 0.84,
+    .loadedClock = 0.55};
 
 static constexpr Chip gfx950{
     .name = "gfx950",
@@ -46,8 +50,12 @@ static constexpr Chip gfx950{
     .bufferFlags = 0x00027000,
     .bufferOffsetRange = 1 << 12,
     .nontemporalPolicy = 2,
+    .coherentPolicy = 17,
     .atomicPolicies = {0, 0, 16},
-    .links = {76.8, /*areShared=*/false}};
+    .links = {76.8, /*areShared=*/false},
+    .bytesInFlight = 32 << 10,
+    .reachableBandwidth = 0.84,
+    .loadedClock = 0.57};
 
 static constexpr Chip gfx1201{
     .name = "gfx1201",
@@ -63,9 +71,13 @@ static constexpr Chip gfx1201{
     .bufferFlags = 0x31027000,
     .bufferOffsetRange = 1 << 23,
     .nontemporalPolicy = 1,
+    .coherentPolicy = 16,
     .atomicPolicies = {8, 16, 24},
     // 16 lanes of PCIe 5.
-    .links = {64, /*areShared=*/true}};
+    .links = {64, /*areShared=*/true},
+    .bytesInFlight = 64 << 10,
+    .reachableBandwidth = 0.95,
+    .loadedClock = 0.88};
 
 // From a summary of arXiv 2602.10262, which names no interval for the stagger.
 static constexpr int64_t mi300aFp8Tiles[] = {64, 128};

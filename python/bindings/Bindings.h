@@ -12,6 +12,10 @@
 
 #include <pybind11/pybind11.h>
 
+namespace rocq {
+struct Packing;
+} // namespace rocq
+
 namespace rocq::python {
 
 /// Each fills the submodule of its name, such as `_rocq.numerics`.
@@ -24,6 +28,10 @@ void bindTarget(pybind11::module_ module);
 void bindTiming(pybind11::module_ module);
 /// Adds to the runtime's submodule.
 void bindDlpack(pybind11::module_ module);
+
+/// With None for null.
+pybind11::list
+castPackings(llvm::ArrayRef<std::shared_ptr<const Packing>> packings);
 
 template <typename Work>
 auto withoutGil(Work work) {

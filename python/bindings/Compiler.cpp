@@ -55,7 +55,7 @@ static py::dict compile(const std::string &source, const std::string &name,
                         const std::string &entry, const std::string &deviceLibs,
                         bool allowPruning, int maxStreams,
                         int64_t maxWavefronts, double occupancyCeiling,
-                        double stagger) {
+                        double stagger, bool batchInvariant) {
   rocq::CompileOptions options{target,
                                entry,
                                deviceLibs,
@@ -65,6 +65,7 @@ static py::dict compile(const std::string &source, const std::string &name,
                                occupancyCeiling,
                                stagger,
                                rocq::python::unwrap(rocq::parseStage(emit))};
+  options.batchInvariant = batchInvariant;
   return run([&](std::function<bool()> isInterrupted) {
     options.isInterrupted = std::move(isInterrupted);
     return rocq::compile(source, name, options);
@@ -91,7 +92,8 @@ void rocq::python::bindCompiler(py::module_ module) {
   module.attr("MAX_SOURCE_BYTES") = maxSourceBytes;
   module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
              "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
-             "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a);
+             "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a,
+             "batch_invariant"_a);
   module.def("check_text", &checkText, "source"_a);
   module.def("run_passes", &::runPasses, "source"_a, "pipeline"_a);
 }

@@ -6,6 +6,7 @@
 
 #include "ArraySource.h"
 #include "Bindings.h"
+#include "rocq/Packing/HostPacking.h"
 
 #include "rocq/Numerics/Quantize.h"
 
@@ -56,6 +57,49 @@ struct Tensor {
 
 using Values = ArraySource<float>;
 using Mask = ArraySource<bool>;
+
+static Packing planPacking(const std::string &target, const Format &activations,
+                           const HostType &type) {
+  const Chip &chip = unwrap(findTarget(target))->chip;
+  return {chip,
+          unwrap(planRoute(chip, activations, type.format, type.isSparse,
+                           type.columns)),
+          type.rows, type.columns};
+}
+
+py::list rocq::python::castPackings(
+    llvm::ArrayRef<std::shared_ptr<const Packing>> packings) {
+  py::list list;
+  for (const std::shared_ptr<const Packing> &packing : packings)
+    list.append(packing ? py::cast(Packing(*packing)) : py::none());
+  return list;
+}
+
+static void bindPacking(py::module_ &module) {
+  py::class_<Packing>(module, "Packing")
+      .def(py::init(&planPacking))
+      .def_property_readonly("digest", &Packing::getDigest)
+      .def("fits",
+           [](const Packing &self, const HostType &type) {
+             return self.getType(type.matrices) == type;
+           })
+      .def("pack",
+           [](const Packing &self, const Tensor &weights) {
+             if (self.getType(weights.ref.type.matrices) != weights.ref.type)
+               throw py::value_error("the packing is for another type");
+             auto packed = withoutGil([&] { return pack(self, weights.ref); });
+             return std::pair(adopt(std::move(packed.arrays)),
+                              adopt(std::move(packed.remainder)));
+           })
+      .def("unpack", [](const Packing &self, int64_t matrices,
+                        const Bytes &arrays, const Bytes &remainder) {
+        if (arrays.size() != self.getBytes(matrices))
+          throw py::value_error("the arrays are not those of the packing");
+        return adopt(withoutGil([&] {
+          return unpack(self, matrices, view(arrays), view(remainder));
+        }));
+      });
+}
 
 void rocq::python::bindNumerics(py::module_ module) {
   py::class_<Format>(module, "Format")
@@ -135,4 +179,5 @@ void rocq::python::bindNumerics(py::module_ module) {
       .def("compliance", [](const Tensor &self) {
         return withoutGil([&] { return measureCompliance(self.ref); });
       });
+  bindPacking(module);
 }

@@ -26,7 +26,9 @@ using Dims = std::vector<int64_t>;
 /// An address and a number of bytes.
 using Extent = std::pair<uintptr_t, uint64_t>;
 using AllWeights = std::vector<const Weights *>;
-using Operands = std::vector<std::pair<Dims, std::vector<Extent>>>;
+/// Of each: its shape, its parts, and the digest of its packing if it has one.
+using Operands =
+    std::vector<std::tuple<Dims, std::vector<Extent>, std::string_view>>;
 
 struct Code {
   CodeObject object;
@@ -50,8 +52,9 @@ static Span toSpan(Extent extent) {
 
 static std::vector<Tensor> toTensors(const Operands &operands) {
   std::vector<Tensor> tensors;
-  for (const auto &[shape, parts] : operands) {
-    tensors.push_back({Shape(llvm::ArrayRef(shape))});
+  tensors.reserve(operands.size());
+  for (const auto &[shape, parts, digest] : operands) {
+    tensors.push_back({Shape(llvm::ArrayRef(shape)), {}, digest});
     llvm::append_range(tensors.back().parts, llvm::map_range(parts, toSpan));
   }
   return tensors;
@@ -303,6 +306,10 @@ void rocq::python::bindRuntime(py::module_ module) {
       .def_property_readonly("ranks",
                              [](const Code &self) { return self.plan.ranks(); })
       .def("plan", [](const Code &self) { return self.plan.str(); })
+      .def("packings",
+           [](const Code &self) {
+             return castPackings(findPackings(self.plan, self.object.chip()));
+           })
       .def("chrome_trace",
            [](const Code &self) { return self.plan.chromeTrace(); })
       .def("graphviz", [](const Code &self) { return self.plan.graphviz(); })

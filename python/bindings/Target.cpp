@@ -16,7 +16,7 @@ using namespace py::literals;
 using namespace rocq;
 using python::unwrap;
 
-using Terms = std::array<double, 6>;
+using Terms = std::array<double, 4>;
 
 static Route findRoute(const Target &target, const std::string &lhs,
                        const std::string &rhs, bool isSparse, int64_t depth) {
@@ -34,6 +34,8 @@ static py::dict estimate(int64_t m, int64_t n, int64_t k,
   Problem problem{m, n, k};
   Tiling tiling = tile ? getPlainTiling(route, tile->first, tile->second)
                        : rankTilings(target, route, problem).front().tiling;
+  tiling.band = chooseBand(target, StepCost(target.chip, route, tiling, 1),
+                           problem, tiling);
   Estimate result = estimateMatmul(target, route, problem, tiling,
                                    weights ? std::bit_cast<CostTerms>(*weights)
                                            : getFittedWeights());
@@ -46,6 +48,19 @@ static py::dict estimate(int64_t m, int64_t n, int64_t k,
                   "occupancy_limit"_a = result.occupancy.limit.str(),
                   "calibrated"_a = target.device.isCalibrated,
                   "terms"_a = std::bit_cast<Terms>(result.terms));
+}
+
+/// Every tiling that is tried, the chosen one first, with its microseconds.
+static std::vector<std::pair<std::string, double>>
+rank(int64_t m, int64_t n, int64_t k, const std::string &lhs,
+     const std::string &rhs, const std::string &targetName) {
+  const Target &target = *unwrap(findTarget(targetName));
+  std::vector<std::pair<std::string, double>> ranking;
+  for (const Estimate &each :
+       rankTilings(target, findRoute(target, lhs, rhs, /*isSparse=*/false, k),
+                   {m, n, k}))
+    ranking.emplace_back(each.tiling.str(), each.microseconds);
+  return ranking;
 }
 
 static py::dict describe(const OperandRoute &operand) {
@@ -142,6 +157,8 @@ static py::list describeDevices() {
 void rocq::python::bindTarget(py::module_ module) {
   module.def("estimate", &estimate, "m"_a, "n"_a, "k"_a, "lhs"_a, "rhs"_a,
              "target"_a, "sparse"_a, "tile"_a, "weights"_a = py::none());
+  module.def("rank", &::rank, "m"_a, "n"_a, "k"_a, "lhs"_a, "rhs"_a,
+             "target"_a);
   module.def("route", &describeRoute, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a);
   module.def("step", &describeStep, "lhs"_a, "rhs"_a, "target"_a, "sparse"_a,
              "tiling"_a);

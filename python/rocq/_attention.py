@@ -3,11 +3,9 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from . import _ir
 from ._arrays import half_name
-from ._functions import program_for
+from ._functions import check_flag, program_for
 from ._operands import Array, as_array
 
 _MOST_HEADS = 4096
@@ -62,13 +60,12 @@ def _describe(q: Array, k: Array, v: Array, causal: bool, scale: float | None) -
             "q, k and v must all be float16 or all be bfloat16, "
             f"but they are {q.dtype}, {k.dtype} and {v.dtype}"
         )
-    if not isinstance(causal, bool | np.bool_):
-        raise TypeError(f"causal must be True or False, not {causal!r}")
+    causal = check_flag(causal, "causal")
     if scale is not None:
         scale = float(scale)
         if not abs(scale) <= 2.0**127:
             raise ValueError(f"scale is {scale}, but must be at most 2^127 in magnitude")
-    return _Attention(element, (q.shape[2:], k.shape[2:], v.shape[2:]), bool(causal), scale)
+    return _Attention(element, (q.shape[2:], k.shape[2:], v.shape[2:]), causal, scale)
 
 
 def attention(

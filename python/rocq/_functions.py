@@ -4,14 +4,17 @@ import functools
 from collections.abc import Hashable
 from typing import Protocol
 
+import numpy as np
+
 from ._arrays import is_on_host
 from ._cache import compile_once
 from ._devices import default_target
 from ._operands import Array, DeviceQTensor
+from .prepared import Prepared
 from .program import Program
 from .tensor import QTensor
 
-Operand = Array | QTensor | DeviceQTensor
+Operand = Array | QTensor | DeviceQTensor | Prepared
 
 
 class Description(Hashable, Protocol):
@@ -22,10 +25,20 @@ class Description(Hashable, Protocol):
 
 def _find_gpu(*operands: Operand | None) -> str | None:
     for operand in operands:
+        if isinstance(operand, Prepared):
+            if operand.device:
+                return operand.device
+            continue
         part = operand.parts[0] if isinstance(operand, DeviceQTensor) else operand
         if part is not None and not isinstance(part, QTensor) and not is_on_host(part):
             return f"hip:{part.__dlpack_device__()[1]}"
     return None
+
+
+def check_flag(flag: object, name: str) -> bool:
+    if not isinstance(flag, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {flag!r}")
+    return bool(flag)
 
 
 _chip_of = functools.cache(default_target)

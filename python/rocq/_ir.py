@@ -113,11 +113,14 @@ class Function:
         lines = "\n    ".join([header, *body, f"linalg.yield {result.name} : {result.type}"])
         return self._append("linalg.generic", operands, type, attributes, f" ({{\n  {lines}\n  }})")
 
-    def finish(self, result: Value) -> str:
+    def finish(self, result: Value, batch_invariant: bool = False) -> str:
         """The source of the function that returns `result`."""
         body = "\n  ".join([*self._lines, f"return {result.name} : {result.type}"])
         signature = f"@{self._name}({', '.join(self._arguments)}) -> {result.type}"
-        return f"func.func {signature} {{\n  {body}\n}}\n"
+        function = f"func.func {signature} {{\n  {body}\n}}\n"
+        if batch_invariant:
+            return f"module attributes {{rocq.batch_invariant}} {{\n{function}}}\n"
+        return function
 
     def _new_value(self, type: Tensor | str) -> Value:
         return Value(f"%{next(self._numbers)}", type)

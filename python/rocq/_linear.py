@@ -2,17 +2,18 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _ir
-from ._functions import Operand, program_for
-from ._operands import Array, DeviceArray, DeviceQTensor, Shape, as_array
+from ._functions import Operand, check_flag, program_for
+from ._operands import DTYPES, Array, DeviceArray, DeviceQTensor, Shape, allocate_result, as_array
 from ._rocq import numerics
-from .prepared import Prepared, stored
+from ._session import Call
+from .prepared import AsStored, Prepared, as_given
 from .tensor import QTensor, element_name
 
 
@@ -21,6 +22,17 @@ class _Kind(NamedTuple):
 
     element: str
     is_quantized: bool = False
+
+
+class Options(NamedTuple):
+    """Those of `linear` that decide its program."""
+
+    activations: str | None = None
+    dtype: Any = None
+    target: str | None = None
+    device: str = "auto"
+    batch_invariant: bool = False
+    exact: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +45,8 @@ class _Layer:
     bias: str | None
     result: str
     is_reordered: bool
+    is_batch_invariant: bool
+    is_exact: bool
 
     def source(self) -> str:
         f = _ir.Function("linear")
@@ -54,28 +68,32 @@ class _Layer:
             x = f.map([order], x_type, x, gather)
         if self.activations and self.activations != self.x.element:
             x = f.op("rocq.quantize", [x], _ir.Tensor(x_type.shape, self.activations, True))
+        exact = {"rocq.exact": self.is_exact}
         if self.bias is None:
-            return f.finish(f.op("rocq.matmul", [x, w], y_type))
-        bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias))
-        sums = f.op("rocq.matmul", [x, w], y_type._replace(element="f32"))
-        return f.finish(f.map([sums, bias], y_type, sums, add))
+            y = f.op("rocq.matmul", [x, w], y_type, **exact)
+        else:
+            bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias))
+            sums = f.op("rocq.matmul", [x, w], y_type._replace(element="f32"), **exact)
+            y = f.map([sums, bias], y_type, sums, add)
+        return f.finish(y, self.is_batch_invariant)
 
 
-def _kind(operand: Operand, name: str) -> _Kind:
-    if isinstance(operand, QTensor | DeviceQTensor):
+def _kind(operand: Any, name: str) -> _Kind:
+    if getattr(operand, "format", None):
         return _Kind(str(numerics.Format(operand.format)) + ", 2:4" * operand.sparse, True)
     return _Kind(element_name(operand.dtype, name))
 
 
 def _operand(value: Any, name: str, stream: int) -> Operand:
-    value = stored(value)
-    return value if isinstance(value, QTensor | DeviceQTensor) else as_array(value, name, stream)
+    if isinstance(value, QTensor | DeviceQTensor | Prepared):
+        return value
+    return as_array(value, name, stream)
 
 
 def _as_stored(w: Any) -> Sequence[Any]:
     """The weight, followed by the order of its columns if that is act-order."""
-    if isinstance(w, Prepared):
-        return w._act_order or [w]
+    if isinstance(w, Prepared) and w._order is not None:
+        return [AsStored(w), w._order]
     if isinstance(w, QTensor) and w.column_order is not None:
         return [w.as_stored(), w.column_order]
     return [w]
@@ -90,11 +108,11 @@ def _reshape(array: Any, shape: Shape) -> Any:
 def _describe(
     x: Operand,
     w: Operand,
-    bias: Array | None,
-    activations: str | None,
-    dtype: DTypeLike | None,
+    bias: Any,
+    options: Options,
     is_reordered: bool,
 ) -> _Layer:
+    activations, dtype = options.activations, options.dtype
     if len(w.shape) != 2 or x.shape[-1:] != w.shape[1:]:
         raise ValueError(f"x must be [..., K] and w [N, K], but they are {x.shape} and {w.shape}")
     if bias is not None and bias.shape != w.shape[:1]:
@@ -126,7 +144,88 @@ def _describe(
         bias=None if bias is None else element_name(bias.dtype, "bias"),
         result=element_name(np.dtype(dtype), "the result"),
         is_reordered=is_reordered,
+        is_batch_invariant=check_flag(options.batch_invariant, "batch_invariant"),
+        is_exact=check_flag(options.exact, "exact"),
     )
+
+
+class WarmLayer:
+    """Repeats a call on a GPU with other rows, and does none of what the first one settled."""
+
+    def __init__(self, call: Call, layer: _Layer, x_dtype: np.dtype) -> None:
+        self.device, self.dtype = call.device, DTYPES[layer.result]
+        self._call, self._inputs, self._outputs = call, layer.inputs, layer.outputs
+        self._x_bytes = layer.inputs * x_dtype.itemsize
+        self._y_bytes = layer.outputs * self.dtype.itemsize
+        self._weights = call.arguments[1 : 2 + layer.is_reordered]
+        self._bias_bytes = layer.outputs * DTYPES[layer.bias].itemsize if layer.bias else 0
+
+    def issue(self, rows: int, x: int, bias: int | None, y: int, stream: int) -> None:
+        """Takes the addresses of dense arrays that have the types of the first call's."""
+        arguments = [((rows, self._inputs), [(x, rows * self._x_bytes)], ""), *self._weights]
+        if bias is not None:
+            arguments.append(((self._outputs,), [(bias, self._bias_bytes)], ""))
+        result = (rows, self._outputs), [(y, rows * self._y_bytes)], ""
+        self._call.issue(arguments, [result], stream)
+
+    def __call__(
+        self, x: DeviceArray, bias: DeviceArray | None, y: DeviceArray | None, stream: int
+    ) -> DeviceArray | None:
+        """None for a call that is wrong, and is left to the code that can say why."""
+        leading = x.shape[:-1]
+        shape = (*leading, self._outputs)
+        if x.shape[-1:] != (self._inputs,):
+            return None
+        if y is None:
+            y = allocate_result(self.device, stream, shape, self.dtype)
+        elif y.shape != shape or y.gpu != x.gpu or y.dtype != self.dtype:
+            return None
+        address = None if bias is None else bias.address
+        self.issue(math.prod(leading), x.address, address, y.address, stream)
+        y._written_on(stream)
+        return y
+
+
+def _warm_key(x: Any, bias: Any, options: Options) -> Hashable:
+    """None unless the call is on one GPU."""
+    if type(x) is not DeviceArray:
+        return None
+    if bias is None:
+        return x.gpu, x.dtype, options
+    if type(bias) is not DeviceArray:
+        return None
+    return x.gpu, x.dtype, options, bias.gpu, bias.dtype, bias.shape
+
+
+def find_warm_layer(x: Any, w: Prepared, bias: Any, options: Options) -> WarmLayer | None:
+    """That of an earlier call with such arrays."""
+    return w._calls.get(_warm_key(x, bias, options))
+
+
+def _call_anew(x: Any, w: Any, bias: Any, y: Array | None, options: Options, stream: int) -> Any:
+    weights = _as_stored(w)
+    matrix = w if isinstance(w, Prepared) else _operand(weights[0], "w", stream)
+    key, chosen = _warm_key(x, bias, options), options
+    if isinstance(w, Prepared):
+        chosen = options._replace(
+            activations=options.activations or w.activations, target=options.target or w.target
+        )
+    layer = _describe(x, matrix, bias, chosen, is_reordered=len(weights) > 1)
+    program = program_for(layer, chosen.target, chosen.device, x, matrix, bias, y)
+
+    rows, shape = math.prod(x.shape[:-1]), (*x.shape[:-1], layer.outputs)
+    if len(x.shape) != 2:
+        x = _reshape(x, (rows, layer.inputs))
+    arguments = [x, *weights] if bias is None else [x, *weights, bias]
+    if y is None:
+        y = _reshape(program(*arguments, stream=stream), shape)
+    elif y.shape != shape or (isinstance(y, np.ndarray) and not y.flags.c_contiguous):
+        raise ValueError(f"out must be contiguous, and have the shape {shape}")
+    else:
+        program(*arguments, out=_reshape(y, (rows, layer.outputs)), stream=stream)
+    if isinstance(w, Prepared) and key is not None:
+        w._calls[key] = WarmLayer(program._bind(arguments, x.gpu, stream), layer, x.dtype)
+    return y
 
 
 def linear(
@@ -136,6 +235,8 @@ def linear(
     *,
     activations: str | None = None,
     dtype: DTypeLike | None = None,
+    batch_invariant: bool = False,
+    exact: bool = False,
     target: str | None = None,
     device: str = "auto",
     out: Any = None,
@@ -143,33 +244,24 @@ def linear(
 ) -> Any:
     """Computes `x @ w.T + bias` for x of the shape [..., K] and w of [N, K].
 
-    `w` is a QTensor or an f16 or bf16 array, which is repacked at each call, or what `rocq.prepare`
-    made of one, which is repacked once. With `activations`, a format, x is quantized on the way.
-    The result has x's type unless `dtype` gives another. `target` defaults to the chip of the GPU,
-    and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
+    `w` is a QTensor or an f16 or bf16 array, which is packed at each call, or what `rocq.prepare`
+    made of one. With `activations`, a format, x is quantized on the way. The result has x's type
+    unless `dtype` gives another. With `batch_invariant`, a row's bits do not depend on the other
+    rows. With `exact`, scaled weights are not rounded to x's type. `target` defaults to the chip of
+    the GPU, and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
 
     A layer is compiled once for any number of rows, and kept on disk for later processes.
     """
-    x = _operand(x, "x", stream)
-    weights = _as_stored(w)
-    matrix = _operand(weights[0], "w", stream)
-    vector = None if bias is None else as_array(stored(bias), "bias", stream)
-    result = None if out is None else as_array(out, "out", stream, is_result=True)
-    layer = _describe(x, matrix, vector, activations, dtype, is_reordered=len(weights) > 1)
-    program = program_for(layer, target, device, x, matrix, vector, result)
-
-    rows, shape = math.prod(x.shape[:-1]), (*x.shape[:-1], layer.outputs)
-    if len(x.shape) != 2:
-        x = _reshape(x, (rows, layer.inputs))
-    arguments = (
-        [x, *weights]
-        if bias is None
-        else [x, *weights, bias if isinstance(bias, Prepared) else vector]
-    )
-    if result is None:
-        return _reshape(program(*arguments, stream=stream), shape)
-
-    if result.shape != shape or (isinstance(result, np.ndarray) and not result.flags.c_contiguous):
-        raise ValueError(f"out must be contiguous, and have the shape {shape}")
-    program(*arguments, out=_reshape(result, (rows, layer.outputs)), stream=stream)
-    return out
+    dtype = None if dtype is None else np.dtype(dtype)
+    options = Options(activations, dtype, target, device, batch_invariant, exact)
+    x = _operand(as_given(x, stream) if type(x) is Prepared else x, "x", stream)
+    if bias is not None:
+        # On the host, a prepared bias has copies on GPUs, which its program finds.
+        is_kept = type(bias) is Prepared and bias.device is None and bias.format is None
+        bias = bias if is_kept else as_array(as_given(bias, stream), "bias", stream)
+    y = None if out is None else as_array(out, "out", stream, is_result=True)
+    warm = find_warm_layer(x, w, bias, options) if type(w) is Prepared else None
+    result = warm and (y is None or type(y) is DeviceArray) and warm(x, bias, y, stream)
+    if not result:
+        result = _call_anew(x, w, bias, y, options, stream)
+    return result if out is None else out

@@ -10,6 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from . import _tensors
 from ._arrays import as_numpy, is_negated, is_on_host, resolve
 from ._devices import open_gpu
 from ._rocq import numerics, runtime
@@ -106,13 +107,36 @@ class DeviceQTensor:
     sparse: bool = False
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Packed:
+    """A weight as kernels read it. `format` is None for a plain array."""
+
+    format: str | None
+    shape: Shape
+    sparse: bool
+    packing: numerics.Packing
+    digest: str
+    arrays: Array
+    # What else it takes to unpack it.
+    remainder: np.ndarray
+
+
+Native = tuple[Shape, list[tuple[int, int]], str]
+
+
 @dataclasses.dataclass
 class Operand:
     shape: Shape
     parts: list[Array]
+    # That of its packing, if it is packed.
+    digest: str = ""
 
-    def native(self) -> tuple[Shape, list[tuple[int, int]]]:
-        return self.shape, [extent(part) for part in self.parts]
+    def native(self) -> Native:
+        return self.shape, [extent(part) for part in self.parts], self.digest
+
+    def outline(self) -> Native:
+        """With nothing but its shape."""
+        return self.shape, [], ""
 
 
 def extent(array: Array) -> tuple[int, int]:
@@ -136,6 +160,14 @@ def allocate(
     gpu = int(device.name.removeprefix("hip:"))
     written = None if writer is None else _Writer(writer)
     return DeviceArray(shape, dtype, memory.extent[0], gpu, memory, written)
+
+
+def allocate_result(
+    device: runtime.Device, stream: int, shape: Shape, dtype: np.dtype
+) -> DeviceArray:
+    if device.is_capturing(stream):
+        raise ValueError("a call that is captured in a graph needs `out`, to which replays write")
+    return allocate(shape, dtype, device, stream)
 
 
 def upload(array: Array, device: runtime.Device, stream: int) -> DeviceArray:
@@ -162,7 +194,7 @@ def describe(type: TensorType) -> str:
     return type.get("dtype") or _describe_format(type["format"], type["sparse"])
 
 
-def _describe_format(format: str, sparse: bool) -> str:
+def _describe_format(format: str | None, sparse: bool) -> str:
     return f"a {'2:4 ' if sparse else ''}QTensor of {format}"
 
 
@@ -215,7 +247,29 @@ def _convert_exactly(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarra
     )
 
 
+@functools.cache
+def _convert_dtype(of_torch: object) -> np.dtype | None:
+    name = str(of_torch).removeprefix("torch.")
+    return next((dtype for dtype in DTYPES.values() if dtype.name == name), None)
+
+
+def _view_tensor(tensor: Any, stream: int) -> DeviceArray | None:
+    """A plain tensor on its own stream needs none of DLPack, which takes longer than a launch."""
+    gpu = _tensors.find_gpu(tensor)
+    if gpu is None or stream != _tensors.get_stream(gpu):
+        return None
+    dtype = _convert_dtype(tensor.dtype)
+    if dtype is None or tensor.is_neg() or not tensor.is_contiguous():
+        return None
+    return DeviceArray(tuple(tensor.shape), dtype, tensor.data_ptr(), gpu, tensor)
+
+
 def as_array(value: Any, name: str, stream: int, is_result: bool = False) -> Array:
+    if type(value) is DeviceArray:
+        return import_from_gpu(value, name, stream)
+    torch = sys.modules.get("torch")
+    if torch and type(value) is torch.Tensor and (view := _view_tensor(value, stream)):
+        return view
     if is_result and is_negated(value):
         raise ValueError(f"{name} has its negative bit set, so it cannot be written in place")
     return as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream)
@@ -247,9 +301,12 @@ def _check_parts(
 def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool = False) -> Operand:
     """Checks the type of what a caller passed. The runtime checks its shape."""
     dtypes = part_dtypes(type)
-    if not isinstance(value, QTensor | DeviceQTensor):
+    is_plain = isinstance(value, Packed) and value.format is None
+    if is_plain or not isinstance(value, QTensor | DeviceQTensor | Packed):
         if "format" in type:
             raise TypeError(f"{name} must be {describe(type)}; make one with rocq.quantize")
+        if is_plain:
+            return Operand(value.shape, [value.arrays], value.digest)
         if is_result and not hasattr(value, "__dlpack__"):
             raise TypeError(f"{name} must be an array")
         array = _take_array(value, dtypes[0], name, stream, is_result)
@@ -258,6 +315,8 @@ def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool =
     given = _describe_format(value.format, value.sparse)
     if given != describe(type):
         raise TypeError(f"{name} must be {describe(type)}, but is {given}")
+    if isinstance(value, Packed):
+        return Operand(value.shape, [value.arrays], value.digest)
     if len(value.parts) != len(dtypes):
         raise ValueError(f"{name} has {len(value.parts)} parts, but needs {len(dtypes)}")
     parts = zip(value.parts, dtypes, strict=True)

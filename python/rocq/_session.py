@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ._operands import Array, DeviceArray, Operand, allocate, extent, refuse_capture, upload
+from ._operands import Array, DeviceArray, Native, Operand, allocate, extent, refuse_capture, upload
 from ._rocq import runtime
-from .prepared import Prepared
+from .prepared import Prepared, find_prepared
 
 
 @dataclasses.dataclass
@@ -33,6 +33,29 @@ class _Kept:
     is_in_graph: bool = False
 
 
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """A call on a GPU as the runtime takes it, to be issued again with some arguments replaced."""
+
+    device: runtime.Device
+    program: runtime.Program
+    arguments: list[Native]
+    derived: list[runtime.Weights]
+
+    def issue(self, arguments: list[Native], results: list[Native], stream: int) -> None:
+        try:
+            self.program.run(arguments, results, self.derived, stream)
+        except RuntimeError:
+            _finish(self.program, stream)
+            raise
+
+
+def _finish(program: runtime.Program, stream: int) -> None:
+    """The launches before a failed one still use the arrays."""
+    with contextlib.suppress(RuntimeError):
+        program.wait(stream)
+
+
 class Session:
     def __init__(self, place: runtime.Device | runtime.Group, code: runtime.Code) -> None:
         self.device = place.device if isinstance(place, runtime.Group) else place
@@ -47,21 +70,22 @@ class Session:
 
     def prepare_all(self, arguments: Sequence[Operand]) -> Weights:
         """For one call on the emulator."""
-        self.program.check_shapes([(argument.shape, []) for argument in arguments])
+        self.program.check_shapes([argument.outline() for argument in arguments])
         return Weights({}, [self.program.prepare([each.native() for each in arguments], [], 0)])
 
     def find_weights(
         self, values: Sequence[Any], arguments: Sequence[Operand], stream: int
     ) -> Weights:
         """What depends on `Prepared` values alone. The call itself derives all the rest."""
-        fixed = {i: value for i, value in enumerate(values) if isinstance(value, Prepared)}
+        fixed = {i: weight for i, weight in enumerate(map(find_prepared, values)) if weight}
         weights = Weights({i: self._upload_once(fixed[i], arguments[i], stream) for i in fixed}, [])
         for sources in self._sources:
-            if not all(i in fixed for i in sources):
+            # A packed weight is all that the program would derive from it.
+            if not all(i in fixed for i in sources) or all(arguments[i].digest for i in sources):
                 continue
             key = sources, *(id(fixed[i]) for i in sources)
             if key not in self._kept:
-                shapes: list[Any] = [(argument.shape, []) for argument in arguments]
+                shapes = [argument.outline() for argument in arguments]
                 self.program.check_shapes(shapes)
                 for i in sources:
                     shapes[i] = weights.operands[i].native()
@@ -71,6 +95,10 @@ class Session:
             kept.is_in_graph = kept.is_in_graph or self.device.is_capturing(stream)
             weights.derived.append(kept.derived)
         return weights
+
+    def bind(self, arguments: Sequence[Operand], weights: Weights) -> Call:
+        natives = [weights.operands.get(i, each).native() for i, each in enumerate(arguments)]
+        return Call(self.device, self.program, natives, weights.derived)
 
     def forget_weights(self) -> None:
         for key, kept in self._kept.copy().items():
@@ -90,10 +118,10 @@ class Session:
         if self.device.uses_host_memory or weight.device:
             return operand
         # Programs may take a plain array as different types.
-        key = self.device.name, operand.parts[0].dtype
+        key = self.device.name, operand.digest, operand.parts[0].dtype
         if key not in weight._uploads:
             parts: list[Array] = [upload(part, self.device, stream) for part in operand.parts]
-            weight._uploads.setdefault(key, Operand(operand.shape, parts))
+            weight._uploads.setdefault(key, Operand(operand.shape, parts, operand.digest))
         return weight._uploads[key]
 
     def _stage(self, array: Array, key: Hashable, stream: int) -> Array:
@@ -112,7 +140,7 @@ class Session:
         return dataclasses.replace(self._staging[key], shape=array.shape)
 
     def _place(self, operand: Operand, key: Hashable, stream: int, is_read: bool) -> Operand:
-        placed = Operand(operand.shape, [])
+        placed = Operand(operand.shape, [], operand.digest)
         for i, part in enumerate(operand.parts):
             placed.parts.append(self._stage(part, (key, i), stream))
             if is_read and placed.parts[-1] is not part and part.nbytes:
@@ -140,9 +168,7 @@ class Session:
         try:
             yield [x.native() for x in inputs], [y.native() for y in outputs], weights.derived
         except RuntimeError:
-            # The launches before a failed one still use the arrays.
-            with contextlib.suppress(RuntimeError):
-                self.program.wait(stream)
+            _finish(self.program, stream)
             raise
 
         pairs = [

@@ -8,7 +8,7 @@ import numpy as np
 from . import _operands
 from ._operands import Array, DeviceArray, Operand, Shape
 from ._rocq import runtime
-from .prepared import Prepared
+from .prepared import Argument, find_prepared
 
 Allocate = Callable[[Shape, np.dtype], Array]
 
@@ -17,6 +17,10 @@ class Signature:
     def __init__(self, code: runtime.Code, plan: dict[str, Any]) -> None:
         self._code = code
         self._plan = plan
+        self._arguments = [
+            Argument(type, packing, packing.digest if packing else "")
+            for type, packing in zip(plan["arguments"], code.packings(), strict=True)
+        ]
 
     def check_count(self, values: Sequence[Any], role: str) -> None:
         count = len(self._plan[f"{role}s"])
@@ -29,6 +33,11 @@ class Signature:
     def take(self, values: Sequence[Any], role: str, stream: int = 0) -> list[Operand]:
         """Checks the types of the values for each "argument" or "result"."""
         self.check_count(values, role)
+        weights = [find_prepared(value) if role == "argument" else None for value in values]
+        values = [
+            weight._read_as(self._arguments[i], stream) if weight else value
+            for i, (value, weight) in enumerate(zip(values, weights, strict=True))
+        ]
         operands = [
             _operands.take(value, type, f"{role} {i}", stream, is_result=role == "result")
             for i, (value, type) in enumerate(zip(values, self._plan[f"{role}s"], strict=True))
@@ -38,10 +47,10 @@ class Signature:
             self._code.run_checks(
                 [
                     operand.native()
-                    if not isinstance(value, Prepared)
-                    and all(isinstance(part, np.ndarray) for part in operand.parts)
-                    else (operand.shape, [])
-                    for value, operand in zip(values, operands, strict=True)
+                    if all(isinstance(part, np.ndarray) for part in operand.parts)
+                    and not operand.digest
+                    else operand.outline()
+                    for operand in operands
                 ]
             )
         return operands

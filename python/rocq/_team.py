@@ -13,7 +13,7 @@ from ._rocq import runtime
 from ._session import Session, Weights
 from ._signature import Allocate, Signature, find_gpu
 from .emulator import Counters
-from .prepared import stored
+from .prepared import as_given
 from .tensor import QTensor
 
 
@@ -22,7 +22,7 @@ def _split(value: Any, name: str, ranks: int) -> Sequence[Any]:
         if len(value) != ranks:
             raise ValueError(f"{name} lists {len(value)} values, but the program has {ranks} ranks")
         return value
-    value = stored(value)
+    value = as_given(value)
     value = value if isinstance(value, QTensor) else as_numpy(value)
     if value.shape[:1] != (ranks,) or (isinstance(value, QTensor) and len(value.shape) < 2):
         raise ValueError(
@@ -105,7 +105,7 @@ class Team:
             if ranks > 1 and any(value is None for value in values):
                 shares.append(None)
                 continue
-            inputs = self._signature.take(list(map(stored, values)), "argument")
+            inputs = self._signature.take(values, "argument")
             if find_gpu(inputs):
                 raise ValueError("the emulator, and a call of all ranks, take only host arrays")
             outputs = self._signature.allocate_results(inputs, allocate)

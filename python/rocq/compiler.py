@@ -58,6 +58,7 @@ class Options(TypedDict, total=False):
     entry: str | None
     device_libs: str | os.PathLike[str] | None
     allow_pruning: bool
+    batch_invariant: bool
     max_streams: int | None
     max_wavefronts: int | None
     occupancy_ceiling: float | None
@@ -68,6 +69,7 @@ _DEFAULTS = {
     "entry": "",
     "device_libs": "",
     "allow_pruning": False,
+    "batch_invariant": False,
     "max_streams": -1,
     "max_wavefronts": -1,
     "occupancy_ceiling": -1,

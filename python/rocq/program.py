@@ -14,13 +14,12 @@ import numpy as np
 
 from . import _operands
 from ._devices import open_device, open_devices
-from ._operands import Array, Operand, Shape
+from ._operands import Operand
 from ._rocq import runtime
-from ._session import Session
+from ._session import Call, Session
 from ._signature import Signature, find_gpu
 from ._team import Team
 from .emulator import Counters, Finding, _kinds, _progress, _timing
-from .prepared import stored
 from .profiler import Profile, _must_run
 
 Dim3 = tuple[int, int, int]
@@ -74,12 +73,6 @@ class EmulationOptions(TypedDict, total=False):
     timeout: float
     # Also times each launch as a whole: on the device of this name, or on the chip's usual one.
     timing: bool | str | None
-
-
-def _allocate_result(device: runtime.Device, stream: int, shape: Shape, dtype: np.dtype) -> Array:
-    if device.is_capturing(stream):
-        raise ValueError("a call that is captured in a graph needs `out`, to which replays write")
-    return _operands.allocate(shape, dtype, device, stream)
 
 
 def _unpack(results: tuple[Any, ...]) -> Any:
@@ -207,17 +200,24 @@ class Program:
                 team.run(batch)
             return _unpack(team.give(batch))
 
-        inputs = self._signature.take(list(map(stored, arguments)), "argument", stream)
+        inputs = self._signature.take(arguments, "argument", stream)
         given = None if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
         outputs = None if given is None else self._signature.take(given, "result", stream)
         gpu = self._find_gpu([*inputs, *(outputs or [])])
         with self._lock:
             session = self._session(gpu or self.device, stream)
             if outputs is None:
-                on_gpu = functools.partial(_allocate_result, session.device, stream)
+                on_gpu = functools.partial(_operands.allocate_result, session.device, stream)
                 outputs = self._signature.allocate_results(inputs, on_gpu if gpu else np.empty)
             session.run(inputs, outputs, session.find_weights(arguments, inputs, stream), stream)
         return _unpack(self._signature.give(outputs) if given is None else given)
+
+    def _bind(self, arguments: Sequence[Any], gpu: int, stream: int) -> Call:
+        """After a call with these arguments, of which all but the prepared were on `gpu`."""
+        with self._lock:
+            session = self._session(f"hip:{gpu}")
+            inputs = self._signature.take(arguments, "argument", stream)
+            return session.bind(inputs, session.find_weights(arguments, inputs, stream))
 
     def wait(self, stream: int = 0) -> None:
         """Waits for the calls that were issued to a GPU's stream, and raises their failure."""
@@ -323,7 +323,7 @@ class Program:
             raise ValueError(f"repeats is {repeats}, but must be at least 1")
         if self._runs_all_ranks:
             raise ValueError("a program with collectives is timed by each rank that has joined")
-        inputs = self._signature.take(list(map(stored, arguments)), "argument")
+        inputs = self._signature.take(arguments, "argument")
         outputs = self._signature.allocate_results(inputs, np.empty)
         with self._lock:
             session = self._session(self._find_gpu(inputs) or self.device)

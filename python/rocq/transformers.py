@@ -59,7 +59,8 @@ def _restore(module: Any, entries: _state.Entries) -> torch.nn.Module:
     if description.shape != shape:
         raise ValueError(f"the checkpoint has {description.type}, but the layer is {shape}")
     weight = _state.from_entries(entries, description)
-    return _modules.replacement(module, weight, description.activations, description.target)
+    options = {name: getattr(description, name) for name in _modules.OPTIONS}
+    return _modules.replacement(module, weight, **options)
 
 
 @register_quantizer(_METHOD)

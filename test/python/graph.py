@@ -344,12 +344,16 @@ class Graph:
             a, b = x.decode(lhs), w.decode(rhs).swapaxes(-1, -2)
             b = _rounded(b, "f16") if products.rounds_weights(x.kind, w.kind) else b
             product, magnitude = _multiply(a, b, *rows), _multiply(np.abs(a), np.abs(b), *rows)
+            other = product
+            if products.may_round_weights(x.kind, w.kind):
+                other = _multiply(a, _rounded(b, "bf16"), *rows)
             error = 0 if exact else 2.0**-18 * magnitude + 2.0**-100
             reach = _multiply(_reach(x, lhs), _reach(w, rhs).swapaxes(-1, -2), *rows)
             unknown = reach > (2.0**90 if x.is_quantized or w.is_quantized else 2.0**110)
             # What a 2:4 weight does not keep meets no NaN.
             unknown |= np.isnan(magnitude) & w.sparse
-            return _rounded(_around(product, product, error, unknown), element)
+            bounds = np.minimum(product, other), np.maximum(product, other)
+            return _rounded(_around(*bounds, error, unknown), element)
 
         shape, operands = (*x.shape[:-1], w.shape[-2]), [*filter(None, [x, w, counts])]
         names = ", ".join(f"%{node.name}" for node in operands)

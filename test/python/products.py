@@ -52,16 +52,32 @@ def random_operand(rng, shape, format, sparse=False):
 
 
 def rounds_weights(lhs, rhs):
-    """The one rounding that `rocq.matmul` documents."""
+    """The rounding to f16 that `rocq.matmul` documents."""
     format = reference.parse(rhs)
     is_integer = format.element not in reference.FLOATS
     return lhs == format.scale == "f16" and is_integer and format.block_columns is not None
+
+
+def may_round_weights(lhs, rhs):
+    """The rounding to bf16 that it allows."""
+    format = reference.parse(rhs)
+    is_narrow = format.element not in reference.FLOATS and format.bits <= 4
+    has_blocks = format.scale in HALVES and format.block_columns is not None
+    return lhs == "bf16" and is_narrow and has_blocks
 
 
 def as_multiplied(weights, lhs, rhs):
     if rounds_weights(lhs, rhs):
         return weights.astype(np.float16).astype(np.float64)
     return weights
+
+
+def expect(y, x, weights, lhs, rhs):
+    """`x @ weights.T`, with the weights rounded as a whole if that is allowed and nearer to `y`."""
+    readings = [as_multiplied(weights, lhs, rhs)]
+    if may_round_weights(lhs, rhs):
+        readings.append(weights.astype(np.float32).astype(reference.BF16).astype(np.float64))
+    return min((x @ each.T for each in readings), key=lambda each: np.abs(each - y).sum())
 
 
 def assert_close(actual, expected):
@@ -77,7 +93,8 @@ def check(target, lhs, rhs, m, n, k, *, sparse=False, attributes=""):
     x, exact_x = random_operand(rng, (m, k), lhs)
     w, exact_w = random_operand(rng, (n, k), rhs, sparse)
     call = program.emulate(x, w)
-    assert_close(call.outputs[0], exact_x @ as_multiplied(exact_w, lhs, rhs).T)
+    [y] = call.outputs
+    assert_close(y, expect(y, exact_x, exact_w, lhs, rhs))
     return call
 
 

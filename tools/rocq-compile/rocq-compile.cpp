@@ -57,6 +57,9 @@ Flag<std::string> deviceLibs("device-libs", "Where the ROCm device libs are",
                              cl::value_desc("folder"));
 Flag<bool> allowPruning("allow-pruning",
                         "Prune weights that nearly comply with 2:4");
+Flag<bool>
+    batchInvariant("batch-invariant",
+                   "Keep each row's bits independent of the rest of its batch");
 Flag<int> maxStreams("max-streams", "The most streams to use", cl::init(-1));
 Flag<int64_t> maxWavefronts("max-wavefronts",
                             "The most wavefronts in flight; 0 for no limit",
@@ -116,6 +119,7 @@ static Expected<bool> run() {
   rocq::CompileOptions options{target,           entry,      deviceLibs,
                                allowPruning,     maxStreams, maxWavefronts,
                                occupancyCeiling, stagger};
+  options.batchInvariant = batchInvariant;
   if (Error error = rocq::parseStage(emit).moveInto(options.emit))
     return error;
   if (Error error = checkFlags(options.emit))

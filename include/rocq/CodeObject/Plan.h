@@ -64,7 +64,8 @@ struct Plan {
 
     Kind kind = Kind::Workspace;
     /// Of an argument or a result: which tensor, and which of its parts. Of
-    /// peer memory: how many ranks after this one its owner comes.
+    /// peer memory: how many ranks after this one its owner comes. With a
+    /// `packing`: which argument, and which of its packed arrays.
     uint32_t index = 0;
     uint32_t part = 0;
     /// Of a workspace or a prepared buffer.
@@ -73,6 +74,8 @@ struct Plan {
     bool zeroed = false;
     /// Of a constant.
     std::string data;
+    /// Of a prepared buffer that is an argument, packed: `Packing::getKey`.
+    std::string packing;
   };
 
   /// What an op needs of the arguments' shapes. The symbols of its sizes are

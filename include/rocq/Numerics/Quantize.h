@@ -33,6 +33,8 @@ struct HostType {
   static HostType get(Format format, llvm::ArrayRef<int64_t> shape,
                       bool isSparse = false);
 
+  bool operator==(const HostType &) const = default;
+
   int64_t getAllRows() const { return matrices * rows; }
   int64_t getElements() const { return getAllRows() * columns; }
   int64_t getStoredColumns() const {

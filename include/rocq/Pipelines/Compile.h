@@ -60,6 +60,7 @@ struct CompileOptions {
   Extension blockPasses;
   /// On the tile level, before launches are scheduled.
   Extension tilePasses;
+  bool batchInvariant = false;
 };
 
 struct CompileDiagnostic {

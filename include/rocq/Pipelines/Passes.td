@@ -19,7 +19,7 @@ def ToHsacoPass : Pass<"rocq-to-hsaco", "::mlir::ModuleOp"> {
     A module that holds a `gpu.module` already goes on from the level of its
     kernels. It keeps its schedule, unless it is marked `rocq.unscheduled`.
 
-    The last three options [add passes](mlir.md#passes-of-your-own), in the
+    The three options named `*-passes` [add passes](mlir.md#passes-of-your-own), in the
     syntax of `--pass-pipeline` inside `builtin.module(...)`.
   }];
   let options = [
@@ -44,6 +44,8 @@ def ToHsacoPass : Pass<"rocq-to-hsaco", "::mlir::ModuleOp"> {
            "Passes to run on the block level, before layouts are assigned">,
     Option<"tilePasses", "tile-passes", "std::string", "",
            "Passes to run on the tile level, before launches are scheduled">,
+    Option<"batchInvariant", "batch-invariant", "bool", "false",
+           "Keep each row's bits independent of the rest of its batch">,
   ];
 }
 

@@ -59,9 +59,11 @@ struct Activity {
 llvm::StringRef getName(Activity::Kind kind);
 
 struct LoopShape {
-  LoopShape(const Chip &chip, const Route &route, const Tiling &tiling,
+  LoopShape(const Chip &chip, const Route &planned, const Tiling &tiling,
             int matmuls);
 
+  /// As this tiling takes it.
+  Route route;
   Schedule schedule;
   Phase phase;
   llvm::SmallVector<Activity, 10> activities;

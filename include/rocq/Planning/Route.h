@@ -32,6 +32,11 @@ enum class Recipe : uint8_t {
   Expanded,
   /// Or-ed into the mantissa of a constant, two at a time.
   IntegerToF16,
+  /// The same pairs, each half through a v_fma_mix_f32 and back to 16 bits.
+  IntegerToBF16,
+  /// Ternary to 16 bits: a table of the block's four values, or FP4's
+  /// conversion where there is no scale to apply.
+  Ternary,
   /// Moved into bytes, four at a time.
   IntegerToI8,
   /// FP4 or FP6 to FP8, or FP4 to f16, by byte-permute look-ups.
@@ -96,8 +101,12 @@ struct OperandRoute {
     return format.blockColumns == Format::whole ? 1 << 30 : format.blockColumns;
   }
   /// Vector instructions to make eight weights what the instruction reads.
-  int getWideningCost() const;
+  int getWideningCost(const Chip &chip) const;
 };
+
+/// Whether a scaled weight is rounded to the activations' type, where the
+/// matmul's contract allows that.
+enum class Rounding : uint8_t { Never, WhereFaster, Always };
 
 struct Route {
   const MatrixInstruction *instruction;
@@ -106,6 +115,9 @@ struct Route {
   int laneGroups;
   /// The K of one fragment: a multiple of the instruction's.
   int span;
+  /// Whether a tiling may leave the scales that widening applies to its partial
+  /// sums. The packed weights are the same.
+  bool mayDeferScales = false;
 
   bool isSparse() const { return instruction->isSparse(); }
   bool isNative() const { return lhs.isNative() && rhs.isNative(); }
@@ -136,7 +148,12 @@ struct Route {
 /// throttle on power. A `mnemonic` that is not empty pins the instruction.
 llvm::Expected<Route> planRoute(const Chip &chip, const Format &lhs,
                                 const Format &rhs, bool isSparse, int64_t k,
-                                llvm::StringRef mnemonic = "");
+                                llvm::StringRef mnemonic = "",
+                                Rounding rounding = Rounding::WhereFaster);
+
+/// The route for waves of so many fragments of activations. With few, there are
+/// fewer partial sums to scale than weights.
+Route adaptRoute(const Chip &chip, const Route &route, int rowFragments);
 
 } // namespace rocq
 

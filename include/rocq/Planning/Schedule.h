@@ -57,6 +57,10 @@ struct Schedule {
 struct Phase {
   Phase(const Chip &chip, const Route &route, const Tiling &tiling);
 
+  /// The most K of a partial sum. A deeper one is scaled less often, but holds
+  /// more fragments.
+  static int getDeepestSum(const Route &route);
+
   /// That of a slice.
   int k;
   /// The fragments of activations, along M.

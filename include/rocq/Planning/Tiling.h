@@ -26,6 +26,10 @@ struct Problem {
   int resultBits = 16;
   /// Columns that the epilogue must see together, to quantize them.
   int resultBlock = 1;
+  /// Whether each expert's rows are known only on the device.
+  bool isGrouped = false;
+
+  auto operator<=>(const Problem &) const = default;
 };
 
 /// The fields of `#rocq.tiling`.
@@ -38,6 +42,8 @@ struct Tiling {
   int64_t splitK = 1;
   /// Rows of tiles that the workgroup order walks together; 0 is as 1.
   int64_t band = 0;
+  /// The persistent workgroups that take the tiles in turn; 0 for one each.
+  int64_t workgroups = 0;
 
   auto operator<=>(const Tiling &) const = default;
 
@@ -52,6 +58,12 @@ struct Tiling {
   int64_t getPaddedK(int64_t problemK) const {
     return getSteps(problemK) * k * splitK;
   }
+  /// Whether the last workgroup to finish a tile adds its splits up. One
+  /// workgroup would be slow to read many sums, so a second launch does that.
+  bool addsSplitsItself(int matmuls) const {
+    constexpr int64_t mostSums = 1 << 14;
+    return m <= fragmentRows || m * n * splitK * matmuls <= mostSums;
+  }
   std::string str() const;
 };
 
@@ -64,12 +76,18 @@ bool isBuildable(const Chip &chip, const Route &route, const Tiling &tiling,
 llvm::Error checkTiling(const Chip &chip, const Route &route,
                         const Tiling &tiling, const Problem &problem);
 
+/// Whether a tiling adds a row's products in the order that all tilings for
+/// which this holds do.
+bool addsInFixedOrder(const Route &route, const Tiling &tiling, int64_t k);
+
 /// The usual way to compute a tile whose sides are multiples of 16: up to four
 /// waves side by side, steps of one cache line of weights, and no split.
 Tiling getPlainTiling(const Route &route, int64_t m, int64_t n);
 
-/// The tilings worth ranking. All of them pass `checkTiling`.
-llvm::SmallVector<Tiling> enumerateTilings(const Chip &chip, const Route &route,
+/// The tilings worth ranking. All of them pass `checkTiling`. Those that differ
+/// only in their split or their workgroups stand together, the plain one first.
+llvm::SmallVector<Tiling> enumerateTilings(const Target &target,
+                                           const Route &route,
                                            const Problem &problem);
 
 } // namespace rocq

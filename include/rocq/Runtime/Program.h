@@ -10,10 +10,16 @@
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Runtime/Group.h"
 
+#include "llvm/ADT/DenseMap.h"
+
 #include <list>
 #include <map>
 #include <mutex>
 #include <set>
+
+namespace rocq {
+struct Packing;
+} // namespace rocq
 
 namespace rocq::runtime {
 
@@ -25,7 +31,15 @@ struct Tensor {
   Shape shape;
   /// One for each of the plan's parts.
   llvm::SmallVector<Span, 5> parts;
+  /// Unless this is empty, there is one part: the arrays of a packed weight,
+  /// whose packing has this digest.
+  llvm::StringRef digest;
 };
+
+/// For each argument, the packing in which it may be given. It is null unless
+/// the program reads nothing of it but what that packing holds.
+std::vector<std::shared_ptr<const Packing>> findPackings(const Plan &plan,
+                                                         llvm::StringRef chip);
 
 /// The values of a plan's symbols in one call.
 class Symbols {
@@ -83,7 +97,10 @@ public:
   ~Program();
 
   const Plan &plan() const { return launchPlan; }
-  Device &device() const { return *owner; }
+  const std::shared_ptr<Device> &device() const { return owner; }
+  const std::shared_ptr<const Packing> &packingOf(size_t argument) const {
+    return packings[argument];
+  }
 
   /// Works out the launches for arguments of these shapes. `run` does so too:
   /// this is for refusing a call before its weights are prepared.
@@ -132,9 +149,11 @@ private:
     std::vector<Step> list;
     /// How much of each buffer the launches that run use.
     std::vector<uint64_t> usedBytes;
+    /// The same, with the workspace of the variants for smaller sizes.
+    std::vector<uint64_t> reservedBytes;
   };
   /// Prepared buffers by their number, and their addresses.
-  using Kept = std::map<uint32_t, void *>;
+  using Kept = llvm::SmallDenseMap<uint32_t, void *, 8>;
 
   Program(std::shared_ptr<Device> device, std::shared_ptr<Group> group);
 
@@ -150,6 +169,7 @@ private:
   /// Skips the preparations that write none of `buffers`.
   llvm::Expected<Steps> resolvePreparations(const std::set<uint32_t> &buffers,
                                             const Symbols &symbols) const;
+  void reserveForSmallerCalls(const Symbols &symbols, Steps &steps) const;
   llvm::Error adoptSymbols(const Symbols &bound);
   /// Runs the checks that the host can, and gives the others.
   llvm::Expected<std::vector<Inspection>>
@@ -158,6 +178,7 @@ private:
               Stream stream);
   llvm::Expected<Kept> findKept(llvm::ArrayRef<Tensor> arguments,
                                 llvm::ArrayRef<const Weights *> weights) const;
+  llvm::Error keepPacked(llvm::ArrayRef<Tensor> arguments, Kept &kept) const;
   llvm::Expected<Workspace &> findWorkspace(Stream stream);
   void locateBuffers(llvm::ArrayRef<Tensor> arguments,
                      llvm::ArrayRef<Tensor> results, const Kept &kept,
@@ -175,6 +196,9 @@ private:
   std::shared_ptr<Group> group;
   Plan launchPlan;
   std::map<uint32_t, Sources> bufferSources;
+  /// These two go by argument.
+  std::vector<std::shared_ptr<const Packing>> packings;
+  std::vector<std::string> digests;
 
   Handle module;
   std::vector<Kernel> preparationKernels, kernels;

@@ -90,10 +90,19 @@ struct Chip {
   uint32_t bufferOffsetRange;
   /// The cache policy of a buffer access whose data will not be used again.
   uint32_t nontemporalPolicy;
+  /// The policy of a load or a store that goes past each cache which some
+  /// workgroups of the device do not share.
+  uint32_t coherentPolicy;
   /// The cache policies that make a buffer atomic coherent in a workgroup, a
   /// device and the system.
   std::array<uint32_t, 3> atomicPolicies;
   Links links;
+  /// The bytes of cache lines that a unit's loads and stores keep in flight.
+  int bytesInFlight;
+  /// The share of memory's peak bandwidth that a kernel can reach.
+  double reachableBandwidth;
+  /// The share of the peak clock that is left while all matrix cores are busy.
+  double loadedClock;
 
   bool has(Feature feature) const { return features.contains({feature}); }
   int getMaxRegistersPerWave() const {

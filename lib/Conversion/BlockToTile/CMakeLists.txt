@@ -7,6 +7,7 @@ rocq_add_library(RocqBlockToTile MLIR
   Elementwise.cpp
   Expansions.cpp
   Gather.cpp
+  Memory/Arrive.cpp
   Memory/GlobalMemory.cpp
   Memory/Lds.cpp
   Memory/LdsCopy.cpp

@@ -47,11 +47,10 @@ static FailureOr<int> getGroup(Operation *op, Value packed) {
   return group;
 }
 
-/// The indices, with 0 and 1 for each pair of zeros.
-static Registers legalizeIndices(Distributor &k, Value tile) {
+static void lowerLegalizeIndices(Distributor &k, LegalizeIndicesOp op) {
   constexpr int perDword = 16;
   constexpr int64_t lowBitOfSecond = 0x44444444;
-  Registers indices = k.get(tile), legal(k.getI2Type());
+  Registers indices = k.get(op.getIndices()), legal(k.getI2Type());
   for (int first = 0; first < indices.size(); first += perDword) {
     int count = std::min(indices.size() - first, perDword);
     Int pairs = indices.getField(k, first, count);
@@ -61,7 +60,7 @@ static Registers legalizeIndices(Distributor &k, Value tile) {
         keepBits((isStored ^ lowBitOfSecond) & lowBitOfSecond, 2 * count);
     legal.append(k.i32(pairs | ones), 2 * count);
   }
-  return legal;
+  k.set(op, legal);
 }
 
 static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
@@ -85,13 +84,11 @@ static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
           llvm::map_to_vector(llvm::seq(first, first + *group), [&](int code) {
             return codes.getField(k, code);
           });
-      for (Int dword : arrangeCodes(*operand, fields))
+      for (Int dword : arrangeCodes(k.getTarget().chip, *operand, fields))
         arranged.append(k.i32(dword));
     }
   }
   k.set(result, arranged);
-  if (op.getIndices())
-    k.set(op.getLegalIndices(), legalizeIndices(k, op.getIndices()));
   return success();
 }
 
@@ -155,6 +152,7 @@ static void lowerBitcast(Distributor &k, arith::BitcastOp op) {
 
 void populateCodecLowerings(Lowerings &lowerings) {
   lowerings.add(lowerArrange);
+  lowerings.add(lowerLegalizeIndices);
   lowerings.add(lowerWiden);
   lowerings.add(lowerExtend);
   lowerings.add(lowerBitcast);

@@ -24,6 +24,7 @@ namespace {
 struct Distribute : rocq::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     Lowerings lowerings;
+    populateArriveLowering(lowerings);
     populateCodecLowerings(lowerings);
     populateControlFlowLowerings(lowerings);
     populateGatherLowerings(lowerings);

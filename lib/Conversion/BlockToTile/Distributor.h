@@ -50,6 +50,7 @@ private:
   llvm::DenseMap<mlir::TypeID, Function> functions;
 };
 
+void populateArriveLowering(Lowerings &lowerings);
 void populateCodecLowerings(Lowerings &lowerings);
 void populateControlFlowLowerings(Lowerings &lowerings);
 void populateGatherLowerings(Lowerings &lowerings);

@@ -9,7 +9,7 @@
 #include "Dialect/Tile/Codecs/Recipes.h"
 #include "Dialect/Tile/Utils/Real.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -44,9 +44,8 @@ public:
   ArrayRef<Value> getTerms(int row, int part);
   /// The dword and the byte of an E8M0 scale; null if the instruction has none.
   std::pair<Value, int> getScaleByte(int row, int part) const;
-  /// The scales at `firstK` of these rows, if they apply to partial sums: a
-  /// vector, or one scalar for all.
-  std::optional<Real> getPartialScales(ArrayRef<int> rows, int firstK) const;
+  /// The scale of a row at `firstK`, if it applies to partial sums.
+  std::optional<Real> getPartialScale(int row, int firstK);
 
 private:
   Distributor &k;
@@ -59,6 +58,7 @@ private:
   /// Those that a lane holds of each row, in the order of its registers.
   SmallVector<int> columns;
   DenseMap<int, SmallVector<Value, 2>> terms;
+  DenseMap<int, Value> partialScales;
 };
 } // namespace
 
@@ -97,19 +97,27 @@ std::pair<Value, int> Operand::getScaleByte(int row, int part) const {
   return {k.i32(dword), bit / 8};
 }
 
-std::optional<Real> Operand::getPartialScales(ArrayRef<int> rows,
-                                              int firstK) const {
+std::optional<Real> Operand::getPartialScale(int row, int firstK) {
   if (!scales || hasInstructionScales)
     return std::nullopt;
-  auto decode = [&](int row) {
-    int index = scales->find(row / blockRows, firstK / blockK);
-    return decodeScale(k, scaleType, scales->registers.getField(k, index))
-        .get(k);
-  };
-  if (rows.front() / blockRows == rows.back() / blockRows)
-    return Real(k, decode(rows.front()));
-  return Real(k, concatenate(k, llvm::map_to_vector(rows, decode)));
+  int index = scales->find(row / blockRows, firstK / blockK);
+  Value &known = partialScales[index];
+  if (known)
+    return Real(k, known);
+  known =
+      decodeScale(k, scaleType, scales->registers.getField(k, index)).get(k);
+  // LLVM would fold the conversion into each FMA, which RDNA then issues alone.
+  if (scaleType == ScaleType::F16 && type == MatrixType::I8 &&
+      k.getTarget().chip.has(Feature::Wmma))
+    known = tile::OpaqueCopyOp::create(k, known);
+  return Real(k, known);
 }
+
+/// An integer of up to 2^22 that is added to the bits of this float is added to
+/// its value. RDNA issues the subtraction that undoes that two at a time, and a
+/// conversion only alone.
+static constexpr float integerOrigin = 0x1.8p23f;
+static constexpr int deepestFloatBitsSum = 256;
 
 namespace {
 class Multiplier {
@@ -119,7 +127,8 @@ public:
 
 private:
   void multiply(Values &fragments, int part);
-  Value repeat(Value scale);
+  Value startPartialSums();
+  Real toFloat(Value partial);
   void addPartialSums(Values &fragments, const Values &partials, int firstK);
 
   Distributor &k;
@@ -129,6 +138,8 @@ private:
   Held accumulators;
   /// The accumulators that one instruction gives a lane.
   int length;
+  /// Whether integer partial sums start from the bits of `integerOrigin`.
+  bool sumsInFloatBits;
 };
 } // namespace
 
@@ -137,7 +148,10 @@ Multiplier::Multiplier(Distributor &k, MmaOp op)
       lhs(k, op, op.getLhs(), op.getLhsScales()),
       rhs(k, op, op.getRhs(), op.getRhsScales()),
       accumulators(k, op.getAccumulators()),
-      length(instruction.getC().getSize(Dim::Register)) {}
+      length(instruction.getC().getSize(Dim::Register)),
+      sumsInFloatBits(lhs.getType() == MatrixType::I8 &&
+                      k.getTarget().chip.has(Feature::Wmma) &&
+                      op.getPartialK() <= deepestFloatBitsSum) {}
 
 /// One part of K for every fragment, so that instructions on the same
 /// accumulators stand as far apart as they can.
@@ -160,30 +174,35 @@ void Multiplier::multiply(Values &fragments, int part) {
   }
 }
 
-/// A packed FMA reads a pair of registers, even for one scale. Unless both are
-/// its own, it waits for whatever load is on its way to the other.
-Value Multiplier::repeat(Value scale) {
-  if (getLength(scale) || !k.getTarget().chip.has(Feature::Mfma))
-    return broadcast(k, scale, length);
-  Value pair = tile::OpaqueCopyOp::create(k, broadcast(k, scale, 2));
-  return concatenate(k, Values(length / 2, pair));
+Value Multiplier::startPartialSums() {
+  Value start = lhs.getType() != MatrixType::I8 ? Real(0).get(k)
+                : sumsInFloatBits ? k.i32(Real(integerOrigin).getBits())
+                                  : k.i32(0);
+  return broadcast(k, start, length);
 }
 
+Real Multiplier::toFloat(Value partial) {
+  if (!partial.getType().isInteger())
+    return Real(k, partial);
+  return sumsInFloatBits ? Real::fromBits(k.wrap(partial)) - integerOrigin
+                         : Real::fromSigned(k.wrap(partial));
+}
+
+/// One at a time, as a packed FMA cannot run beside a matrix instruction.
 void Multiplier::addPartialSums(Values &fragments, const Values &partials,
                                 int firstK) {
   for (auto [index, fragment, partial] : llvm::enumerate(fragments, partials)) {
-    int first = index * length;
-    auto columns = llvm::map_to_vector(llvm::seq(length), [&](int next) {
-      return accumulators.layout[first + next].column;
-    });
-    std::optional<Real> scale = rhs.getPartialScales(columns, firstK);
-    if (std::optional<Real> ofRow =
-            lhs.getPartialScales(accumulators.layout[first].row, firstK))
-      scale = scale ? *scale * *ofRow : *ofRow;
-    Value sum = getElementTypeOrSelf(partial).isInteger()
-                    ? Real::fromSigned(k.wrap(partial)).get(k)
-                    : partial;
-    fragment = math::FmaOp::create(k, sum, repeat(scale->get(k)), fragment);
+    Values sums;
+    for (int next : llvm::seq(length)) {
+      Point place = accumulators.layout[index * length + next];
+      std::optional<Real> scale = rhs.getPartialScale(place.column, firstK);
+      if (std::optional<Real> ofRow = lhs.getPartialScale(place.row, firstK))
+        scale = scale ? *scale * *ofRow : *ofRow;
+      Real sum = toFloat(vector::ExtractOp::create(k, partial, next));
+      Real before(k, k.createOrFold<vector::ExtractOp>(fragment, next));
+      sums.push_back(fma(sum, *scale, before).get(k));
+    }
+    fragment = concatenate(k, sums);
   }
 }
 
@@ -194,10 +213,7 @@ Registers Multiplier::emit() {
 
   int parts = op.getK() / instruction.k;
   if (int partsInSum = op.getPartialK() / instruction.k) {
-    auto type = VectorType::get(length, lhs.getType() == MatrixType::I8
-                                            ? Type(k.getI32Type())
-                                            : k.getF32Type());
-    Value zeros = arith::ConstantOp::create(k, k.getZeroAttr(type));
+    Value zeros = startPartialSums();
     for (int first = 0; first < parts; first += partsInSum) {
       Values partials(fragments.size(), zeros);
       for (int part : llvm::seq(first, first + partsInSum))

@@ -125,7 +125,7 @@ Int Message::locate(Plane plane, const Step &step) const {
 void Message::send(const QuantizedVector &block, Value outbox,
                    const Step &step) const {
   auto write = [&](Value bytes, Plane plane) {
-    k.store(bytes, outbox, locate(plane, step), 0, /*nontemporal=*/true);
+    k.store(bytes, outbox, locate(plane, step), 0, {.nontemporal = true});
   };
   for (Plane plane : codePlanes)
     write(slice(k, block.data, plane.start / 4, plane.bytes / 4), plane);
@@ -137,7 +137,7 @@ QuantizedVector Message::receive(Value inbox, Int sender,
                                  const Step &step) const {
   auto read = [&](Type type, Plane plane) {
     return k.load(type, inbox, locate(plane, step) + sender * getPieceBytes(),
-                  0, /*nontemporal=*/true);
+                  0, {.nontemporal = true});
   };
   Values codes;
   for (Plane plane : codePlanes)

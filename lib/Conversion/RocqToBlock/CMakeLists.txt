@@ -16,11 +16,11 @@ rocq_add_library(RocqToBlock MLIR
   Matmul/Epilogue.cpp
   Matmul/KLoop.cpp
   Matmul/Matmul.cpp
+  Matmul/SplitK.cpp
   Matmul/TileOrder.cpp
   Matmul/Variant.cpp
   Pack/Activations.cpp
   Pack/PackedMatrix.cpp
-  Pack/WeightLayout.cpp
   Pack/Weights.cpp
   QuantizedTile.cpp
   RowReduction.cpp

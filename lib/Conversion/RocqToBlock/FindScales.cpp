@@ -6,7 +6,8 @@
 //
 // A workgroup sweeps a block, and writes its scale. Where that would take long,
 // several share the block and write their ranges, and a second launch joins
-// these. Ranges are maxima, so the order changes no bit.
+// these. Ranges are maxima, so the order changes no bit. A small tensor needs
+// no launch: every workgroup that quantizes a part of it sweeps it all first.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,13 +28,21 @@ class ScaleSearch {
 public:
   ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor);
 
-  void emit();
+  SmallVector<plan::LaunchOp> launch();
+  /// Searches the one block in `k`, and adds to `found`.
+  void emitAlone(LaunchBuilder &k, QuantizedTile &found);
+  bool hasOneBlock() const { return blocks == 1; }
+
+  /// What a workgroup that is alone loads before it waits.
+  static constexpr int loneTileValues = 1 << 14;
 
 private:
-  static constexpr int threads = 256, vector = 8, tileValues = threads * vector;
+  static constexpr int threads = 256, vector = 8;
 
   Values measureShare(LaunchBuilder &k, Int block, Int sharer) const;
   Values join(LaunchBuilder &k, Values range) const;
+  void choose(LaunchBuilder &k, ValueRange range, QuantizedTile &found) const;
+  void store(LaunchBuilder &k, Int block, const QuantizedTile &found) const;
   void finish(LaunchBuilder &k, Int block, ValueRange range) const;
 
   ProgramBuilder &program;
@@ -46,12 +55,16 @@ private:
   Extent matrix, extent;
   /// The blocks along each matrix, and in all.
   AffineExpr down, across, blocks;
-  int tileColumns;
+  int tileValues = threads * vector;
   /// The workgroups that share a block: a power of two.
   int sharers;
 };
 
 } // namespace
+
+static int roundUp(int64_t count, int least, int most) {
+  return int(std::clamp<uint64_t>(llvm::PowerOf2Ceil(count), least, most));
+}
 
 ScaleSearch::ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor)
     : program(program), input(op.getInput()), result(op.getResult()),
@@ -76,11 +89,7 @@ ScaleSearch::ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor)
 
   std::optional<int64_t> rows = getConstant(extent.rows);
   std::optional<int64_t> columns = getConstant(extent.columns);
-  auto roundUp = [](int64_t count, int least, int most) {
-    return int(std::clamp<uint64_t>(llvm::PowerOf2Ceil(count), least, most));
-  };
-  tileColumns = roundUp(columns.value_or(tileValues), vector, tileValues);
-  constexpr int valuesPerWorkgroup = 8 * tileValues;
+  int valuesPerWorkgroup = 8 * tileValues;
   if (rows && columns)
     sharers = roundUp(*rows * *columns / valuesPerWorkgroup, 1, 1024);
   else
@@ -104,6 +113,8 @@ Values ScaleSearch::measureShare(LaunchBuilder &k, Int block,
   width = min(width, k.scalar(matrix.columns) - left);
   top = top + blockRow / k.scalar(down) * k.scalar(matrix.rows);
 
+  int tileColumns = roundUp(getConstant(extent.columns).value_or(tileValues),
+                            vector, tileValues);
   TilePlace place{.rows = tileValues / tileColumns,
                   .columns = tileColumns,
                   .endRow = top + height,
@@ -121,8 +132,22 @@ Values ScaleSearch::measureShare(LaunchBuilder &k, Int block,
                        }));
 }
 
-void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
-  auto store = [&](Value tile, Value buffer) {
+void ScaleSearch::choose(LaunchBuilder &k, ValueRange range,
+                         QuantizedTile &found) const {
+  if (isFactor) {
+    found.factor = block::ChooseFactorOp::create(
+        k, RankedTensorType::get({1, 1}, k.getF32Type()), format, range[0]);
+    return;
+  }
+  auto chosen =
+      block::ChooseScalesOp::create(k, format, rule, range, found.factor);
+  found.scales = chosen.getScales();
+  found.zeroPoints = chosen.getZeroPoints();
+}
+
+void ScaleSearch::store(LaunchBuilder &k, Int block,
+                        const QuantizedTile &found) const {
+  auto storePart = [&](Value tile, Value buffer) {
     storeBlocks(k, {.rows = 1, .columns = 1, .baseRow = block}, tile, buffer,
                 block::ViewType::get(blocks, program.getSize(1),
                                      getElementTypeOrSelf(tile)),
@@ -130,26 +155,38 @@ void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
   };
   Storage storage = program.getStorage(result);
   if (isFactor)
-    return store(
-        block::ChooseFactorOp::create(
-            k, RankedTensorType::get({1, 1}, k.getF32Type()), format, range[0]),
-        storage.factor);
-  auto chosen = block::ChooseScalesOp::create(k, format, rule, range,
-                                              loadFactorTile(k, result));
-  store(chosen.getScales(), storage.scales);
+    return storePart(found.factor, storage.factor);
+  storePart(found.scales, storage.scales);
   if (format.hasZeroPoints)
-    store(chosen.getZeroPoints(), storage.zeroPoints);
+    storePart(found.zeroPoints, storage.zeroPoints);
 }
 
-void ScaleSearch::emit() {
+void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
+  QuantizedTile found;
+  if (!isFactor)
+    found.factor = loadFactorTile(k, result);
+  choose(k, range, found);
+  store(k, block, found);
+}
+
+void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found) {
+  sharers = 1;
+  int64_t values =
+      getConstant(extent.rows * extent.columns).value_or(loneTileValues);
+  tileValues = roundUp(values, tileValues, loneTileValues);
+  choose(k, measureShare(k, 0, 0), found);
+  if (!program.getStorage(result).packed)
+    k.when(k.workgroup() == 0, [&] { store(k, 0, found); });
+}
+
+SmallVector<plan::LaunchOp> ScaleSearch::launch() {
   StringRef name = isFactor ? "factor" : "scales";
   LaunchBuilder find(program, result.getLoc(), "find_" + name, threads);
   Int block = find.workgroup() / sharers, sharer = find.workgroup() % sharers;
   Values range = measureShare(find, block, sharer);
   if (sharers == 1) {
     finish(find, block, range);
-    find.launch(blocks);
-    return;
+    return {find.launch(blocks)};
   }
 
   // A block's row has one side of every sharer's range, and then the other.
@@ -161,7 +198,7 @@ void ScaleSearch::emit() {
   for (auto [index, side] : llvm::enumerate(range))
     block::createStore(find, side, view, 0, int64_t(index) * sharers,
                        /*inBounds=*/true);
-  find.launch(blocks * sharers);
+  plan::LaunchOp first = find.launch(blocks * sharers);
 
   LaunchBuilder k(program, result.getLoc(), "join_" + name,
                   program.getTarget().chip.waveSize);
@@ -170,13 +207,42 @@ void ScaleSearch::emit() {
     side = block::createLoad(k, view, 0, int64_t(index) * sharers, 1, sharers,
                              /*inBounds=*/true);
   finish(k, k.workgroup(), join(k, range));
-  k.launch(blocks);
+  return {first, k.launch(blocks)};
 }
 
-void rocq::findScales(ProgramBuilder &program, QuantizeOp op) {
+/// The factor comes first, as the scales depend on it.
+static std::vector<ScaleSearch> getSearches(ProgramBuilder &program,
+                                            QuantizeOp op) {
+  std::vector<ScaleSearch> searches;
   Format format = op.getType().getFormat();
   if (format.hasFactor)
-    ScaleSearch(program, op, /*isFactor=*/true).emit();
+    searches.emplace_back(program, op, /*isFactor=*/true);
   if (findsScalesApart(format))
-    ScaleSearch(program, op, /*isFactor=*/false).emit();
+    searches.emplace_back(program, op, /*isFactor=*/false);
+  return searches;
+}
+
+SmallVector<plan::LaunchOp> rocq::findScales(ProgramBuilder &program,
+                                             QuantizeOp op) {
+  SmallVector<plan::LaunchOp> launches;
+  for (ScaleSearch &search : getSearches(program, op))
+    launches.append(search.launch());
+  return launches;
+}
+
+int64_t rocq::getFewRows(ProgramBuilder &program, QuantizeOp op) {
+  constexpr int64_t mostValues = int64_t(4) * ScaleSearch::loneTileValues;
+  std::vector<ScaleSearch> searches = getSearches(program, op);
+  std::optional<int64_t> columns =
+      getConstant(program.getShapes().getExtent(op.getInput()).columns);
+  if (searches.empty() || !searches.back().hasOneBlock() || !columns)
+    return 0;
+  return mostValues / std::max<int64_t>(llvm::PowerOf2Ceil(*columns), 1);
+}
+
+QuantizedTile rocq::findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op) {
+  QuantizedTile found;
+  for (ScaleSearch &search : getSearches(k.getProgram(), op))
+    search.emitAlone(k, found);
+  return found;
 }

@@ -7,7 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_FINDSCALES_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_FINDSCALES_H
 
-#include "Conversion/RocqToPlan/ProgramBuilder.h"
+#include "Conversion/RocqToBlock/TilePlace.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 
 namespace rocq {
@@ -21,7 +21,15 @@ inline bool findsScalesApart(Format format) {
 /// Emits the launches that find what no one workgroup of a quantize kernel can:
 /// the factor, and the scales of large blocks. They write the parts of `op`'s
 /// result.
-void findScales(ProgramBuilder &program, QuantizeOp op);
+llvm::SmallVector<plan::LaunchOp> findScales(ProgramBuilder &program,
+                                             QuantizeOp op);
+
+/// Up to so many rows, it takes less than a launch for each workgroup of the
+/// quantize kernel to search the whole tensor itself. 0 if it never does.
+int64_t getFewRows(ProgramBuilder &program, QuantizeOp op);
+/// Emits that search, and gives what `findScales` would, as tiles of one
+/// number.
+QuantizedTile findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op);
 
 } // namespace rocq
 

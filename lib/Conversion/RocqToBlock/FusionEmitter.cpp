@@ -236,17 +236,26 @@ QuantizedTile FusionEmitter::quantize(QuantizeOp op) {
   if (!format.isScaled())
     return {.codes = convertFloat(k, values, code)};
 
+  auto getFactor = [&] {
+    return format.hasFactor && foundScales.factor ? foundScales.factor
+                                                  : loadFactorTile(k, op);
+  };
   QuantizedTile tile;
-  if (findsScalesApart(format)) {
+  if (findsScalesApart(format) && foundScales.scales) {
+    tile = foundScales;
+    for (Value *part : {&tile.scales, &tile.zeroPoints})
+      if (*part)
+        *part = block::createBroadcast(k, *part, place.rows, 1);
+  } else if (findsScalesApart(format)) {
     tile = loadScales(k, place, op);
   } else if (rowTotals.contains(op)) {
-    tile.factor = loadFactorTile(k, op);
+    tile.factor = getFactor();
     auto chosen = block::ChooseScalesOp::create(k, format, op.getRule(),
                                                 rowTotals[op], tile.factor);
     tile.scales = chosen.getScales();
     tile.zeroPoints = chosen.getZeroPoints();
   } else {
-    Value factor = loadFactorTile(k, op);
+    Value factor = getFactor();
     auto all =
         block::QuantizeOp::create(k, format, op.getRule(), values, factor);
     return {all.getCodes(), all.getScales(), all.getZeroPoints(), {}, factor};
@@ -303,7 +312,8 @@ void FusionEmitter::store(Value tensor) {
   if (auto type = dyn_cast<QuantizedType>(tensor.getType())) {
     QuantizedTile tile = getQuantized(tensor);
     if (tensor.getDefiningOp<QuantizeOp>() &&
-        findsScalesApart(type.getFormat()))
+        findsScalesApart(type.getFormat()) &&
+        !k.getProgram().getStorage(tensor).packed)
       tile = {.codes = tile.codes};
     return storeQuantizedTile(k, place, tile, tensor);
   }

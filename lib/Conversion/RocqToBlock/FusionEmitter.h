@@ -32,6 +32,9 @@ public:
   /// to the tensor's.
   void bind(mlir::Value tensor, mlir::Value tile);
 
+  /// Gives what `findScales` would have left in memory for a quantize.
+  void bindScales(const QuantizedTile &found) { foundScales = found; }
+
   /// Computes and stores every result. The tile must hold whole rows, unless
   /// every op that `needsRowTotal` has its total bound.
   void storeResults();
@@ -75,6 +78,8 @@ private:
       tiles;
   llvm::DenseMap<mlir::Value, QuantizedTile> quantizedTiles;
   llvm::DenseMap<mlir::Operation *, Values> rowTotals;
+  /// Only the first op of a fusion can need these.
+  QuantizedTile foundScales;
 };
 
 /// The columns that the tiles of `fusion` must cover because a result is

@@ -119,11 +119,12 @@ static std::string getKernelName(FusedOp fusion) {
 
 /// One sweep of the rows for each total, and one for the results.
 static void emitSweeps(LaunchBuilder &k, FusedOp fusion, TilePlace place,
-                       const RowTiling &tiling) {
+                       const RowTiling &tiling, const QuantizedTile &scales) {
   SmallVector<std::pair<Operation *, Values>> totals;
   auto getEmitter = [&](Int column) {
     place.baseColumn = column;
     FusionEmitter emitter(k, fusion, place);
+    emitter.bindScales(scales);
     for (auto &[op, total] : totals)
       emitter.bindRowTotal(op, total);
     return emitter;
@@ -167,13 +168,9 @@ static void copySharedParts(ProgramBuilder &program, SparsifyOp op) {
   }
 }
 
-void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
-  for (auto quantize : fusion.getOps<QuantizeOp>())
-    findScales(program, quantize);
-  for (Value result : fusion.getYield().getOperands())
-    if (auto sparsify = result.getDefiningOp<SparsifyOp>())
-      copySharedParts(program, sparsify);
-
+/// With `searched`, the kernel finds the scales of that quantize itself.
+static plan::LaunchOp launchRows(ProgramBuilder &program, FusedOp fusion,
+                                 QuantizeOp searched) {
   Extent domain = getDomain(program.getShapes(), fusion);
   RowTiling tiling = chooseTiling(program, fusion);
   AffineExpr across = tiling.sweeps
@@ -185,9 +182,48 @@ void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
   place.inBounds = tiling.covered == domain.columns &&
                    getConstant(domain.columns) &&
                    domain.columns.isMultipleOf(place.columns);
-  if (tiling.sweeps)
-    emitSweeps(k, fusion, place, tiling);
-  else
-    FusionEmitter(k, fusion, place).storeResults();
-  k.launch(domain.rows.ceilDiv(place.rows) * across);
+  QuantizedTile scales;
+  if (searched)
+    scales = findScalesOfFewRows(k, searched);
+  if (tiling.sweeps) {
+    emitSweeps(k, fusion, place, tiling, scales);
+  } else {
+    FusionEmitter emitter(k, fusion, place);
+    emitter.bindScales(scales);
+    emitter.storeResults();
+  }
+  AffineExpr down = domain.rows.ceilDiv(place.rows);
+  // A tensor with no rows has scales all the same, which a workgroup must
+  // store.
+  if (searched && !program.getStorage(searched).packed &&
+      getConstant(down).value_or(0) == 0)
+    return k.launch(down * across + 1);
+  return k.launch(down * across);
+}
+
+static SmallVector<plan::LaunchOp> launchManyRows(ProgramBuilder &program,
+                                                  FusedOp fusion) {
+  SmallVector<plan::LaunchOp> launches;
+  for (auto quantize : fusion.getOps<QuantizeOp>())
+    launches.append(findScales(program, quantize));
+  launches.push_back(launchRows(program, fusion, /*searched=*/nullptr));
+  return launches;
+}
+
+void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
+  AffineExpr rows = getDomain(program.getShapes(), fusion).rows;
+  auto quantize = dyn_cast<QuantizeOp>(fusion.getBody()->front());
+  int64_t few = quantize ? getFewRows(program, quantize) : 0;
+  if (few != 0 && !getConstant(rows)) {
+    launchRows(program, fusion, quantize).setWhen(rows, 0, few);
+    for (plan::LaunchOp launch : launchManyRows(program, fusion))
+      launch.setWhen(rows, few + 1, INT64_MAX);
+  } else if (few != 0 && *getConstant(rows) <= few) {
+    launchRows(program, fusion, quantize);
+  } else {
+    launchManyRows(program, fusion);
+  }
+  for (Value result : fusion.getYield().getOperands())
+    if (auto sparsify = result.getDefiningOp<SparsifyOp>())
+      copySharedParts(program, sparsify);
 }

@@ -7,6 +7,7 @@
 #include "Conversion/CollectiveToTile/Collective.h"
 #include "Conversion/RocqToBlock/Attention.h"
 #include "Conversion/RocqToBlock/Copy.h"
+#include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
 #include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
@@ -176,8 +177,12 @@ void FunctionLowering::bindView(Operation *op) {
 
 static bool mayBePacked(Value tensor) {
   auto type = dyn_cast<QuantizedType>(tensor.getType());
-  return type && !type.isSparse() && type.getFormat().blockRows == 1 &&
-         getScaleReach(type.getFormat()) != ScaleReach::Tensor &&
+  if (!type || type.isSparse())
+    return false;
+  // Launches that find scales leave out the blocks of the padding.
+  Format format = type.getFormat();
+  return format.isScaled() &&
+         (!findsScalesApart(format) || format.blockColumns == Format::whole) &&
          llvm::all_of(tensor.getUsers(), llvm::IsaPred<MatmulOpInterface>);
 }
 
@@ -185,13 +190,17 @@ void FunctionLowering::allocate(Value result) {
   Storage storage;
   if (mayBePacked(result))
     storage.packed = choosePacking(program, result);
-  if (!storage.packed) {
-    for (StoragePart part : getParts(result.getType())) {
-      storage[part] = resultBuffers.lookup({result, part});
-      if (!storage[part])
-        storage[part] =
-            program.createBufferFor(result, program.getBytes(result, part));
-    }
+  // Scales that span workgroups reach the packing kernel through memory.
+  bool hasParts =
+      !storage.packed ||
+      getScaleReach(getFormatOf(result.getType())) == ScaleReach::Tensor;
+  for (StoragePart part : getParts(result.getType())) {
+    if (!hasParts || (storage.packed && part == StoragePart::Data))
+      continue;
+    storage[part] = resultBuffers.lookup({result, part});
+    if (!storage[part])
+      storage[part] =
+          program.createBufferFor(result, program.getBytes(result, part));
   }
   program.setStorage(result, storage);
 }

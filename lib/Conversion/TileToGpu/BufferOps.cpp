@@ -56,7 +56,9 @@ static SmallVector<Value> getBufferOperands(ImplicitLocOpBuilder &b, Op op,
                                             const Chip &chip) {
   return {op.getDescriptor(), op.getOffset(),
           op.getUniformOffset() ? Value(op.getUniformOffset()) : Int(0).get(b),
-          Int(op.getNontemporal() ? chip.nontemporalPolicy : 0).get(b)};
+          Int((op.getNontemporal() ? chip.nontemporalPolicy : 0) |
+              (op.getCoherent() ? chip.coherentPolicy : 0))
+              .get(b)};
 }
 
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter,

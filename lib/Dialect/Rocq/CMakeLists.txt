@@ -9,6 +9,7 @@ rocq_add_library(RocqDialect MLIR
   LINK RocqNumerics RocqPlanning)
 
 rocq_add_library(RocqTransforms MLIR
+  Transforms/BatchInvariance.cpp
   Transforms/CheckAttributes.cpp
   Transforms/ChooseSparsity.cpp
   Transforms/Combiner.cpp

@@ -15,6 +15,7 @@ rocq_add_library(RocqTile MLIR
   IR/TileOps.cpp
   Transforms/CheckTokens.cpp
   Transforms/CountWaits.cpp
+  Transforms/DeferScaling.cpp
   Transforms/Interleave.cpp
   Transforms/PinAccumulators.cpp
   Transforms/Spread.cpp
@@ -22,4 +23,4 @@ rocq_add_library(RocqTile MLIR
   Utils/KernelBuilder.cpp
   Utils/Real.cpp
   Utils/Vectors.cpp
-  LINK RocqDialect RocqPlan RocqPlanning)
+  LINK RocqDialect RocqPacking RocqPlan)

@@ -3,9 +3,10 @@ from typing import Any
 
 from ..emulator import Counters
 from .emulator import TimingOptions
+from .numerics import Packing
 
 _Extent = tuple[int, int]
-_Operands = Sequence[tuple[Sequence[int], Sequence[_Extent]]]
+_Operands = Sequence[tuple[Sequence[int], Sequence[_Extent], str]]
 
 class Allocation:
     @property
@@ -60,6 +61,7 @@ class Code:
     @property
     def chip(self) -> str: ...
     def plan(self) -> str: ...
+    def packings(self) -> list[Packing | None]: ...
     def chrome_trace(self) -> str: ...
     def graphviz(self) -> str: ...
     def infer_results(

@@ -1,21 +1,53 @@
 """A linear layer with a quantized weight."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any, Self
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import torch
 
+from .. import _tensors
+from .._functions import check_flag
+from .._linear import Options
 from .._rocq import numerics
-from ..prepared import Prepared, prepare
+from ..prepared import Prepared, copy_weight
 from ..tensor import QTensor
-from . import _ops, _state
+from . import _gpu, _ops, _state
 from ._read_only import ReadOnly, refuse_write
 from ._state import Description
 
+_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
+# The copies that layers have moved their weights to, so that those which shared one still do.
+_moved: WeakKeyDictionary[Prepared, WeakValueDictionary[Hashable, Prepared]] = WeakKeyDictionary()
 
-def place_for(device: torch.device) -> str:
-    """Where a layer on `device` keeps its weight, as rocq names it."""
-    return f"hip:{device.index}" if device.type == "cuda" and torch.version.hip else "emulator"
+
+def prepare_beside(
+    weight: QTensor | Prepared, like: torch.Tensor, activations: str | None, target: str | None
+) -> Prepared:
+    """On the device of `like`, which has the type of the model.
+
+    On a GPU it is packed now, since memory that a first call takes may belong to a graph.
+    """
+    gpu = _tensors.find_gpu(like)
+    name = "emulator" if gpu is None else f"hip:{gpu}"
+    stream, place = (
+        (0, None) if gpu is None else (_tensors.get_stream(gpu), _gpu.place_on(like, gpu))
+    )
+    activations = activations or _HALVES.get(like.dtype)
+    now = None if gpu is None else activations
+    if not isinstance(weight, Prepared):
+        return copy_weight(weight, now, target, name, stream, place)
+    if (weight.device or "emulator") == name:
+        if activations is None or (gpu is None and not weight._is_read):
+            return weight
+        if weight._repack(weight._find_packing(activations, target), stream):
+            return weight
+    copies = _moved.setdefault(weight, WeakValueDictionary())
+    key = name, activations, target
+    return copies.get(key) or copies.setdefault(
+        key, copy_weight(weight, now, target, name, stream, place)
+    )
 
 
 @torch.compiler.assume_constant_result
@@ -27,7 +59,7 @@ def _as_constants(weight: Prepared) -> tuple[torch.Tensor, ...]:
 class Linear(torch.nn.Module):
     """`torch.nn.Linear` with a quantized weight, for inference.
 
-    It keeps a copy of the weight that cannot change, so that kernels repack it only once. Loading
+    It keeps one copy of the weight, which cannot change, in the layout that kernels read. Loading
     a state and moving the layer put a new one in its place.
     """
 
@@ -36,6 +68,8 @@ class Linear(torch.nn.Module):
     _handle: torch.Tensor
     # Whether `weight` is [K, N], as that of the Conv1D which the layer replaced.
     _is_transposed = False
+    batch_invariant = False
+    exact = False
 
     def __init__(
         self,
@@ -44,6 +78,8 @@ class Linear(torch.nn.Module):
         *,
         activations: str | None = None,
         target: str | None = None,
+        batch_invariant: bool = False,
+        exact: bool = False,
     ) -> None:
         super().__init__()
         format = weight.format if isinstance(weight, QTensor | Prepared) else None
@@ -51,6 +87,10 @@ class Linear(torch.nn.Module):
             raise TypeError("the weight must be a QTensor of [N, K]; make one with rocq.quantize")
         self.out_features, self.in_features = weight.shape
         self.format, self.sparse = format, weight.sparse
+        if isinstance(weight, Prepared):
+            activations, target = activations or weight.activations, target or weight.target
+        self.batch_invariant = check_flag(batch_invariant, "batch_invariant")
+        self.exact = check_flag(exact, "exact")
         self.activations = None if activations is None else str(numerics.Format(activations))
         self.target = target
         self.register_buffer("bias", None if bias is None else bias.detach().clone())
@@ -59,8 +99,9 @@ class Linear(torch.nn.Module):
         self._hold(weight, like)
 
     def _hold(self, weight: QTensor | Prepared, like: torch.Tensor) -> None:
-        self._prepared = prepare(weight, device=place_for(like.device))
+        self._prepared = prepare_beside(weight, like, self.activations, self.target)
         self.register_buffer("_handle", _ops.make_handle(self._prepared, like), persistent=False)
+        self._followed = weakref.ref(self._handle)
 
     def _follow_handle(self) -> None:
         """A move or a cast replaces the handle, as it does any buffer."""
@@ -94,13 +135,25 @@ class Linear(torch.nn.Module):
         super().__setattr__(name, value)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if torch.compiler.is_exporting():
-            return self._forward_with_constants(x)
-        if not torch.compiler.is_compiling():
+        if torch.compiler.is_compiling():
+            if torch.compiler.is_exporting():
+                return self._forward_with_constants(x)
+            return self._forward_as_op(x)
+        # As attributes, these would take a microsecond each.
+        buffers = self._buffers
+        bias = buffers["bias"] if "bias" in buffers else self.bias  # noqa: SIM401
+        if self._followed() is not buffers["_handle"]:
             self._follow_handle()  # accelerate moves buffers without `_apply`.
-        return _ops.prepared_linear(
-            x, self._handle, self.out_features, self.bias, self.activations, self.target
+        if _ops.is_watched(x, bias):
+            return self._forward_as_op(x)
+        options = Options(
+            self.activations, None, self.target, "auto", self.batch_invariant, self.exact
         )
+        return _ops.multiply(x, self._prepared, bias, options)
+
+    def _forward_as_op(self, x: torch.Tensor) -> torch.Tensor:
+        options = self.activations, self.target, self.batch_invariant, self.exact
+        return _ops.prepared_linear(x, self._handle, self.out_features, self.bias, *options)
 
     def _forward_with_constants(self, x: torch.Tensor) -> torch.Tensor:
         """A graph that is stored must hold the weight itself."""
@@ -109,13 +162,16 @@ class Linear(torch.nn.Module):
             torch._check(x.shape[-1] == self.in_features)
             x = x.index_select(-1, parts.pop())
         weight = parts, self.format, self.in_features, self.sparse
-        return _ops.linear(x, *weight, self.bias, self.activations, self.target)
+        options = self.activations, self.target, self.batch_invariant, self.exact
+        return _ops.linear(x, *weight, self.bias, *options)
 
     def extra_repr(self) -> str:
         return (
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, weights={self.format}{' 2:4' * self.sparse}, "
             f"activations={self.activations}"
+            + ", batch_invariant=True" * self.batch_invariant
+            + ", exact=True" * self.exact
         )
 
     def _entries(self) -> dict[str, torch.Tensor]:
@@ -123,7 +179,8 @@ class Linear(torch.nn.Module):
 
     def _describe(self, ordered: bool) -> Description:
         shape = self.out_features, self.in_features
-        return Description(self.format, shape, self.sparse, ordered, self.activations, self.target)
+        options = self.activations, self.target, self.batch_invariant, self.exact
+        return Description(self.format, shape, self.sparse, ordered, *options)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         entries = self._entries()
@@ -133,7 +190,7 @@ class Linear(torch.nn.Module):
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _describe_own(self) -> Description:
-        return self._describe(self.quantized_weight.column_order is not None)
+        return self._describe(self._prepared._order is not None)
 
     def _read(self, entries: _state.Entries) -> QTensor:
         if _state.DESCRIPTION not in entries:
@@ -178,7 +235,7 @@ class Linear(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         """Holds nothing but tensors and plain values, so that `map_location` works."""
         state = super().__getstate__()
-        del state["_prepared"]
+        del state["_prepared"], state["_followed"]
         buffers = state["_buffers"] = state["_buffers"] | self._entries()
         buffers["_like"] = buffers.pop("_handle")
         return state

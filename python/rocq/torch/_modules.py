@@ -13,6 +13,7 @@ from ._layer import Linear
 
 # What the packages that quantize a model keep on its layers, beside the weight.
 _MAKERS_PREFIXES = ("weight_", "input_", "output_")
+OPTIONS = ("activations", "target", "batch_invariant", "exact")
 # Attributes that belong to the module that is replaced.
 _LEFT_BEHIND = re.compile(
     r"weight|bias|forward|_old_forward|_hf_hook|_compiled_call_impl|quantization_.*"
@@ -69,9 +70,7 @@ def obstacle(module: torch.nn.Module, from_checkpoint: bool) -> str | None:
     extras = [name for name in held if name not in ("weight", "bias")]
     if from_checkpoint or hasattr(module, "quantization_scheme"):
         extras = [name for name in extras if not name.startswith(_MAKERS_PREFIXES)]
-    extras += [
-        name for name in ("format", "sparse", "activations", "target") if name in vars(module)
-    ]
+    extras += [name for name in ("format", "sparse", *OPTIONS) if name in vars(module)]
     if extras:
         return f"also holds '{extras[0]}'"
     kind = type(getattr(module, "weight", None))
@@ -84,13 +83,16 @@ def obstacle(module: torch.nn.Module, from_checkpoint: bool) -> str | None:
     return None
 
 
-def replacement(
-    module: Any, weight: QTensor | Prepared, activations: str | None, target: str | None
-) -> Linear:
-    layer = Linear(weight, activations=activations, target=target).train(module.training)
+def like(module: torch.nn.Module) -> torch.Tensor:
+    """An empty tensor with the device of a module, and the type that it computes in."""
     tensors = [*module.parameters(), *module.buffers()]
     floats = (t.dtype for t in tensors if t.is_floating_point() and t.element_size() > 1)
-    layer._hold(layer._prepared, tensors[0].new_empty(0, dtype=next(floats, torch.float32)))
+    return tensors[0].new_empty(0, dtype=next(floats, torch.float32))
+
+
+def replacement(module: Any, weight: QTensor | Prepared, **options: Any) -> Linear:
+    layer = Linear(weight, **options).train(module.training)
+    layer._hold(layer._prepared, like(module))
     layer.bias = None if module.bias is None else module.bias.detach().clone()
     layer._is_transposed = is_conv1d(module)
     # A parent may have put attributes of its own on the layer.

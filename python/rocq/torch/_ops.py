@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _attention, _linear
+from .. import _attention, _linear, _tensors
 from .._operands import DeviceQTensor
 from .._rocq import numerics
 from ..prepared import Prepared
 from ..tensor import QTensor, part_dtypes
+from . import _gpu
 
 # An op takes only tensors and constants, and a constant would compile a graph for each layer. So
 # a prepared weight travels as a handle: a tensor of one element, whose storage is its key here.
@@ -54,28 +55,39 @@ def as_weight(
 
 
 def _current_stream(x: torch.Tensor, name: str = "x") -> int:
-    if x.is_cpu:
-        return 0
-    if not x.is_cuda or torch.version.hip is None:
+    if (gpu := _tensors.find_gpu(x)) is not None:
+        return _tensors.get_stream(gpu)
+    if not x.is_cpu:
         raise ValueError(f"rocq runs on the CPU and on AMD GPUs, and {name} is on {x.device}")
-    return torch.cuda.current_stream(x.device).cuda_stream
+    return 0
 
 
-def _multiply(
-    x: torch.Tensor,
-    weight: Any,
-    bias: torch.Tensor | None,
-    activations: str | None,
-    target: str | None,
+def multiply(
+    x: torch.Tensor, weight: Any, bias: torch.Tensor | None, options: _linear.Options
 ) -> torch.Tensor:
-    return _linear.linear(
-        x.contiguous(),
-        weight,
-        None if bias is None else bias.contiguous(),
-        activations=activations,
-        target=target,
-        out=x.new_empty((*x.shape[:-1], weight.shape[0])),
-        stream=_current_stream(x),
+    x, bias = x.contiguous(), None if bias is None else bias.contiguous()
+    gpu = _tensors.find_gpu(x) if type(weight) is Prepared else None
+    if gpu is not None and (y := _gpu.repeat_linear(x, gpu, weight, bias, options)) is not None:
+        return y
+    y = x.new_empty((*x.shape[:-1], weight.shape[0]))
+    _linear.linear(x, weight, bias, out=y, stream=_current_stream(x), **options._asdict())
+    if gpu is not None:
+        _gpu.remember_linear(x, gpu, weight, bias, options)
+    return y
+
+
+def is_watched(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
+    """Whether anything of PyTorch's must see a call as an op, which costs more than a launch."""
+    return (
+        type(x) is not torch.Tensor
+        or x.is_meta
+        or x.is_nested
+        or (torch.is_grad_enabled() and (x.requires_grad or getattr(bias, "requires_grad", False)))
+        or torch.overrides.has_torch_function_variadic(x, bias)
+        or torch._C._len_torch_dispatch_stack() != 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch._C._autograd._profiler_enabled()
     )
 
 
@@ -95,9 +107,12 @@ def linear(
     bias: torch.Tensor | None = None,
     activations: str | None = None,
     target: str | None = None,
+    batch_invariant: bool = False,
+    exact: bool = False,
 ) -> torch.Tensor:
     weight = as_weight(parts, format, (_count_rows(parts), in_features), sparse)
-    return _multiply(x, weight, bias, activations, target)
+    options = _linear.Options(activations, None, target, "auto", batch_invariant, exact)
+    return multiply(x, weight, bias, options)
 
 
 @linear.register_fake
@@ -113,8 +128,11 @@ def prepared_linear(
     bias: torch.Tensor | None,
     activations: str | None,
     target: str | None,
+    batch_invariant: bool,
+    exact: bool,
 ) -> torch.Tensor:
-    return _multiply(x, _find_weight(handle), bias, activations, target)
+    options = _linear.Options(activations, None, target, "auto", batch_invariant, exact)
+    return multiply(x, _find_weight(handle), bias, options)
 
 
 @prepared_linear.register_fake

@@ -33,6 +33,8 @@ class Description:
     ordered: bool
     activations: str | None
     target: str | None
+    batch_invariant: bool = False
+    exact: bool = False
 
     @property
     def type(self) -> str:

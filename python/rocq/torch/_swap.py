@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..prepared import Prepared, prepare
+from ..prepared import Prepared
 from ..tensor import QTensor, quantize
 from . import _modules
-from ._layer import Linear, place_for
+from ._layer import Linear, prepare_beside
 
 _SKIPPED = "matches `skip`"
 _EMBEDDING = "is an embedding"
@@ -107,7 +107,9 @@ def _quantize(name: str, module: torch.nn.Module, format: str) -> QTensor:
         raise ValueError(f"cannot quantize '{name}': {error}") from error
 
 
-def _prepare_weights(chosen: _Modules, weights: str | Mapping[str, Any]) -> dict[str, Prepared]:
+def _prepare_weights(
+    chosen: _Modules, weights: str | Mapping[str, Any], activations: str | None, target: str | None
+) -> dict[str, Prepared]:
     """Layers that share a weight go on sharing it, also if a checkpoint names it only once."""
     sharers = collections.defaultdict(list)
     for name, module in chosen.items():
@@ -120,8 +122,8 @@ def _prepare_weights(chosen: _Modules, weights: str | Mapping[str, Any]) -> dict
             found = {names[0]: _quantize(names[0], chosen[names[0]], weights)}
         else:
             found = {name: w for name in names if (w := _take(name, chosen[name], weights))}
-        place = next(chosen[names[0]].parameters()).device
-        own = {name: prepare(w, device=place_for(place)) for name, w in found.items()}
+        like = _modules.like(chosen[names[0]])
+        own = {name: prepare_beside(w, like, activations, target) for name, w in found.items()}
         prepared |= {name: own.get(name) or next(iter(own.values())) for name in names if own}
     return prepared
 
@@ -159,6 +161,8 @@ def swap_linears(
     *,
     skip: str | Iterable[str] = "*lm_head",
     target: str | None = None,
+    batch_invariant: bool = False,
+    exact: bool = False,
 ) -> Swapped:
     """Replaces the linear layers of a model by rocq's, and returns their names.
 
@@ -186,7 +190,7 @@ def swap_linears(
             chosen[name] = module
     _leave_tied(modules, chosen, left)
 
-    prepared = _prepare_weights(chosen, weights)
+    prepared = _prepare_weights(chosen, weights, activations, target)
     left |= {name: _UNQUANTIZED for name in chosen if name not in prepared}
     swapped = Swapped(name for name in chosen if name in prepared)
     swapped.left = {name: left[name] for name in modules if name in left}
@@ -204,7 +208,14 @@ def swap_linears(
     made: dict[torch.nn.Module, Linear] = {}
     for name in swapped:
         if (module := chosen[name]) not in made:
-            made[module] = _modules.replacement(module, prepared[name], activations, target)
+            made[module] = _modules.replacement(
+                module,
+                prepared[name],
+                activations=activations,
+                target=target,
+                batch_invariant=batch_invariant,
+                exact=exact,
+            )
 
     _warn(modules, swapped)
     if swapped and "transformers.modeling_utils" in sys.modules:

@@ -35,8 +35,10 @@ gpu.module @kernels {
 
   // CHECK-LABEL: @scales_on_partial_sums
   // CHECK: %[[SUM:.*]] = rocq_tile.mma <v_mfma_i32_16x16x64_i8, i8, i8>
-  // CHECK: %[[FLOAT:.*]] = arith.sitofp %[[SUM]]
-  // CHECK: math.fma %[[FLOAT]], {{.*}} : vector<4xf32>
+  // A packed FMA could not run beside an MFMA.
+  // CHECK: %[[FIRST:.*]] = vector.extract %[[SUM]][0]
+  // CHECK: %[[FLOAT:.*]] = arith.sitofp %[[FIRST]]
+  // CHECK: math.fma %[[FLOAT]], {{.*}} : f32
   gpu.func @scales_on_partial_sums(%scale: f32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
     %a = arith.constant dense<1> : tensor<16x64xi8>
     %s = rocq_block.broadcast %scale : f32 -> tensor<16x1xf32>

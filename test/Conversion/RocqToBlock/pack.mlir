@@ -5,15 +5,15 @@
 
 // CHECK-LABEL: gpu.func @pack_weights
 // CHECK:         %[[CODES:.*]] = rocq_block.load {{.*}} : <[64, 512], f4E2M1FN> ->
-// CHECK:         %[[SCALES:.*]] = rocq_block.load {{.*}} : <[64, 16], f8E8M0FNU> ->
+// CHECK:         rocq_block.load {{.*}} : <[64, 16], f8E8M0FNU> ->
 // CHECK:         %[[ARRANGED:.*]] = rocq_block.arrange <mxfp4> %[[CODES]] for f16
 // CHECK:         rocq_block.store %[[ARRANGED]], {{.*}} -> [[$CODE_PANELS:<.*panel = .*>]]
-// CHECK:         rocq_block.store %[[SCALES]], {{.*}} -> [[$SCALE_PANELS:<.*panel = .*>]]
+// CHECK:         rocq_block.store %{{.*}}xf8E8M0FNU> -> [[$SCALE_PANELS:<.*panel = .*>]]
 // CHECK-LABEL: gpu.func @matmul
 // CHECK-DAG:     rocq_block.load {{.*}} : [[$CODE_PANELS]] ->
 // CHECK-DAG:     rocq_block.load {{.*}} : [[$SCALE_PANELS]] ->
 // CHECK-LABEL: rocq_plan.program @packed_once
-// CHECK:         %[[PACKED:.*]] = rocq_plan.prepared bytes [16384]
+// CHECK:         %[[PACKED:.*]] = rocq_plan.prepared bytes [16384] {argument = 1 : i32, {{.*}}packing = "f16;v_mfma_f32_16x16x16_f16;
 // CHECK:         rocq_plan.launch prepare @pack_weights({{.*}}, write %[[PACKED]],
 // CHECK:         rocq_plan.launch @matmul_16x64x128(%{{.*}}, %[[PACKED]],
 !x = tensor<16x512xf16>

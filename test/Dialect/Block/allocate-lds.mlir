@@ -38,6 +38,19 @@ gpu.module @kernels {
     gpu.return
   }
 
+  // CHECK-LABEL: @arrive_borrows_a_word_only_between_uses
+  // CHECK:     rocq_block.arrive %{{.*}} of 2{{$}}
+  // CHECK:     rocq_block.arrive %{{.*}} of 3 {lds_offset = 0
+  gpu.func @arrive_borrows_a_word_only_between_uses(%p: !llvm.ptr<1>, %i: i32) kernel
+      attributes {known_block_size = array<i32: 128, 1, 1>} {
+    %a = rocq_block.alloc : !lds
+    %0 = rocq_block.read %a[0, 0] : !lds -> !tile
+    %first = rocq_block.arrive %p[%i] of 2
+    %1 = rocq_block.read %a[0, 0] : !lds -> !tile
+    %second = rocq_block.arrive %p[%i] of 3
+    gpu.return
+  }
+
   // CHECK-LABEL: @one_barrier_is_enough
   // CHECK:      rocq_block.read
   // CHECK-NEXT: rocq_block.barrier

@@ -120,10 +120,8 @@ func.func @packed_weights(%codes: tensor<16x128xi4>, %i: tensor<16x128xi2>,
     %s: tensor<16x1xf16>, %z: tensor<16x1xi8>) {
   // CHECK: rocq_block.arrange <uint4_g128> %arg0 for f16 : tensor<16x128xi4> -> tensor<16x128xi4>
   %a = rocq_block.arrange <uint4_g128> %codes for f16 : tensor<16x128xi4> -> tensor<16x128xi4>
-  // CHECK: rocq_block.arrange <uint4_g128> %arg0 indices(%arg1 : tensor<16x128xi2>) for f16
-  // CHECK-SAME: : tensor<16x128xi4> -> tensor<16x128xi4>, tensor<16x128xi2>
-  %b, %j = rocq_block.arrange <uint4_g128> %codes indices(%i : tensor<16x128xi2>) for f16
-      : tensor<16x128xi4> -> tensor<16x128xi4>, tensor<16x128xi2>
+  // CHECK: rocq_block.legalize_indices %arg1 : tensor<16x128xi2> -> tensor<16x128xi2>
+  %j = rocq_block.legalize_indices %i : tensor<16x128xi2> -> tensor<16x128xi2>
   // CHECK: rocq_block.widen <uint4_g128> %{{.*}}[0, 32] scale(%arg2 : tensor<16x1xf16>) zero_point(%arg3 : tensor<16x1xi8>)
   // CHECK-SAME: : tensor<16x128xi4> -> tensor<16x32xf16>
   %c = rocq_block.widen <uint4_g128> %a[0, 32] scale(%s : tensor<16x1xf16>) zero_point(%z : tensor<16x1xi8>)

@@ -93,6 +93,38 @@ gpu.module @kernels {
     gpu.return
   }
 
+  // The first tile is loaded before both loops, and each further one by the last steps of the tile before.
+  // CHECK-LABEL: @persistent
+  // CHECK:      rocq_block.{{copy|load}}
+  // CHECK:      scf.for %[[TILE:.*]] = %c0_i32 to %arg1 step %c16_i32 iter_args(
+  // CHECK-NOT:    rocq_block.{{copy|load}}
+  // CHECK:        scf.for {{.*}} to %c128_i32 step %c64_i32
+  // CHECK:          scf.yield
+  // CHECK:        %[[NEXT:.*]] = arith.select %{{.*}}, %{{.*}}, %[[TILE]]
+  // CHECK:        %[[VIEW:.*]] = rocq_block.view %arg0[%[[NEXT]], 0]
+  // CHECK:        rocq_block.{{copy|load}} %[[VIEW]][0, %c0_i32]
+  // CHECK:        rocq_block.store
+  // CHECK-NOT:  rocq_block.persistent
+  gpu.func @persistent(%p: !llvm.ptr<1>, %rows: i32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
+    %c0 = arith.constant 0 : i32
+    %c16 = arith.constant 16 : i32
+    %c32 = arith.constant 32 : i32
+    %end = arith.constant 192 : i32
+    %b = arith.constant dense<1.0> : !half
+    %zero = arith.constant dense<0.0> : !sums
+    scf.for %row = %c0 to %rows step %c16 : i32 {
+      %x = rocq_block.view %p[%row, 0] : !rocq_block.view<[4096, 512], f16>
+      %sums = scf.for %k = %c0 to %end step %c32 iter_args(%c = %zero) -> !sums : i32 {
+        %a = rocq_block.load %x[0, %k] : !rocq_block.view<[4096, 512], f16> -> !half
+        %d = rocq_block.mma %a, %b, %c by #method : !half, !half -> !sums
+        scf.yield %d : !sums
+      } {rocq_block.stages = 2}
+      %y = rocq_block.view %p[0, 0] : !y
+      rocq_block.store %sums, %y[0, 0] : !sums -> !y
+    } {rocq_block.persistent}
+    gpu.return
+  }
+
   // With no steps, nothing is loaded. After the whole trips, one step may be left.
   // CHECK-LABEL: @run_time_trip_count
   // CHECK:      %[[ZERO:.*]] = arith.constant dense<0.0

@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @large_matmul
 // CHECK: instruction = "v_mfma_scale_f32_16x16x128_f8f6f4"
-// CHECK-SAME: #rocq.tiling<block = [256, 256, {{[0-9]+}}], waves = [1, 4], stages = {{[34]}}, band = {{[0-9]+}}>
+// CHECK-SAME: #rocq.tiling<block = [256, 256, {{[0-9]+}}], waves = [1, 4], stages = {{[34]}}, band = {{[0-9]+}}
 module attributes {rocq.target = "gfx950"} {
   func.func @large_matmul(%x: !rocq.tensor<8192x8192, mxfp6_e2m3>, %w: !rocq.tensor<8192x8192, mxfp4>) -> tensor<8192x8192xbf16> {
     %y = rocq.matmul %x, %w : !rocq.tensor<8192x8192, mxfp6_e2m3>, !rocq.tensor<8192x8192, mxfp4> -> tensor<8192x8192xbf16>
@@ -15,16 +15,16 @@ module attributes {rocq.target = "gfx950"} {
 // CHECK-LABEL: @decode_splits_k
 // CHECK: #rocq.tiling<block = [16, {{.*}}, split_k = {{[0-9]+}}>
 module attributes {rocq.target = "gfx942"} {
-  func.func @decode_splits_k(%x: !rocq.tensor<1x14336, fp8>, %w: !rocq.tensor<4096x14336, fp8>) -> tensor<1x4096xbf16> {
-    %y = rocq.matmul %x, %w : !rocq.tensor<1x14336, fp8>, !rocq.tensor<4096x14336, fp8> -> tensor<1x4096xbf16>
-    return %y : tensor<1x4096xbf16>
+  func.func @decode_splits_k(%x: !rocq.tensor<1x14336, fp8>, %w: !rocq.tensor<1024x14336, fp8>) -> tensor<1x1024xbf16> {
+    %y = rocq.matmul %x, %w : !rocq.tensor<1x14336, fp8>, !rocq.tensor<1024x14336, fp8> -> tensor<1x1024xbf16>
+    return %y : tensor<1x1024xbf16>
   }
 }
 
 // -----
 
 // CHECK-LABEL: @dynamic_rows_get_variants
-// CHECK: tiling = [#rocq.tiling<{{[^>]*}}max_rows = 32>, #rocq.tiling<
+// CHECK: tiling = [#rocq.tiling<block = [16, {{[^>]*}}max_rows = {{[0-9]+}}>, #rocq.tiling<
 module attributes {rocq.target = "gfx1201"} {
   func.func @dynamic_rows_get_variants(%x: tensor<?x4096xf16>, %w: !rocq.tensor<4096x4096, q2_0>) -> tensor<?x4096xf16> {
     // expected-remark @+1 {{the weights are widened to f16 (bit masks) for v_wmma_f32_16x16x16_f16}}
@@ -48,9 +48,9 @@ module attributes {rocq.target = "mi300a"} {
 
 // CHECK-NOT: rocq.spilled_tilings
 // CHECK-LABEL: @passes_over_what_spilled
-// CHECK: #rocq.tiling<block = [16, 16, 32], waves = [1, 1], stages = 4>
+// CHECK: #rocq.tiling<block = [16, 64, 32], waves = [1, 2], stages = 4>
 module attributes {rocq.target = "gfx942",
-    rocq.spilled_tilings = [#rocq.tiling<block = [16, 16, 32], waves = [1, 1], stages = 2>]} {
+    rocq.spilled_tilings = [#rocq.tiling<block = [16, 32, 32], waves = [1, 2], stages = 4>]} {
   func.func @passes_over_what_spilled(%x: tensor<16x32xf16>) -> tensor<16x16xf32> {
     %y = rocq.matmul %x, %x : tensor<16x32xf16>, tensor<16x32xf16> -> tensor<16x16xf32>
     return %y : tensor<16x16xf32>

@@ -97,6 +97,8 @@ static int launch(Kernel kernel, Dim3 grid, Dim3 block, uint32_t ldsBytes,
     return InvalidHandle;
   if (is_contained(grid, 0U) || is_contained(block, 0U))
     return InvalidValue;
+  if (state().dropsLaunches)
+    return hip::success;
   std::vector<KernelLaunch::Pointer> pointers;
   std::vector<int32_t> scalars;
   for (const KernelArgument &argument : state().kernels[kernel]->arguments) {
@@ -146,6 +148,19 @@ void standInAllowOpenBehaviour() {
     gpu.device->configure(
         {.emulator = {.ignored = {rocq::emulator::FindingKind::OpenBehaviour}},
          .seed = 1});
+}
+
+/// So that a launch costs the host next to nothing here.
+void standInDropLaunches() { state().dropsLaunches = true; }
+
+/// Likewise for an allocation, whose memory must then not be touched.
+void standInDropAllocations() { state().dropsAllocations = true; }
+
+/// Lets a GPU use the host's memory as its own, until that is given 0 bytes.
+void standInLend(void *memory, size_t bytes, int gpu) {
+  state().objects[memory] = {.gpu = gpu, .bytes = bytes};
+  if (bytes == 0)
+    destroy(memory);
 }
 
 int standInLiveObjects() { return static_cast<int>(state().objects.size()); }
@@ -219,6 +234,10 @@ int hipMalloc(void **pointer, size_t bytes) {
       return status;
     if (bytes == 0)
       return hip::success;
+    if (state().dropsAllocations) {
+      *pointer = &state();
+      return hip::success;
+    }
     int status = add(pointer, device().allocate(bytes), {.bytes = bytes});
     if (status == hip::success)
       std::memset(*pointer, 0xFF, bytes);
@@ -283,9 +302,11 @@ int hipDeviceEnablePeerAccess(int peer, unsigned) {
 }
 
 int hipFree(void *pointer) {
-  return serve(__func__, [&] {
+  return serve(__func__, [&]() -> int {
     if (int status = checkCaptures())
       return status;
+    if (pointer == &state())
+      return hip::success;
     synchronizeAll();
     return destroy(pointer);
   });

@@ -102,6 +102,7 @@ struct State {
   /// A GPU, and one whose memory it may use.
   std::set<std::pair<int, int>> reaches;
 
+  bool dropsLaunches = false, dropsAllocations = false;
   std::map<std::string, int> calls;
   /// By function and the number of its call, the status to return.
   std::map<std::pair<std::string, int>, int> injected;

@@ -31,15 +31,22 @@ def test_a_result_in_fp6_overlaps_no_source(format):
     g.check("gfx950", q)
 
 
-@pytest.mark.parametrize("weights", ["fp8", "mxfp4"])
-def test_no_low_sum_reads_a_high_half(weights):
-    g = Graph()
-    numbers = np.random.default_rng(0)
-    x, w = (g.input(numbers.standard_normal((rows, 1024)), "bf16") for rows in (64, 128))
-    tiling = "{tiling = [#rocq.tiling<block = [16, 64, 512], waves = [1, 4], stages = 3>]}"
-    y = g.matmul(g.quantize(x, "fp8_g128"), g.quantize(w, weights), "f32", attributes=tiling)
-    assert not any("op_sel:" in line for line in instructions(g.source(y), "gfx950", "v_pk_fma"))
-    g.check("gfx950", y)
+def test_no_low_sum_reads_a_high_half():
+    kernels = """gpu.module @kernels { gpu.func @f(%p: !llvm.ptr<1>) kernel {
+      %a = llvm.load volatile %p : !llvm.ptr<1> -> !pair
+      %b = llvm.load volatile %p : !llvm.ptr<1> -> !pair
+      %high = llvm.shufflevector %b, %b [1, 1] : !pair
+      %sum = llvm.intr.fma(%a, %high, %b) : (!pair, !pair, !pair) -> !pair
+      llvm.store volatile %sum, %p : !pair, !llvm.ptr<1>
+      gpu.return
+    } }""".replace("!pair", "vector<2xf32>")
+    assert any("op_sel:" in line for line in instructions(kernels, "gfx942", "v_pk_fma"))
+    assert not any("op_sel:" in line for line in instructions(kernels, "gfx950", "v_pk_fma"))
+    command = ["rocq-compile", "--target", "gfx950", "-o", "-"]
+    hsaco = subprocess.run(command, input=kernels.encode(), capture_output=True, check=True).stdout
+    memory = np.float32([2, 3])
+    rocq.emulator.launch(hsaco, "f", 1, 1, [memory])
+    assert memory.tolist() == [8, 12]
 
 
 @pytest.mark.parametrize("chip", CHIPS)

@@ -17,7 +17,7 @@ func.func @fork(%x: !x, %z: !x, %w: !w {rocq.weight}) -> (!y, !y) {
 }"""
 COPIES = """!x = tensor<64xf32>
 func.func @copies(%x: !x, %y: !x) -> (!x, !x) { return %y, %x : !x, !x }"""
-SPILLER = {"lhs": "bf16", "rhs": "uint4_g32"}
+SPILLER = {"lhs": "int8", "rhs": "mxint8"}
 
 
 def to_hsaco(source, options):

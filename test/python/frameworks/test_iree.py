@@ -47,7 +47,7 @@ def test_a_layer_is_shared_between_rocq_and_iree(tmp_path):
     rng = np.random.default_rng(0)
     data, scales = parts = reference.random_parts(rng, (256, 256), "mxfp4")
     variants = set()
-    for rows in (3, 300):
+    for rows in (3, 3000):
         x = rng.standard_normal((rows, 256)).astype(reference.BF16)
         y, ran = module.run(x.reshape(rows, 8, 32), data, scales)
         exact = x.astype(np.float64) @ reference.decode(parts, (256, 256), "mxfp4").T

@@ -54,15 +54,15 @@ def test_the_op_passes_pytorchs_own_checks(torch):
 
 @pytest.fixture
 def preparations(monkeypatch):
-    """Grows with each weight that is repacked to be kept."""
-    prepare, calls = rocq._rocq.runtime.Program.prepare, []
+    """Grows with each weight that is packed to be kept."""
+    pack, calls = rocq._rocq.numerics.Packing.pack, []
     monkeypatch.setattr(
-        rocq._rocq.runtime.Program, "prepare", lambda *given: calls.append(1) or prepare(*given)
+        rocq._rocq.numerics.Packing, "pack", lambda *given: calls.append(1) or pack(*given)
     )
     return calls
 
 
-def test_a_layer_repacks_once_and_again_after_a_load(torch, model, preparations):
+def test_a_layer_packs_once_and_again_after_a_load(torch, model, preparations):
     other = copy.deepcopy(model)
     other[0].weight.neg_()
     x = torch.randn(2, 96)
@@ -200,15 +200,14 @@ def test_a_gpu_keeps_a_layers_weight_until_it_is_replaced(torch, hip, preparatio
 
 
 def test_the_stream_is_the_current_one_of_the_inputs_gpu(torch, monkeypatch):
-    x = types.SimpleNamespace(is_cpu=False, is_cuda=True, device=torch.device("cuda:1"))
-    streams = {x.device: types.SimpleNamespace(cuda_stream=0x5000)}
-    monkeypatch.setattr(torch.cuda, "current_stream", streams.get)
+    device = torch.device("cuda:1")
+    x = types.SimpleNamespace(is_cpu=False, is_cuda=True, device=device, get_device=lambda: 1)
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", {1: 0x5000}.get, raising=False)
     monkeypatch.setattr(torch.version, "hip", None)
     with pytest.raises(ValueError, match="AMD GPUs, and x is on cuda:1"):
         rocq.torch._ops._current_stream(x)
     monkeypatch.setattr(torch.version, "hip", "7.0")
     assert rocq.torch._ops._current_stream(x) == 0x5000
-    assert rocq.torch._layer.place_for(x.device) == "hip:1"
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])

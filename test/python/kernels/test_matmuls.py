@@ -23,9 +23,8 @@ def run_rows(target, lhs, rhs, rows, n, k, sparse=False):
     for m in rows:
         x, exact_x = products.random_operand(rng, (m, k), lhs)
         call = program.emulate(x, w)
-        products.assert_close(
-            call.outputs[0], exact_x @ products.as_multiplied(exact_w, lhs, rhs).T
-        )
+        [y] = call.outputs
+        products.assert_close(y, products.expect(y, exact_x, exact_w, lhs, rhs))
         yield call
 
 
@@ -119,10 +118,20 @@ def test_sparse_weights_run_on_the_sparse_instruction(chip, lhs, rhs):
     [("gfx950", "mxfp6_e2m3", "mxfp4"), ("gfx942", "fp8", "fp8"), ("gfx1201", "f16", "uint4_g128")],
 )
 def test_dynamic_rows_pick_a_variant(chip, lhs, rhs):
-    calls = run_rows(chip, lhs, rhs, [1, 32, 33, 256, 257], 1000, 1024)
-    kernels = [[each.kernel for each in call.launches if "matmul" in each.kernel] for call in calls]
-    assert all(len(ran) == 1 for ran in kernels)
-    assert kernels[0] == kernels[1] != kernels[-1]
+    """At both ends of each range, as far as those are quick to emulate."""
+    plan = rocq.compile(products.source((None, 1024), (1000, 1024), lhs, rhs), chip).plan
+    ranges = [(each["when"], each["kernel"]) for each in plan["launches"] if "when" in each]
+    expected = {
+        m: kernel
+        for when, kernel in ranges
+        for m in (max(when.get("min", 1), 1), when.get("max", 1 << 30))
+        if m < 400 and "matmul" in kernel
+    }
+    assert len(set(expected.values())) > 1
+    for call, kernel in zip(
+        run_rows(chip, lhs, rhs, expected, 1000, 1024), expected.values(), strict=True
+    ):
+        assert [each.kernel for each in call.launches if "matmul" in each.kernel] == [kernel]
 
 
 @pytest.mark.parametrize(
@@ -230,7 +239,7 @@ def test_every_finite_code_of_a_weight(chip, lhs, rhs):
     w, exact = products.operand((reference.pack(codes, format.bits), scales), (8, 32), rhs)
     x, identity = products.operand(reference.encode(np.eye(32), lhs), (32, 32), lhs)
     y = rocq.compile(products.source((32, 32), (8, 32), lhs, rhs), chip)(x, w)
-    np.testing.assert_allclose(y, identity @ products.as_multiplied(exact, lhs, rhs).T, rtol=1e-6)
+    np.testing.assert_allclose(y, products.expect(y, identity, exact, lhs, rhs), rtol=1e-6)
 
 
 def test_weights_that_are_not_marked_are_packed_at_every_call():

@@ -10,7 +10,7 @@ from published import near, table
 def cells(page):
     """By chip, formats, kernels and M."""
     found, place = {}, None
-    for row in table(page, "Chip", "Formats", "Kernels"):
+    for row in table(page, "Chip", "Formats", "Kernels", "M = 1"):
         chip, formats, kernels, *_ = row.values()
         place = (chip, formats) if chip else place
         for column, cell in list(row.items())[3:]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import plans
+import products
 import pytest
 
 import rocq
@@ -121,3 +122,53 @@ def test_refuses_a_count_of_ranks_before_it_makes_room_for_them(call):
     timeout, group = ctypes.c_double(1), byref(c_void_p())
     with pytest.raises(RuntimeError, match="2, 4 or 8 ranks, not 4294967295"):
         call("rocqGroupJoin", b"emulator", 0, -1, timeout, exchange, None, group)
+
+
+def test_a_prepared_weight_serves_several_programs_and_gives_back_its_bits(call):
+    library = ctypes.CDLL(str(Path(os.environ["ROCQ_BUILD_DIR"], "lib", "librocq_runtime.so")))
+    library.rocqPreparedTensor.restype, library.rocqPreparedBytes.restype = Tensor, c_uint64
+    rng, format = np.random.default_rng(0), "uint4_g128"
+    w, exact_w = products.random_operand(rng, (64, 512), format)
+    programs, prepared = [c_void_p() for _ in range(3)], c_void_p()
+    for program, (m, chip) in zip(
+        programs, [(None, "gfx942"), (5, "gfx942"), (5, "gfx1201")], strict=True
+    ):
+        hsaco = rocq.compile(products.source((m, 512), (64, 512), "f16", format), chip).hsaco
+        call("rocqProgramLoad", hsaco, c_size_t(len(hsaco)), b"emulator", byref(program))
+
+    def prepare(argument, weight):
+        call(
+            "rocqPrepare",
+            programs[0],
+            c_size_t(argument),
+            tensors([weight])[0],
+            None,
+            byref(prepared),
+        )
+
+    with pytest.raises(RuntimeError, match="cannot take argument 0 packed"):
+        prepare(0, w)
+    with pytest.raises(RuntimeError, match=r"must have the shape \[64, 512\], not \[32, 512\]"):
+        prepare(1, products.random_operand(rng, (32, 512), format)[0])
+    with pytest.raises(RuntimeError, match="as its 3 parts"):
+        prepare(1, np.ones((64, 512), np.float16))
+    prepare(1, w)
+    assert w.nbytes <= library.rocqPreparedBytes(prepared) < 1.05 * w.nbytes
+
+    x, exact_x = products.random_operand(rng, (5, 512), "f16")
+    arguments, count = tensors([x, x])
+    arguments[1] = library.rocqPreparedTensor(prepared)
+    for program in programs[:2]:
+        y = np.zeros((5, 64), np.float32)
+        call("rocqProgramRun", program, arguments, count, *tensors([y]), None, None)
+        call("rocqProgramWait", program, None)
+        products.assert_close(y, products.expect(y, exact_x, exact_w, "f16", format))
+    with pytest.raises(RuntimeError, match="argument 1 was prepared for another format, chip"):
+        call("rocqProgramRun", programs[2], arguments, count, *tensors([y]), None, None)
+
+    back = rocq.QTensor.from_parts(format, w.shape, list(map(np.zeros_like, w.parts)))
+    call("rocqUnprepare", prepared, tensors([back])[0], None)
+    assert [part.tobytes() for part in back.parts] == [part.tobytes() for part in w.parts]
+    for program in programs:
+        call("rocqProgramDestroy", program)
+    call("rocqPreparedDestroy", prepared)

@@ -94,7 +94,7 @@ def test_a_failure_on_the_emulator_is_told_to_every_stream_that_loses_work():
     code = runtime.Code(plans.hsaco(description))
     program, y = runtime.Program(open_device("emulator"), code), np.empty((2, 100), np.float32)
     for stream, n in (16, 100), (32, 1):
-        x, out = ([((n,), [extent(array[:n])])] for array in (X, y[n % 2]))
+        x, out = ([((n,), [extent(array[:n])], "")] for array in (X, y[n % 2]))
         program.run(x, out, [], stream)
     with pytest.raises(rocq.emulator.Finding):
         program.wait(16)

@@ -88,7 +88,9 @@ def test_an_act_order_weight_meets_reordered_activations(rng):
     order = rng.permutation(K)
     w = rocq.QTensor("uint4_g32", (N, K), *stored.parts, column_order=order)
     x = rng.standard_normal((3, K)).astype(BF16)
-    assert_close(rocq.linear(x, w, dtype=np.float32), x[:, order].astype(float) @ values.T)
+    assert_close(
+        rocq.linear(x, w, dtype=np.float32, exact=True), x[:, order].astype(float) @ values.T
+    )
 
 
 def test_a_weight_is_neither_kept_alive_nor_used_stale(rng):

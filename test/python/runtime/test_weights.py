@@ -153,8 +153,9 @@ def test_a_compiled_base_is_packed_once_for_adapters_of_any_kind(hip):
     for i, adapter in enumerate([rocq.prepare(0 * ones), rocq.prepare(ones), 2 * ones]):
         assert_array_equal(program(ones[:2], base, adapter), 64 * (7 + i))
         counts += count(hip, "hipModuleLaunchKernel")
+    # Only an adapter that is not prepared takes a launch to pack it.
     counts = np.diff(counts, prepend=0)
-    assert counts[0] - 1 == counts[1] == counts[2]
+    assert counts[0] == counts[1] == counts[2] - 1
 
 
 @pytest.mark.parametrize("device", ["emulator", "hip:1"])
@@ -192,7 +193,7 @@ def test_linear_takes_prepared_weights_in_act_order(hip, device):
     w = rocq.QTensor("uint4_g32", (8, 64), *stored.parts, column_order=order)
     x, bias = rng.normal(size=(2, 64)).astype(reference.BF16), np.arange(8, dtype=np.float32)
     prepared = rocq.prepare(w, device=device)
-    y = rocq.linear(x, prepared, rocq.prepare(bias), dtype="f4", device=device)
+    y = rocq.linear(x, prepared, rocq.prepare(bias), dtype="f4", exact=True, device=device)
     y = y if device == "emulator" else download(y)
     np.testing.assert_allclose(y, x.astype(float) @ w.dequantize().T + bias, atol=1e-4)
     with pytest.raises(ValueError, match="act-order"):

@@ -122,7 +122,7 @@ static LogicalResult lowerLoad(Distributor &k, LoadOp op) {
         Int offset = address.lane + address.row;
         offset = k.mask(offset, tile.isInside(access));
         return k.load(type, view->descriptor, offset + address.constant,
-                      address.column, op.getNontemporal());
+                      address.column, {op.getNontemporal(), op.getCoherent()});
       });
   k.set(op, tile.clearSpareBits(registers));
   return success();
@@ -149,7 +149,7 @@ static LogicalResult lowerStore(Distributor &k, StoreOp op) {
                     Int offset = address.lane + (address.row + address.column);
                     offset = k.mask(offset, isFirst & tile.isInside(access));
                     k.store(value, view->descriptor, offset + address.constant,
-                            0, op.getNontemporal());
+                            0, {op.getNontemporal(), op.getCoherent()});
                   });
   return success();
 }

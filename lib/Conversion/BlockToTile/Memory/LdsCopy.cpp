@@ -23,7 +23,9 @@ static LogicalResult verifyPlane(CopyOp op, const ViewAccess &view,
   const Layout &layout = plane.layout.getValue();
   if (chunkBits % plane.bits != 0 || source.bits != plane.bits ||
       source.panel != Layout::identity(source.getSide(Dim::Column), Dim::Offset,
-                                       Dim::Column) ||
+                                       Dim::Column) *
+                          Layout::identity(source.getSide(Dim::Row),
+                                           Dim::Offset, Dim::Row) ||
       (view.planes.size() > 1 &&
        getPlaneGroup(source.panel) != getPlaneGroup(layout)))
     return op.emitOpError("needs a view whose rows hold their elements in "
@@ -33,7 +35,8 @@ static LogicalResult verifyPlane(CopyOp op, const ViewAccess &view,
     return op.emitOpError("needs a buffer that keeps each ")
            << copyBytes << " bytes of a row together";
   if (source.alignment < view.limits.alignment || view.hasSpareBits ||
-      view.limits.columns < chunk)
+      view.limits.columns < chunk ||
+      (source.getSide(Dim::Row) > 1 && source.getSide(Dim::Column) < chunk))
     return op.emitOpError("needs rows that are whole multiples of ")
            << copyBytes << " bytes";
   return success();
@@ -44,7 +47,7 @@ static LogicalResult verifyPlane(CopyOp op, const ViewAccess &view,
 static int64_t getSkip(const Chip &chip, LdsType type, const Grid &source,
                        const Layout &layout, int64_t bytes) {
   int columns = layout.getExtent(Dim::Column);
-  int64_t pitch = int64_t(columns) * source.bits / 8;
+  int64_t pitch = int64_t(columns) * source.bits / 8 * source.getSide(Dim::Row);
   for (auto [bit, basis] : llvm::enumerate(layout.getBases(Dim::Offset)))
     if (basis.row != (1 << bit) / columns)
       return 0;
@@ -52,6 +55,16 @@ static int64_t getSkip(const Chip &chip, LdsType type, const Grid &source,
       source.stride.getConstant().value_or(0) < pitch)
     return 0;
   return llvm::alignDown(bytes % chip.bufferOffsetRange, pitch);
+}
+
+/// The bytes before a chunk, from the start of the tile.
+static Int locateChunk(const Grid &source, Int row, Int chunk) {
+  int rows = source.getSide(Dim::Row);
+  if (rows == 1)
+    return row * source.stride + chunk * copyBytes;
+  int chunks = source.getPanelBytes() / rows / copyBytes;
+  Int inRow = (chunk / chunks * rows + row % rows) * chunks + chunk % chunks;
+  return row / rows * source.stride + inRow * copyBytes;
 }
 
 static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
@@ -64,7 +77,8 @@ static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
   int total = down * across * chunks.getSize(Dim::Offset);
   int count = llvm::divideCeil(total, k.getThreads());
 
-  Int rowOffset = view.row.index * source.stride + source.start;
+  Int rowOffset =
+      view.row.index / source.getSide(Dim::Row) * source.stride + source.start;
   Int columnOffset =
       view.column.index / source.getSide(Dim::Column) * source.getPanelBytes();
   Int waveChunk = k.wave() * (count * k.getWaveSize());
@@ -78,8 +92,7 @@ static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
     };
     Int row = getCoordinate(Dim::Row, panel / across);
     Int column = getCoordinate(Dim::Column, panel % across);
-    Int offset = row * source.stride;
-    offset = offset + column * copyBytes + narrow(rowOffset);
+    Int offset = locateChunk(source, row, column) + narrow(rowOffset);
     // The lanes that are left over write zeros to the plane's padding.
     if (total < count * k.getThreads())
       offset = k.mask(offset, chunk < total);

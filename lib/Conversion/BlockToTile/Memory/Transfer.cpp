@@ -15,15 +15,6 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
-int block::getPlaneGroup(const Layout &panel) {
-  constexpr int largest = 32;
-  int group = 1;
-  while (group < std::min(panel.getSize(Dim::Offset), largest) &&
-         panel({.offset = group}).row == 0)
-    group *= 2;
-  return group;
-}
-
 SmallVector<Point> block::getElements(const TileLayout &tile, Point origin) {
   return llvm::map_to_vector(llvm::seq(tile.size()),
                              [&](int index) { return origin + tile[index]; });

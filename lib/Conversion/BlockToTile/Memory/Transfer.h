@@ -8,15 +8,12 @@
 #define ROCQ_CONVERSION_BLOCKTOTILE_MEMORY_TRANSFER_H
 
 #include "Conversion/BlockToTile/Memory/Placement.h"
+#include "rocq/Packing/Packing.h"
 
 namespace rocq::block {
 
 /// Of the widest access.
 constexpr int maxAccessBytes = 16;
-
-/// Six-bit elements are split into planes in groups of so many: those that a
-/// panel has of one row before it goes on to another, but at most 32.
-int getPlaneGroup(const Layout &panel);
 
 /// One instruction. It moves a part of a vector, which is some registers that
 /// are neighbours in memory.

@@ -11,79 +11,23 @@
 
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
-#include "rocq/Planning/Schedule.h"
+#include "rocq/Planning/LoopShape.h"
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 using Values = KernelBuilder::Values;
 
-/// The neighbouring columns that a thread finishes at once.
-static constexpr int vectorLength = 8;
+/// Enough for a bias and a residual.
+static constexpr int mostLightOps = 12;
 
-static void storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
-                         const TilePlace &place, ValueRange results) {
+void rocq::storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
+                        const TilePlace &place, ValueRange results) {
   FusionEmitter emitter(k, kernel.fusion, place);
   for (auto [matmul, tile] : llvm::zip_equal(kernel.matmuls, results))
     emitter.bind(matmul->getResult(0), tile);
   emitter.storeResults();
 }
-
-//===----------------------------------------------------------------------===//
-// Split K
-//===----------------------------------------------------------------------===//
-
-static int64_t getPartialColumns(const MatmulKernel &kernel) {
-  return llvm::alignTo(kernel.problem.n, vectorLength);
-}
-
-/// Partial sums are [split][matmul][row][column], in f32.
-static Value openPartials(LaunchBuilder &k, const MatmulKernel &kernel,
-                          Value pointer, const TilePlace &place, Int split,
-                          size_t matmul) {
-  AffineExpr rows = kernel.activations.rows;
-  AffineExpr columns = k.getAffineConstantExpr(getPartialColumns(kernel));
-  Int matrix = split * kernel.matmuls.size() + matmul;
-  return createView(
-      k, pointer, ViewType::get(rows, columns, k.getF32Type()), place.baseRow,
-      place.baseColumn,
-      {place.firstRow, place.endRow, wide(matrix) * k.size(rows * columns)});
-}
-
-Value rocq::createPartials(ProgramBuilder &program,
-                           const MatmulKernel &kernel) {
-  int64_t matrices = kernel.tiling.splitK * int64_t(kernel.matmuls.size());
-  int64_t rowBytes = getPartialColumns(kernel) * int64_t(sizeof(float));
-  return program.createBufferFor(kernel.matmuls.front()->getResult(0),
-                                 kernel.mostRows * (matrices * rowBytes));
-}
-
-plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
-                                     const MatmulKernel &kernel,
-                                     Value partials) {
-  constexpr int threads = 256, columns = 256;
-  AffineExpr across = program.getSize(kernel.coveredColumns).ceilDiv(columns);
-  LaunchBuilder k(program, kernel.fusion->getLoc(), "add_splits", threads);
-  TilePlace place =
-      dealTiles(k, threads * vectorLength / columns, columns, across);
-  place.inBounds = across * columns == kernel.problem.n;
-
-  Values results(kernel.matmuls.size());
-  for (auto [matmul, result] : llvm::enumerate(results))
-    for (int64_t split : llvm::seq(kernel.tiling.splitK)) {
-      Value view =
-          openPartials(k, kernel, k.read(partials), place, split, matmul);
-      Value tile =
-          createLoad(k, view, 0, 0, place.rows, columns, place.inBounds);
-      result = result ? arith::AddFOp::create(k, result, tile) : tile;
-    }
-  storeResults(k, kernel, place, results);
-  return k.launch(kernel.activations.rows.ceilDiv(place.rows) * across);
-}
-
-//===----------------------------------------------------------------------===//
-// The epilogue
-//===----------------------------------------------------------------------===//
 
 /// What multiplies each column of the tile; null if nothing does.
 static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
@@ -115,6 +59,11 @@ static Value scale(LaunchBuilder &k, const MatmulKernel &kernel,
       factor != 1)
     multiply(
         createSplat(k, k.getF32FloatAttr(factor), place.rows, place.columns));
+  // A sum of zero has no sign.
+  if (kernel.route.rhs.factor < 0)
+    results = arith::AddFOp::create(
+        k, results,
+        createSplat(k, k.getF32FloatAttr(0), place.rows, place.columns));
   if (columnScales)
     multiply(columnScales);
   if (const PackedMatrix::Part &part = kernel.activations.rowScales)
@@ -137,9 +86,35 @@ static bool staysInPlace(LaunchBuilder &k, const MatmulKernel &kernel,
           llvm::none_of(kernel.fusion->getRegion(0).getOps(), isOnCodesOrRows));
 }
 
+static int countOps(FusedOp fusion) {
+  int ops = 0;
+  fusion.walk([&](Operation *op) {
+    ops += getKind(op) == OpKind::Conversion ? mostLightOps : 1;
+  });
+  return ops;
+}
+
+/// The rows that give each thread up to `repeats` vectors, as far as the K loop
+/// leaves room for them in LDS.
+static int countSliceRows(LaunchBuilder &k, const MatmulKernel &kernel,
+                          int repeats) {
+  const Tiling &tiling = kernel.tiling;
+  const Chip &chip = k.getTarget().chip;
+  LoopShape loop(chip, kernel.route, tiling, kernel.problem.matmuls);
+  int64_t slots = loop.schedule.ldsSlots * loop.slotBytes;
+  int64_t room = tiling.workgroups ? chip.ldsBytesPerWorkgroup - slots : slots;
+  int64_t rowBytes = tiling.n * kernel.problem.matmuls * int64_t(sizeof(float));
+  int64_t rows =
+      std::max<int64_t>(k.getThreads() * epilogueVector / tiling.n, 1);
+  for (; repeats > 1 && 2 * rows < tiling.m && 2 * rows * rowBytes <= room;
+       repeats /= 2)
+    rows *= 2;
+  return std::min(int(rows), getLinearExtent(tiling.m));
+}
+
 void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
                         const MatmulTile &tile, ValueRange accumulators,
-                        Value partials) {
+                        const SplitBuffers &splits) {
   int rows = getRows(accumulators[0]), columns = getColumns(accumulators[0]);
   TilePlace place{.rows = rows,
                   .columns = columns,
@@ -165,17 +140,33 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
             createSplat(k, k.getF32FloatAttr(0), place.rows, columns), result);
       results.push_back(result);
     }
-    if (!partials)
-      return storeResults(k, kernel, place, results);
-    for (auto [matmul, result] : llvm::enumerate(results))
-      createStore(
-          k, result,
-          openPartials(k, kernel, k.write(partials), place, tile.split, matmul),
-          row, 0, place.inBounds);
+    if (splits.partials)
+      storePartials(k, kernel, splits, place, tile.split, results);
+    else
+      storeResults(k, kernel, place, results);
   };
-  if (staysInPlace(k, kernel, bool(partials)))
-    return finishRows(0);
-  place.rows = std::clamp(k.getThreads() * vectorLength / columns, 1,
-                          getLinearExtent(rows));
-  k.loop(0, rows, place.rows, finishRows);
+  auto forEachSlice = [&](int repeats, function_ref<void(Int)> body) {
+    place.rows = countSliceRows(k, kernel, repeats);
+    k.loop(0, rows, place.rows, body);
+  };
+  // A short body would mostly wait for LDS, and for its branch.
+  bool isLight = splits.partials || countOps(kernel.fusion) <= mostLightOps;
+  if (staysInPlace(k, kernel, bool(splits.partials)))
+    finishRows(0);
+  else
+    forEachSlice(isLight ? 4 : 1, finishRows);
+  if (!splits.counters)
+    return;
+
+  Value isLast =
+      ArriveOp::create(k, k.write(splits.counters), k.i32(tile.number),
+                       kernel.tiling.splitK, /*lds_offset=*/nullptr);
+  k.when(k.wrap(isLast), [&] {
+    Int end = tile.endRow ? *tile.endRow : k.scalar(kernel.activations.rows);
+    forEachSlice(1, [&](Int row) {
+      place.row = row;
+      k.when(place.getRow() < end,
+             [&] { addSplits(k, kernel, splits, place); });
+    });
+  });
 }

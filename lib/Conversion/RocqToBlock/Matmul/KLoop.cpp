@@ -30,12 +30,15 @@ public:
   QuantizedTile load(Int firstK) const;
 
 private:
+  bool isInBounds(const PackedMatrix::Part &part) const {
+    return *getConstant(part.type.getColumns()) * part.blockColumns >= paddedK;
+  }
   Value load(const PackedMatrix::Part &part, Value view, Int firstK) const;
 
   LaunchBuilder &k;
   const PackedMatrix &matrix;
   int rows, step;
-  bool inBounds;
+  int64_t paddedK;
   QuantizedTile views;
 };
 
@@ -45,8 +48,7 @@ Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
                const PackedMatrix &matrix, Int firstRow,
                std::optional<Int> endRow, int64_t rows)
     : k(k), matrix(matrix), rows(int(rows)), step(int(kernel.tiling.k)),
-      inBounds(matrix.paddedColumns >=
-               kernel.tiling.getPaddedK(kernel.problem.k)) {
+      paddedK(kernel.tiling.getPaddedK(kernel.problem.k)) {
   auto open = [&](const PackedMatrix::Part &part) -> Value {
     if (!part)
       return {};
@@ -66,7 +68,7 @@ Value Loader::load(const PackedMatrix::Part &part, Value view,
     return {};
   return createLoad(k, view, 0, firstK / part.blockColumns,
                     rows / part.blockRows,
-                    std::max(step / part.blockColumns, 1), inBounds);
+                    std::max(step / part.blockColumns, 1), isInBounds(part));
 }
 
 QuantizedTile Loader::load(Int firstK) const {
@@ -76,6 +78,9 @@ QuantizedTile Loader::load(Int firstK) const {
   tile.scales = load(matrix.scales, views.scales, firstK);
   tile.codes = load(matrix.codes, views.codes, firstK);
   tile.indices = load(matrix.indices, views.indices, firstK);
+  if (tile.indices && !isInBounds(matrix.indices))
+    tile.indices =
+        LegalizeIndicesOp::create(k, tile.indices.getType(), tile.indices);
   return tile;
 }
 

@@ -10,6 +10,8 @@
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace rocq;
 
@@ -49,24 +51,38 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
       mlir::emitRemark(matmul.getLoc())
           << "the weights are packed again at every call; mark their argument "
              "{rocq.weight} to have that done once";
-    weights.push_back(packWeights(program, matmul, *route, problem, tilings));
+    weights.push_back(packWeights(program, matmul, *route));
   }
   PackedMatrix activations = getPackedActivations(program, first, *route);
   int64_t coveredColumns =
       std::max(problem.n, getPaddedColumns(program, fusion));
 
+  // A tiling that runs for several ranges is built once, for the last of them.
+  std::map<Tiling, int64_t> lastRows;
+  for (auto [variant, tiling] : zip(variants, tilings))
+    lastRows[tiling] = tilings.size() > 1 ? variant.getMaxRows() : 0;
+  std::map<Tiling, SmallVector<plan::LaunchOp>> built;
   int64_t leastRows = 0;
-  for (auto [index, tiling] : enumerate(tilings)) {
-    int64_t mostRows =
-        index + 1 < tilings.size() ? variants[index].getMaxRows() : 0;
-    MatmulKernel kernel{
-        fusion,        matmuls,
-        *route,        activations,
-        weights,       getProblem(first, mostRows),
-        tiling,        mostRows ? program.getSize(mostRows) : rows,
-        coveredColumns};
-    for (plan::LaunchOp launch : launchVariant(program, kernel))
-      if (tilings.size() > 1)
+  for (auto [variant, tiling] : zip(variants, tilings)) {
+    int64_t mostRows = variant.getMaxRows(), bound = lastRows[tiling];
+    MatmulKernel kernel{fusion,
+                        matmuls,
+                        adaptRoute(chip, *route, tiling.getRowFragments()),
+                        activations,
+                        weights,
+                        getProblem(first, mostRows),
+                        tiling,
+                        bound ? program.getSize(bound) : rows,
+                        coveredColumns};
+    if (!mostRows)
+      kernel.problem.m = std::max(kernel.problem.m, leastRows);
+    SmallVector<plan::LaunchOp> &launches = built[tiling];
+    if (launches.empty())
+      launches = launchVariant(program, kernel);
+    else
+      relaunchVariant(program, kernel, launches);
+    if (tilings.size() > 1)
+      for (plan::LaunchOp launch : launches)
         launch.setWhen(rows, leastRows, mostRows ? mostRows : INT64_MAX);
     leastRows = mostRows + 1;
   }

@@ -16,11 +16,14 @@
 
 namespace rocq {
 
+/// The neighbouring columns that a thread of an epilogue finishes at once.
+constexpr int epilogueVector = 8;
+
 /// One variant of the matmuls of a fusion, which share their activations.
 struct MatmulKernel {
   FusedOp fusion;
   llvm::ArrayRef<MatmulOpInterface> matmuls;
-  const Route &route;
+  Route route;
   const PackedMatrix &activations;
   /// One for each matmul.
   llvm::ArrayRef<PackedMatrix> weights;
@@ -47,6 +50,8 @@ struct MatmulTile {
   /// Set for the rows that belong to no expert, whose result is zero.
   Int isLeftOver = Int::getBool(false);
   Int split;
+  /// Its place among all tiles.
+  Int number;
 };
 
 /// Deals tiles out to workgroups.
@@ -55,17 +60,24 @@ public:
   /// For experts, launches a kernel that lists the rows of each tile.
   TileOrder(ProgramBuilder &program, const MatmulKernel &kernel);
 
+  /// A bound on those, at the variant's most rows.
+  mlir::AffineExpr getMostTiles() const;
   llvm::SmallVector<mlir::AffineExpr> getGrid() const;
+  mlir::AffineExpr getTiles() const {
+    return rowTiles * kernel.getColumnTiles();
+  }
   /// The launch that lists the tiles, if there is one.
   plan::LaunchOp getListing() const { return listing; }
 
-  /// Emits `body` for the workgroup's tile, if it has one.
-  void withTile(LaunchBuilder &k,
-                llvm::function_ref<void(const MatmulTile &)> body) const;
+  /// Emits `body` for each of the workgroup's tiles.
+  void forEachTile(LaunchBuilder &k,
+                   llvm::function_ref<void(const MatmulTile &)> body) const;
 
 private:
   void listExpertTiles(ProgramBuilder &program, mlir::Value counts);
-  std::pair<Int, Int> getTileIndices(LaunchBuilder &k) const;
+  std::pair<Int, Int> getTileIndices(LaunchBuilder &k, Int number) const;
+  void withTile(LaunchBuilder &k, Int number,
+                llvm::function_ref<void(const MatmulTile &)> body) const;
 
   const MatmulKernel &kernel;
   /// Tiles start at multiples of this, so that they meet whole scale panels.
@@ -85,17 +97,39 @@ llvm::SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
 KernelBuilder::Values emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
                                 const MatmulTile &tile);
 
-/// Scales the accumulators and computes the fusion's results, or, given a
-/// buffer for them, stores the partial sums of this split.
+/// Where the splits of K meet; null without a split.
+struct SplitBuffers {
+  SplitBuffers(ProgramBuilder &program, const MatmulKernel &kernel,
+               mlir::AffineExpr tiles);
+
+  mlir::Value partials;
+  /// The splits of each tile that have arrived, if the last adds them up.
+  mlir::Value counters;
+};
+
+/// Scales the accumulators and computes the fusion's results. A split stores
+/// its partial sums first.
 void emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
                   const MatmulTile &tile, mlir::ValueRange accumulators,
-                  mlir::Value partials);
+                  const SplitBuffers &splits);
 
-mlir::Value createPartials(ProgramBuilder &program, const MatmulKernel &kernel);
+/// Computes and stores the fusion's results, from those of its matmuls.
+void storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
+                  const TilePlace &place, mlir::ValueRange results);
+
+void storePartials(LaunchBuilder &k, const MatmulKernel &kernel,
+                   const SplitBuffers &splits, const TilePlace &place,
+                   Int split, mlir::ValueRange sums);
 /// Adds the splits up in their order, and computes the fusion's results.
+void addSplits(LaunchBuilder &k, const MatmulKernel &kernel,
+               const SplitBuffers &splits, const TilePlace &place);
+/// A kernel that does that for all tiles.
 plan::LaunchOp launchReduction(ProgramBuilder &program,
                                const MatmulKernel &kernel,
-                               mlir::Value partials);
+                               const SplitBuffers &splits);
+/// Launches the same kernels for other rows, and puts those in `launches`.
+void relaunchVariant(ProgramBuilder &program, const MatmulKernel &kernel,
+                     llvm::MutableArrayRef<plan::LaunchOp> launches);
 
 } // namespace rocq
 

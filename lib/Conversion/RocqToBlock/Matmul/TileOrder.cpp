@@ -20,8 +20,8 @@ TileOrder::TileOrder(ProgramBuilder &program, const MatmulKernel &kernel)
     : kernel(kernel) {
   MatmulOpInterface matmul = kernel.matmuls.front();
   int64_t rows = kernel.tiling.m;
-  if (kernel.route.lhs.scaling == Scaling::Instruction)
-    rowAlignment = std::min<int64_t>(rows, PackedMatrix::scalePanelRows);
+  if (const PackedMatrix::Part &scales = kernel.activations.scales)
+    rowAlignment = std::min<int64_t>(rows, scales.type.getPanelRows());
 
   AffineExpr allRows = kernel.activations.rows;
   AffineExpr batches = kernel.weights.front().batches;
@@ -43,9 +43,19 @@ TileOrder::TileOrder(ProgramBuilder &program, const MatmulKernel &kernel)
   }
 }
 
+AffineExpr TileOrder::getMostTiles() const {
+  // A batch or an expert has at most two tiles that are not full.
+  AffineExpr spare = kernel.weights.front().batches * 2 + 2;
+  return (kernel.mostRows.ceilDiv(kernel.tiling.m) + spare) *
+         kernel.getColumnTiles();
+}
+
 SmallVector<AffineExpr> TileOrder::getGrid() const {
-  return {rowTiles * kernel.getColumnTiles(),
-          getAffineConstantExpr(kernel.tiling.splitK, rowTiles.getContext())};
+  const Tiling &tiling = kernel.tiling;
+  MLIRContext *context = rowTiles.getContext();
+  if (tiling.workgroups)
+    return {getAffineConstantExpr(tiling.workgroups, context)};
+  return {getTiles(), getAffineConstantExpr(tiling.splitK, context)};
 }
 
 /// A workgroup walks the counts to find the rows of some tiles.
@@ -101,8 +111,9 @@ void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
 /// Hardware deals workgroups out to the XCDs in turn. Renumbered, each XCD gets
 /// one stretch of tiles, and bands make that stretch compact, so that its L2
 /// sees the same rows and columns again.
-std::pair<Int, Int> TileOrder::getTileIndices(LaunchBuilder &k) const {
-  Int id = k.workgroup();
+std::pair<Int, Int> TileOrder::getTileIndices(LaunchBuilder &k,
+                                              Int number) const {
+  Int id = number;
   int64_t across = kernel.getColumnTiles();
   // The end of a list is empty, and would leave whole XCDs idle.
   if (tileList)
@@ -121,11 +132,26 @@ std::pair<Int, Int> TileOrder::getTileIndices(LaunchBuilder &k) const {
   return {first + within % height, within / height};
 }
 
-void TileOrder::withTile(LaunchBuilder &k,
+void TileOrder::forEachTile(LaunchBuilder &k,
+                            function_ref<void(const MatmulTile &)> body) const {
+  if (!kernel.tiling.workgroups)
+    return withTile(k, k.workgroup(), body);
+  // The first tile's loads start before the loop.
+  Int tiles = k.scalar(getTiles());
+  k.when(k.workgroup() < tiles, [&] {
+    k.loop(k.workgroup(), tiles, kernel.tiling.workgroups, [&](Int number) {
+      k.getInsertionBlock()->getParentOp()->setAttr(
+          BlockDialect::persistentAttrName, k.getUnitAttr());
+      withTile(k, number, body);
+    });
+  });
+}
+
+void TileOrder::withTile(LaunchBuilder &k, Int number,
                          function_ref<void(const MatmulTile &)> body) const {
   const Tiling &tiling = kernel.tiling;
-  auto [down, across] = getTileIndices(k);
-  MatmulTile tile;
+  auto [down, across] = getTileIndices(k, number);
+  MatmulTile tile{.number = number};
   tile.column = across * tiling.n;
   tile.split = tiling.splitK > 1 ? k.workgroup(1) : 0;
 

@@ -23,12 +23,13 @@ static std::string describe(const OperandRoute &operand) {
   return text;
 }
 
+static FloatAttr getTime(Builder &b, const Estimate &estimate) {
+  return b.getF64FloatAttr(std::round(estimate.microseconds * 100) / 100);
+}
+
 static void report(LaunchBuilder &k, const MatmulKernel &kernel,
                    const Estimate &estimate) {
   constexpr size_t runnersUp = 3;
-  auto getTime = [&](const Estimate &of) {
-    return k.getF64FloatAttr(std::round(of.microseconds * 100) / 100);
-  };
   k.report("instruction", k.getStringAttr(kernel.route.getMnemonic()));
   k.report("activations", k.getStringAttr(describe(kernel.route.lhs)));
   k.report("weights", k.getStringAttr(describe(kernel.route.rhs)));
@@ -36,7 +37,7 @@ static void report(LaunchBuilder &k, const MatmulKernel &kernel,
   k.report("estimated_registers",
            k.getI64IntegerAttr(estimate.footprint.registers));
   k.report("modelled_rows", k.getI64IntegerAttr(kernel.problem.m));
-  k.report("modelled_microseconds", getTime(estimate));
+  k.report("modelled_microseconds", getTime(k, estimate));
 
   SmallVector<Attribute> others;
   for (const Estimate &other :
@@ -44,8 +45,14 @@ static void report(LaunchBuilder &k, const MatmulKernel &kernel,
     if (others.size() < runnersUp && other.tiling != kernel.tiling)
       others.push_back(k.getDictionaryAttr(
           {k.getNamedAttr("tiling", k.getStringAttr(other.tiling.str())),
-           k.getNamedAttr("modelled_microseconds", getTime(other))}));
+           k.getNamedAttr("modelled_microseconds", getTime(k, other))}));
   k.report("runners_up", k.getArrayAttr(others));
+}
+
+static void price(plan::LaunchOp launch, const Estimate &estimate) {
+  launch.setCost(estimate.microseconds - estimate.reductionMicroseconds,
+                 estimate.workgroups * estimate.tiling.getWaves(),
+                 estimate.fill);
 }
 
 SmallVector<plan::LaunchOp> rocq::launchVariant(ProgramBuilder &program,
@@ -58,22 +65,38 @@ SmallVector<plan::LaunchOp> rocq::launchVariant(ProgramBuilder &program,
   TileOrder order(program, kernel);
   if (order.getListing())
     launches.push_back(order.getListing());
-  Value partials =
-      tiling.splitK > 1 ? createPartials(program, kernel) : Value();
+  SplitBuffers splits(program, kernel, order.getMostTiles());
 
   LaunchBuilder k(
       program, kernel.matmuls.front()->getLoc(),
       llvm::formatv("matmul_{0}x{1}x{2}", tiling.m, tiling.n, tiling.k),
       tiling.getWaves() * target.chip.waveSize);
-  order.withTile(k, [&](const MatmulTile &tile) {
-    emitEpilogue(k, kernel, tile, emitKLoop(k, kernel, tile), partials);
+  order.forEachTile(k, [&](const MatmulTile &tile) {
+    emitEpilogue(k, kernel, tile, emitKLoop(k, kernel, tile), splits);
   });
   report(k, kernel, estimate);
   launches.push_back(k.launch(order.getGrid()));
-  launches.back().setCost(
-      estimate.microseconds - estimate.reductionMicroseconds,
-      estimate.workgroups * tiling.getWaves(), estimate.fill);
-  if (partials)
-    launches.push_back(launchReduction(program, kernel, partials));
+  price(launches.back(), estimate);
+  if (splits.partials && !splits.counters)
+    launches.push_back(launchReduction(program, kernel, splits));
   return launches;
+}
+
+void rocq::relaunchVariant(ProgramBuilder &program, const MatmulKernel &kernel,
+                           MutableArrayRef<plan::LaunchOp> launches) {
+  OpBuilder &b = program.getBuilder();
+  Estimate estimate = estimateMatmul(program.getTarget(), kernel.route,
+                                     kernel.problem, kernel.tiling);
+  for (plan::LaunchOp &launch : launches) {
+    launch = cast<plan::LaunchOp>(b.clone(*launch));
+    // Only the matmul itself has a report.
+    if (!launch.getReportAttr())
+      continue;
+    NamedAttrList report(launch.getReportAttr());
+    report.set("modelled_rows", b.getI64IntegerAttr(kernel.problem.m));
+    report.set("modelled_microseconds", getTime(b, estimate));
+    report.erase("runners_up");
+    launch.setReportAttr(report.getDictionary(b.getContext()));
+    price(launch, estimate);
+  }
 }

@@ -22,8 +22,16 @@ static int64_t getPaddedColumns(MatmulOpInterface matmul) {
   return llvm::alignTo(padded, longestVector);
 }
 
+/// In panels, the scales and narrow codes of a step are few cache lines. But a
+/// tile must then start with a panel, and so a batch or an expert could take
+/// one more.
+static bool takesPanels(MatmulOpInterface matmul) {
+  return getShapeOf(matmul.getRhs().getType()).size() == 2;
+}
+
 static PackedMatrix describe(ProgramBuilder &program, Value tensor,
-                             const Route &route, int64_t paddedColumns) {
+                             const Route &route, int64_t paddedColumns,
+                             bool hasPanels) {
   PackedMatrix packed{route.lhs, program.getRows(tensor),
                       getShapeOf(tensor.getType()).back(), paddedColumns};
   Type f32 = Float32Type::get(program.getContext());
@@ -33,13 +41,25 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
   std::optional<Layout> panel;
   if (code.getIntOrFloatBitWidth() == 6)
     panel = Layout::identity(route.lhs.vector, Dim::Offset, Dim::Column);
+  // A step may take less than a cache line of a row, but not of several.
+  if (int bits = getPlaneBits(route.lhs).back(); bits < 8 && hasPanels)
+    panel = Layout::identity(route.span, Dim::Offset, Dim::Column) *
+            Layout::identity(8 * Chip::cacheLineBytes / (route.span * bits),
+                             Dim::Offset, Dim::Row);
   packed.codes = packed.describe(code, 1, 1, panel);
 
   if (route.lhs.scaling == Scaling::Instruction)
-    packed.scales = packed.describeInstructionScales(*route.instruction);
-  if (route.lhs.scaling == Scaling::PartialSum)
-    packed.scales = packed.describe(f32, 1, route.lhs.format.blockColumns);
-  if (packed.hasRowScales())
+    packed.scales = packed.describe(
+        Float8E8M0FNUType::get(program.getContext()), 1,
+        MatrixInstruction::scaleBlock, getScalePanel(*route.instruction));
+  if (route.lhs.scaling == Scaling::PartialSum) {
+    Layout twoFragments = Layout::identity(fragmentRows, Dim::Lane, Dim::Row) *
+                          Layout::identity(2, Dim::Register, Dim::Row);
+    packed.scales = packed.describe(
+        f32, 1, route.lhs.format.blockColumns,
+        hasPanels ? std::optional(getPanel(twoFragments, 32)) : std::nullopt);
+  }
+  if (route.lhs.scaling == Scaling::Epilogue || route.lhs.format.hasFactor)
     packed.rowScales = packed.describe(f32, 1, Format::whole);
   return packed;
 }
@@ -53,6 +73,7 @@ std::optional<PackedMatrix> rocq::choosePacking(ProgramBuilder &program,
   };
   std::optional<Route> agreed;
   int64_t paddedColumns = 0;
+  bool hasPanels = true;
   for (Operation *user : tensor.getUsers()) {
     auto matmul = cast<MatmulOpInterface>(user);
     // A fault here is reported when the matmul is lowered.
@@ -62,11 +83,13 @@ std::optional<PackedMatrix> rocq::choosePacking(ProgramBuilder &program,
         (agreed && !packsAlike(agreed->lhs, route->lhs)))
       return std::nullopt;
     agreed = *route;
+    hasPanels &= takesPanels(matmul);
     paddedColumns = std::max(paddedColumns, getPaddedColumns(matmul));
   }
   if (!agreed)
     return std::nullopt;
-  PackedMatrix packed = describe(program, tensor, *agreed, paddedColumns);
+  PackedMatrix packed =
+      describe(program, tensor, *agreed, paddedColumns, hasPanels);
   packed.allocate(program, tensor);
   return packed;
 }
@@ -100,10 +123,9 @@ void rocq::storePacked(LaunchBuilder &k, const PackedMatrix &packed,
     codes = expand(k, packed, place, tile);
   if (Type element = packed.codes.type.getElementType();
       packed.route.recipe == Recipe::AsFnuz)
-    codes = block::ArrangeOp::create(
-                k, block::getTileType(codes).clone(element), Type(),
-                packed.route.format, element, codes, /*indices=*/Value())
-                .getArranged();
+    codes =
+        block::ArrangeOp::create(k, block::getTileType(codes).clone(element),
+                                 packed.route.format, element, codes);
   packed.codes.store(k, place, codes);
   if (packed.scales)
     packed.scales.store(
@@ -152,14 +174,15 @@ PackedMatrix rocq::getPackedActivations(ProgramBuilder &program,
 
   int64_t columns = getShapeOf(tensor.getType()).back();
   if (columns != 0 && isReadableAsStored(route.lhs, columns)) {
-    PackedMatrix stored = describe(program, tensor, route, columns);
+    PackedMatrix stored =
+        describe(program, tensor, route, columns, /*hasPanels=*/false);
     stored.codes.buffer = storage.data;
     (route.lhs.hasBlockScales() ? stored.scales : stored.rowScales).buffer =
         storage.scales;
     return stored;
   }
-  PackedMatrix packed =
-      describe(program, tensor, route, getPaddedColumns(matmul));
+  PackedMatrix packed = describe(program, tensor, route,
+                                 getPaddedColumns(matmul), takesPanels(matmul));
   packed.allocate(program, tensor);
   launchPacking(program, matmul, packed);
   return packed;

@@ -11,22 +11,6 @@ using namespace mlir;
 using namespace rocq;
 using Part = PackedMatrix::Part;
 
-Layout rocq::getPanel(const Layout &held, Type element) {
-  constexpr unsigned accessBits = 128;
-  ArrayRef<Point> registers = held.getBases(Dim::Register);
-  Layout panel;
-  while (!registers.empty() &&
-         panel.getSize(Dim::Offset) * element.getIntOrFloatBitWidth() <
-             accessBits)
-    panel.append(Dim::Offset, registers.consume_front());
-  for (Point basis : held.getBases(Dim::Lane))
-    if (!basis.isZero())
-      panel.append(Dim::Offset, basis);
-  while (!panel.isSurjective())
-    panel.append(Dim::Offset, registers.consume_front());
-  return panel;
-}
-
 Part PackedMatrix::describe(Type element, int blockRows, int blockColumns,
                             const std::optional<Layout> &panel) const {
   MLIRContext *context = element.getContext();
@@ -37,16 +21,6 @@ Part PackedMatrix::describe(Type element, int blockRows, int blockColumns,
       rows.floorDiv(blockRows), getAffineConstantExpr(blocks, context), element,
       panel ? block::LayoutAttr::get(context, *panel) : nullptr);
   return {{}, type, blockRows, blockColumns};
-}
-
-Part PackedMatrix::describeInstructionScales(
-    const MatrixInstruction &instruction) const {
-  constexpr int block = MatrixInstruction::scaleBlock;
-  Layout held =
-      instruction.dealVectors(instruction.k, block).divide(Dim::Column, block) *
-      Layout::identity(scalePanelRows / fragmentRows, Dim::Register, Dim::Row);
-  Type element = Float8E8M0FNUType::get(rows.getContext());
-  return describe(element, 1, block, getPanel(held, element));
 }
 
 void PackedMatrix::allocate(ProgramBuilder &program, Value tensor) {

@@ -5,13 +5,7 @@
 //===----------------------------------------------------------------------===//
 //
 // Activations pass through LDS, so they stay row-major, in the type that the
-// matrix instruction reads.
-//
-// Weights go from memory straight to registers, in whole cache lines. So each
-// of their arrays is made of panels that lie in the order in which lanes hold
-// them: 16 bytes of lane 0, then 16 of lane 1, and so on. For FP4 that is 16
-// rows by 128 columns. No tile's M or N enters, so all variants of a matmul
-// share one copy.
+// matrix instruction reads. Weights lie as their `Packing` says.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,6 +14,7 @@
 
 #include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
+#include "rocq/Packing/Packing.h"
 #include "rocq/Planning/Tiling.h"
 
 namespace rocq {
@@ -30,9 +25,6 @@ struct QuantizedTile;
 struct TilePlace;
 
 struct PackedMatrix {
-  /// The rows of a panel of the scales that an instruction applies.
-  static constexpr int scalePanelRows = 4 * fragmentRows;
-
   /// One array, or none.
   struct Part {
     mlir::Value buffer;
@@ -50,7 +42,7 @@ struct PackedMatrix {
   mlir::AffineExpr rows;
   /// Of the tensor.
   int64_t columns = 0;
-  /// Activations are worth zero in the padding, and weights have zero bits.
+  /// The most that an array covers. Activations are worth zero in the padding.
   int64_t paddedColumns = 0;
   /// Of weights: how many matrices there are, and the rows of each.
   mlir::AffineExpr batches;
@@ -59,44 +51,23 @@ struct PackedMatrix {
   Part codes, indices;
   /// Those that the K loop applies.
   Part scales, zeroPoints;
-  /// An f32 a row, for the epilogue. It is also how a NaN E8M0 scale, which
-  /// widening cannot apply, reaches the row's results.
+  /// An f32 a row, for the epilogue.
   Part rowScales;
 
   /// A part with no buffer yet. It is row-major unless `panel` orders it.
   Part describe(mlir::Type element, int blockRows, int blockColumns,
                 const std::optional<Layout> &panel = std::nullopt) const;
-  /// The scales that `instruction` applies. A lane's dword has those of four
-  /// fragments, so one load serves 64 rows by 128 columns.
-  Part describeInstructionScales(const MatrixInstruction &instruction) const;
   /// Gives each part that is described a buffer, as `tensor` has.
   void allocate(ProgramBuilder &program, mlir::Value tensor);
 
-  bool hasRowScales() const {
-    return route.scaling == Scaling::Epilogue || route.format.hasFactor;
-  }
-  bool widensE8M0() const {
-    return route.scaling == Scaling::Widening &&
-           route.format.scale == ScaleType::E8M0;
-  }
   /// The f32 for the epilogue of each of the `rows` rows of `tile`.
   mlir::Value getRowScales(LaunchBuilder &k, const QuantizedTile &tile,
                            int rows) const;
 };
 
-/// The order in memory that serves a tile which the lanes of a wave hold as
-/// `held`: up to 16 bytes of each lane in turn.
-Layout getPanel(const Layout &held, mlir::Type element);
-
-/// The arrays of `batches` packed matrices of weights, with no buffers yet.
-PackedMatrix describeWeights(const Chip &chip, const Route &route,
-                             const Problem &problem, mlir::AffineExpr batches,
-                             llvm::ArrayRef<Tiling> tilings);
-
-/// Launches the kernel that packs the weights of `matmul` for all of `tilings`.
+/// Launches the kernel that packs the weights of `matmul`.
 PackedMatrix packWeights(ProgramBuilder &program, MatmulOpInterface matmul,
-                         const Route &route, const Problem &problem,
-                         llvm::ArrayRef<Tiling> tilings);
+                         const Route &route);
 
 /// The activations of `matmul`: as their producer packed them, as they are if
 /// the K loop can read that, or else through a launch that packs them.
@@ -104,8 +75,7 @@ PackedMatrix getPackedActivations(ProgramBuilder &program,
                                   MatmulOpInterface matmul, const Route &route);
 
 /// Allocates packed activations for `tensor`, a quantized result of a fusion
-/// whose users are all matmuls, or declines. Asked only of dense formats with
-/// `blockRows == 1` and no factor.
+/// whose users are all matmuls, or declines.
 std::optional<PackedMatrix> choosePacking(ProgramBuilder &program,
                                           mlir::Value tensor);
 

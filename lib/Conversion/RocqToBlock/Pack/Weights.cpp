@@ -14,7 +14,7 @@ using namespace rocq;
 using namespace rocq::block;
 
 /// A workgroup packs one panel of codes of each of these fragments.
-static constexpr int fragments = PackedMatrix::scalePanelRows / fragmentRows;
+static constexpr int fragments = scalePanelRows / fragmentRows;
 
 /// Codes are arranged by the lane that will widen them. If its share of a
 /// stored row ends within a byte, one lane does the work of all lane groups.
@@ -82,8 +82,9 @@ static Value markNans(LaunchBuilder &k, TilePlace place, Value tensor,
 }
 
 static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
-                          const PackedMatrix &packed, const Route &route) {
+                          const PackedMatrix &packed, const Packing &packing) {
   const Chip &chip = program.getTarget().chip;
+  const Route &route = packing.route;
   Value tensor = matmul.getRhs();
   Layout layout = getPackingLayout(packed, route);
   int columns = layout.getExtent(Dim::Column) * packed.codes.blockColumns;
@@ -91,8 +92,13 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
 
   LaunchBuilder k(program, matmul.getLoc(), "pack_weights",
                   fragments * chip.waveSize);
-  TilePlace to = dealTiles(k, PackedMatrix::scalePanelRows, columns, across);
-  to.inBounds = packed.paddedColumns % columns == 0;
+  TilePlace to = dealTiles(k, scalePanelRows, columns, across);
+  to.inBounds =
+      packed.paddedColumns % columns == 0 &&
+      llvm::all_of(packing.arrays, [&](const PackedArray &array) {
+        return array.blockColumns == Format::whole ||
+               array.columns * array.blockColumns >= packed.paddedColumns;
+      });
   TilePlace from = to;
   int64_t rows = getShapeOf(tensor.getType()).take_back(2)[0];
   Int firstRow = to.baseRow / packed.paddedRows * rows;
@@ -103,23 +109,25 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
   QuantizedTile tile =
       loadQuantizedTile(k, from, tensor, packed.scales.blockRows);
   auto type = withLayout(tile.codes.getType(), layout);
-  auto arranged = ArrangeOp::create(
-      k, type.clone(packed.codes.type.getElementType()),
-      tile.indices ? type.clone(k.getI2Type()) : Type(), route.rhs.format,
-      getOperandType(k.getContext(), chip, route.rhs.type), tile.codes,
-      tile.indices);
-  packed.codes.store(k, to, arranged.getArranged());
+  packed.codes.store(
+      k, to,
+      ArrangeOp::create(
+          k, type.clone(packed.codes.type.getElementType()), route.rhs.format,
+          getOperandType(k.getContext(), chip, route.rhs.type), tile.codes));
   if (packed.indices)
-    packed.indices.store(k, to, arranged.getLegalIndices());
+    packed.indices.store(
+        k, to,
+        LegalizeIndicesOp::create(k, type.clone(k.getI2Type()), tile.indices));
   if (packed.zeroPoints)
     packed.zeroPoints.store(k, to, tile.zeroPoints);
   if (packed.scales)
-    packed.scales.store(
-        k, to, packed.widensE8M0() ? clearNans(k, tile.scales) : tile.scales);
+    packed.scales.store(k, to,
+                        packing.clearsNanScales() ? clearNans(k, tile.scales)
+                                                  : tile.scales);
   if (packed.rowScales)
     k.when(to.baseColumn == 0, [&] {
       Value scales = packed.getRowScales(k, tile, to.rows);
-      if (packed.widensE8M0())
+      if (packing.clearsNanScales())
         scales = markNans(k, from, tensor, scales);
       to.baseColumn = 0;
       packed.rowScales.store(k, to, scales);
@@ -127,17 +135,60 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
   k.launch(packed.rows.floorDiv(to.rows) * across);
 }
 
+static Type getElementType(Builder &b, const Packing &packing,
+                           PackedArray::Kind kind) {
+  const OperandRoute &operand = packing.route.rhs;
+  switch (kind) {
+  case PackedArray::Kind::Codes:
+    return getPackedType(b.getContext(), *packing.chip, operand);
+  case PackedArray::Kind::Indices:
+    return b.getI2Type();
+  case PackedArray::Kind::Scales:
+    return getScaleType(b.getContext(), operand.format.scale);
+  case PackedArray::Kind::ZeroPoints:
+    return b.getI8Type();
+  case PackedArray::Kind::RowScales:
+    return b.getF32Type();
+  }
+  llvm_unreachable("every kind is handled");
+}
+
 PackedMatrix rocq::packWeights(ProgramBuilder &program,
-                               MatmulOpInterface matmul, const Route &route,
-                               const Problem &problem,
-                               ArrayRef<Tiling> tilings) {
+                               MatmulOpInterface matmul, const Route &route) {
   Value tensor = matmul.getRhs();
-  AffineExpr batches = getShapeOf(tensor.getType()).size() > 2
-                           ? program.getDim(tensor, 0)
-                           : program.getSize(1);
-  PackedMatrix packed = describeWeights(program.getTarget().chip, route,
-                                        problem, batches, tilings);
-  packed.allocate(program, tensor);
-  launchPacking(program, matmul, packed, route);
+  ArrayRef<int64_t> shape = getShapeOf(tensor.getType());
+  Packing packing(program.getTarget().chip, route, shape.end()[-2],
+                  shape.back());
+  PackedMatrix packed{.route = route.rhs, .columns = packing.columns};
+  packed.batches =
+      shape.size() > 2 ? program.getDim(tensor, 0) : program.getSize(1);
+  packed.paddedRows = packing.paddedRows;
+  packed.rows = packed.batches * packed.paddedRows;
+
+  Builder b(program.getContext());
+  PackedMatrix::Part *parts[] = {&packed.codes, &packed.indices, &packed.scales,
+                                 &packed.zeroPoints, &packed.rowScales};
+  for (auto [index, array] : llvm::enumerate(packing.arrays)) {
+    auto type = ViewType::get(
+        packed.rows.floorDiv(array.blockRows), program.getSize(array.columns),
+        getElementType(b, packing, array.kind),
+        array.panel == Layout() ? nullptr
+                                : LayoutAttr::get(b.getContext(), array.panel));
+    Value buffer = program.createBufferFor(tensor, type.getBytes());
+    *parts[llvm::to_underlying(array.kind)] = {buffer, type, array.blockRows,
+                                               array.blockColumns};
+    // Each element is written by the tile that starts its block.
+    packed.paddedColumns =
+        std::max(packed.paddedColumns,
+                 array.columns == 1 ? 0 : array.columns * array.blockColumns);
+    if (auto argument = dyn_cast<BlockArgument>(tensor);
+        argument && program.isPrepared(tensor)) {
+      auto prepared = buffer.getDefiningOp<plan::PreparedOp>();
+      prepared.setPacking(packing.getKey());
+      prepared.setArgument(argument.getArgNumber());
+      prepared.setArray(index);
+    }
+  }
+  launchPacking(program, matmul, packed, packing);
   return packed;
 }

@@ -47,7 +47,9 @@ void BlockDialect::initialize() {
 
 LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
-  if (attribute.getName() == peelAttrName && isa<scf::ForOp>(op))
+  if ((attribute.getName() == peelAttrName ||
+       attribute.getName() == persistentAttrName) &&
+      isa<scf::ForOp>(op))
     return success();
   if (attribute.getName() != stagesAttrName || !isa<scf::ForOp>(op))
     return op->emitOpError("cannot have the attribute ") << attribute.getName();

@@ -15,15 +15,20 @@ LogicalResult ArrangeOp::verify() {
   if (Type code = getCodeType(getContext(), getFormat().element);
       codes.getElementType() != code)
     return emitOpError("needs codes of ") << code;
-  Type indices = getIndices() ? getIndices().getType() : Type();
-  if (indices != (getLegalIndices() ? getLegalIndices().getType() : Type()) &&
-      (!indices || !getLegalIndices() || getLayout(indices)))
-    return emitOpError("gives indices of the type that it takes");
-  if (indices && (!getElementTypeOrSelf(indices).isInteger(2) ||
-                  getIndices().getType().getShape() != codes.getShape()))
-    return emitOpError("needs an i2 index for each code");
-  if (getLayout(codes) && getLayout(codes) != getLayout(getType(0)))
+  if (getLayout(codes) && getLayout(codes) != getLayout(getType()))
     return emitOpError("cannot change the layout");
+  return success();
+}
+
+LogicalResult LegalizeIndicesOp::verify() {
+  RankedTensorType type = getIndices().getType();
+  if (!type.getElementType().isInteger(2) ||
+      !getType().getElementType().isInteger(2))
+    return emitOpError("takes and gives indices of i2");
+  if (getLayout(type) && type != getType())
+    return emitOpError("cannot change the layout");
+  if (getLayout(type) && TileLayout(type).getVectorLength() < 2)
+    return emitOpError("needs each lane to hold whole pairs");
   return success();
 }
 

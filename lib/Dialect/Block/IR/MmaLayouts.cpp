@@ -26,13 +26,12 @@ Layout MmaOp::getUsualLayout() {
   const MatrixInstruction &instruction = getMethod().getInstruction();
   int down = getMethod().getWaves()[0], across = getMethod().getWaves()[1];
   int fragments = getLinearExtent(getM()) / down / instruction.n;
-  // An instruction picks its scale from a dword, which serves four fragments.
+  // One load of the activations' scales serves up to four fragments.
   // But each phase must give every wave a turn.
   ArrayRef<int64_t> phase = getMethod().getPhase();
   int phaseRows = getLinearExtent(phase.empty() ? getM() : phase[0]);
-  int turn = isAppliedByInstruction(getLhsScales())
-                 ? std::clamp(phaseRows / down / instruction.n, 1, 4)
-                 : 1;
+  int turn =
+      getLhsScales() ? std::clamp(phaseRows / down / instruction.n, 1, 4) : 1;
   using enum Dim;
   return instruction.getC() *
          Layout::identity(getLinearExtent(getN()) / across / instruction.m,

@@ -211,6 +211,15 @@ static LogicalResult allocate(gpu::GPUFuncOp kernel, const Target &target) {
            << total << " bytes of LDS, but " << target.chip.name << " has "
            << target.chip.ldsBytesPerWorkgroup;
 
+  // A word more could cost a workgroup on each unit.
+  kernel.walk([&](ArriveOp arrive) {
+    if (!buffers.empty() && llvm::all_of(buffers, [&](const Buffer &buffer) {
+          return endsBefore(buffer.last, arrive) ||
+                 endsBefore(arrive, buffer.first);
+        }))
+      arrive.setLdsOffset(buffers.front().offset);
+  });
+
   // In program order, so that one barrier serves all buffers that it can.
   OpBuilder builder(kernel);
   kernel.walk<WalkOrder::PreOrder>([&](Operation *op) {

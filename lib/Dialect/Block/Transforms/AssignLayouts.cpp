@@ -220,11 +220,13 @@ void LayoutAssigner::spread() {
 }
 
 /// Long vectors share the work on a scale among many values, and eight values
-/// of any format are whole bytes.
+/// of any format are whole bytes. Short ones make a wave's stores contiguous,
+/// which is what the results of an mma need.
 Type LayoutAssigner::getContiguousType(Value tile) const {
   int rows = getLinearExtent(getRows(tile));
   int columns = getLinearExtent(getColumns(tile));
-  int vector = std::clamp(rows * columns / (waves * waveSize), 8, 32);
+  int vector =
+      std::clamp(rows * columns / (waves * waveSize), 8, mmas.empty() ? 32 : 8);
   return withLayout(tile.getType(),
                     getBlockedLayout(rows, columns, vector, waveSize, waves));
 }

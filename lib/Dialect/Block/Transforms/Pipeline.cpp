@@ -12,7 +12,9 @@
 //     rest         the passes that make no whole trip
 //
 // Near its end the loop loads the last step over again, so that it need not
-// stop early. With `rocq_block.peel` it does stop, and the rest is longer.
+// stop early. With `rocq_block.peel` it does stop, and the rest is longer. In a
+// loop that is `rocq_block.persistent`, the last trip is the rest, and its
+// passes are also the prologue of that loop's next trip.
 //
 //===----------------------------------------------------------------------===//
 
@@ -49,6 +51,10 @@ struct Stretch {
   Values carried;
   /// What each value of the loop is in each step.
   DenseMap<std::pair<Value, int64_t>, Value> values{};
+  /// From step `restart` on, the loop runs anew, with these values in place of
+  /// those before it.
+  int64_t restart = INT64_MAX;
+  IRMapping setup{};
 };
 
 class Pipeliner : ImplicitLocOpBuilder {
@@ -66,6 +72,10 @@ private:
   void emitLoop(Stretch &stretch, Int end, int64_t certain);
   Values finish(Stretch &stretch, int64_t pass);
   Values emitCounted(int64_t steps);
+  void emitPersistent(scf::ForOp outer, int64_t steps);
+  IRMapping cloneSetup(scf::ForOp outer, Value counter);
+  Values save(Stretch &stretch, int64_t pass);
+  Stretch restore(Int counter, int64_t certain, ValueRange values);
   Values emitUncounted();
   Values emitGuardedRest(Stretch stretch, int64_t pass);
   Values choose(Value condition, function_ref<Values()> then,
@@ -76,6 +86,8 @@ private:
   const Schedule &schedule;
   const Timetable &table;
   SmallVector<std::pair<Value, int>> inFlight;
+  /// In a persistent loop, the ops before this one.
+  SmallVector<Operation *> setupOps;
   DenseMap<Value, Values> slots;
   int64_t stride;
   int mostLead = 0;
@@ -93,6 +105,9 @@ Pipeliner::Pipeliner(scf::ForOp loop, const Chip &chip,
   for (const Timetable::Entry &entry : table.getEntries())
     mostLead = std::max(mostLead, entry.lead);
   for (Value buffer : table.getBuffers()) {
+    InsertionGuard guard(*this);
+    if (buffer.getParentBlock() != loop->getBlock())
+      setInsertionPointAfterValue(buffer);
     slots[buffer] = {buffer};
     while (std::cmp_less(slots[buffer].size(), schedule.ldsSlots))
       slots[buffer].push_back(clone(*buffer.getDefiningOp())->getResult(0));
@@ -107,7 +122,8 @@ Value Pipeliner::lookup(Stretch &stretch, Value value, int64_t step) {
   if (auto buffer = slots.find(value); buffer != slots.end())
     return buffer->second[step % schedule.ldsSlots];
   if (value.getParentBlock() != loop.getBody())
-    return value;
+    return step < stretch.restart ? value
+                                  : stretch.setup.lookupOrDefault(value);
   if (auto argument = dyn_cast<BlockArgument>(value);
       argument && value != loop.getInductionVar())
     return stretch.carried[argument.getArgNumber() - 1];
@@ -115,7 +131,9 @@ Value Pipeliner::lookup(Stretch &stretch, Value value, int64_t step) {
     return known;
 
   if (value == loop.getInductionVar()) {
-    Int counter = stretch.counter + step * stride;
+    Int counter = step < stretch.restart
+                      ? stretch.counter + step * stride
+                      : first + (step - stretch.restart) * stride;
     stretch.values[{value, step}] =
         (step < stretch.certain ? counter : min(counter, last)).get(*this);
   } else {
@@ -158,7 +176,7 @@ void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
                       }));
     return;
   }
-  if (loadsAgain(op, step))
+  if (step != stretch.restart && loadsAgain(op, step))
     if (Value before = stretch.values.lookup({op->getResult(0), step - 1})) {
       stretch.values[{op->getResult(0), step}] = before;
       return;
@@ -209,36 +227,38 @@ void Pipeliner::emitPrologue(Stretch &stretch) {
     emitPass(stretch, pass);
 }
 
+/// What goes from the passes before `pass` to the later ones.
+Values Pipeliner::save(Stretch &stretch, int64_t pass) {
+  Values values = stretch.carried;
+  for (auto [value, step] : inFlight)
+    values.push_back(lookup(stretch, value, pass + step));
+  return values;
+}
+
+Stretch Pipeliner::restore(Int counter, int64_t certain, ValueRange values) {
+  Stretch next{counter, certain, INT64_MAX,
+               Values(values.drop_back(inFlight.size()))};
+  for (auto [key, value] :
+       llvm::zip(inFlight, values.take_back(inFlight.size())))
+    next.values[key] = value;
+  return next;
+}
+
 /// Runs whole trips until the counter is `end`, where `stretch` then starts.
 void Pipeliner::emitLoop(Stretch &stretch, Int end, int64_t certain) {
-  auto save = [&](Stretch &from, int64_t pass) {
-    Values values = from.carried;
-    for (auto [value, step] : inFlight)
-      values.push_back(lookup(from, value, pass + step));
-    return values;
-  };
-  auto restore = [&](Int counter, ValueRange values) {
-    Stretch next{counter, certain, INT64_MAX,
-                 Values(values.drop_back(inFlight.size()))};
-    for (auto [key, value] :
-         llvm::zip(inFlight, values.take_back(inFlight.size())))
-      next.values[key] = value;
-    return next;
-  };
-
   Value begin = first.get(*this), bound = end.get(*this);
   auto trips = scf::ForOp::create(
       *this, begin, bound, Int(schedule.unrolledSteps * stride).get(*this),
       save(stretch, 0), [](OpBuilder &, Location, Value, ValueRange) {},
       /*unsignedCmp=*/true);
   setInsertionPointToStart(trips.getBody());
-  Stretch trip =
-      restore(Int(*this, trips.getInductionVar()), trips.getRegionIterArgs());
+  Stretch trip = restore(Int(*this, trips.getInductionVar()), certain,
+                         trips.getRegionIterArgs());
   for (int pass : llvm::seq(schedule.unrolledSteps))
     emitPass(trip, pass);
   scf::YieldOp::create(*this, save(trip, schedule.unrolledSteps));
   setInsertionPointAfter(trips);
-  stretch = restore(end, trips.getResults());
+  stretch = restore(end, certain, trips.getResults());
 }
 
 /// Ends the code before `pass`. Copies for steps that do not exist must land
@@ -273,6 +293,52 @@ Values Pipeliner::emitCounted(int64_t steps) {
   for (int64_t pass : llvm::seq(rest))
     emitPass(stretch, pass);
   return finish(stretch, rest);
+}
+
+/// What a trip of `outer` computes before the loop, for this counter.
+IRMapping Pipeliner::cloneSetup(scf::ForOp outer, Value counter) {
+  IRMapping setup;
+  setup.map(outer.getInductionVar(), counter);
+  for (Operation *op : setupOps)
+    clone(*op, setup);
+  return setup;
+}
+
+void Pipeliner::emitPersistent(scf::ForOp outer, int64_t steps) {
+  setInsertionPoint(outer);
+  Stretch start{first, INT64_MAX, INT64_MAX, {}};
+  start.restart = 0;
+  start.setup = cloneSetup(outer, outer.getLowerBound());
+  emitPrologue(start);
+  IRRewriter rewriter(*this);
+  Values loaded = save(start, 0);
+  outer = cast<scf::ForOp>(*outer.replaceWithAdditionalIterOperands(
+      rewriter, loaded, /*replaceInitOperandUsesInLoop=*/false));
+  outer->removeAttr(BlockDialect::persistentAttrName);
+
+  setInsertionPoint(loop);
+  Values carried(loop.getInitArgs());
+  llvm::append_range(carried, outer.getRegionIterArgs());
+  Stretch stretch = restore(first, INT64_MAX, carried);
+  int64_t rest = schedule.unrolledSteps;
+  if (steps > rest)
+    emitLoop(stretch, first + (steps - rest) * stride, INT64_MAX);
+
+  // The last trip loads for itself again.
+  Int own(*this, outer.getInductionVar());
+  Int next = own + Int(*this, outer.getStep());
+  stretch.restart = rest;
+  stretch.setup = cloneSetup(
+      outer,
+      select(next < Int(*this, outer.getUpperBound()), next, own).get(*this));
+  for (int64_t pass : llvm::seq(rest))
+    emitPass(stretch, pass);
+  loop->replaceAllUsesWith(std::exchange(stretch.carried, {}));
+  outer.getBody()->getTerminator()->setOperands(save(stretch, rest));
+
+  setInsertionPointAfter(outer);
+  stretch = restore(first, INT64_MAX, outer.getResults());
+  finish(stretch, 0);
 }
 
 Values Pipeliner::choose(Value condition, function_ref<Values()> then,
@@ -331,9 +397,27 @@ static std::optional<int64_t> getDistance(scf::ForOp loop) {
 
 void Pipeliner::run() {
   std::optional<int64_t> distance = getDistance(loop);
-  loop->replaceAllUsesWith(
-      distance >= 0 ? emitCounted(llvm::divideCeil(*distance, stride))
-                    : emitUncounted());
+  int64_t steps =
+      llvm::divideCeil(std::max<int64_t>(distance.value_or(0), 0), stride);
+  auto outer = dyn_cast<scf::ForOp>(loop->getParentOp());
+  if (outer && outer->hasAttr(BlockDialect::persistentAttrName)) {
+    setupOps = llvm::to_vector(llvm::make_pointer_range(
+        llvm::make_range(outer.getBody()->begin(), loop->getIterator())));
+    if (steps > 0 && steps % schedule.unrolledSteps == 0 &&
+        first.getConstant() && outer.getNumResults() == 0 &&
+        !outer->hasAttr(BlockDialect::stagesAttrName) &&
+        llvm::all_of(setupOps, isMemoryEffectFree)) {
+      emitPersistent(outer, steps);
+      return loop.erase();
+    }
+    mlir::emitRemark(
+        loop.getLoc(),
+        "the loop loads nothing for the next trip of the one around it, "
+        "as it does not run whole trips from a constant, or comes after "
+        "an op with effects");
+  }
+  loop->replaceAllUsesWith(distance >= 0 ? emitCounted(steps)
+                                         : emitUncounted());
   loop.erase();
 }
 
@@ -355,13 +439,17 @@ static llvm::Error pipeline(scf::ForOp loop, const Chip &chip, int stages) {
 static LogicalResult pipelineLoops(gpu::GPUFuncOp kernel,
                                    const Target &target) {
   SmallVector<scf::ForOp> loops;
-  kernel.walk([&](scf::ForOp loop) { loops.push_back(loop); });
-  for (scf::ForOp loop : loops)
-    if (Attribute stages = loop->removeAttr(BlockDialect::stagesAttrName))
-      if (llvm::Error error =
-              pipeline(loop, target.chip, cast<IntegerAttr>(stages).getInt()))
-        emitRemark(loop.getLoc(), "the loop is not pipelined, as ")
-            << llvm::toString(std::move(error));
+  kernel.walk([&](scf::ForOp loop) {
+    if (loop->hasAttr(BlockDialect::stagesAttrName))
+      loops.push_back(loop);
+  });
+  for (scf::ForOp loop : loops) {
+    auto stages =
+        cast<IntegerAttr>(loop->removeAttr(BlockDialect::stagesAttrName));
+    if (llvm::Error error = pipeline(loop, target.chip, stages.getInt()))
+      emitRemark(loop.getLoc(), "the loop is not pipelined, as ")
+          << llvm::toString(std::move(error));
+  }
   return success();
 }
 

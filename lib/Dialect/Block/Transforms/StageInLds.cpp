@@ -97,13 +97,14 @@ static bool isMultiplied(Value tile) {
 /// An operand's layout takes a few bytes from each of many rows, and the same
 /// for several waves. Only memory that is packed in that order serves it well.
 static bool needsStaging(LoadOp load) {
-  return load.getView().getType().getPanelRows() == 1 && isMultiplied(load);
+  return load.getView().getType().getPanelRows() < fragmentRows &&
+         isMultiplied(load);
 }
 
 static bool canCopy(LoadOp load, const Chip &chip) {
   constexpr int accessBytes = accessBits / 8;
   ViewType view = load.getView().getType();
-  return chip.has(Feature::WideLdsLoads) &&
+  return chip.has(Feature::WideLdsLoads) && !load.getCoherent() &&
          llvm::isPowerOf2_32(getColumns(load)) &&
          getRowBytes(load) % accessBytes == 0 &&
          view.getStrideBytes().isMultipleOf(accessBytes) &&
@@ -171,7 +172,7 @@ void Stager::stageOperand(LoadOp load) {
                                                      : endViewWith(load);
     Value rows = LoadOp::create(*this, type, view, load.getIndices(),
                                 load.getStaticIndices(), load.getInBounds(),
-                                load.getNontemporal());
+                                load.getNontemporal(), load.getCoherent());
     buffer = allocate(load, getRows(rows), laneRows > 1 ? rows : nullptr);
     WriteOp::create(*this, rows, {}, origin, buffer);
   }
@@ -255,7 +256,11 @@ LogicalResult Stager::stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices) {
          TileLayout(slice.getTile()).getLinear().getBases(Dim::Lane))
       rows = std::max(rows, 2 * basis.row);
   }
-  while (allRows % (2 * rows) == 0 && 2 * rows * rowBytes <= loopBytes)
+  // A persistent loop keeps its slots, which hold the next trip's tiles.
+  int64_t room = loopBytes;
+  if (loop->getParentOp()->hasAttr(BlockDialect::persistentAttrName))
+    room = chip.ldsBytesPerWorkgroup - loopBytes;
+  while (allRows % (2 * rows) == 0 && 2 * rows * rowBytes <= room)
     rows *= 2;
 
   setInsertionPoint(loop);

@@ -185,8 +185,12 @@ LogicalResult Exporter::addBuffer(Operation *op) {
   if (auto workspace = dyn_cast<WorkspaceOp>(op))
     addWorkspace(workspace);
   if (auto prepared = dyn_cast<PreparedOp>(op))
-    add(prepared, {.kind = Kind::Prepared,
-                   .bytes = toSize(prepared.getBytes().getValue())});
+    add(prepared,
+        {.kind = Kind::Prepared,
+         .index = prepared.getArgument(),
+         .part = prepared.getArray(),
+         .bytes = toSize(prepared.getBytes().getValue()),
+         .packing = llvm::json::fixUTF8(prepared.getPacking().value_or(""))});
   if (auto peer = dyn_cast<PeerOp>(op))
     add(peer, {.kind = Kind::Peer, .index = peer.getDistance()});
   if (auto constant = dyn_cast<plan::ConstantOp>(op)) {

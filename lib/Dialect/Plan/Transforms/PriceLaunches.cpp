@@ -40,13 +40,14 @@ static int64_t chooseSymbol(plan::LaunchOp launch) {
     return usualSize;
   constexpr int64_t mostSymbol = 1 << 30;
   AffineExpr size = when.getSize().getValue();
-  bool isBounded = when.getMax() != INT64_MAX;
-  int64_t symbol = isBounded ? 1 : usualSize;
-  while (symbol < mostSymbol &&
-         (isBounded ? evaluate(size, 2 * symbol) <= when.getMax()
-                    : evaluate(size, symbol) < when.getMin()))
-    symbol *= 2;
-  return symbol;
+  auto findFirst = [&](int64_t least, auto isPast) {
+    return *llvm::partition_point(llvm::seq(least, mostSymbol), [&](int64_t s) {
+      return !isPast(evaluate(size, s));
+    });
+  };
+  if (when.getMax() == INT64_MAX)
+    return findFirst(usualSize, [&](int64_t n) { return n >= when.getMin(); });
+  return findFirst(2, [&](int64_t n) { return n > when.getMax(); }) - 1;
 }
 
 static double getPartBytes(Attribute attribute, unsigned part, int64_t symbol) {

@@ -37,7 +37,7 @@ struct RocqInliner : DialectInlinerInterface {
 struct RocqBytecode : BytecodeDialectInterface {
   explicit RocqBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
 
-  /// Version 2 only adds `rocq.attention`.
+  /// Version 2 only adds `rocq.attention`, and a tiling's `workgroups`.
   static constexpr uint64_t version = 2;
 
   void writeVersion(DialectBytecodeWriter &writer) const final {
@@ -97,6 +97,11 @@ const Target *rocq::getTarget(Operation *op) {
   return nullptr;
 }
 
+bool rocq::isBatchInvariant(Operation *op) {
+  return op && (op->hasAttr(RocqDialect::batchInvariantAttrName) ||
+                isBatchInvariant(op->getParentOp()));
+}
+
 LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   StringRef name = attribute.getName();
@@ -105,6 +110,9 @@ LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
   if (name == weightAttrName || name == complianceAttrName ||
       name == pruningErrorAttrName)
     return op->emitError() << "'" << name << "' belongs on an argument";
+  if ((name == batchInvariantAttrName || name == exactAttrName) &&
+      !isa<UnitAttr>(attribute.getValue()))
+    return op->emitError() << "'" << name << "' takes no value";
   if (name != llvmAttributesAttrName && name != reportAttrName)
     return success();
 

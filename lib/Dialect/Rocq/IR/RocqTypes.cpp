@@ -210,8 +210,8 @@ bool rocq::isSparse(Type type) {
 LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t blockM, int64_t blockN, int64_t blockK,
                                  int64_t wavesM, int64_t wavesN, int64_t stages,
-                                 int64_t splitK, int64_t band,
-                                 int64_t maxRows) {
+                                 int64_t splitK, int64_t band, int64_t maxRows,
+                                 int64_t workgroups) {
   struct Field {
     StringLiteral name;
     int64_t value, min, max;
@@ -226,6 +226,7 @@ LogicalResult TilingAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       {"stages", stages, 1, 32},
       {"split_k", splitK, 1, 1 << 10},
       {"band", band, 0, 1 << 16},
+      {"workgroups", workgroups, 0, 1 << 16},
       {"max_rows", maxRows, 0, std::numeric_limits<int32_t>::max()}};
   for (const Field &field : fields)
     if (field.value < field.min || field.value > field.max)

@@ -9,6 +9,7 @@
 #include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
@@ -33,14 +34,15 @@ struct Place {
 };
 } // namespace
 
-static const Place onModule = {"a module",
-                               {RocqDialect::targetAttrName,
-                                RocqDialect::unscheduledAttrName,
-                                spilledTilingsAttrName}};
+static const Place onModule = {
+    "a module",
+    {RocqDialect::targetAttrName, RocqDialect::unscheduledAttrName,
+     RocqDialect::batchInvariantAttrName, spilledTilingsAttrName}};
 static const Place onArgument = {"an argument",
                                  {RocqDialect::weightAttrName,
                                   RocqDialect::complianceAttrName,
                                   RocqDialect::pruningErrorAttrName}};
+static const Place onMatmul = {"a matmul", {RocqDialect::exactAttrName}};
 static const Place onKernel = {
     "a kernel",
     {RocqDialect::llvmAttributesAttrName, RocqDialect::reportAttrName,
@@ -64,9 +66,10 @@ static LogicalResult checkName(Operation *op, const Twine &owner,
            << owner << " has the attribute '" << name << "', which ";
   };
   for (StringRef other : known)
-    if (resembles(name, other) || name == ("rocq." + other).str())
+    if (resembles(name, other) || name == ("rocq." + other).str() ||
+        other == ("rocq." + name).str())
       return refuse() << "is unknown; did you mean '" << other << "'?";
-  for (const Place *place : {&onModule, &onArgument, &onKernel})
+  for (const Place *place : {&onModule, &onArgument, &onMatmul, &onKernel})
     for (StringRef other : place->names)
       if (resembles(name, other))
         return refuse() << "means nothing there; '" << other << "' belongs on "
@@ -130,6 +133,8 @@ LogicalResult rocq::checkAttributes(Operation *op) {
     known.push_back(inherent);
   if (isa<ModuleOp>(op))
     known.append(onModule.names);
+  if (isa<MatmulOpInterface>(op))
+    known.append(onMatmul.names);
   if (isa<gpu::GPUFuncOp>(op)) {
     known.append(onKernel.names);
     known.append({SymbolTable::getSymbolAttrName(),
@@ -137,7 +142,8 @@ LogicalResult rocq::checkAttributes(Operation *op) {
   }
   if (isa<scf::ForOp>(op) && op->getParentOfType<gpu::GPUFuncOp>())
     known.append({block::BlockDialect::stagesAttrName,
-                  block::BlockDialect::peelAttrName});
+                  block::BlockDialect::peelAttrName,
+                  block::BlockDialect::persistentAttrName});
   if (isa<linalg::LinalgOp>(op))
     known.push_back(linalg::LinalgDialect::kMemoizedIndexingMapsAttrName);
   if (isa<linalg::LinalgOp, tensor::ExtractOp>(op))

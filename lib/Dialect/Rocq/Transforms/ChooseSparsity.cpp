@@ -33,10 +33,13 @@ struct Comparison {
 
 /// The matmul at each M that is modelled.
 static SmallVector<Problem> getProblems(MatmulOpInterface matmul) {
-  if (!hasDynamicRows(matmul))
+  if (!hasDynamicRows(matmul) && !isBatchInvariant(matmul))
     return {getProblem(matmul, 0)};
-  return llvm::map_to_vector(
-      sampledRows, [&](int64_t rows) { return getProblem(matmul, rows); });
+  return llvm::map_to_vector(sampledRows, [&](int64_t rows) {
+    Problem problem = getProblem(matmul, 0);
+    problem.m = rows;
+    return problem;
+  });
 }
 
 static llvm::Expected<Comparison>
@@ -46,11 +49,13 @@ compare(const Target &target, MatmulOpInterface matmul, bool isPreparedOnce) {
   SmallVector<Problem> problems = getProblems(matmul);
   const Problem &first = problems.front();
   llvm::Expected<Route> dense =
-      planRoute(target.chip, lhs, rhs, /*isSparse=*/false, first.k);
+      planRoute(target.chip, lhs, rhs, /*isSparse=*/false, first.k, "",
+                getRounding(matmul));
   if (!dense)
     return dense.takeError();
   llvm::Expected<Route> sparse =
-      planRoute(target.chip, lhs, rhs, /*isSparse=*/true, first.k);
+      planRoute(target.chip, lhs, rhs, /*isSparse=*/true, first.k, "",
+                getRounding(matmul));
   if (!sparse)
     return sparse.takeError();
 

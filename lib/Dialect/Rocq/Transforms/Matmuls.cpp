@@ -42,6 +42,12 @@ LogicalResult rocq::verifyLimits(MatmulOpInterface matmul) {
   return success();
 }
 
+Rounding rocq::getRounding(MatmulOpInterface matmul) {
+  if (matmul->hasAttr(RocqDialect::exactAttrName))
+    return Rounding::Never;
+  return isBatchInvariant(matmul) ? Rounding::Always : Rounding::WhereFaster;
+}
+
 FailureOr<Route> rocq::getRoute(MatmulOpInterface matmul, const Chip &chip) {
   if (failed(verifyLimits(matmul)))
     return failure();
@@ -49,7 +55,8 @@ FailureOr<Route> rocq::getRoute(MatmulOpInterface matmul, const Chip &chip) {
   StringAttr pinned = matmul.getInstructionAttr();
   llvm::Expected<Route> route =
       planRoute(chip, getFormatOf(lhs), getFormatOf(rhs), isSparse(rhs),
-                getShapeOf(rhs).back(), pinned ? pinned.getValue() : "");
+                getShapeOf(rhs).back(), pinned ? pinned.getValue() : "",
+                getRounding(matmul));
   if (!route)
     return matmul.emitError(toString(route.takeError()));
   return *route;
@@ -73,6 +80,7 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
   else
     problem.m = maxRows ? maxRows : std::max(manyRows, 512 * problem.batches);
 
+  problem.isGrouped = bool(matmul.getRowCounts());
   problem.matmuls = getSiblings(matmul).size();
   problem.resultBits = matmul.getResultType().getElementTypeBitWidth();
   if (isa<FusedOp>(matmul->getParentOp()))
@@ -91,14 +99,15 @@ AttentionProblem rocq::getProblem(AttentionOp op) {
 }
 
 Tiling rocq::getTiling(TilingAttr attribute) {
-  return {attribute.getBlockM(), attribute.getBlockN(), attribute.getBlockK(),
-          attribute.getWavesM(), attribute.getWavesN(), attribute.getStages(),
-          attribute.getSplitK(), attribute.getBand()};
+  return {
+      attribute.getBlockM(), attribute.getBlockN(), attribute.getBlockK(),
+      attribute.getWavesM(), attribute.getWavesN(), attribute.getStages(),
+      attribute.getSplitK(), attribute.getBand(),   attribute.getWorkgroups()};
 }
 
 TilingAttr rocq::getTilingAttr(MLIRContext *context, const Tiling &tiling,
                                int64_t maxRows) {
   return TilingAttr::get(context, tiling.m, tiling.n, tiling.k, tiling.wavesM,
                          tiling.wavesN, tiling.stages, tiling.splitK,
-                         tiling.band, maxRows);
+                         tiling.band, maxRows, tiling.workgroups);
 }

@@ -20,6 +20,8 @@ llvm::SmallVector<MatmulOpInterface> getSiblings(MatmulOpInterface matmul);
 /// Reports a matmul that no chip could take, and that cannot be modelled.
 mlir::LogicalResult verifyLimits(MatmulOpInterface matmul);
 
+Rounding getRounding(MatmulOpInterface matmul);
+
 /// Obeys the op's `instruction`, and reports a matmul that has no route.
 mlir::FailureOr<Route> getRoute(MatmulOpInterface matmul, const Chip &chip);
 

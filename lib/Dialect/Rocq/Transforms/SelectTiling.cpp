@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Rocq/Transforms/BatchInvariance.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
+#include "rocq/Planning/Variants.h"
 
 #include <cmath>
 
@@ -17,7 +19,7 @@ namespace rocq {
 using namespace mlir;
 using namespace rocq;
 
-static constexpr int64_t mostDecodeRows = 32, mostSmallBatchRows = 256;
+static constexpr int64_t mostDecodeRows = 32;
 
 static void remarkOnRoute(MatmulOpInterface matmul, const Chip &chip,
                           const Route &route) {
@@ -49,7 +51,7 @@ static Tiling findNearest(ArrayRef<Estimate> ranking, const Tiling &wanted) {
       ->tiling;
 }
 
-/// What decides a kernel's registers: neither the split nor the order does.
+/// What decides a kernel's registers: neither the split nor the band does.
 static Tiling getWorkgroupPart(Tiling tiling) {
   tiling.splitK = 1;
   tiling.band = 0;
@@ -62,6 +64,12 @@ public:
   using Base::Base;
 
   void runOnOperation() override {
+    if (batchInvariant)
+      getOperation()->setAttr(RocqDialect::batchInvariantAttrName,
+                              UnitAttr::get(&getContext()));
+    if (isBatchInvariant(getOperation()) &&
+        failed(verifyRowsAreApart(getOperation())))
+      return signalPassFailure();
     spilled.clear();
     if (auto tilings = dyn_cast_or_null<ArrayAttr>(
             getOperation()->removeAttr(spilledTilingsAttrName)))
@@ -84,24 +92,28 @@ private:
   LogicalResult select(MutableArrayRef<MatmulOpInterface> matmuls);
   LogicalResult checkPinned(MatmulOpInterface matmul, const Target &target,
                             const Route &route);
-  Attribute chooseVariants(MatmulOpInterface matmul, const Target &target,
-                           const Route &route);
-  Tiling choose(const Target &target, const Route &route,
-                const Problem &problem, bool maySplit);
+  Attribute choose(MatmulOpInterface matmul, const Target &target,
+                   const Route &route);
+  SmallVector<Estimate, 0> rank(const Target &target, const Route &route,
+                                const Problem &problem);
 
   SmallVector<Tiling> spilled;
 };
 } // namespace
 
-Tiling SelectTiling::choose(const Target &target, const Route &route,
-                            const Problem &problem, bool maySplit) {
+/// The tilings that may be taken, the fastest first.
+SmallVector<Estimate, 0> SelectTiling::rank(const Target &target,
+                                            const Route &route,
+                                            const Problem &problem) {
   SmallVector<Estimate, 0> ranking = rankTilings(target, route, problem);
   auto keepIfAny = [&](auto isWanted) {
     if (any_of(ranking, isWanted))
       erase_if(ranking, std::not_fn(isWanted));
   };
-  keepIfAny(
-      [&](const Estimate &e) { return maySplit || e.tiling.splitK == 1; });
+  if (isBatchInvariant(getOperation()))
+    erase_if(ranking, [&](const Estimate &e) {
+      return !addsInFixedOrder(route, e.tiling, problem.k);
+    });
   keepIfAny([&](const Estimate &e) {
     return !is_contained(spilled, getWorkgroupPart(e.tiling));
   });
@@ -113,29 +125,18 @@ Tiling SelectTiling::choose(const Target &target, const Route &route,
     keepIfAny([&](const Estimate &e) {
       return e.tiling.m == e.tiling.n && is_contained(sides, e.tiling.m);
     });
-  return ranking.front().tiling;
+  return ranking;
 }
 
-Attribute SelectTiling::chooseVariants(MatmulOpInterface matmul,
-                                       const Target &target,
-                                       const Route &route) {
-  SmallVector<int64_t> limits{0};
-  if (hasDynamicRows(matmul)) {
-    int64_t experts = std::max<int64_t>(getProblem(matmul, 0).batches / 2, 1);
-    limits = {mostDecodeRows * experts, mostSmallBatchRows * experts, 0};
-  }
-
+Attribute SelectTiling::choose(MatmulOpInterface matmul, const Target &target,
+                               const Route &route) {
+  auto rankAt = [&](const Problem &at) { return rank(target, route, at); };
+  Problem problem = getProblem(matmul, 0);
+  if (!hasDynamicRows(matmul))
+    return getTilingAttr(&getContext(), rankAt(problem).front().tiling);
   SmallVector<Attribute> variants;
-  std::optional<Tiling> previous;
-  for (int64_t limit : limits) {
-    // The partial sums of a split need a bound on their size.
-    Tiling t = choose(target, route, getProblem(matmul, limit),
-                      /*maySplit=*/limit != 0 || limits.size() == 1);
-    if (previous == t)
-      variants.pop_back();
-    previous = t;
-    variants.push_back(getTilingAttr(&getContext(), t, limit));
-  }
+  for (auto [tiling, mostRows] : chooseVariants(target, route, problem, rankAt))
+    variants.push_back(getTilingAttr(&getContext(), tiling, mostRows));
   return variants.size() == 1 ? variants.front()
                               : ArrayAttr::get(&getContext(), variants);
 }
@@ -147,13 +148,18 @@ LogicalResult SelectTiling::checkPinned(MatmulOpInterface matmul,
     Problem problem = getProblem(matmul, variant.getMaxRows());
     Tiling tiling = getTiling(variant);
     llvm::Error error = checkTiling(target.chip, route, tiling, problem);
+    if (!error && isBatchInvariant(matmul) &&
+        !addsInFixedOrder(route, tiling, problem.k))
+      error = llvm::createStringError(
+          tiling.str() + " is not batch-invariant: it splits K, or has steps "
+                         "that are shorter than a partial sum");
     if (!error)
       continue;
     InFlightDiagnostic diagnostic =
         matmul.emitError(toString(std::move(error)));
     problem.m = std::max(problem.m, tiling.m);
     diagnostic.attachNote()
-        << findNearest(rankTilings(target, route, problem), tiling).str()
+        << findNearest(rank(target, route, problem), tiling).str()
         << " would fit";
     return diagnostic;
   }
@@ -184,7 +190,7 @@ LogicalResult SelectTiling::select(MutableArrayRef<MatmulOpInterface> matmuls) {
 
   Attribute tiling = first.getTilingAttr();
   if (!tiling)
-    tiling = chooseVariants(first, *target, *route);
+    tiling = choose(first, *target, *route);
   for (MatmulOpInterface matmul : matmuls) {
     matmul.setTilingAttr(tiling);
     matmul.setInstructionAttr(

@@ -44,6 +44,16 @@ struct SetTarget : impl::SetTargetPassBase<SetTarget> {
       return signalPassFailure();
     }
     record(found->device.name);
+    if (!batchInvariant || isBatchInvariant(module))
+      return;
+    if (builtFor) {
+      emitError(module.getLoc(),
+                "the kernels were not built to be batch-invariant; compile "
+                "their function again");
+      return signalPassFailure();
+    }
+    module->setAttr(RocqDialect::batchInvariantAttrName,
+                    UnitAttr::get(&getContext()));
   }
 };
 } // namespace

@@ -111,7 +111,7 @@ static bool leavesDeviceIdle(LinalgOp op) {
     return false;
   std::optional<int64_t> results = countIterations(op, IteratorType::parallel);
   std::optional<int64_t> terms = countIterations(op, IteratorType::reduction);
-  if (!results)
+  if (!results || isBatchInvariant(op))
     return terms >= manyTermsOfDynamicResults;
   return *results < manyResults && terms.value_or(manyTerms) >= manyTerms;
 }

@@ -16,6 +16,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -59,10 +60,22 @@ static bool mayRepeat(scf::ForOp loop, Ranges &ranges) {
 // Loads that are dropped or sunk
 //===----------------------------------------------------------------------===//
 
+/// Stands for the bits of a load of less than a dword. Those may be joined with
+/// others and split again, which is not traced.
+static constexpr int64_t narrowBits = -1;
+
 /// The element of its user's result that `element` of an operand goes into.
 static std::optional<int64_t> traceElement(OpOperand &use, int64_t element) {
   using Traced = std::optional<int64_t>;
   Operation *user = use.getOwner();
+  if (element == narrowBits) {
+    if (isa<arith::AndIOp, arith::ExtUIOp, arith::ShLIOp, arith::TruncIOp,
+            OpaqueCopyOp>(user))
+      return narrowBits;
+    return isa<arith::BitcastOp, arith::SIToFPOp, PermuteOp>(user)
+               ? Traced(0)
+               : std::nullopt;
+  }
   int64_t length = std::max<int64_t>(getLength(use.get()), 1);
   auto within = [&](int64_t first) -> Traced {
     int64_t count = std::max<int64_t>(getLength(user->getResult(0)), 1);
@@ -113,7 +126,10 @@ namespace {
 /// Finds the values that every path needs, from their definitions on.
 class Needs {
 public:
-  explicit Needs(Block *reached) {
+  /// With no `reached`, it finds those that some path needs.
+  explicit Needs(Block *reached) : takesAnyPath(!reached) {
+    if (reached)
+      onSomePath = std::make_unique<Needs>(nullptr);
     for (Block *block = reached; block && block->getParentOp();
          block = block->getParentOp()->getBlock())
       entered.insert(block);
@@ -126,14 +142,22 @@ private:
   bool isLive(Value value);
   bool isEntered(Block *block) const {
     auto loop = dyn_cast<scf::ForOp>(block->getParentOp());
-    return entered.contains(block) || (loop && isAlwaysEntered(loop));
+    return takesAnyPath || entered.contains(block) ||
+           (loop && isAlwaysEntered(loop));
   }
 
+  bool takesAnyPath;
+  std::unique_ptr<Needs> onSomePath;
   SmallPtrSet<Block *, 4> entered;
   Ranges ranges;
-  /// An answer is false while it is being found, which ends cycles.
   DenseMap<std::pair<Value, int64_t>, bool> needed;
+  /// An answer is false while it is being found, which ends cycles.
   DenseMap<Value, bool> live;
+  /// Those that are being found, each with its place in that chain.
+  DenseMap<std::pair<Value, int64_t>, size_t> open;
+  /// So many of them flow into a loop's result that is needed. A cycle back to
+  /// one of those is a sum over the loop's trips.
+  size_t summed = 0;
 };
 } // namespace
 
@@ -162,6 +186,13 @@ bool Needs::needs(OpOperand &use, int64_t element) {
     auto loop = cast<scf::ForOp>(next.result.getOwner());
     bool reachesBody =
         user == loop ? isEntered(loop.getBody()) : mayRepeat(loop, ranges);
+    bool isStraight = llvm::all_of(
+        *loop.getBody(), [](Operation &op) { return op.getNumRegions() == 0; });
+    // LLVM cannot sink a sum over the trips out of its loop.
+    bool isSummed = user != loop && isStraight && reachesBody &&
+                    (takesAnyPath ? this : onSomePath.get())
+                        ->isNeeded(next.result, element);
+    llvm::SaveAndRestore guard(summed, isSummed ? open.size() : summed);
     return isNeeded(next.argument, element) &&
            (reachesBody || isNeeded(next.result, element));
   }
@@ -175,8 +206,11 @@ bool Needs::needs(OpOperand &use, int64_t element) {
 }
 
 bool Needs::isNeeded(Value value, int64_t element) {
-  if (auto [known, isNew] = needed.try_emplace({value, element}); !isNew)
-    return known->second;
+  if (auto found = open.find({value, element}); found != open.end())
+    return found->second < summed;
+  if (auto found = needed.find({value, element}); found != needed.end())
+    return found->second;
+  open.try_emplace({value, element}, open.size());
   // The blocks that need it, once they are entered.
   SmallPtrSet<Block *, 4> blocks;
   auto isOnEveryPath = [&](Block *block) {
@@ -194,6 +228,7 @@ bool Needs::isNeeded(Value value, int64_t element) {
   bool answer = llvm::any_of(value.getUses(), [&](OpOperand &use) {
     return needs(use, element) && isOnEveryPath(use.getOwner()->getBlock());
   });
+  open.erase({value, element});
   return needed[{value, element}] = answer;
 }
 
@@ -214,10 +249,11 @@ struct Address {
   Address operator*(uint64_t factor) const {
     return {unknowns * factor, constant * factor};
   }
-  /// Whether one instruction could load from both.
-  bool isNear(Address other) const {
-    return unknowns == other.unknowns &&
-           std::abs(int64_t(int32_t(constant - other.constant))) < 16;
+  /// How far this lies past `other`, if that is known.
+  std::optional<int32_t> getDistanceFrom(Address other) const {
+    return unknowns == other.unknowns
+               ? std::optional(int32_t(constant - other.constant))
+               : std::nullopt;
   }
 };
 
@@ -284,34 +320,49 @@ static bool staysInItsLoop(LoadOp load) {
   return false;
 }
 
+static bool isNeeded(Needs &needs, LoadOp load) {
+  if (getAccessBytes(load.getType()) < 4)
+    return !getLength(load) && needs.isNeeded(load, narrowBits);
+  return llvm::any_of(
+      llvm::seq(std::max<int64_t>(getLength(load), 1)),
+      [&](int64_t element) { return needs.isNeeded(load, element); });
+}
+
 DenseSet<Operation *> tile::findCertainLoads(Operation *function,
                                              Block *reached) {
   DenseSet<Operation *> certain;
   Needs needs(reached);
   Addresses addresses;
-  SmallVector<Address> neighbours;
+  SmallVector<std::pair<LoadOp, Address>> neighbours;
+  auto judgeNeighbours = [&] {
+    for (auto [load, address] : neighbours) {
+      // Of loads that touch, and so may become one, only the lowest counts.
+      bool isEarlier = true;
+      bool mayMerge = llvm::any_of(neighbours, [&](auto other) {
+        isEarlier &= other.first != load;
+        int32_t distance = address.getDistanceFrom(other.second).value_or(-1);
+        return distance == 0
+                   ? isEarlier
+                   : distance > 0 &&
+                         distance <= getAccessBytes(other.first.getType());
+      });
+      if (!mayMerge && staysInItsLoop(load) && isNeeded(needs, load))
+        certain.insert(load);
+    }
+    neighbours.clear();
+  };
   function->walk([&](Operation *op) {
     if (ordersLoads(op))
-      neighbours.clear();
+      judgeNeighbours();
     if (isa<LoadToLdsOp>(op))
       certain.insert(op);
-    auto load = dyn_cast<LoadOp>(op);
-    if (!load)
-      return;
-
-    Address address;
-    for (Value operand : load->getOperands())
-      address = address + addresses.get(operand);
-    bool mayMerge = llvm::any_of(
-        neighbours, [&](Address other) { return address.isNear(other); });
-    neighbours.push_back(address);
-    // Parts of a dword are joined and split by arithmetic, which is not traced.
-    if (mayMerge || getAccessBytes(load.getType()) < 4 || !staysInItsLoop(load))
-      return;
-    if (llvm::any_of(
-            llvm::seq(std::max<int64_t>(getLength(load), 1)),
-            [&](int64_t element) { return needs.isNeeded(load, element); }))
-      certain.insert(op);
+    if (auto load = dyn_cast<LoadOp>(op)) {
+      Address address;
+      for (Value operand : load->getOperands())
+        address = address + addresses.get(operand);
+      neighbours.emplace_back(load, address);
+    }
   });
+  judgeNeighbours();
   return certain;
 }

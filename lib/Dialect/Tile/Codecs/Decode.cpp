@@ -100,9 +100,15 @@ static uint64_t getFp4Table(FloatType type) {
 Int rocq::lookUpFp4(ImplicitLocOpBuilder &b, Int dword, bool isHigh,
                     FloatType type) {
   uint64_t table = getFp4Table(type);
+  // FNUZ has no -0, so there the table says which codes may keep their sign.
+  bool hasOneZero = isa<Float8E4M3FNUZType, Float8E5M2FNUZType>(type);
+  if (hasOneZero)
+    table |= 0x8080808080808000;
   Int magnitudes = permute(b, table >> 32, table & 0xFFFFFFFF,
                            dword >> (isHigh ? 4 : 0) & 0x07070707);
-  return (dword << (isHigh ? 0 : 4) & 0x80808080) | magnitudes;
+  Int signs = dword << (isHigh ? 0 : 4);
+  return hasOneZero ? (signs | 0x7F7F7F7F) & magnitudes
+                    : (signs & 0x80808080) | magnitudes;
 }
 
 static Value toHalves(ImplicitLocOpBuilder &b, ArrayRef<Int> pairs) {

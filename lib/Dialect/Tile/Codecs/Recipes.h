@@ -16,20 +16,14 @@
 #define ROCQ_DIALECT_TILE_CODECS_RECIPES_H
 
 #include "Dialect/Tile/Utils/Int.h"
-#include "rocq/Planning/Route.h"
+#include "rocq/Packing/Recode.h"
 
 namespace rocq {
 
-/// Whether a recipe packs codes in the order of a little-endian bit stream.
-bool keepsBitStream(const OperandRoute &operand);
-
 /// The dwords that a lane keeps for these stored codes, in order along K.
-llvm::SmallVector<Int> arrangeCodes(const OperandRoute &operand,
+llvm::SmallVector<Int> arrangeCodes(const Chip &chip,
+                                    const OperandRoute &operand,
                                     llvm::ArrayRef<Int> codes);
-
-/// Rewrites dwords of OCP bytes as FNUZ bytes of half their value. FNUZ has no
-/// infinity, so E5M2's become NaN.
-Int recodeAsFnuz(Element element, Int dwords);
 
 /// The bits of the block's scale and zero point, where widening applies them.
 struct BlockBits {

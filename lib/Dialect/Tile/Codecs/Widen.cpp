@@ -16,7 +16,7 @@ using namespace rocq;
 
 static constexpr int64_t eachByte = 0x01010101, eachHalf = 0x00010001;
 
-/// The bf16 pair of two f32s that it holds exactly.
+/// The bf16 pair of the upper halves of two f32s.
 static Int packBf16(ImplicitLocOpBuilder &b, Int lowBits, Int highBits) {
   return permute(b, highBits, lowBits, 0x07060302);
 }
@@ -29,12 +29,17 @@ struct Widener {
   Int widenToI8(int first);
   Int lookUpBytes(int first);
   SmallVector<Int, 2> lookUpHalves(int first);
-  Value widenIntegerPair(int first);
+  std::pair<Value, int> biasIntegerPair(int first);
+  Value widenPairToF16(int first);
+  Int widenPairToBf16(int first);
+  std::pair<Int, Int> getTernaryTable();
+  Int widenTernaryPair(int first);
   Value convertPair(int first);
   Real decodeFour(int first);
   SmallVector<Int, 2> widenThroughF32(int first);
 
   Int scaleF16(Value pair);
+  Real roundToBf16(Real x);
   /// Four `bits`-wide fields of a plane, each at the bottom of a byte.
   Int getFields(int plane, int bits, int first) {
     int perDword = 32 / bits;
@@ -61,7 +66,7 @@ struct Widener {
 
 Int Widener::widenToI8(int first) {
   if (bits == 2)
-    return permute(b, 0, 0x020100FF, getFields(0, 2, first));
+    return packed[first / 16] << (6 - first % 16 / 2) & 0xC0 * eachByte;
   Int dword = packed[first * bits / 32];
   if (bits == 4)
     return first % 8 ? dword & 0xF0 * eachByte : (dword & 15 * eachByte) << 4;
@@ -99,27 +104,113 @@ SmallVector<Int, 2> Widener::lookUpHalves(int first) {
 }
 
 /// A field at bit o of the mantissa of 2^(10 - o) adds its own value to it.
-Value Widener::widenIntegerPair(int first) {
+/// Gives a pair of such f16, and the power of two.
+std::pair<Value, int> Widener::biasIntegerPair(int first) {
   int place = first % (32 / bits) / 2 * bits, offset = place % 8;
   Int exponents(b, tile::OpaqueCopyOp::create(
                        b, Int(((25 - offset) << 10) * eachHalf).get(b)));
   Int fields = packed[first * bits / 32] >> (place - offset) &
                (((1 << bits) - 1) << offset) * eachHalf;
+  return {toVector(fields | exponents, b.getF16Type()), 1024 >> offset};
+}
 
+Value Widener::widenPairToF16(int first) {
+  auto [biased, power] = biasIntegerPair(first);
   auto getPair = [&](float value) {
     return broadcast(b, arith::ConstantOp::create(b, b.getF16FloatAttr(value)),
                      2);
   };
-  int power = 1024 >> offset;
   Value bias = getPair(power + getIntegerBias(format.element));
   if (format.hasZeroPoints) {
     bias =
         toVector(permute(b, 0x64, block.zeroPoint, 0x04000400), b.getF16Type());
-    if (offset != 0)
+    if (power != 1024)
       bias = arith::SubFOp::create(b, bias, getPair(1024 - power));
   }
-  return arith::SubFOp::create(b, toVector(fields | exponents, b.getF16Type()),
-                               bias);
+  return arith::SubFOp::create(b, biased, bias);
+}
+
+/// Rounds half to even, by adding 2^16 times `x` and taking that off again. The
+/// last bit of `x` must be zero, and the sum must not overflow.
+Real Widener::roundToBf16(Real x) {
+  return fma(x, -0x1p16f, fma(x, 0x1p16f, x));
+}
+
+/// No step before the rounding is inexact: neither a scale nor a biased integer
+/// has more than 11 bits.
+Int Widener::widenPairToBf16(int first) {
+  auto [biased, power] = biasIntegerPair(first);
+  // LLVM would make a conversion and a sum of an FMA with a plain 1.
+  Real scale = isScaled
+                   ? decodeScale(b, format.scale, block.scale)
+                   : Real(b, tile::OpaqueCopyOp::create(b, Real(1).get(b)));
+  float bias = power + getIntegerBias(format.element);
+  Real addend = -bias;
+  if (format.hasZeroPoints) {
+    Real zeroPoint = Real::fromSigned(block.zeroPoint);
+    addend =
+        isScaled ? fma(scale, addend, -zeroPoint * scale) : addend - zeroPoint;
+  } else if (isScaled) {
+    addend = scale * addend;
+  }
+
+  auto widen = [&](int half) {
+    return fma(Real(b, vector::ExtractOp::create(b, biased, half)), scale,
+               addend);
+  };
+  Real low = widen(0), high = widen(1);
+  if (isScaled && chip.has(Feature::PackedBf16Conversion))
+    return toDwords(convertFloat(b, concatenate(b, {low.get(b), high.get(b)}),
+                                 b.getBF16Type()))[0];
+  if (isScaled) {
+    low = roundToBf16(low);
+    high = roundToBf16(high);
+  }
+  return packBf16(b, low.getBits(), high.getBits());
+}
+
+/// The high bytes and the low bytes of 1, 2, 0 and -1, times the scale.
+std::pair<Int, Int> Widener::getTernaryTable() {
+  bool isF16 = operand.type == MatrixType::F16;
+  if (!isScaled)
+    return isF16 ? std::pair(0xBC00403C, 0u)
+                 : std::pair(0xBF00403F, 0x80000080);
+  Int first, second;
+  if (isF16) {
+    first = scaleF16(toVector(0x40003C00, b.getF16Type()));
+    second = scaleF16(toVector(0xBC000000, b.getF16Type()));
+  } else {
+    Real one = decodeScale(b, format.scale, block.scale);
+    if (format.scale != ScaleType::BF16)
+      one = roundToBf16(one);
+    first = packBf16(b, one.getBits(), (one + one).getBits());
+    second = packBf16(b, (one * 0).getBits(), (-one).getBits());
+  }
+  return {permute(b, second, first, 0x07050301),
+          permute(b, second, first, 0x06040200)};
+}
+
+/// The nibbles of a dword hold its first eight codes in their low bits.
+Int Widener::widenTernaryPair(int first) {
+  Int dword = packed[first / 16];
+  int shift = first % 16 / 8 * 2, byte = first % 8 / 2;
+  if (!isScaled && chip.has(Feature::ScaledConversions)) {
+    // 3 * code + 2, less its last bit, is the value's code in FP4.
+    auto toHalves = [&](Int bits) { return toVector(bits, b.getI16Type()); };
+    Value codes = toHalves(dword >> shift & 0x33 * eachByte);
+    Value tripled = arith::MulIOp::create(b, codes, toHalves(3 * eachHalf));
+    Int fp4 = toDwords(
+        arith::AddIOp::create(b, tripled, toHalves(0x22 * eachByte)))[0];
+    return toDwords(extendPair(
+        b, chip, Element::E2M1, fp4 & 0xEE * eachByte, byte,
+        operand.type == MatrixType::F16 ? b.getF16Type() : b.getBF16Type(),
+        Real(1)))[0];
+  }
+  // Each code selects a low byte, and then a high one.
+  Int doubled = permute(b, dword >> 4, dword, 0x04040000 + byte * eachByte);
+  Int toHigh(b, tile::OpaqueCopyOp::create(b, Int(0x0400 * eachHalf).get(b)));
+  auto [high, low] = getTernaryTable();
+  return permute(b, high, low, (doubled >> shift & 3 * eachByte) | toHigh);
 }
 
 Value Widener::convertPair(int first) {
@@ -141,9 +232,7 @@ Real Widener::decodeFour(int first) {
   if (!getInfo(format.element).isFloat()) {
     Value bytes = toVector(getFields(0, bits, first), b.getI8Type());
     Real codes(b, arith::UIToFPOp::create(b, floats, bytes));
-    return codes - (format.hasZeroPoints
-                        ? Real::fromSigned(block.zeroPoint)
-                        : Real(getIntegerBias(format.element)));
+    return codes - Real(getIntegerBias(format.element));
   }
 
   Int bytes = lookUpBytes(first);
@@ -168,8 +257,12 @@ SmallVector<Int, 2> Widener::widenThroughF32(int first) {
 SmallVector<Int, 2> Widener::widenFour(int first) {
   switch (operand.recipe) {
   case Recipe::IntegerToF16:
-    return {scaleF16(widenIntegerPair(first)),
-            scaleF16(widenIntegerPair(first + 2))};
+    return {scaleF16(widenPairToF16(first)),
+            scaleF16(widenPairToF16(first + 2))};
+  case Recipe::IntegerToBF16:
+    return {widenPairToBf16(first), widenPairToBf16(first + 2)};
+  case Recipe::Ternary:
+    return {widenTernaryPair(first), widenTernaryPair(first + 2)};
   case Recipe::IntegerToI8:
     return {widenToI8(first)};
   case Recipe::ScaledConversion:

@@ -24,6 +24,9 @@ static int countInstructions(Operation *op) {
       isa<arith::ConstantOp, arith::BitcastOp, arith::ExtUIOp, arith::TruncIOp,
           OpaqueCopyOp>(op))
     return 0;
+  // This folds into a v_fma_mix_f32.
+  if (isa<arith::ExtFOp>(op) && op->getOperand(0).getType().isF16())
+    return 0;
   // These fold into an and-or, and into the offset of an access to LDS.
   if (isa<arith::OrIOp>(op) && op->getOperand(0).getDefiningOp<arith::AndIOp>())
     return 0;
@@ -104,7 +107,10 @@ static void interleave(ArrayRef<Operation *> phase, Operation *end) {
   for (auto [index, mma] : enumerate(matrix)) {
     place(place, mma);
     // The last gap also holds the next phase's waits, or the loop's branch.
-    int gaps = std::max<int>(matrix.size() - 1, 1);
+    // Where the others are crowded, it must take its share too.
+    bool isCrowded =
+        matrix.size() > 2 && std::cmp_greater(total, 2 * matrix.size());
+    int gaps = std::max<int>(matrix.size() - !isCrowded, 1);
     int due = std::max<int>(llvm::divideCeil(total * (index + 1), gaps),
                             std::min<int>(urgent, index + 1));
     bool isLast = index + 1 == matrix.size();

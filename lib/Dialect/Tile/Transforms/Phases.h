@@ -32,6 +32,24 @@ inline llvm::SmallVector<Phase> getPhases(mlir::Operation *root) {
   return phases;
 }
 
+/// Calls `visit` for each run of several phases that follow each other, and all
+/// have an mma.
+inline void forEachRun(llvm::SmallVector<Phase> phases,
+                       llvm::function_ref<void(llvm::ArrayRef<Phase>)> visit) {
+  llvm::erase_if(phases, [](const Phase &phase) {
+    return llvm::none_of(phase.ops, llvm::IsaPred<MmaOp>);
+  });
+  for (llvm::ArrayRef<Phase> rest = phases; !rest.empty();) {
+    size_t count = 1;
+    while (count < rest.size() &&
+           rest[count].ops.front()->getPrevNode() == rest[count - 1].end)
+      ++count;
+    if (count > 1)
+      visit(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+}
+
 } // namespace rocq::tile
 
 #endif // ROCQ_DIALECT_TILE_TRANSFORMS_PHASES_H

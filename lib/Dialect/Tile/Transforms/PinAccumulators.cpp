@@ -34,11 +34,19 @@ static SmallVector<Value, 2> getSuccessors(OpOperand &use) {
   return Forwarding(use).getValues();
 }
 
-/// The ops that can only run once `last` has run for the last time.
+static bool carries(Operation *loop, Value accumulators) {
+  return llvm::is_contained(loop->getResultTypes(), accumulators.getType());
+}
+
+/// The ops that can only run once the chain of `last` has ended. A loop that
+/// carries no accumulators starts them anew in each trip.
 static DenseSet<Operation *> findOpsAfter(gpu::GPUFuncOp kernel, MmaOp last) {
   Operation *end = last;
-  while (auto loop = end->getParentOfType<LoopLikeOpInterface>())
+  while (auto loop = end->getParentOfType<LoopLikeOpInterface>()) {
+    if (!carries(loop, last))
+      break;
     end = loop;
+  }
   DenseSet<Operation *> after;
   bool hasEnded = false;
   kernel.walk([&](Operation *op) {

@@ -23,6 +23,8 @@
 #include "Dialect/Tile/Transforms/Phases.h"
 #include "rocq/Dialect/Tile/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 namespace rocq::tile {
@@ -88,6 +90,68 @@ static bool isRefill(Operation *op) {
 }
 
 //===----------------------------------------------------------------------===//
+// Loads beside copies to LDS
+//===----------------------------------------------------------------------===//
+
+/// Whether `op` loads from memory that nothing writes while the kernel runs.
+static bool loadsConstant(Operation *op) {
+  auto load = dyn_cast<LoadOp>(op);
+  auto descriptor =
+      load ? load.getDescriptor().getDefiningOp<DescriptorOp>() : nullptr;
+  auto base =
+      descriptor ? dyn_cast<BlockArgument>(descriptor.getBase()) : nullptr;
+  auto kernel =
+      base ? dyn_cast<gpu::GPUFuncOp>(base.getOwner()->getParentOp()) : nullptr;
+  return kernel && kernel.getArgAttr(base.getArgNumber(),
+                                     LLVM::LLVMDialect::getNoAliasAttrName());
+}
+
+/// A compute unit queues few accesses, whatever their size. So narrow loads in
+/// a row would stall a wave, and then leave memory with little to do.
+static void mixNarrowLoads(Phase &phase) {
+  SmallVector<Operation *> wide, narrow;
+  Operation *last = nullptr;
+  for (Operation *op : phase.ops) {
+    if (!isAccess(op))
+      continue;
+    if (!isa<LoadToLdsOp>(op) && !loadsConstant(op))
+      return;
+    bool isNarrow =
+        isa<LoadOp>(op) && getAccessBytes(op->getResult(0).getType()) <= 4;
+    (isNarrow ? narrow : wide).push_back(last = op);
+  }
+  if (llvm::none_of(wide, llvm::IsaPred<LoadToLdsOp>) || narrow.empty())
+    return;
+  SetVector<Operation *> users;
+  for (Operation *op = wide.front()->isBeforeInBlock(narrow.front())
+                           ? wide.front()
+                           : narrow.front();
+       op != last; op = op->getNextNode()) {
+    if (stopsAccesses(op) || isa<LdsReadOp, MmaOp>(op))
+      return;
+    if (llvm::any_of(op->getOperands(), [&](Value operand) {
+          Operation *source = operand.getDefiningOp();
+          return is_contained(wide, source) || is_contained(narrow, source) ||
+                 users.contains(source);
+        }))
+      users.insert(op);
+  }
+  if (llvm::any_of(users, isAccess))
+    return;
+
+  Operation *point = last->getNextNode();
+  size_t placed = 0;
+  for (auto [index, op] : enumerate(wide)) {
+    op->moveBefore(point);
+    for (; placed * wide.size() < (index + 1) * narrow.size(); ++placed)
+      narrow[placed]->moveBefore(point);
+  }
+  for (Operation *user : users)
+    user->moveBefore(point);
+  phase = Phase(phase.end);
+}
+
+//===----------------------------------------------------------------------===//
 // Spreading
 //===----------------------------------------------------------------------===//
 
@@ -136,6 +200,9 @@ Spreader::Spreader(ArrayRef<Phase> phases, Ranges &ranges)
   for (auto [home, phase] : enumerate(phases)) {
     // To put off what follows an mma would keep its results in registers.
     DenseSet<Operation *> followsMma;
+    if (home > 0)
+      followsMma.insert_range(
+          llvm::make_filter_range(phases[home - 1].ops, llvm::IsaPred<MmaOp>));
     for (Operation *op : phase.ops) {
       if (isa<MmaOp>(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
             return followsMma.contains(operand.getDefiningOp());
@@ -162,22 +229,28 @@ int Spreader::getDeadline(LdsWriteOp write, int deadline) {
 
 void Spreader::findDeadlines() {
   // The next op that an access may not overtake.
-  const Place *next = nullptr;
+  const Place *next = nullptr, *nextAccess = nullptr;
+  bool hasCopies = llvm::any_of(ops, llvm::IsaPred<LoadToLdsOp>);
   for (Operation *op : reverse(ops)) {
     Place &place = *find(op);
     int deadline = phases.size() - 1;
     for (Operation *user : op->getUsers())
       if (const Place *use = find(user))
         deadline = std::min(deadline, use->deadline - !use->canWait());
-    if (isAccess(op) && next)
-      deadline = std::min(deadline, next->home == place.home ? next->deadline
-                                                             : next->home - 1);
+    // Beside copies, loads lead by so much that they can pass a barrier too.
+    const Place *limit = hasCopies && loadsConstant(op) ? nextAccess : next;
+    if (isAccess(op) && limit)
+      deadline =
+          std::min(deadline, limit->home == place.home ? limit->deadline
+                                                       : limit->home - 1);
     if (auto write = dyn_cast<LdsWriteOp>(op))
       deadline = getDeadline(write, deadline);
     if (place.canMove)
       place.deadline = std::max(deadline, place.home);
     if (isAccess(op) || stopsAccesses(op))
       next = &place;
+    if (isAccess(op))
+      nextAccess = &place;
   }
 }
 
@@ -188,7 +261,8 @@ void Spreader::dealAccesses(int home) {
   for (Operation *op : accesses) {
     task += !isRefill(op);
     Place &place = *find(op);
-    place.target = home + task * (place.deadline - home + 1) / tasks;
+    int span = find(accesses.back())->deadline - home + 1;
+    place.target = std::min(home + task * span / tasks, place.deadline);
     place.earliest = place.target;
   }
 }
@@ -207,7 +281,9 @@ void Spreader::dealArithmetic(int home) {
     if (isAccess(op))
       continue;
     place.target = place.deadline;
+    // A narrow load extends its result for free.
     if (place.canWait() && op->getNumOperands() != 0 && !op->use_empty() &&
+        !isa<arith::ExtUIOp>(op) &&
         llvm::none_of(op->getUsers(), [&](Operation *user) {
           return find(user) && find(user)->home == home;
         })) {
@@ -277,19 +353,10 @@ struct Spread : rocq::tile::impl::SpreadPassBase<Spread> {
   void runOnOperation() override {
     SmallVector<Phase> phases = getPhases(getOperation());
     llvm::for_each(phases, pairRefills);
-    llvm::erase_if(phases, [](const Phase &phase) {
-      return llvm::none_of(phase.ops, llvm::IsaPred<MmaOp>);
-    });
+    llvm::for_each(phases, mixNarrowLoads);
     Ranges ranges;
-    for (ArrayRef<Phase> rest = phases; !rest.empty();) {
-      size_t count = 1;
-      while (count < rest.size() &&
-             rest[count].ops.front()->getPrevNode() == rest[count - 1].end)
-        ++count;
-      if (count > 1)
-        Spreader(rest.take_front(count), ranges).run();
-      rest = rest.drop_front(count);
-    }
+    forEachRun(std::move(phases),
+               [&](ArrayRef<Phase> run) { Spreader(run, ranges).run(); });
   }
 };
 } // namespace

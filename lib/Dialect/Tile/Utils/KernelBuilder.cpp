@@ -134,17 +134,17 @@ Value KernelBuilder::descriptor(Value pointer, Int offset, Int size) {
 }
 
 Value KernelBuilder::load(Type type, Value descriptor, Int offset,
-                          Int uniformOffset, bool nontemporal) {
+                          Int uniformOffset, CachePolicy policy) {
   Value shared = uniformOffset.is(0) ? Value() : i32(uniformOffset);
   return tile::LoadOp::create(*this, type, descriptor, i32(offset), shared,
-                              nontemporal);
+                              policy.nontemporal, policy.coherent);
 }
 
 void KernelBuilder::store(Value value, Value descriptor, Int offset,
-                          Int uniformOffset, bool nontemporal) {
+                          Int uniformOffset, CachePolicy policy) {
   Value shared = uniformOffset.is(0) ? Value() : i32(uniformOffset);
   tile::StoreOp::create(*this, value, descriptor, i32(offset), shared,
-                        nontemporal);
+                        policy.nontemporal, policy.coherent);
 }
 
 int64_t KernelBuilder::allocateLds(int64_t bytes, int64_t alignment) {

@@ -15,6 +15,11 @@
 
 namespace rocq {
 
+/// The flags of a load or a store.
+struct CachePolicy {
+  bool nontemporal = false, coherent = false;
+};
+
 /// Builds lane-level code in a kernel that exists.
 ///
 ///     KernelBuilder k(kernel, target);
@@ -73,9 +78,9 @@ public:
     return select(valid, offset, tile::maskedOffset);
   }
   mlir::Value load(mlir::Type type, mlir::Value descriptor, Int offset,
-                   Int uniformOffset = 0, bool nontemporal = false);
+                   Int uniformOffset = 0, CachePolicy policy = {});
   void store(mlir::Value value, mlir::Value descriptor, Int offset,
-             Int uniformOffset = 0, bool nontemporal = false);
+             Int uniformOffset = 0, CachePolicy policy = {});
 
   /// Returns the offset of `bytes` more bytes in the arena.
   int64_t allocateLds(int64_t bytes, int64_t alignment = 16);

@@ -104,6 +104,14 @@ Int rocq::operator<(Real a, Real b) {
   return emit<Int, arith::CmpFOp>(a, b, arith::CmpFPredicate::OLT);
 }
 
+Real rocq::operator-(Real x) { return emit<arith::NegFOp>(x); }
+
+Real rocq::fma(Real a, Real b, Real c) {
+  ImplicitLocOpBuilder &at = *a.getBuilder();
+  Value factor = b.get(at), addend = c.get(at);
+  return Real(at, math::FmaOp::create(at, a.get(at), factor, addend));
+}
+
 Real rocq::min(Real a, Real b) { return emit<Real, arith::MinNumFOp>(a, b); }
 Real rocq::max(Real a, Real b) { return emit<Real, arith::MaxNumFOp>(a, b); }
 

@@ -40,6 +40,9 @@ Real operator-(Real a, Real b);
 Real operator*(Real a, Real b);
 Real operator/(Real a, Real b);
 Int operator<(Real a, Real b);
+Real operator-(Real x);
+/// Of scalars, of which `a` is no constant.
+Real fma(Real a, Real b, Real c);
 
 /// These ignore a NaN.
 Real min(Real a, Real b);

@@ -32,6 +32,7 @@ def Block_Dialect : Dialect {
     |---|---|---|
     | `rocq_block.stages = 3` | an `scf.for` | `--rocq-block-pipeline` keeps so many of its steps in flight. |
     | `rocq_block.peel` | such a loop, if its steps are counted at compile time | Its last steps are unrolled, so that it loads nothing twice. |
+    | `rocq_block.persistent` | an `scf.for` around such a loop | The last steps of each trip load for the first steps of the next. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect",
@@ -44,6 +45,8 @@ def Block_Dialect : Dialect {
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral stagesAttrName = "rocq_block.stages";
     static constexpr ::llvm::StringLiteral peelAttrName = "rocq_block.peel";
+    static constexpr ::llvm::StringLiteral persistentAttrName =
+        "rocq_block.persistent";
 
   private:
     void registerTypesAndAttributes();

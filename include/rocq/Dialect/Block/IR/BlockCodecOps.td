@@ -19,23 +19,35 @@ def Block_ArrangeOp : Block_Op<"arrange", [Pure,
     are, except that OCP bytes become FNUZ bytes of half their value on a chip
     that has only those.
 
-    A pair of `indices` that are both zero, as those past the end of a view
-    are, becomes 0 and 1.
-
     ```mlir
     %packed = rocq_block.arrange <uint4_g128> %codes for f16
         : tensor<64x128xi4> -> tensor<64x128xi4>
     ```
   }];
   let arguments = (ins Block_FormatAttr:$format, TypeAttr:$operand_type,
-                       Block_Tile:$codes, Optional<Block_Tile>:$indices);
-  let results = (outs Block_Tile:$arranged,
-                      Optional<Block_Tile>:$legal_indices);
+                       Block_Tile:$codes);
+  let results = (outs Block_Tile:$arranged);
   let assemblyFormat = [{
-    $format $codes (`indices` `(` $indices^ `:` type($indices) `)`)?
-    `for` $operand_type attr-dict
-    `:` type($codes) `->` type($arranged) (`,` type($legal_indices)^)?
+    $format $codes `for` $operand_type attr-dict
+    `:` type($codes) `->` type($arranged)
   }];
+  let hasVerifier = 1;
+}
+
+def Block_LegalizeIndicesOp : Block_Op<"legalize_indices", [Pure,
+    AllShapesMatch<["indices", "result"]>]> {
+  let summary = "Makes 2:4 indices from past the end of a view ascend";
+  let description = [{
+    A pair of indices that are both zero becomes 0 and 1. Each lane must hold
+    whole pairs.
+
+    ```mlir
+    %legal = rocq_block.legalize_indices %indices : tensor<64x64xi2> -> tensor<64x64xi2>
+    ```
+  }];
+  let arguments = (ins Block_Tile:$indices);
+  let results = (outs Block_Tile:$result);
+  let assemblyFormat = "$indices attr-dict `:` type($indices) `->` type($result)";
   let hasVerifier = 1;
 }
 

@@ -55,7 +55,8 @@ def Block_LoadOp : Block_IndexedOp<"load"> {
     column does. In the matrix, the tile's first column is a multiple of the
     largest power of two that divides its width. So is its first row, of that of
     its height, unless it starts a panel. What a lane holds of narrow elements
-    must fill whole bytes of memory.
+    must fill whole bytes of memory. `nontemporal` and `coherent` are the flags
+    of `rocq_tile.load`.
 
     ```mlir
     %a = rocq_block.load %x[0, %k] in_bounds : <[s0, 4096], bf16> -> tensor<128x64xbf16>
@@ -63,10 +64,12 @@ def Block_LoadOp : Block_IndexedOp<"load"> {
   }];
   let arguments = !con(
       (ins Arg<Block_ViewType, "", [MemRead<Block_DeviceMemory>]>:$view),
-      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal));
+      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal,
+                     UnitAttr:$coherent));
   let results = (outs Block_Tile:$tile);
   let assemblyFormat = "$view" # positionFormat # [{
-    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal) attr-dict
+    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal
+           | `coherent` $coherent) attr-dict
     `:` type($view) `->` type($tile)
   }];
 }
@@ -84,11 +87,35 @@ def Block_StoreOp : Block_IndexedOp<"store"> {
   }];
   let arguments = !con((ins Block_Tile:$tile,
       Arg<Block_ViewType, "", [MemWrite<Block_DeviceMemory>]>:$view),
-      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal));
+      position, (ins UnitAttr:$in_bounds, UnitAttr:$nontemporal,
+                     UnitAttr:$coherent));
   let assemblyFormat = "$tile `,` $view" # positionFormat # [{
-    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal) attr-dict
+    oilist(`in_bounds` $in_bounds | `nontemporal` $nontemporal
+           | `coherent` $coherent) attr-dict
     `:` type($tile) `->` type($view)
   }];
+}
+
+def Block_ArriveOp : Block_Op<"arrive"> {
+  let summary = "Tells whether this workgroup is the last of several to get here";
+  let description = [{
+    `count` workgroups share the i32 number `index` of `counters`, which starts
+    as zero. The last to arrive sets it back to zero, and none waits for
+    another. Its `coherent` loads then see the `coherent` stores that the others
+    made before they arrived.
+
+    One wave tells the others through a word of LDS. `lds_offset` names one that
+    no buffer needs meanwhile; without it, the op takes a word of its own.
+
+    ```mlir
+    %last = rocq_block.arrive %counters[%tile] of 4
+    ```
+  }];
+  let arguments = (ins Block_GlobalPointer:$counters, I32:$index,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$count,
+                       OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$lds_offset);
+  let results = (outs I1:$is_last);
+  let assemblyFormat = "$counters `[` $index `]` `of` $count attr-dict";
 }
 
 //===----------------------------------------------------------------------===//
@@ -116,7 +143,8 @@ def Block_CopyOp : Block_IndexedOp<"copy"> {
     It is a `rocq_block.load` and a `rocq_block.write` that take no registers.
     The data is there after a barrier that names the token. Only some chips
     have it. Rows must be whole multiples of 16 bytes, each of which lie
-    together both in the view and in the buffer.
+    together both in the view and in the buffer. A panel of the view must hold
+    its rows one after another.
 
     ```mlir
     %token = rocq_block.copy %x[0, %k] in_bounds to %slot

@@ -206,10 +206,17 @@ def Plan_WorkspaceOp : Plan_BufferOp<"workspace"> {
 
 def Plan_PreparedOp : Plan_BufferOp<"prepared"> {
   let summary = "Memory that is filled once from the weights";
-  let description = [{ Only launches marked `prepare` may write it. }];
-  let arguments = (ins Plan_SizeAttr:$bytes);
+  let description = [{
+    Only launches marked `prepare` may write it. With a `packing`, it holds
+    array `array` of argument `argument` as that key lays it out, and a runtime
+    may take it from a weight that is packed so already.
+  }];
+  let arguments = (ins Plan_SizeAttr:$bytes, OptionalAttr<StrAttr>:$packing,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$argument,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$array);
   let builders = [OpBuilder<(ins "::mlir::AffineExpr":$bytes), [{
-    build($_builder, $_state, SizeAttr::get(bytes));
+    build($_builder, $_state, SizeAttr::get(bytes), ::mlir::StringAttr(),
+          ::mlir::IntegerAttr(), ::mlir::IntegerAttr());
   }]>];
   let assemblyFormat = "`bytes` $bytes attr-dict";
 }

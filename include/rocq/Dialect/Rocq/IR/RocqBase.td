@@ -24,6 +24,8 @@ def Rocq_Dialect : Dialect {
     |---|---|---|
     | `rocq.target = "mi355x"` | a module | The device to compile for. |
     | `rocq.unscheduled` | a module | Its launches have no streams and share no memory yet, as at `--emit block`. Compiling it schedules them. |
+    | `rocq.batch_invariant` | a module | A row's bits must not depend on the other rows of its batch, nor on their number. |
+    | `rocq.exact` | a matmul | Its scaled weights are not rounded to the activations' type. |
     | `rocq.weight` | an argument | It rarely changes between calls, so it may be repacked once. |
     | `rocq.compliance = 0.93 : f64` | an argument | The share of its 2:4 groups that hold at most two non-zeros. If the compiler relies on it, calls are held to it. |
     | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. It is only quoted, in the warning. |
@@ -51,6 +53,9 @@ def Rocq_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral tilingAttrName = "rocq.tiling";
     static constexpr ::llvm::StringLiteral unscheduledAttrName =
         "rocq.unscheduled";
+    static constexpr ::llvm::StringLiteral batchInvariantAttrName =
+        "rocq.batch_invariant";
+    static constexpr ::llvm::StringLiteral exactAttrName = "rocq.exact";
 
   private:
     void registerTypesAndAttributes();
@@ -139,17 +144,19 @@ def Rocq_TilingAttr : AttrDef<Rocq_Dialect, "Tiling"> {
     | `stages` | The steps along K that are in flight at once. |
     | `split_k` | The workgroups that share one tile's K. Default 1. |
     | `band` | Tile rows in each band of the workgroup order. Default 0, for none. |
+    | `workgroups` | So many persistent workgroups take the tiles in turn, and load the next while they store the last. Default 0, for a workgroup to each tile. |
     | `max_rows` | In an array of variants, the largest M that this one runs for. Default 0, for no limit. |
   }];
   let parameters = (ins "int64_t":$blockM, "int64_t":$blockN, "int64_t":$blockK,
                         "int64_t":$wavesM, "int64_t":$wavesN, "int64_t":$stages,
                         DefaultValuedParameter<"int64_t", "1">:$split_k,
                         DefaultValuedParameter<"int64_t", "0">:$band,
-                        DefaultValuedParameter<"int64_t", "0">:$max_rows);
+                        DefaultValuedParameter<"int64_t", "0">:$max_rows,
+                        DefaultValuedParameter<"int64_t", "0">:$workgroups);
   let assemblyFormat = [{
     `<` `block` `=` ` ` `[` $blockM `,` $blockN `,` $blockK `]` `,`
     `waves` `=` ` ` `[` $wavesM `,` $wavesN `]` `,`
-    struct($stages, $split_k, $band, $max_rows) `>`
+    struct($stages, $split_k, $band, $workgroups, $max_rows) `>`
   }];
   let genVerifyDecl = 1;
 }

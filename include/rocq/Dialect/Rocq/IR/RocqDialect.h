@@ -48,6 +48,9 @@ bool isSparse(mlir::Type type);
 /// there is none, reports that on `op` and returns null.
 const Target *getTarget(mlir::Operation *op);
 
+/// Whether a module at or above `op` is `rocq.batch_invariant`.
+bool isBatchInvariant(mlir::Operation *op);
+
 } // namespace rocq
 
 #endif // ROCQ_DIALECT_ROCQ_IR_ROCQDIALECT_H

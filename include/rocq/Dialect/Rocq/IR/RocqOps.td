@@ -205,10 +205,16 @@ def Rocq_MatmulOp : Rocq_MatmulBase<"matmul"> {
     K are static.
 
     Each result is the f32 sum, in any order, of the exact products of the
-    operands' values, rounded half to even to the result's type. There is one
-    exception: against a plain f16 operand, an integer weight whose f16 scales
-    have blocks along K is first rounded to f16, unless `instruction` pins a
-    bf16 one.
+    operands' values, rounded half to even to the result's type. There are two
+    exceptions, both for integer weights whose scales have blocks along K:
+
+    - Against a plain f16 operand, a weight with f16 scales is first rounded
+      half to even to f16, unless `instruction` pins a bf16 one.
+    - Against a plain bf16 operand, a weight of up to four bits with f16 or bf16
+      scales may first be rounded half to even to bf16. It is where that is
+      faster, which can depend on M.
+
+    The attribute `rocq.exact` forbids both.
 
     Scales may be applied after a sum, which must then fit f32 without them.
     It does while the largest magnitudes of the two rows, each taken as at

@@ -14,9 +14,12 @@ def SetTargetPass : Pass<"rocq-set-target", "::mlir::ModuleOp"> {
   let description = [{
     Sets the module's `rocq.target` to the name of a device. A chip stands for
     its usual device. With no `target`, the module must name one already.
+    `batch-invariant` marks the module `rocq.batch_invariant`.
   }];
   let options = [
     Option<"target", "target", "std::string", "", "A chip or a device">,
+    Option<"batchInvariant", "batch-invariant", "bool", "false",
+           "Keep each row's bits independent of the rest of its batch">,
   ];
   let dependentDialects = ["::rocq::RocqDialect"];
 }

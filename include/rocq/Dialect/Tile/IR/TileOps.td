@@ -41,34 +41,41 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead<Tile_DeviceMemory>]>]>
     a lane in any descriptor. `uniform_offset` is the same in every lane, and must
     keep the other lanes inside: chips differ on whether they check it.
 
+    A `coherent` access goes past the caches that workgroups do not share. Such a
+    load sees such a store of any workgroup, once that store has completed.
+
     ```mlir
     %run = rocq_tile.load %descriptor[%lane + %step] nontemporal : vector<4xi32>
     ```
   }];
   let arguments = (ins Tile_Descriptor:$descriptor, I32:$offset,
-                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
+                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal,
+                       UnitAttr:$coherent);
   let results = (outs Tile_Bytes:$result);
   let assemblyFormat = [{
     $descriptor `[` $offset (`+` $uniform_offset^)? `]`
-    (`nontemporal` $nontemporal^)? attr-dict `:` type($result)
+    oilist(`nontemporal` $nontemporal | `coherent` $coherent) attr-dict
+    `:` type($result)
   }];
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite<Tile_DeviceMemory>]>]> {
   let summary = "Writes up to 16 bytes a lane to a descriptor";
   let description = [{
-    The offsets are those of `rocq_tile.load`. A lane outside the descriptor writes
-    nothing.
+    The offsets and the flags are those of `rocq_tile.load`. A lane outside the
+    descriptor writes nothing.
 
     ```mlir
     rocq_tile.store %run, %descriptor[%lane] : vector<8xbf16>
     ```
   }];
   let arguments = (ins Tile_Bytes:$value, Tile_Descriptor:$descriptor, I32:$offset,
-                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal);
+                       Optional<I32>:$uniform_offset, UnitAttr:$nontemporal,
+                       UnitAttr:$coherent);
   let assemblyFormat = [{
     $value `,` $descriptor `[` $offset (`+` $uniform_offset^)? `]`
-    (`nontemporal` $nontemporal^)? attr-dict `:` type($value)
+    oilist(`nontemporal` $nontemporal | `coherent` $coherent) attr-dict
+    `:` type($value)
   }];
 }
 

@@ -25,6 +25,16 @@ def PinAccumulatorsPass : Pass<"rocq-tile-pin-accumulators"> {
   }];
 }
 
+def DeferScalingPass : Pass<"rocq-tile-defer-scaling"> {
+  let summary = "Scale each phase's partial sums during the next phase";
+  let description = [{
+    Arithmetic on the result of an MFMA must wait for it. So where all that a
+    phase computes from its `rocq_tile.mma`s feeds no further one, that work
+    moves to the start of the next phase, whose matrix instructions hide it.
+    On a chip where nothing runs beside a matrix instruction, nothing moves.
+  }];
+}
+
 def SpreadPass : Pass<"rocq-tile-spread"> {
   let summary = "Deal work out evenly over the phases before its first use";
   let description = [{

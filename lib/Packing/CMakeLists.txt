@@ -1,0 +1,5 @@
+rocq_add_library(RocqPacking
+  HostPacking.cpp
+  Packing.cpp
+  Panels.cpp
+  LINK RocqNumerics RocqPlanning)

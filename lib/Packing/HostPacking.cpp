@@ -1,0 +1,268 @@
+//===- HostPacking.cpp - Packs weights on the host, and back --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "rocq/Packing/HostPacking.h"
+
+#include "Numerics/Codes.h"
+#include "Packing/Panels.h"
+#include "rocq/Packing/Recode.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/Endian.h"
+
+#include <cmath>
+
+using namespace llvm;
+using namespace rocq;
+using enum PackedArray::Kind;
+
+namespace {
+/// Of a little-endian stream of bits, which zeros follow.
+class BitReader {
+public:
+  explicit BitReader(ArrayRef<uint8_t> bytes) : rest(bytes) {}
+
+  uint32_t read(int bits) {
+    for (; held < bits; held += 8)
+      window |= uint64_t(rest.empty() ? 0 : rest.consume_front()) << held;
+    uint32_t field = window & ((uint64_t(1) << bits) - 1);
+    window >>= bits;
+    held -= bits;
+    return field;
+  }
+
+private:
+  ArrayRef<uint8_t> rest;
+  uint64_t window = 0;
+  int held = 0;
+};
+
+class BitWriter {
+public:
+  explicit BitWriter(std::vector<uint8_t> &bytes) : bytes(bytes) {}
+
+  void write(uint32_t field, int bits) {
+    window |= uint64_t(field) << held;
+    for (held += bits; held >= 8; held -= 8, window >>= 8)
+      bytes.push_back(window);
+  }
+  void finish() { write(0, -held & 7); }
+
+private:
+  std::vector<uint8_t> &bytes;
+  uint64_t window = 0;
+  int held = 0;
+};
+
+/// Carries one part of a tensor to the packed array of the same kind, and back.
+class Carrier {
+public:
+  Carrier(const Packing &packing, const PackedArray &array,
+          const HostType &type);
+
+  void pack(ArrayRef<uint8_t> part, uint8_t *packed,
+            BitWriter &remainder) const;
+  std::vector<uint8_t> unpack(const uint8_t *packed,
+                              BitReader &remainder) const;
+
+private:
+  /// Calls `visit` with each packed row that holds weights, the stored row that
+  /// it comes from, and whether it is the first to come from that.
+  void forEachRow(function_ref<void(int64_t, int64_t, bool)> visit) const;
+  /// The bits that tell which stored value a packed one stands for.
+  int getChoiceBits(uint32_t packed) const {
+    return bit_width(preimages[packed].size() - 1);
+  }
+  int getSpareBits() const { return -columns * bits & 7; }
+  int64_t getRowBytes() const { return divideCeil(columns * bits, 8); }
+
+  const Packing &packing;
+  const PackedArray &array;
+  HostType type;
+  Panels panels;
+  /// Of the stored part.
+  int bits = array.bits;
+  int32_t blockRows = 1;
+  int64_t columns;
+  /// The packed elements of a row that each stored one gives.
+  int64_t repeats = 1;
+  /// For elements of up to a byte: the packed value of each stored one, and the
+  /// stored values of each packed one.
+  std::vector<uint8_t> images;
+  std::vector<SmallVector<uint8_t>> preimages;
+};
+} // namespace
+
+Carrier::Carrier(const Packing &packing, const PackedArray &array,
+                 const HostType &type)
+    : packing(packing), array(array), type(type), panels(packing, array),
+      columns(type.getStoredColumns()) {
+  const Format &format = type.format;
+  if (array.kind == Codes)
+    bits = format.getBits();
+  if (array.kind == Scales || array.kind == ZeroPoints) {
+    blockRows = format.blockRows;
+    columns = format.getScaleColumns(type.columns);
+    repeats = packing.route.rhs.getBlockK() / array.blockColumns;
+  }
+  if (bits > 8)
+    return;
+  preimages.resize(1 << array.bits);
+  for (uint32_t value : seq(1U << bits)) {
+    bool isCleared = array.kind == Scales && packing.clearsNanScales() &&
+                     value == getNanBits(format.scale);
+    images.push_back(array.kind == Codes
+                         ? recode(*packing.chip, packing.route.rhs, value)
+                     : isCleared ? 0
+                                 : value);
+    preimages[images.back()].push_back(value);
+  }
+}
+
+void Carrier::forEachRow(
+    function_ref<void(int64_t, int64_t, bool)> visit) const {
+  int64_t height = blockRows == Format::whole ? type.rows : blockRows;
+  for (int64_t matrix : seq(type.matrices))
+    for (int64_t row = 0; row < type.rows; row += array.blockRows)
+      visit((matrix * packing.paddedRows + row) / array.blockRows,
+            matrix * divideCeil(type.rows, height) + row / height,
+            row % height == 0);
+}
+
+void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
+                   BitWriter &remainder) const {
+  // Padding is a stored zero, and its pairs of indices ascend.
+  std::vector<uint32_t> elements(array.columns);
+  for (auto [column, element] : enumerate(elements))
+    element = array.kind == Indices ? column % 2 : bits > 8 ? 0 : images[0];
+  int64_t height = packing.paddedRows / array.blockRows;
+  for (int64_t matrix : seq(type.matrices))
+    for (int64_t row :
+         seq<int64_t>(divideCeil(type.rows, array.blockRows), height))
+      panels.write(packed, matrix * height + row, elements);
+
+  forEachRow([&](int64_t packedRow, int64_t storedRow, bool isFirst) {
+    if (isFirst) {
+      BitReader stored(part.slice(storedRow * getRowBytes(), getRowBytes()));
+      for (int64_t column = 0; column < columns * repeats; column += repeats) {
+        uint32_t value = stored.read(bits);
+        uint32_t image = bits > 8 ? value : images[value];
+        if (bits <= 8 && preimages[image].size() > 1)
+          remainder.write(find(preimages[image], value) -
+                              preimages[image].begin(),
+                          getChoiceBits(image));
+        elements[column] = image;
+        for (int64_t i = 1; i < repeats && column + i < array.columns; ++i)
+          elements[column + i] = image;
+      }
+      remainder.write(stored.read(getSpareBits()), getSpareBits());
+    }
+    panels.write(packed, packedRow, elements);
+  });
+}
+
+std::vector<uint8_t> Carrier::unpack(const uint8_t *packed,
+                                     BitReader &remainder) const {
+  std::vector<uint8_t> part;
+  part.reserve(getRowBytes() * (blockRows == 1 ? type.getAllRows() : 1));
+  BitWriter stored(part);
+  std::vector<uint32_t> elements(array.columns);
+  forEachRow([&](int64_t packedRow, int64_t, bool isFirst) {
+    if (!isFirst)
+      return;
+    panels.read(packed, packedRow, elements);
+    for (int64_t column : seq(columns)) {
+      uint32_t image = elements[column * repeats];
+      stored.write(bits > 8
+                       ? image
+                       : preimages[image][remainder.read(getChoiceBits(image))],
+                   bits);
+    }
+    stored.write(remainder.read(getSpareBits()), getSpareBits());
+  });
+  return part;
+}
+
+static void packRowScales(const Packing &packing, const HostTensorRef &weights,
+                          uint8_t *packed) {
+  const HostType &type = weights.type;
+  numerics::PieceReader reader(weights);
+  for (int64_t row : seq(type.getAllRows())) {
+    reader.seek(row, 0, 0);
+    float scale = type.format.hasFactor ? weights.factor : 1;
+    if (packing.route.rhs.scaling == Scaling::Epilogue)
+      scale *= reader.getScale(0);
+    if (packing.clearsNanScales())
+      for (int64_t block : seq(type.format.getScaleColumns(type.columns)))
+        if (std::isnan(reader.getScale(block)))
+          scale = NAN;
+    int64_t packedRow = row / type.rows * packing.paddedRows + row % type.rows;
+    support::endian::write32le(packed + sizeof(float) * packedRow,
+                               bit_cast<uint32_t>(scale));
+  }
+}
+
+static auto &getPart(auto &tensor, PackedArray::Kind kind) {
+  return kind == Codes     ? tensor.data
+         : kind == Indices ? tensor.indices
+         : kind == Scales  ? tensor.scales
+                           : tensor.zeroPoints;
+}
+
+/// The bytes of a part that no array holds, which go to the remainder whole.
+static int64_t getLeftBytes(const Packing &packing, const HostType &type,
+                            PackedArray::Kind kind) {
+  if (type.rows != 0 && any_of(packing.arrays, [&](const PackedArray &array) {
+        return array.kind == kind;
+      }))
+    return 0;
+  return type.getBlocks() * (kind == Scales ? getBytes(type.format.scale)
+                                            : type.format.hasZeroPoints);
+}
+
+PackedWeights rocq::pack(const Packing &packing, const HostTensorRef &weights) {
+  const HostType &type = weights.type;
+  PackedWeights packed;
+  packed.arrays.resize(packing.getBytes(type.matrices));
+  BitWriter remainder(packed.remainder);
+  for (auto [index, array] : enumerate(packing.arrays)) {
+    uint8_t *to =
+        packed.arrays.data() + packing.getOffset(index, type.matrices);
+    if (array.kind == RowScales)
+      packRowScales(packing, weights, to);
+    else
+      Carrier(packing, array, type)
+          .pack(getPart(weights, array.kind), to, remainder);
+  }
+  for (PackedArray::Kind kind : {Scales, ZeroPoints})
+    for (int64_t byte : seq(getLeftBytes(packing, type, kind)))
+      remainder.write(getPart(weights, kind)[byte], 8);
+  if (type.format.hasFactor)
+    remainder.write(bit_cast<uint32_t>(weights.factor), 32);
+  remainder.finish();
+  while (!packed.remainder.empty() && packed.remainder.back() == 0)
+    packed.remainder.pop_back();
+  packed.remainder.shrink_to_fit();
+  return packed;
+}
+
+HostTensor rocq::unpack(const Packing &packing, int64_t matrices,
+                        ArrayRef<uint8_t> arrays, ArrayRef<uint8_t> remainder) {
+  HostTensor weights;
+  const HostType &type = weights.type = packing.getType(matrices);
+  BitReader rest(remainder);
+  for (auto [index, array] : enumerate(packing.arrays))
+    if (array.kind != RowScales)
+      getPart(weights, array.kind) =
+          Carrier(packing, array, type)
+              .unpack(arrays.data() + packing.getOffset(index, matrices), rest);
+  for (PackedArray::Kind kind : {Scales, ZeroPoints})
+    for (int64_t left = getLeftBytes(packing, type, kind); left > 0; --left)
+      getPart(weights, kind).push_back(rest.read(8));
+  if (type.format.hasFactor)
+    weights.factor = bit_cast<float>(rest.read(32));
+  return weights;
+}
