@@ -1,6 +1,6 @@
 """Perplexity and per-layer signal-to-noise of a language model in rocq's formats.
 
-Weights and activations go through the host codecs, and are then multiplied in f32.
+Weights, activations and KV caches go through the host codecs, and are then multiplied in f32.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import accuracy_caches
 import matplotlib.figure
 import torch
 import transformers
@@ -110,6 +111,14 @@ def measure_noise(x: torch.Tensor, weight: torch.Tensor, scheme: Scheme) -> Nois
     return Noise(decibels(weight, w), decibels(x, q), decibels(x @ weight.T, q @ w.T))
 
 
+def measure_perplexity(model: Any, windows: Sequence[torch.Tensor], progress: tqdm) -> float:
+    loss = 0.0
+    for window in windows:
+        loss += model(window[None], labels=window[None]).loss.item() * (len(window) - 1)
+        progress.update()
+    return math.exp(loss / sum(len(window) - 1 for window in windows))
+
+
 def measure(model: Any, windows: Sequence[torch.Tensor]) -> dict[str, Result]:
     """The signal-to-noise ratios are those of the first window."""
     results = {}
@@ -121,15 +130,29 @@ def measure(model: Any, windows: Sequence[torch.Tensor]) -> dict[str, Result]:
             progress.set_description(label)
             noise = {name: measure_noise(x, layers[name][1], scheme) for name, x in inputs.items()}
             progress.update()
-            loss = 0.0
             with quantized(model, scheme):
-                for window in windows:
-                    loss += model(window[None], labels=window[None]).loss.item() * (len(window) - 1)
-                    progress.update()
-            perplexity = math.exp(loss / sum(len(window) - 1 for window in windows))
+                perplexity = measure_perplexity(model, windows, progress)
             down_inputs = [noise[name].activations for name in down_projections]
             results[label] = Result(perplexity, noise, down_inputs)
     return results
+
+
+def print_caches(model: Any, windows: Sequence[torch.Tensor]) -> None:
+    rows = []
+    with tqdm(total=len(accuracy_caches.FORMATS) * len(windows), unit="pass") as progress:
+        for format in accuracy_caches.FORMATS:
+            progress.set_description(f"{format} cache")
+            with accuracy_caches.cached_as(model, format) as results:
+                perplexity = measure_perplexity(model, windows, progress)
+            if not results:
+                print("\nThe model's attention cannot be replaced, so no cache is measured.")
+                return
+            bits = accuracy_caches.count_bits(format, results[0][0].shape[-1])
+            noise = statistics.fmean(decibels(*pair) for pair in results)
+            rows.append([format, f"{bits:g}", f"{perplexity:.2f}", f"{noise:.1f}"])
+    print_header(["Cache", "Bits", "Perplexity", "Attention's outputs, dB"])
+    for row in rows:
+        print_row(row)
 
 
 def recovered(perplexity: dict[str, float]) -> str:
@@ -221,6 +244,7 @@ def run(options: argparse.Namespace) -> None:
     title = f"{options.model}, {len(tokens)} tokens of {options.text.name} in windows of {size}"
     print(f"{title}\n")
     print_tables(results)
+    print_caches(model, windows)
     plot(results, title, options.plot)
     print(f"The plot is in {options.plot}.")
 

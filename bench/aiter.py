@@ -14,6 +14,7 @@ from pathlib import Path
 
 import aiter_layers
 from aiter_kernels import FAMILIES, Call, CodeObject
+from attention_problems import Prefill
 from tables import print_header, print_row
 
 from rocq.emulator import Fault, Finding
@@ -33,7 +34,8 @@ def _gemms(code: CodeObject) -> Iterator[Call]:
 
 
 def _attention(code: CodeObject) -> Iterator[Call]:
-    yield aiter_layers.attention(code, tokens=300, heads=2, kv_heads=1)
+    problem = Prefill(code.chip, "bf16", code["mask"] != 0, tokens=300, heads=2, kv_heads=1)
+    yield dataclasses.replace(aiter_layers.attention(code, problem), expected=problem.expected())
 
 
 def _moe(code: CodeObject) -> Iterator[Call]:

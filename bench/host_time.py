@@ -22,6 +22,7 @@ from tables import print_header, print_row
 import rocq
 import rocq.torch
 from rocq import _operands, _tensors
+from rocq._arrays import TO_DLPACK
 from rocq._devices import open_gpu
 from rocq._rocq import runtime
 
@@ -33,7 +34,7 @@ def torch_on_gpu(gpu: int, stream: Callable[[], int] = int) -> Iterator[None]:
     """Makes rocq take each tensor for one on that GPU, as a ROCm build of PyTorch would say."""
 
     def export(tensor: Any, **_: object) -> object:
-        dtype = _operands._TO_DLPACK[np.dtype(str(tensor.dtype).removeprefix("torch."))]
+        dtype = TO_DLPACK[np.dtype(str(tensor.dtype).removeprefix("torch."))]
         return runtime.make_capsule(tensor, tensor.data_ptr(), (10, gpu), dtype, tensor.shape)
 
     with (

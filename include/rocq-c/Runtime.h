@@ -80,6 +80,9 @@ void rocqWeightsDestroy(RocqWeights *weights);
 
 /// Issues one call, which may not have begun until `rocqProgramWait`. It first
 /// prepares every weight that `weights`, which may be null, does not hold.
+///
+/// A scalar argument has one part, its bytes on the host. For a result that is
+/// tied to an argument, give that argument again.
 RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
                           size_t argumentCount, const RocqTensor *results,
                           size_t resultCount, const RocqWeights *weights,

@@ -34,12 +34,25 @@ Size Plan::Part::bytes() const {
     return elementBytes();
   std::vector<Size> factors = shape;
   factors.emplace_back(elementBytes());
+  if (stride != 0) {
+    // The last entry ends before its stride does.
+    using enum Size::Operator;
+    factors.front() = 1;
+    Size others(Mul, {Size(Add, {shape.front(), -1}), stride, elementBytes()});
+    Size any(CeilDiv, {shape.front(), Size(Max, {shape.front(), 1})});
+    return {Mul, {any, Size(Add, {others, Size(Mul, std::move(factors))})}};
+  }
   return {Size::Operator::Mul, std::move(factors)};
 }
 
 unsigned Plan::ranks() const {
   auto isPeer = [](const Buffer &buffer) { return buffer.kind == Kind::Peer; };
   return std::max<unsigned>(count_if(buffers, isPeer), 1);
+}
+
+bool Plan::isTied(size_t argument) const {
+  return any_of(results,
+                [&](const Tensor &result) { return result.tied == argument; });
 }
 
 bool Plan::followsFromWeights(const Size &size) const {
@@ -154,7 +167,14 @@ Error Verifier::verifyTensor(const Plan::Tensor &tensor,
                      part.dtype);
     if (!isKnown(part.shape, known))
       return unknownSymbol();
+    if (part.stride < 0 || (part.stride != 0 && part.shape.empty()))
+      return invalid("{0} has a stride that it cannot have", name);
   }
+  if (tensor.tied &&
+      (*tensor.tied >= plan.arguments.size() ||
+       plan.arguments[*tensor.tied].weight ||
+       plan.arguments[*tensor.tied].parts.size() != tensor.parts.size()))
+    return invalid("{0} is tied to no argument that it could be", name);
   return Error::success();
 }
 
@@ -211,6 +231,10 @@ Error Verifier::verifyCheck(const Plan::Check &check, size_t position) const {
     return invalid("check {0} is of buffer {1}, which holds no tensor",
                    position, check.buffer);
   const Plan::Buffer &buffer = plan.buffers[check.buffer];
+  if (check.kind == Plan::Check::Kind::Flag &&
+      (!buffer.zeroed || buffer.bytes.asConstant() != sizeof(int32_t)))
+    return invalid("check {0} is of {1}, which is no zeroed i32", position,
+                   plan.nameOf(check.buffer));
   if (check.kind == Plan::Check::Kind::Compliance &&
       (buffer.kind != Kind::Argument || buffer.part != 0 ||
        plan.arguments[buffer.index].sparse))
@@ -239,7 +263,8 @@ Error Verifier::verifyAccess(const Plan::Access &access, bool prepares,
                    access.buffer, plan.buffers.size());
   const Plan::Buffer &buffer = plan.buffers[access.buffer];
   bool isPerCall =
-      is_contained({Kind::Result, Kind::Workspace, Kind::Peer}, buffer.kind);
+      is_contained({Kind::Result, Kind::Workspace, Kind::Peer}, buffer.kind) ||
+      (buffer.kind == Kind::Argument && plan.isTied(buffer.index));
   if (access.written && !(prepares ? buffer.kind == Kind::Prepared : isPerCall))
     return invalid("{0} may not write {1}", name, plan.nameOf(access.buffer));
   if (prepares && (isPerCall || (buffer.kind == Kind::Argument &&

@@ -20,8 +20,8 @@ using Requirement = Plan::Requirement;
 
 static constexpr std::array<StringLiteral, 6> kindNames = {
     "argument", "result", "constant", "workspace", "prepared", "peer"};
-static constexpr std::array<StringLiteral, 5> checkNames = {
-    "mask", "indices", "compliance", "counts", "gather"};
+static constexpr std::array<StringLiteral, 6> checkNames = {
+    "mask", "indices", "compliance", "counts", "gather", "flag"};
 
 //===----------------------------------------------------------------------===//
 // Writing
@@ -40,8 +40,14 @@ static json::Value toJSON(const Plan::Tensor &tensor) {
   json::Object object{{"shape", tensor.shape}};
   if (tensor.weight)
     object["weight"] = true;
+  if (tensor.tied)
+    object["tied"] = *tensor.tied;
+  if (!tensor.scalar.empty())
+    object["scalar"] = tensor.scalar;
   if (tensor.format.empty()) {
     object["dtype"] = tensor.parts.front().dtype;
+    if (int64_t stride = tensor.parts.front().stride)
+      object["stride"] = stride;
     return object;
   }
   object["format"] = tensor.format;
@@ -245,13 +251,17 @@ static bool fromJSON(const json::Value &json, Plan::Tensor &tensor,
   json::ObjectMapper mapper(json, path);
   if (!mapper || !mapper.map("shape", tensor.shape) ||
       !mapper.mapOptional("weight", tensor.weight) ||
-      !mapper.mapOptional("format", tensor.format))
+      !mapper.mapOptional("scalar", tensor.scalar) ||
+      !mapper.mapOptional("format", tensor.format) ||
+      (json.getAsObject()->get("tied") &&
+       !mapIndex(mapper, "tied", tensor.tied.emplace())))
     return false;
   if (!tensor.format.empty())
     return mapper.map("sparse", tensor.sparse) &&
            mapper.map("parts", tensor.parts);
   tensor.parts = {{.name = "data", .shape = tensor.shape}};
-  return mapper.map("dtype", tensor.parts.front().dtype);
+  return mapper.map("dtype", tensor.parts.front().dtype) &&
+         mapper.mapOptional("stride", tensor.parts.front().stride);
 }
 
 static bool fromJSON(const json::Value &json, Plan::Buffer &buffer,

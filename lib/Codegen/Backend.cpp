@@ -25,7 +25,8 @@ using rocq::Backend;
 /// The attributor finds the hidden arguments that a kernel can do without.
 static constexpr StringLiteral optimizations =
     "always-inline,globaldce,"
-    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(lower-expect,early-cse,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,"
     "loop-mssa(licm,loop-rotate,licm),early-cse,instsimplify,simplifycfg,adce),"
     "amdgpu-attributor";
 

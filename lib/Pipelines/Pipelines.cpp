@@ -23,6 +23,7 @@ void rocq::buildSourceToFused(OpPassManager &pm,
                               const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
   pm.addPass(createCheckAttributesPass());
+  pm.addPass(createDecomposePass());
   pm.addPass(createInsertChecksPass({.early = true}));
   pm.addPass(createNormalizePass());
   pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
@@ -30,6 +31,7 @@ void rocq::buildSourceToFused(OpPassManager &pm,
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target, options.batchInvariant}));
   extend(pm, options.rocqPasses);
+  pm.addPass(createFormScattersPass());
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
   pm.addPass(createInsertChecksPass());
   pm.addPass(createSplitReductionsPass());
@@ -81,6 +83,7 @@ void rocq::buildTileToGpu(OpPassManager &pm) {
   pm.addPass(tile::createDeferScalingPass());
   pm.addPass(tile::createSpreadPass());
   pm.addPass(tile::createInterleavePass());
+  pm.addPass(tile::createTakeTurnsPass());
   pm.addPass(tile::createCountWaitsPass());
   pm.addPass(createConvertTileToGpuPass());
 }

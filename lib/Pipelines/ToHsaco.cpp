@@ -23,7 +23,8 @@ static bool hasOpenTiling(ModuleOp module) {
   };
   return module.walk([&](rocq::MatmulOpInterface op) { return findOpen(op); })
              .wasInterrupted() ||
-         module.walk([&](rocq::AttentionOp op) { return findOpen(op); })
+         module
+             .walk([&](rocq::AttentionOpInterface op) { return findOpen(op); })
              .wasInterrupted();
 }
 

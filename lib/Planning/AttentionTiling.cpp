@@ -12,32 +12,100 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <map>
 #include <numeric>
 
 using namespace llvm;
 using namespace rocq;
 
-/// What a phase reads from LDS. The next phase's are read meanwhile.
+/// What a lane holds of the keys or the values of one phase.
 static constexpr int phaseRegisters = 16;
 
-std::pair<int, int>
-rocq::getAttentionPhase(const MatrixInstruction &instruction, int n, int k) {
-  // A lane reads eight neighbours at once.
-  int readK = 8 * instruction.getLaneGroups();
-  int elements = 2 * phaseRegisters * instruction.getWaveSize();
-  int columns = std::gcd(n, elements / readK);
-  return {columns, std::gcd(k, elements / columns)};
+std::pair<int, int> AttentionProduct::getPhase(int n, int k) const {
+  // A lane reads 16 bytes at once.
+  int bits = std::max(getBits(rhs), 8);
+  int readK =
+      std::max(instruction->k, 128 / bits * instruction->getLaneGroups());
+  int elements = 32 / bits * phaseRegisters * instruction->getWaveSize();
+  int columns = std::gcd(n, std::max(elements / readK, instruction->m));
+  return {columns, std::gcd(k, std::max(elements / columns, instruction->k))};
 }
 
-/// An estimate. A tiling that spills all the same is replaced by the next.
-static Footprint getFootprint(const Chip &chip, const AttentionProblem &problem,
+/// What an instruction of `chip` reads such codes as, if any does.
+static std::optional<MatrixType> findCodeType(const Chip &chip,
+                                              Element element) {
+  bool hasNarrow = chip.has(Feature::WideMfma);
+  auto onlyIf = [](bool holds, MatrixType type) {
+    return holds ? std::optional(type) : std::nullopt;
+  };
+  switch (element) {
+  case Element::E4M3:
+    return onlyIf(chip.has(Feature::OcpFp8), MatrixType::FP8);
+  case Element::E4M3FNUZ:
+    return onlyIf(chip.has(Feature::FnuzFp8), MatrixType::FP8);
+  case Element::E5M2:
+    return onlyIf(chip.has(Feature::OcpFp8), MatrixType::BF8);
+  case Element::E2M3:
+    return onlyIf(hasNarrow, MatrixType::FP6);
+  case Element::E3M2:
+    return onlyIf(hasNarrow, MatrixType::BF6);
+  case Element::E2M1:
+    return onlyIf(hasNarrow, MatrixType::FP4);
+  default:
+    return std::nullopt;
+  }
+}
+
+/// Without its instruction.
+static AttentionProduct routeScores(const Chip &chip,
+                                    const AttentionProblem &problem) {
+  const Format &query = problem.query, &key = problem.key;
+  auto lhs = findCodeType(chip, query.element),
+       rhs = findCodeType(chip, key.element);
+  auto isMx = [&](const Format &format) {
+    return chip.has(Feature::WideMfma) && format.scale == ScaleType::E8M0 &&
+           format.blockColumns == MatrixInstruction::scaleBlock;
+  };
+  if (lhs && rhs && isMx(query) && isMx(key))
+    return {nullptr, *lhs, *rhs, /*isScaled=*/true};
+  // A query's one scale joins the softmax's own.
+  if (lhs && rhs && !key.isScaled() && query.getBits() == 8 &&
+      query.blockColumns == Format::whole && query.scale != ScaleType::E8M0)
+    return {nullptr, *lhs, *rhs};
+  return {nullptr, problem.half, problem.half};
+}
+
+static AttentionProduct routeSums(const Chip &chip,
+                                  const AttentionProblem &problem) {
+  auto rhs = findCodeType(chip, problem.value.element);
+  if (rhs && !problem.value.isScaled() && problem.query.getBits() < 16)
+    return {nullptr, MatrixType::FP8, *rhs};
+  return {nullptr, problem.half, problem.half};
+}
+
+/// Takes the deepest instruction for so many queries whose K divides `k`.
+static bool takeInstruction(const Chip &chip, AttentionProduct &product,
+                            int64_t queries, int64_t k) {
+  for (const MatrixInstruction *each : getInstructions(chip))
+    if (!each->isSparse() && each->takes(product.rhs) && each->n == queries &&
+        (product.isScaled ? each->takesScales() : k % each->k == 0) &&
+        (!product.instruction || each->k > product.instruction->k))
+      product.instruction = each;
+  return product.instruction;
+}
+
+static Footprint getFootprint(const Chip &chip, const AttentionRoute &route,
                               const Tiling &tiling) {
-  // Addresses, and the softmax's maximum and sum.
+  // Addresses, and the state of the softmax.
   constexpr int otherRegisters = 24;
-  int64_t keySize = problem.getPaddedKeySize();
-  int64_t stepBytes = 2 * tiling.k * (keySize + tiling.n);
-  // Queries and weights are 16 bits wide, and results and scores 32.
-  int64_t queryBytes = 2 * keySize + 4 * tiling.n + 6 * tiling.k;
+  auto getBytes = [](int64_t count, MatrixType type) {
+    return count * getBits(type) / 8;
+  };
+  int64_t stepBytes = getBytes(tiling.k * route.keySize, route.scores.rhs) +
+                      getBytes(tiling.k * tiling.n, route.sums.rhs);
+  int64_t queryBytes = getBytes(route.keySize, route.scores.lhs) +
+                       4 * (tiling.n + tiling.k) +
+                       getBytes(tiling.k, route.sums.lhs);
   int64_t laneBytes =
       (tiling.m * queryBytes + stepBytes) / (tiling.wavesM * chip.waveSize);
   return {tiling.getWaves(),
@@ -45,23 +113,33 @@ static Footprint getFootprint(const Chip &chip, const AttentionProblem &problem,
           Schedule(chip, int(tiling.stages)).ldsSlots * stepBytes};
 }
 
-Expected<const MatrixInstruction *> rocq::findAttentionInstruction(
-    const Chip &chip, const AttentionProblem &problem, const Tiling &tiling) {
+Expected<AttentionRoute> rocq::routeAttention(const Chip &chip,
+                                              const AttentionProblem &problem,
+                                              const Tiling &tiling) {
   constexpr int64_t largest = 256, mostWaves = 16;
   auto refuse = [&](const Twine &reason) {
     return createStringError(
         formatv("tile {0}x{1}x{2} ", tiling.m, tiling.n, tiling.k) + reason);
   };
   if (tiling.wavesN != 1 || tiling.splitK != 1 || tiling.band != 0 ||
-      !isPowerOf2_64(tiling.wavesM) || uint64_t(tiling.wavesM) > mostWaves)
+      tiling.workgroups != 0 || !isPowerOf2_64(tiling.wavesM) ||
+      uint64_t(tiling.wavesM) > mostWaves)
     return refuse(
         formatv("of attention needs a power of two of up to {0} waves "
-                "along the queries alone, and no split_k or band",
+                "along the queries alone, and no split_k, band or workgroups",
                 mostWaves));
   if (tiling.n < 1 || tiling.n > largest || tiling.n % problem.padding != 0)
     return refuse(
         formatv("has {0} columns, but needs a multiple of {1} up to {2}",
                 tiling.n, problem.padding, largest));
+  int block = problem.value.blockColumns;
+  if ((problem.hasEpilogue &&
+       (problem.valueSize % tiling.n != 0 || tiling.n < problem.resultBlock)) ||
+      (block != Format::whole && tiling.n % block != 0 &&
+       block % tiling.n != 0))
+    return refuse(
+        "has columns that do not suit the blocks of its values, or the "
+        "ops that share its kernel");
   if (tiling.k < 1 || tiling.k > largest || !isPowerOf2_64(tiling.k))
     return refuse(formatv("has {0} keys, but needs a power of two up to {1}",
                           tiling.k, largest));
@@ -69,45 +147,95 @@ Expected<const MatrixInstruction *> rocq::findAttentionInstruction(
     return refuse(formatv("has {0} stages, but must have 2 to {1}",
                           tiling.stages, Schedule::maxStages));
 
-  const MatrixInstruction *deepest = nullptr;
-  for (const MatrixInstruction *each : getInstructions(chip))
-    if (!each->isSparse() && each->takes(problem.type) &&
-        each->n * tiling.wavesM == tiling.m &&
-        std::max(each->m, each->k) <= tiling.k &&
-        (!deepest || each->k > deepest->k))
-      deepest = each;
-  if (!deepest)
+  AttentionRoute route{routeScores(chip, problem), routeSums(chip, problem),
+                       int(alignTo(problem.keySize, problem.padding))};
+  int64_t queries = tiling.m / tiling.wavesM;
+  if (tiling.m % tiling.wavesM != 0 || tiling.k < queries ||
+      !takeInstruction(chip, route.scores, queries, route.keySize) ||
+      !takeInstruction(chip, route.sums, queries, tiling.k))
     return refuse(formatv("must give each wave the queries, and each step at "
                           "least the keys, of one instruction of {0}",
                           chip.name));
-  if (int64_t bytes = getFootprint(chip, problem, tiling).ldsBytes;
+  route.keySize = alignTo(route.keySize, route.scores.instruction->k);
+  if (int64_t bytes = getFootprint(chip, route, tiling).ldsBytes;
       bytes > chip.ldsBytesPerWorkgroup)
     return refuse(formatv("needs {0} bytes of LDS, but {1} has {2}", bytes,
                           chip.name, chip.ldsBytesPerWorkgroup));
-  return deepest;
+  return route;
+}
+
+/// All that can be built: first those that leave room for two waves on a SIMD,
+/// in the order given, and then the others, the smallest first.
+static SmallVector<Tiling> listTilings(const Chip &chip,
+                                       const AttentionProblem &problem,
+                                       ArrayRef<int64_t> waveQueries,
+                                       ArrayRef<int64_t> waves,
+                                       int mostRegisters) {
+  bool hasNarrowSums = routeSums(chip, problem).readsCodes();
+  SmallVector<Tiling> roomy;
+  std::multimap<int, Tiling> tight;
+  for (uint64_t columns =
+           std::min<uint64_t>(alignTo(problem.valueSize, problem.padding), 256);
+       columns >= problem.padding; columns = bit_floor(columns - 1))
+    for (int64_t queries : waveQueries)
+      for (int64_t count : waves)
+        for (int64_t keys = hasNarrowSums ? 128 : 64; keys >= 16; keys /= 2) {
+          Tiling tiling{.m = queries * count,
+                        .n = int64_t(columns),
+                        .k = keys,
+                        .wavesM = count,
+                        .wavesN = 1};
+          auto route =
+              expectedToOptional(routeAttention(chip, problem, tiling));
+          if (!route)
+            continue;
+          Footprint footprint = getFootprint(chip, *route, tiling);
+          if (footprint.registers <= mostRegisters &&
+              computeOccupancy(chip, footprint).wavesPerSimd >= 2)
+            roomy.push_back(tiling);
+          else
+            tight.emplace(footprint.registers, tiling);
+        }
+  append_range(roomy, make_second_range(tight));
+  return roomy;
 }
 
 SmallVector<Tiling>
 rocq::rankAttentionTilings(const Chip &chip, const AttentionProblem &problem) {
-  constexpr int64_t queries = 128;
-  SmallVector<Tiling> roomy, tight;
-  for (uint64_t columns = alignTo(problem.valueSize, problem.padding);
-       columns >= problem.padding; columns = bit_floor(columns - 1))
-    for (int64_t waveQueries : {32, 16})
-      for (int64_t keys : {64, 32, 16}) {
-        Tiling tiling{.m = queries,
-                      .n = int64_t(columns),
-                      .k = keys,
-                      .wavesM = queries / waveQueries,
-                      .wavesN = 1};
-        if (errorToBool(
-                findAttentionInstruction(chip, problem, tiling).takeError()))
-          continue;
-        Footprint footprint = getFootprint(chip, problem, tiling);
-        bool leavesRoom = footprint.registers <= Chip::addressableRegisters &&
-                          computeOccupancy(chip, footprint).wavesPerSimd >= 2;
-        (leavesRoom ? roomy : tight).push_back(tiling);
-      }
-  append_range(roomy, reverse(tight));
-  return roomy;
+  return listTilings(chip, problem, {32, 16}, {8, 4},
+                     Chip::addressableRegisters);
+}
+
+Tiling rocq::chooseDecodeTiling(const Chip &chip,
+                                const AttentionProblem &problem) {
+  // A lane that decodes blocks must hold eight neighbours of a value.
+  int64_t columns =
+      problem.value.isScaled() || problem.valueSize > 128
+          ? 128
+          : std::max<int64_t>(PowerOf2Ceil(problem.valueSize), problem.padding);
+  AttentionProblem alone = problem;
+  alone.hasEpilogue = false;
+  for (int64_t keys : {64, 32, 16}) {
+    Tiling tiling{fragmentRows, columns, keys, 1, 1};
+    auto route = expectedToOptional(routeAttention(chip, alone, tiling));
+    if (!route)
+      continue;
+    // Two steps are in flight as stored, and one is decoded.
+    auto getRowBits = [](const Format &format, int size, int64_t padded) {
+      // A row that is not whole dwords takes a register for each element.
+      return padded * (size * format.getBits() % 32 ? 32 : format.getBits());
+    };
+    int64_t stored =
+        keys * (getRowBits(problem.key, problem.keySize, route->keySize) +
+                getRowBits(problem.value, problem.valueSize, columns));
+    int64_t bits =
+        2 * stored + fragmentRows * (16 * route->keySize + 32 * columns);
+    if (!route->scores.readsCodes() && problem.key.getBits() < 16)
+      bits += keys * columns * 16;
+    constexpr int mostRegisters = 192;
+    if (bits / 32 / chip.waveSize <= mostRegisters)
+      return tiling;
+  }
+  // No other is tried if this one spills, so it leaves some registers over.
+  return listTilings(chip, alone, {fragmentRows}, {4, 8}, 208).front();
 }

@@ -6,6 +6,7 @@
 
 #include "rocq-c/Runtime.h"
 #include "rocq/Runtime/Prepared.h"
+#include "llvm/ADT/Sequence.h"
 
 using namespace llvm;
 using namespace rocq;
@@ -63,6 +64,20 @@ static bool convert(const RocqTensor *tensors, size_t count,
       converted.back().parts.push_back({part.data, part.bytes});
   }
   return true;
+}
+
+static Error carryScalars(const Plan &plan, MutableArrayRef<Tensor> arguments) {
+  for (size_t i : seq(std::min(arguments.size(), plan.arguments.size()))) {
+    if (plan.arguments[i].scalar.empty())
+      continue;
+    Span number = arguments[i].parts.empty() ? Span() : arguments[i].parts[0];
+    if (Error error =
+            carryScalar(plan, i,
+                        {static_cast<uint8_t *>(number.data), number.bytes})
+                .moveInto(arguments[i]))
+      return error;
+  }
+  return Error::success();
 }
 
 static RocqError *adopt(Expected<std::unique_ptr<Program>> loaded,
@@ -179,6 +194,8 @@ RocqError *rocqProgramRun(RocqProgram *program, const RocqTensor *arguments,
   if (!program || !convert(arguments, argumentCount, inputs) ||
       !convert(results, resultCount, outputs))
     return refuseNull(__func__);
+  if (Error error = carryScalars(program->program->plan(), inputs))
+    return toC(std::move(error));
   return toC(program->program->run(
       inputs, outputs, weights ? &weights->weights : nullptr, stream));
 }

@@ -101,6 +101,8 @@ static Expected<Inspection> resolve(const Plan &plan, uint32_t position,
     scan.bits = check.bits;
     scan.bound = bound;
     break;
+  case Check::Kind::Flag:
+    return inspection;
   }
 
   if (columns > INT32_MAX || (columns && bytes / scan.rowBytes() > INT32_MAX))
@@ -150,6 +152,8 @@ static std::string describe(const Check &check, Fault fault, bool isArgument) {
         "element {0} is {1}{2}, which is outside the axis that it indexes",
         fault.place, value,
         value == INT32_MAX || value == INT32_MIN ? " or beyond" : "");
+  case Check::Kind::Flag:
+    return "";
   }
   llvm_unreachable("every kind is handled");
 }
@@ -157,6 +161,8 @@ static std::string describe(const Check &check, Fault fault, bool isArgument) {
 static Error refuse(const Plan &plan, uint32_t position, Fault fault) {
   const Check &check = plan.checks[position];
   const Plan::Buffer &buffer = plan.buffers[check.buffer];
+  if (check.kind == Check::Kind::Flag)
+    return fail("{0}", check.origin);
   bool isArgument = buffer.kind == Kind::Argument;
   return fail("{0}{1}{2}", check.origin.empty() ? "" : check.origin + ": ",
               isArgument ? formatv("argument {0}: ", buffer.index).str() : "",
@@ -309,6 +315,14 @@ Error Checker::reserve(Ledger &ledger, const Inspections &inspections,
   return device.allocate(tallyBytes()).moveInto(ledger.tally);
 }
 
+void Checker::locateFlags(const Ledger &ledger, const Inspections &inspections,
+                          MutableArrayRef<void *> addresses) const {
+  for (const Inspection &inspection : inspections)
+    if (isFlag(inspection))
+      addresses[plan.checks[inspection.check].buffer] =
+          static_cast<uint64_t *>(ledger.reports.get()) + inspection.check;
+}
+
 static SmallVector<int32_t> toScalars(std::initializer_list<uint32_t> words) {
   return {words.begin(), words.end()};
 }
@@ -316,7 +330,9 @@ static SmallVector<int32_t> toScalars(std::initializer_list<uint32_t> words) {
 Error Checker::issue(const Ledger &ledger, const Inspections &inspections,
                      ArrayRef<void *> addresses, ArrayRef<Tensor> results,
                      Stream stream) const {
-  if (inspections.empty())
+  auto scans = make_filter_range(
+      inspections, [&](const Inspection &each) { return !isFlag(each); });
+  if (scans.empty())
     return Error::success();
   Span tally = {ledger.tally.get(), tallyBytes()};
   Span reports = {ledger.reports.get(), reportBytes()};
@@ -325,7 +341,7 @@ Error Checker::issue(const Ledger &ledger, const Inspections &inspections,
 
   // Enough workgroups to fill a device; each strides over the rest.
   constexpr uint32_t mostWorkgroups = 2048;
-  for (auto [check, s, tolerated, data, zeroPoints] : inspections) {
+  for (auto [check, s, tolerated, data, zeroPoints] : scans) {
     data.data = addresses[plan.checks[check].buffer];
     uint32_t across =
         std::min(divideCeil(s.items(), scanThreads), mostWorkgroups);
@@ -347,9 +363,10 @@ Error Checker::issue(const Ledger &ledger, const Inspections &inspections,
 
   // These have work only after a failure, so they are few.
   constexpr uint64_t mostPoisoners = 32;
-  for (const Tensor &result : results) {
+  for (auto [type, result] : zip(plan.results, results)) {
     for (Span part : result.parts) {
-      if (part.bytes == 0)
+      // A tied result holds data of earlier calls.
+      if (part.bytes == 0 || type.tied)
         continue;
       uint32_t workgroups =
           std::min(divideCeil(part.bytes, 16 * scanThreads), mostPoisoners);

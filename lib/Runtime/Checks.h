@@ -58,6 +58,9 @@ public:
   llvm::Error reserve(Ledger &ledger, const Inspections &inspections,
                       Stream stream, bool isCaptured);
 
+  /// Kernels raise their flags right in the ledger's reports.
+  void locateFlags(const Ledger &ledger, const Inspections &inspections,
+                   llvm::MutableArrayRef<void *> addresses) const;
   /// Issues the rest, after the launches. This neither allocates nor waits.
   llvm::Error issue(const Ledger &ledger, const Inspections &inspections,
                     llvm::ArrayRef<void *> addresses,
@@ -73,6 +76,9 @@ private:
 
   uint64_t reportBytes() const { return sizeof(uint64_t) * plan.checks.size(); }
   uint64_t tallyBytes() const { return sizeof(uint64_t) + reportBytes(); }
+  bool isFlag(const Inspection &inspection) const {
+    return plan.checks[inspection.check].kind == Plan::Check::Kind::Flag;
+  }
   bool isForHost(const Plan::Check &check) const;
   llvm::Expected<Handle> allocateReports(Stream stream) const;
 

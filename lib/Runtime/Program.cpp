@@ -371,11 +371,13 @@ Error Program::run(ArrayRef<Tensor> arguments, ArrayRef<Tensor> results,
   if (Error error = checker->reserve(workspace->ledger, *inspections, stream,
                                      bool(workspace->sequence.capture)))
     return error;
-  for (const Tensor &result : results)
-    for (Span part : result.parts)
-      owner->discard(part, stream);
+  for (auto [type, result] : zip(launchPlan.results, results))
+    if (!type.tied)
+      for (Span part : result.parts)
+        owner->discard(part, stream);
 
   locateBuffers(arguments, results, *kept, &*workspace);
+  checker->locateFlags(workspace->ledger, *inspections, addresses);
   auto issueAll = [&] {
     if (Error error = issueCall(*preparations, *workspace))
       return error;

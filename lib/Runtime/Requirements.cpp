@@ -57,7 +57,10 @@ Error rocq::runtime::checkRequirements(const Plan &plan,
       continue;
     SmallVector<std::string> given;
     for (auto [dimension, size] : zip(requirement.dimensions, symbols))
-      given.push_back(formatv("dimension {0} of argument {1} is {2}",
+      given.push_back(formatv(/*Validate=*/false,
+                              plan.arguments[dimension.argument].scalar.empty()
+                                  ? "dimension {0} of argument {1} is {2}"
+                                  : "argument {1} is {2}",
                               dimension.axis, dimension.argument, size));
     return fail("{0}, but {1}{2}{3}", requirement.rule, breach,
                 given.empty() ? "" : ": ", join(given, ", and "));

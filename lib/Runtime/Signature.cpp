@@ -108,6 +108,8 @@ static Error checkParts(StringRef role, size_t index, const Plan::Tensor &type,
     uint64_t bytes = part.elementBytes();
     for (int64_t size : *shape)
       bytes = SaturatingMultiply<uint64_t>(bytes, size);
+    if (part.stride != 0 && bytes != 0)
+      bytes = symbols.evaluate(part.bytes()).value_or(INT64_MAX);
     if (span.bytes != bytes)
       return fail("{0} {1} has {2} bytes of {3}, but needs {4}", role, index,
                   span.bytes, part.name, bytes);
@@ -135,33 +137,55 @@ Error rocq::runtime::checkArguments(const Plan &plan, const Symbols &symbols,
   return Error::success();
 }
 
-static Error checkOverlaps(ArrayRef<Tensor> arguments,
+namespace {
+struct Extent {
+  uintptr_t begin = 0, end = 0;
+  /// If it has gaps: the bytes from one entry to the next, and those of each.
+  uint64_t stride = 0, entry = 0;
+  bool isResult = false;
+  size_t index = 0;
+
+  /// Whether `later`, which starts within this one, lies in its gaps.
+  bool makesRoomFor(const Extent &later) const {
+    if (stride == 0 || later.stride != stride)
+      return false;
+    uint64_t distance = (later.begin - begin) % stride;
+    return distance >= entry && distance + later.entry <= stride;
+  }
+};
+} // namespace
+
+static Error checkOverlaps(const Plan &plan, ArrayRef<Tensor> arguments,
                            ArrayRef<Tensor> results) {
-  struct Extent {
-    uintptr_t begin = 0, end = 0;
-    bool isResult = false;
-    size_t index = 0;
-  };
   SmallVector<Extent, 16> extents;
-  for (bool isResult : {false, true})
-    for (auto [index, tensor] : enumerate(isResult ? results : arguments))
-      for (Span span : tensor.parts)
-        if (auto begin = reinterpret_cast<uintptr_t>(span.data); span.bytes)
-          extents.push_back({begin, begin + span.bytes, isResult, index});
+  auto add = [&](const Plan::Tensor &type, const Tensor &tensor, bool isResult,
+                 size_t index) {
+    const Plan::Part &first = type.parts.front();
+    uint64_t stride = first.stride * first.elementBytes();
+    for (Span span : tensor.parts)
+      if (auto begin = reinterpret_cast<uintptr_t>(span.data); span.bytes)
+        extents.push_back({begin, begin + span.bytes, stride,
+                           stride ? (span.bytes - 1) % stride + 1 : 0, isResult,
+                           index});
+  };
+  for (auto [index, type, tensor] : enumerate(plan.arguments, arguments))
+    if (!plan.isTied(index))
+      add(type, tensor, false, index);
+  for (auto [index, type, tensor] : enumerate(plan.results, results))
+    add(type, tensor, true, index);
   sort(extents, [](auto &a, auto &b) { return a.begin < b.begin; });
 
-  // Until an overlap is found, a result that is still open reaches furthest.
-  Extent furthest;
-  for (const Extent &extent : extents) {
-    if (extent.begin < furthest.end && (extent.isResult || furthest.isResult)) {
-      const Extent &result = extent.isResult ? extent : furthest;
-      const Extent &other = extent.isResult ? furthest : extent;
+  for (auto [position, earlier] : enumerate(extents))
+    for (const Extent &later : drop_begin(extents, position + 1)) {
+      if (later.begin >= earlier.end)
+        break;
+      if ((!earlier.isResult && !later.isResult) || earlier.makesRoomFor(later))
+        continue;
+      const Extent &result = later.isResult ? later : earlier;
+      const Extent &other = later.isResult ? earlier : later;
       return fail("result {0} overlaps {1} {2} in memory", result.index,
                   other.isResult ? "result" : "argument", other.index);
     }
-    if (extent.end > furthest.end)
-      furthest = extent;
-  }
   return Error::success();
 }
 
@@ -183,6 +207,33 @@ Error rocq::runtime::checkResults(const Plan &plan, const Symbols &symbols,
     if (Error error =
             checkParts("result", index, type, result, symbols, device))
       return error;
+    if (type.tied && !equal(result.parts, arguments[*type.tied].parts,
+                            [](Span a, Span b) { return a.data == b.data; }))
+      return fail("result {0} is tied to argument {1}, so it must be the same "
+                  "memory",
+                  index, *type.tied);
   }
-  return checkOverlaps(arguments, results);
+  return checkOverlaps(plan, arguments, results);
+}
+
+Expected<Tensor> rocq::runtime::carryScalar(const Plan &plan, size_t argument,
+                                            ArrayRef<uint8_t> number) {
+  const Plan::Tensor &type = plan.arguments[argument];
+  bool isIndex = type.scalar == "index";
+  size_t bytes = isIndex ? sizeof(int64_t)
+                         : Plan::Part{.dtype = type.scalar}.elementBytes();
+  if (number.size() != bytes || !number.data())
+    return fail("argument {0} must be the {1} bytes of one {2}", argument,
+                bytes, type.scalar);
+  uint64_t bits = 0;
+  for (uint8_t byte : reverse(number))
+    bits = bits << 8 | byte;
+  if (isIndex && !isUInt<31>(bits))
+    return fail("argument {0} is {1}, but an index must be from 0 to 2^31 - 1",
+                argument, int64_t(bits));
+  Tensor tensor{.parts = {Span()}};
+  for (size_t piece = 1; piece < type.shape.size(); ++piece, bits >>= 16)
+    tensor.shape.push_back(isIndex ? bits : uint16_t(bits));
+  tensor.shape.push_back(0);
+  return tensor;
 }

@@ -42,15 +42,11 @@ static ManagedTensor &tensorOf(const py::capsule &capsule) {
   return *capsule.get_pointer<ManagedTensor>();
 }
 
-/// NumPy's DLPack import knows no bfloat16. This relabels such a capsule as
-/// uint16, and says whether it did.
-static bool relabelBFloat16(const py::capsule &capsule) {
-  constexpr uint8_t unsignedCode = 1, bfloatCode = 4;
-  ManagedTensor &tensor = tensorOf(capsule);
-  if (tensor.typeCode != bfloatCode || tensor.bits != 16)
-    return false;
-  tensor.typeCode = unsignedCode;
-  return true;
+/// NumPy's DLPack import knows neither bfloat16 nor FP8. This relabels a
+/// capsule's elements as unsigned integers.
+static void relabelUnsigned(const py::capsule &capsule) {
+  constexpr uint8_t unsignedCode = 1;
+  tensorOf(capsule).typeCode = unsignedCode;
 }
 
 /// Returns the address, the type's code and bits, the shape, and the strides if
@@ -99,5 +95,5 @@ static py::capsule makeCapsule(py::object owner, uintptr_t address,
 void rocq::python::bindDlpack(py::module_ module) {
   module.def("describe_capsule", describe);
   module.def("make_capsule", makeCapsule);
-  module.def("relabel_bfloat16", relabelBFloat16);
+  module.def("relabel_unsigned", relabelUnsigned);
 }

@@ -12,6 +12,7 @@
 #include "Finding.h"
 #include "rocq/Runtime/EmulatorDevice.h"
 #include "rocq/Runtime/Program.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <pybind11/stl.h>
 
@@ -314,6 +315,12 @@ void rocq::python::bindRuntime(py::module_ module) {
            [](const Code &self) { return self.plan.chromeTrace(); })
       .def("graphviz", [](const Code &self) { return self.plan.graphviz(); })
       .def("infer_results", inferResults)
+      .def("carry_scalar",
+           [](const Code &self, size_t argument, std::string_view number) {
+             Tensor carrier = unwrap(carryScalar(
+                 self.plan, argument, llvm::arrayRefFromStringRef(number)));
+             return llvm::ArrayRef(carrier.shape).vec();
+           })
       .def("run_checks", runChecks);
 
   py::class_<Weights> weights(module, "Weights");

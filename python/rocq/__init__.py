@@ -1,7 +1,9 @@
 """A compiler for quantized LLM kernels on AMD GPUs."""
 
 from . import emulator
-from ._attention import attention
+from ._attention import attention, paged_attention
+from ._functions import wait
+from ._kv_cache import write_cache
 from ._linear import linear
 from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
@@ -31,8 +33,11 @@ __all__ = [
     "estimate",
     "linear",
     "load",
+    "paged_attention",
     "prepare",
     "quantize",
     "save",
     "sparsify",
+    "wait",
+    "write_cache",
 ]

@@ -8,6 +8,27 @@ import numpy as np
 from ._rocq import runtime
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+# By MLIR's name: the NumPy type, and DLPack's code for it.
+_TYPES = {
+    "i1": (np.bool_, 6),
+    "i8": (np.int8, 0),
+    "ui8": (np.uint8, 1),
+    "i16": (np.int16, 0),
+    "i32": (np.int32, 0),
+    "i64": (np.int64, 0),
+    "f16": (np.float16, 2),
+    "f32": (np.float32, 2),
+    "f64": (np.float64, 2),
+    "bf16": (ml_dtypes.bfloat16, 4),
+    "f8E4M3FN": (ml_dtypes.float8_e4m3fn, 10),
+    "f8E4M3FNUZ": (ml_dtypes.float8_e4m3fnuz, 11),
+    "f8E5M2": (ml_dtypes.float8_e5m2, 12),
+    "f8E5M2FNUZ": (ml_dtypes.float8_e5m2fnuz, 13),
+    "f8E8M0FNU": (ml_dtypes.float8_e8m0fnu, 14),
+}
+DTYPES = {name: np.dtype(type) for name, (type, _) in _TYPES.items()}
+TO_DLPACK = {DTYPES[name]: (code, 8 * DTYPES[name].itemsize) for name, (_, code) in _TYPES.items()}
+FROM_DLPACK = {code: dtype for dtype, code in TO_DLPACK.items()}
 _DLPACK_CPU = 1
 # With CUDA's and ROCm's pinned memory. PyTorch reports CUDA's on ROCm too.
 _DLPACK_HOSTS = (_DLPACK_CPU, 3, 11)
@@ -51,15 +72,18 @@ def resolve(array: Any) -> Any:
 
 
 def as_numpy(array: Any) -> np.ndarray:
-    """A view of a NumPy or DLPack array, bfloat16 included, without a copy."""
+    """A view of a NumPy or DLPack array, bfloat16 and FP8 included, without a copy."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
     if not is_on_host(array):
         raise ValueError("the array is in device memory; copy it to the host first")
     capsule = resolve(array).__dlpack__()
-    is_bfloat16 = runtime.relabel_bfloat16(capsule)
+    dtype = FROM_DLPACK.get(runtime.describe_capsule(capsule)[1])
+    is_foreign = dtype is not None and dtype.type.__module__ != "numpy"
+    if is_foreign:
+        runtime.relabel_unsigned(capsule)
     view = np.asarray(_Writable(np.from_dlpack(_Exported(capsule))))
-    return view.view(BFLOAT16) if is_bfloat16 else view
+    return view.view(dtype) if is_foreign else view
 
 
 def as_real(array: Any) -> np.ndarray:

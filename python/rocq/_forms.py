@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import as_real, half_name, is_on_host
+from ._arrays import DTYPES, as_real, half_name, is_on_host
 from ._operands import (
-    DTYPES,
     Array,
     DeviceArray,
     DeviceQTensor,

@@ -1,6 +1,7 @@
 """What the functions that need no MLIR share: the choice of a chip, and their programs."""
 
 import functools
+import weakref
 from collections.abc import Hashable
 from typing import Protocol
 
@@ -44,9 +45,23 @@ def check_flag(flag: object, name: str) -> bool:
 _chip_of = functools.cache(default_target)
 
 
+_programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
 @functools.cache
 def _program(description: Description, target: str, device: str) -> Program:
-    return Program(compile_once(description.source(), target), device=device)
+    program = Program(compile_once(description.source(), target), device=device)
+    _programs.add(program)
+    return program
+
+
+def wait(stream: int = 0) -> None:
+    """Waits for the calls of `rocq.linear`, `rocq.paged_attention` and the like on a GPU's stream.
+
+    It raises what their kernels found wrong, such as a page outside a cache.
+    """
+    for program in list(_programs):
+        program.wait(stream)
 
 
 def program_for(

@@ -57,6 +57,14 @@ def _spell(attribute: Attribute) -> str:
     return "unit" if attribute is True else str(attribute)
 
 
+def _spell_all(attributes: dict[str, Attribute]) -> str:
+    return ", ".join(
+        f"{key} = {_spell(value)}"
+        for key, value in attributes.items()
+        if value is not None and value is not False
+    )
+
+
 class Function:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -64,22 +72,41 @@ class Function:
         self._lines: list[str] = []
         self._numbers = itertools.count()
 
-    def argument(self, name: str, type: Tensor | str, is_weight: bool = False) -> Value:
-        self._arguments.append(f"%{name}: {type}" + " {rocq.weight}" * is_weight)
+    def argument(self, name: str, type: Tensor | str, **attributes: Attribute) -> Value:
+        """The attributes are the dialect's, such as `weight` for `rocq.weight`."""
+        entries = _spell_all({f"rocq.{key}": value for key, value in attributes.items()})
+        self._arguments.append(f"%{name}: {type}" + f" {{{entries}}}" * bool(entries))
         return Value(f"%{name}", type)
 
     def op(
         self, name: str, operands: Sequence[Value], type: Tensor | str, /, **attributes: Attribute
     ) -> Value:
         """Appends an op with one result."""
-        return self._append(name, operands, type, attributes)
+        return self._append(name, operands, [type], attributes)[0]
+
+    def op_of_groups(
+        self,
+        name: str,
+        groups: Sequence[Sequence[Value | None]],
+        types: Sequence[Tensor | str],
+        /,
+        **attributes: Attribute,
+    ) -> list[Value]:
+        """Appends an op whose operands come in groups of any size, in which None is no operand."""
+        present = [[value for value in group if value] for group in groups]
+        sizes = Spelled(f"array<i32: {', '.join(str(len(group)) for group in present)}>")
+        operands = list(itertools.chain(*present))
+        return self._append(name, operands, types, attributes | {"operandSegmentSizes": sizes})
+
+    def constant(self, number: float) -> Value:
+        return self.op("arith.constant", [], "f32", value=f32(number))
 
     def dim(self, tensor: Value, axis: int) -> Value:
         index = self.op("arith.constant", [], "index", value=Spelled(f"{axis} : index"))
         return self.op("tensor.dim", [tensor, index], "index")
 
     def convert(self, number: Value, type: str) -> Value:
-        """From f32 to a 16-bit float, or back."""
+        """From f32 to a narrower float, or back."""
         if number.type == type:
             return number
         return self.op("arith.extf" if type == "f32" else "arith.truncf", [number], type)
@@ -111,12 +138,15 @@ class Function:
         body, self._lines = self._lines, outside
         header = f"^bb0({', '.join(f'{value.name}: {value.type}' for value in elements)}):"
         lines = "\n    ".join([header, *body, f"linalg.yield {result.name} : {result.type}"])
-        return self._append("linalg.generic", operands, type, attributes, f" ({{\n  {lines}\n  }})")
+        region = f" ({{\n  {lines}\n  }})"
+        return self._append("linalg.generic", operands, [type], attributes, region)[0]
 
-    def finish(self, result: Value, batch_invariant: bool = False) -> str:
-        """The source of the function that returns `result`."""
-        body = "\n  ".join([*self._lines, f"return {result.name} : {result.type}"])
-        signature = f"@{self._name}({', '.join(self._arguments)}) -> {result.type}"
+    def finish(self, *results: Value, batch_invariant: bool = False) -> str:
+        """The source of the function that returns `results`."""
+        types = ", ".join(str(result.type) for result in results)
+        names = ", ".join(result.name for result in results)
+        body = "\n  ".join([*self._lines, f"return {names} : {types}"])
+        signature = f"@{self._name}({', '.join(self._arguments)}) -> ({types})"
         function = f"func.func {signature} {{\n  {body}\n}}\n"
         if batch_invariant:
             return f"module attributes {{rocq.batch_invariant}} {{\n{function}}}\n"
@@ -129,19 +159,16 @@ class Function:
         self,
         name: str,
         operands: Sequence[Value],
-        type: Tensor | str,
+        types: Sequence[Tensor | str],
         attributes: dict[str, Attribute],
         region: str = "",
-    ) -> Value:
-        names = ", ".join(operand.name for operand in operands)
-        types = ", ".join(str(operand.type) for operand in operands)
-        entries = ", ".join(
-            f"{key} = {_spell(value)}"
-            for key, value in attributes.items()
-            if value is not None and value is not False
-        )
-        result = self._new_value(type)
+    ) -> list[Value]:
+        results = [self._new_value(type) for type in types]
         self._lines.append(
-            f'{result.name} = "{name}"({names}){region} {{{entries}}} : ({types}) -> {type}'
+            f'{", ".join(result.name for result in results)} = "{name}"'
+            f"({', '.join(operand.name for operand in operands)}){region} "
+            f"{{{_spell_all(attributes)}}} : "
+            f"({', '.join(str(operand.type) for operand in operands)}) -> "
+            f"({', '.join(map(str, types))})"
         )
-        return result
+        return results

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _ir
+from ._arrays import DTYPES
 from ._functions import Operand, check_flag, program_for
-from ._operands import DTYPES, Array, DeviceArray, DeviceQTensor, Shape, allocate_result, as_array
+from ._operands import Array, DeviceArray, DeviceQTensor, Shape, allocate_result, as_array
 from ._rocq import numerics
 from ._session import Call
 from .prepared import AsStored, Prepared, as_given
@@ -53,7 +54,7 @@ class _Layer:
         x_type = _ir.Tensor((None, self.inputs), *self.x)
         y_type = _ir.Tensor((None, self.outputs), self.result)
         x = f.argument("x", x_type)
-        w = f.argument("w", _ir.Tensor((self.outputs, self.inputs), *self.weight), is_weight=True)
+        w = f.argument("w", _ir.Tensor((self.outputs, self.inputs), *self.weight), weight=True)
 
         def gather(column: _ir.Value) -> _ir.Value:
             row = f.op("linalg.index", [], "index", dim=0)
@@ -64,7 +65,7 @@ class _Layer:
             return f.convert(f.op("arith.addf", [sum, f.convert(term, "f32")], "f32"), self.result)
 
         if self.is_reordered:
-            order = f.argument("order", _ir.Tensor((self.inputs,), "i64"), is_weight=True)
+            order = f.argument("order", _ir.Tensor((self.inputs,), "i64"), weight=True)
             x = f.map([order], x_type, x, gather)
         if self.activations and self.activations != self.x.element:
             x = f.op("rocq.quantize", [x], _ir.Tensor(x_type.shape, self.activations, True))
@@ -75,7 +76,7 @@ class _Layer:
             bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias))
             sums = f.op("rocq.matmul", [x, w], y_type._replace(element="f32"), **exact)
             y = f.map([sums, bias], y_type, sums, add)
-        return f.finish(y, self.is_batch_invariant)
+        return f.finish(y, batch_invariant=self.is_batch_invariant)
 
 
 def _kind(operand: Any, name: str) -> _Kind:

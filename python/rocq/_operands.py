@@ -7,11 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from . import _tensors
-from ._arrays import as_numpy, is_negated, is_on_host, resolve
+from . import _strides, _tensors
+from ._arrays import DTYPES, FROM_DLPACK, TO_DLPACK, as_numpy, is_negated, is_on_host, resolve
 from ._devices import open_gpu
 from ._rocq import numerics, runtime
 from .tensor import QTensor, _layout
@@ -22,27 +21,6 @@ TensorType = dict[str, Any]
 
 _DLPACK_ROCM = 10
 _DLPACK_NO_STREAM = -1
-# By MLIR's name: the NumPy type, and DLPack's code for it.
-_TYPES = {
-    "i1": (np.bool_, 6),
-    "i8": (np.int8, 0),
-    "ui8": (np.uint8, 1),
-    "i16": (np.int16, 0),
-    "i32": (np.int32, 0),
-    "i64": (np.int64, 0),
-    "f16": (np.float16, 2),
-    "f32": (np.float32, 2),
-    "f64": (np.float64, 2),
-    "bf16": (ml_dtypes.bfloat16, 4),
-    "f8E4M3FN": (ml_dtypes.float8_e4m3fn, 10),
-    "f8E4M3FNUZ": (ml_dtypes.float8_e4m3fnuz, 11),
-    "f8E5M2": (ml_dtypes.float8_e5m2, 12),
-    "f8E5M2FNUZ": (ml_dtypes.float8_e5m2fnuz, 13),
-    "f8E8M0FNU": (ml_dtypes.float8_e8m0fnu, 14),
-}
-DTYPES = {name: np.dtype(type) for name, (type, _) in _TYPES.items()}
-_TO_DLPACK = {DTYPES[name]: (code, 8 * DTYPES[name].itemsize) for name, (_, code) in _TYPES.items()}
-_FROM_DLPACK = {code: dtype for dtype, code in _TO_DLPACK.items()}
 _BYTES = {DTYPES["i8"], DTYPES["ui8"]}
 
 
@@ -64,6 +42,8 @@ class DeviceArray:
     _owner: object = dataclasses.field(repr=False)
     # Only of a result that rocq allocated.
     _writer: _Writer | None = dataclasses.field(default=None, repr=False)
+    # Only of a cache with gaps: the elements from one entry of its first axis to the next.
+    _stride: int = dataclasses.field(default=0, repr=False)
 
     @property
     def nbytes(self) -> int:
@@ -74,7 +54,7 @@ class DeviceArray:
 
     def __dlpack__(self, *, stream: int | None = None, **_: object) -> object:
         self._make_ready(stream)
-        device, dtype = self.__dlpack_device__(), _TO_DLPACK[self.dtype]
+        device, dtype = self.__dlpack_device__(), TO_DLPACK[self.dtype]
         return runtime.make_capsule(self._owner, self.address, device, dtype, self.shape)
 
     def _is_other(self, stream: int | None) -> bool:
@@ -130,9 +110,17 @@ class Operand:
     parts: list[Array]
     # That of its packing, if it is packed.
     digest: str = ""
+    # What the caller gave, if a result is tied to it.
+    given: Any = None
+    # If it is not 0, the one part is flat, and has the gaps between the entries too.
+    stride: int = 0
 
     def native(self) -> Native:
-        return self.shape, [extent(part) for part in self.parts], self.digest
+        """A scalar has no parts here, and an empty one in the plan."""
+        return self.shape, [extent(part) for part in self.parts] or [(0, 0)], self.digest
+
+    def without_gaps(self, part: np.ndarray) -> np.ndarray:
+        return _strides.fold(part, self.shape, self.stride) if self.stride else part
 
     def outline(self) -> Native:
         """With nothing but its shape."""
@@ -211,7 +199,7 @@ def _export(value: Any, name: str, stream: int) -> object:
     return resolve(value).__dlpack__(stream=stream)
 
 
-def import_from_gpu(value: Any, name: str, stream: int) -> DeviceArray:
+def import_from_gpu(value: Any, name: str, stream: int, has_gaps: bool = False) -> DeviceArray:
     if isinstance(value, DeviceArray):
         value._make_ready(stream)
         return value
@@ -221,15 +209,13 @@ def import_from_gpu(value: Any, name: str, stream: int) -> DeviceArray:
     # Libraries export only what is on the current GPU.
     capsule = open_gpu(gpu).as_current(lambda: _export(value, name, stream))
     address, code, shape, strides = runtime.describe_capsule(capsule)
-    if code not in _FROM_DLPACK:
+    if code not in FROM_DLPACK:
         raise TypeError(f"{name} has a type that rocq does not know: DLPack's {code}")
-    is_dense = all(
-        shape[axis] == 1 or stride == math.prod(shape[axis + 1 :])
-        for axis, stride in enumerate(strides)
-    )
-    if not is_dense and 0 not in shape:
-        raise ValueError(f"{name} is on a GPU, so it must be contiguous")
-    return DeviceArray(tuple(shape), _FROM_DLPACK[code], address, gpu, capsule)
+    stride = _strides.find_stride(shape, strides)
+    if stride is None or (stride and not has_gaps):
+        rest = " after its first axis" if has_gaps else ""
+        raise ValueError(f"{name} is on a GPU, so it must be contiguous{rest}")
+    return DeviceArray(tuple(shape), FROM_DLPACK[code], address, gpu, capsule, _stride=stride)
 
 
 def _convert_exactly(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
@@ -264,7 +250,10 @@ def _view_tensor(tensor: Any, stream: int) -> DeviceArray | None:
     return DeviceArray(tuple(tensor.shape), dtype, tensor.data_ptr(), gpu, tensor)
 
 
-def as_array(value: Any, name: str, stream: int, is_result: bool = False) -> Array:
+def as_array(
+    value: Any, name: str, stream: int, is_result: bool = False, has_gaps: bool = False
+) -> Array:
+    """With `has_gaps`, an array on a GPU may have any stride on its first axis."""
     if type(value) is DeviceArray:
         return import_from_gpu(value, name, stream)
     torch = sys.modules.get("torch")
@@ -272,19 +261,46 @@ def as_array(value: Any, name: str, stream: int, is_result: bool = False) -> Arr
         return view
     if is_result and is_negated(value):
         raise ValueError(f"{name} has its negative bit set, so it cannot be written in place")
-    return as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream)
+    return as_numpy(value) if is_on_host(value) else import_from_gpu(value, name, stream, has_gaps)
 
 
-def _take_array(value: Any, dtype: np.dtype, name: str, stream: int, is_result: bool) -> Array:
-    array = as_array(value, name, stream, is_result)
+def stride_of(array: Array) -> int | None:
+    """As `_strides.find_stride`."""
+    if isinstance(array, DeviceArray):
+        return array._stride
+    return _strides.find_stride(array.shape, [step / array.itemsize for step in array.strides])
+
+
+def _take_array(
+    value: Any, dtype: np.dtype, name: str, stream: int, is_result: bool, stride: int = 0
+) -> Array:
+    """With a stride, the array still has its gaps."""
+    array = as_array(value, name, stream, is_result, has_gaps=bool(stride))
     has_type = array.dtype == dtype or {array.dtype, dtype} == _BYTES
+    has_layout = stride_of(array) == _strides.simplify(array.shape, stride)
     if isinstance(array, np.ndarray) and not is_result:
-        return np.asarray(array if has_type else _convert_exactly(array, dtype, name), order="C")
+        array = array if has_type else _convert_exactly(array, dtype, name)
+        return array if has_type and has_layout else _strides.copy(array, stride)
     if not has_type:
         raise TypeError(f"{name} must be {dtype}, but is {array.dtype}")
-    if isinstance(array, np.ndarray) and not (array.flags.c_contiguous and array.flags.writeable):
-        raise ValueError(f"{name} must be contiguous and writable")
+    if not has_layout and isinstance(array, DeviceArray) and not stride:
+        raise ValueError(f"{name} is on a GPU, so it must be contiguous")
+    if stride and not has_layout:
+        raise ValueError(
+            f"{name} must have a stride of {stride} elements on its first axis, and be "
+            "contiguous after it"
+        )
+    if isinstance(array, np.ndarray) and not (has_layout and array.flags.writeable):
+        raise ValueError(f"{name} must be {'' if stride else 'contiguous and '}writable")
     return array
+
+
+def _flatten(array: Array, stride: int) -> Array:
+    """All its memory, from its first element to its last."""
+    shape = (_strides.count_span(array.shape, stride),)
+    if isinstance(array, DeviceArray):
+        return dataclasses.replace(array, shape=shape, _stride=0)
+    return _strides.view(array, shape, (1,))
 
 
 @functools.lru_cache(1024)
@@ -309,8 +325,9 @@ def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool =
             return Operand(value.shape, [value.arrays], value.digest)
         if is_result and not hasattr(value, "__dlpack__"):
             raise TypeError(f"{name} must be an array")
-        array = _take_array(value, dtypes[0], name, stream, is_result)
-        return Operand(array.shape, [array])
+        stride = type.get("stride", 0)
+        array = _take_array(value, dtypes[0], name, stream, is_result, stride)
+        return Operand(array.shape, [_flatten(array, stride) if stride else array], stride=stride)
 
     given = _describe_format(value.format, value.sparse)
     if given != describe(type):
@@ -329,6 +346,8 @@ def take(value: Any, type: TensorType, name: str, stream: int, is_result: bool =
 
 def give(operand: Operand, type: TensorType) -> Any:
     """What a caller gets for a result."""
+    if operand.given is not None:
+        return operand.given
     if "format" not in type:
         return operand.parts[0]
     if isinstance(operand.parts[0], DeviceArray):

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from . import _npy, _operands
+from ._arrays import DTYPES
 from ._cli import Command, describe
 from ._files import (
     is_standard_output,
@@ -109,7 +111,8 @@ def _is_checkpoint(path: Path) -> bool:
     return path.name.lower().endswith((".safetensors", ".gguf"))
 
 
-def _read_input(source: str, type: TensorType, name: str) -> Any:
+def _read_input(source: str, type: TensorType, name: str, is_written: bool) -> Any:
+    """What a call writes is a copy, as a checkpoint's tensors are mapped from its file."""
     path, tensor = _split(source)
     if tensor is not None:
         value = load(path)[tensor]
@@ -123,10 +126,16 @@ def _read_input(source: str, type: TensorType, name: str) -> Any:
     else:
         with path.open("rb") as file:
             value = _npy.read(file)
+    if "scalar" in type:
+        return value
     if isinstance(value, np.ndarray) and "dtype" in type:
-        value = _npy.round_to(value, _operands.DTYPES[type["dtype"]], name)
+        value = _npy.round_to(value, DTYPES[type["dtype"]], name)
     operand = _operands.take(value, type, name, 0)
-    return value if "format" in type else operand.parts[0]
+    if "format" in type:
+        return copy.deepcopy(value) if is_written else value
+    array = operand.parts[0]
+    assert isinstance(array, np.ndarray)
+    return operand.without_gaps(array.copy() if is_written else array)
 
 
 def _place_results(targets: Sequence[str], types: Sequence[TensorType]) -> dict[Path, _Contents]:
@@ -230,7 +239,8 @@ def _run(options: argparse.Namespace) -> None:
     arguments = []
     for i, (source, type) in enumerate(zip(options.input, plan["arguments"], strict=True)):
         with _about(source):
-            arguments.append(_read_input(source, type, f"argument {i}"))
+            is_written = any(result.get("tied") == i for result in plan["results"])
+            arguments.append(_read_input(source, type, f"argument {i}", is_written))
     files = _place_results(options.output, wanted)
     inputs = [options.hsaco, *(path for path, _ in map(_split, options.input))]
     for path, contents in files.items():

@@ -157,34 +157,43 @@ class Session:
     ) -> Iterator[tuple[Any, Any, list[runtime.Weights]]]:
         """Yields a call as the runtime takes it, and then brings results for the host back."""
         # On a GPU, the runtime sees only copies of these, which never overlap.
-        on_host = [p for result in results for p in result.parts if isinstance(p, np.ndarray)]
-        if any(np.may_share_memory(*pair) for pair in itertools.combinations(on_host, 2)):
+        on_host = [r.without_gaps(p) for r in results for p in r.parts if isinstance(p, np.ndarray)]
+        if any(np.shares_memory(*pair) for pair in itertools.combinations(on_host, 2)):
             raise ValueError("one result overlaps another in memory")
         inputs = [
             weights.operands.get(i) or self._place(argument, ("argument", i), stream, True)
             for i, argument in enumerate(arguments)
         ]
-        outputs = [self._place(r, ("result", i), stream, False) for i, r in enumerate(results)]
+        # A tied result is its argument.
+        places = {id(argument): place for argument, place in zip(arguments, inputs, strict=True)}
+        outputs = [
+            places.get(id(result)) or self._place(result, ("result", i), stream, False)
+            for i, result in enumerate(results)
+        ]
         try:
             yield [x.native() for x in inputs], [y.native() for y in outputs], weights.derived
         except RuntimeError:
             _finish(self.program, stream)
             raise
 
-        pairs = [
-            pair
+        moves = [
+            (result, part, placed)
             for result, output in zip(results, outputs, strict=True)
-            for pair in zip(result.parts, output.parts, strict=True)
+            for part, placed in zip(result.parts, output.parts, strict=True)
         ]
-        if self.device.uses_host_memory or any(part is not placed for part, placed in pairs):
+        if self.device.uses_host_memory or any(part is not placed for _, part, placed in moves):
             self.program.wait(stream)
             if self._staging_user == (stream, threading.get_ident()):
                 self._staging_user = None
-        for part, placed in pairs:
+        for result, part, placed in moves:
             if isinstance(part, DeviceArray):
                 part._written_on(stream)
             elif part is not placed and part.nbytes:
-                self.device.download(extent(part), extent(placed)[0], stream)
+                # Gaps may hold another result.
+                landed = np.empty_like(part) if result.stride else part
+                self.device.download(extent(landed), extent(placed)[0], stream)
+                if result.stride:
+                    result.without_gaps(part)[...] = result.without_gaps(landed)
 
     def run(
         self,

@@ -6,11 +6,26 @@ from typing import Any
 import numpy as np
 
 from . import _operands
+from ._arrays import DTYPES, as_numpy, is_on_host
 from ._operands import Array, DeviceArray, Operand, Shape
 from ._rocq import runtime
 from .prepared import Argument, find_prepared
 
 Allocate = Callable[[Shape, np.dtype], Array]
+
+
+def _as_number(value: Any, type: str, name: str) -> np.ndarray:
+    """A float is rounded to its type. An integer must have a value that its type has."""
+    dtype = DTYPES["i64" if type == "index" else type]
+    given = as_numpy(value) if is_on_host(value) else None
+    if given is None or given.size != 1 or not np.can_cast(given.dtype, np.float64):
+        raise TypeError(f"{name} must be one number on the host, of {type}")
+    with np.errstate(all="ignore"):
+        number = given.astype(dtype)
+    is_exact = number.item() == given.item()
+    if not is_exact and (dtype.kind in "biu" or np.isfinite(given) != np.isfinite(number)):
+        raise ValueError(f"{name} is {given.item()}, which {type} does not have")
+    return number
 
 
 class Signature:
@@ -21,6 +36,10 @@ class Signature:
             Argument(type, packing, packing.digest if packing else "")
             for type, packing in zip(plan["arguments"], code.packings(), strict=True)
         ]
+        self._tied = {type["tied"] for type in plan["results"] if "tied" in type}
+
+    def is_scalar(self, argument: int) -> bool:
+        return "scalar" in self._plan["arguments"][argument]
 
     def check_count(self, values: Sequence[Any], role: str) -> None:
         count = len(self._plan[f"{role}s"])
@@ -34,14 +53,13 @@ class Signature:
         """Checks the types of the values for each "argument" or "result"."""
         self.check_count(values, role)
         weights = [find_prepared(value) if role == "argument" else None for value in values]
+        if tied := [i for i in self._tied if role == "argument" and weights[i]]:
+            raise TypeError(f"argument {tied[0]} is written in place, so it cannot be prepared")
         values = [
             weight._read_as(self._arguments[i], stream) if weight else value
             for i, (value, weight) in enumerate(zip(values, weights, strict=True))
         ]
-        operands = [
-            _operands.take(value, type, f"{role} {i}", stream, is_result=role == "result")
-            for i, (value, type) in enumerate(zip(values, self._plan[f"{role}s"], strict=True))
-        ]
+        operands = [self._take_one(value, role, i, stream) for i, value in enumerate(values)]
         if role == "argument" and "checks" in self._plan:
             # The device checks the rest, but a GPU's refusal waits for `Program.wait`.
             self._code.run_checks(
@@ -55,14 +73,50 @@ class Signature:
             )
         return operands
 
+    def _take_one(self, value: Any, role: str, index: int, stream: int) -> Operand:
+        type, name = self._plan[f"{role}s"][index], f"{role} {index}"
+        if "scalar" in type:
+            number = _as_number(value, type["scalar"], name)
+            return Operand(tuple(self._code.carry_scalar(index, number.tobytes())), [])
+        is_tied = role == "argument" and index in self._tied
+        operand = _operands.take(value, type, name, stream, is_result=is_tied or role == "result")
+        operand.given = value if is_tied else None
+        return operand
+
+    def spare(self, arguments: Sequence[Any]) -> list[Any]:
+        """With copies of the host's arrays that a call would write."""
+        self.check_count(arguments, "argument")
+        spared = list(arguments)
+        for i in self._tied:
+            type = self._plan["arguments"][i]
+            operand = self._take_one(arguments[i], "argument", i, 0)
+            parts = [part.copy() for part in operand.parts if isinstance(part, np.ndarray)]
+            if parts:
+                copy = Operand(operand.shape, [operand.without_gaps(part) for part in parts])
+                spared[i] = _operands.give(copy, type)
+        return spared
+
     def allocate_results(self, inputs: Sequence[Operand], allocate: Allocate) -> list[Operand]:
         layouts = self._code.infer_results([operand.shape for operand in inputs])
         return [
-            Operand(
+            inputs[type["tied"]]
+            if "tied" in type
+            else Operand(
                 tuple(shape), list(map(allocate, map(tuple, parts), _operands.part_dtypes(type)))
             )
             for (shape, parts), type in zip(layouts, self._plan["results"], strict=True)
         ]
+
+    def tie(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Operand]:
+        """The outputs that a caller gave, of which the tied ones become their arguments."""
+        tied = []
+        for i, (output, type) in enumerate(zip(outputs, self._plan["results"], strict=True)):
+            tied.append(inputs[type["tied"]] if "tied" in type else output)
+            if tied[-1].native() != output.native():
+                raise ValueError(
+                    f"result {i} is tied to argument {type['tied']}, so it must be the same memory"
+                )
+        return tied
 
     def give(self, outputs: Sequence[Operand], partial: bool = False) -> tuple[Any, ...]:
         """A 2:4 tensor that is partly written is no valid QTensor, and comes as its parts."""

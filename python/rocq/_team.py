@@ -96,7 +96,9 @@ class Team:
         self._signature.check_count(arguments, "argument")
         ranks = len(self.sessions)
         columns = [
-            _split(value, f"argument {i}", ranks) if ranks > 1 else [value]
+            [value] * ranks
+            if ranks == 1 or (self._signature.is_scalar(i) and np.ndim(value) == 0)
+            else _split(value, f"argument {i}", ranks)
             for i, value in enumerate(arguments)
         ]
         shares: list[_Share | None] = []

@@ -185,9 +185,9 @@ class Program:
     def __call__(self, *arguments: Any, out: Any = None, stream: int = 0) -> Any:
         """Returns the result, or a tuple if there are several.
 
-        Arguments are NumPy or DLPack arrays, QTensors and `Prepared` weights. If one is on a GPU,
-        so are the results, and the call is only issued to `stream`, a hipStream_t. `out` gives the
-        results' memory.
+        Arguments are NumPy or DLPack arrays, QTensors, `Prepared` weights and numbers. If one is on
+        a GPU, so are the results, and the call is only issued to `stream`, a hipStream_t. `out`
+        gives the results' memory. A tied result is its argument, which the call writes.
         """
         if self._runs_all_ranks:
             if out is not None or stream:
@@ -202,7 +202,9 @@ class Program:
 
         inputs = self._signature.take(arguments, "argument", stream)
         given = None if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
-        outputs = None if given is None else self._signature.take(given, "result", stream)
+        outputs = None
+        if given is not None:
+            outputs = self._signature.tie(inputs, self._signature.take(given, "result", stream))
         gpu = self._find_gpu([*inputs, *(outputs or [])])
         with self._lock:
             session = self._session(gpu or self.device, stream)
@@ -299,7 +301,7 @@ class Program:
         def attempt(running: float) -> Profile:
             count = itertools.count()
             return self.emulate(
-                *arguments,
+                *(arguments if self.ranks > 1 else self._signature.spare(arguments)),
                 workgroups=lambda *_: None if next(count) < running else [],
                 checks=False,
                 step_limit=step_limit,
@@ -323,7 +325,7 @@ class Program:
             raise ValueError(f"repeats is {repeats}, but must be at least 1")
         if self._runs_all_ranks:
             raise ValueError("a program with collectives is timed by each rank that has joined")
-        inputs = self._signature.take(arguments, "argument")
+        inputs = self._signature.take(self._signature.spare(arguments), "argument")
         outputs = self._signature.allocate_results(inputs, np.empty)
         with self._lock:
             session = self._session(self._find_gpu(inputs) or self.device)

@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["rocq", "numpy.lib"]):
     import numpy as np
 
     import rocq
-    from rocq._operands import DTYPES
+    from rocq._arrays import DTYPES
     from rocq._run import _read_input
 
 WIDEN = """func.func @widen(%x: tensor<?x?xbf16>) -> tensor<?x?xf32> {

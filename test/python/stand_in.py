@@ -71,6 +71,10 @@ class Caller(contextlib.ExitStack):
     def stream(self, gpu=GPU):
         return self._create("hipStreamCreateWithFlags", "hipStreamDestroy", 1, gpu=gpu).value
 
+    def write(self, array, values):
+        assert (array.shape, array.dtype) == (values.shape, values.dtype)
+        open_gpu(GPU).upload(array.address, _operands.extent(values), 0)
+
     def order(self, first, second):
         """Makes the second stream wait for the first."""
         event = self._create("hipEventCreateWithFlags", "hipEventDestroy", 2)

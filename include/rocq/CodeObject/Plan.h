@@ -22,7 +22,7 @@ namespace rocq {
 struct Plan {
   static constexpr llvm::StringLiteral sectionName = ".rocq.plan";
   /// What the compiler writes. Every earlier version is read too.
-  static constexpr int64_t version = 2;
+  static constexpr int64_t version = 3;
   static constexpr unsigned maxStreams = 64;
   static constexpr double maxStaggerMicroseconds = 1000;
   /// Limits on the JSON text.
@@ -36,6 +36,8 @@ struct Plan {
     /// As MLIR spells it, such as "bf16".
     std::string dtype;
     std::vector<Size> shape;
+    /// In elements, from one entry of the first axis to the next. 0 is dense.
+    int64_t stride = 0;
 
     /// The size of one element, or 0 for an unknown dtype.
     int64_t elementBytes() const;
@@ -49,6 +51,10 @@ struct Plan {
     /// Whether it is stored 2:4.
     bool sparse = false;
     bool weight = false;
+    /// Of a result: the argument whose memory it is.
+    std::optional<uint32_t> tied;
+    /// Of an empty argument whose sizes are the bits of a number: its type.
+    std::string scalar;
     std::vector<Part> parts;
   };
 
@@ -112,7 +118,9 @@ struct Plan {
       /// i32 counts, none negative, whose sum is at most `bound`.
       Counts,
       /// Signed integers from 0 to below `bound`.
-      Gather
+      Gather,
+      /// An i32 that kernels set when they meet wrong data.
+      Flag
     };
 
     Kind kind = Kind::Mask;
@@ -197,6 +205,8 @@ struct Plan {
 
   /// The devices that run the plan together: 1 unless it has collectives.
   unsigned ranks() const;
+  /// Whether a result is tied to this argument, which launches may then write.
+  bool isTied(size_t argument) const;
   /// Whether the shapes of the weights define all symbols of `size`.
   bool followsFromWeights(const Size &size) const;
   Size bytesOf(const Buffer &buffer) const;

@@ -17,6 +17,7 @@
 #ifndef ROCQ_PLANNING_ATTENTIONTILING_H
 #define ROCQ_PLANNING_ATTENTIONTILING_H
 
+#include "rocq/Numerics/Format.h"
 #include "rocq/Planning/Tiling.h"
 
 namespace rocq {
@@ -25,27 +26,51 @@ struct AttentionProblem {
   /// Head sizes are padded to a multiple of this.
   static constexpr int padding = 32;
 
-  MatrixType type;
+  /// That of a plain tensor has no scale, even for FP8.
+  Format query, key, value;
+  /// The type of the result, and of operands that are decoded.
+  MatrixType half;
   int keySize, valueSize;
-
-  int getPaddedKeySize() const { return llvm::alignTo(keySize, padding); }
+  /// The heads that read one key head.
+  int group = 1;
+  /// Whether other ops follow in the kernel, and their widest block.
+  bool hasEpilogue = false;
+  int resultBlock = 1;
 };
 
-/// The deepest instruction whose fragment is a wave's queries; or else why
-/// `tiling` cannot be built.
-llvm::Expected<const MatrixInstruction *>
-findAttentionInstruction(const Chip &chip, const AttentionProblem &problem,
-                         const Tiling &tiling);
+/// One of attention's two products.
+struct AttentionProduct {
+  const MatrixInstruction *instruction;
+  /// What it reads the queries or the weights as, and the keys or the values.
+  MatrixType lhs, rhs;
+  /// Whether the instruction applies MX scales.
+  bool isScaled = false;
 
-/// The N and K of each phase of a multiplication with these.
-std::pair<int, int> getAttentionPhase(const MatrixInstruction &instruction,
-                                      int n, int k);
+  /// Whether it reads codes as they are stored, which are not of 16 bits.
+  bool readsCodes() const { return getBits(rhs) < 16; }
+  /// The N and the K of a phase, which holds a few registers of its `rhs`.
+  std::pair<int, int> getPhase(int n, int k) const;
+};
 
-/// The most columns, then the widest instruction, and then the longest step.
-/// Those that leave a SIMD room for two waves come first: one can then multiply
-/// while the other computes a softmax.
+struct AttentionRoute {
+  AttentionProduct scores, sums;
+  /// The head size, as the first product pads it.
+  int keySize;
+};
+
+/// A tiling's M is its queries, its N its columns of the values, and its K the
+/// keys of a step. Says why if it cannot be built.
+llvm::Expected<AttentionRoute> routeAttention(const Chip &chip,
+                                              const AttentionProblem &problem,
+                                              const Tiling &tiling);
+
+/// For many queries, the best first. Never empty.
 llvm::SmallVector<Tiling> rankAttentionTilings(const Chip &chip,
                                                const AttentionProblem &problem);
+
+/// For few queries, whose M counts all the heads of a group. If it has one
+/// wave, that loads the keys and values straight to its registers.
+Tiling chooseDecodeTiling(const Chip &chip, const AttentionProblem &problem);
 
 } // namespace rocq
 

@@ -36,6 +36,11 @@ struct Tensor {
   llvm::StringRef digest;
 };
 
+/// What to give for an argument that is a scalar, from its bytes on the host.
+/// An index has those of an i64.
+llvm::Expected<Tensor> carryScalar(const Plan &plan, size_t argument,
+                                   llvm::ArrayRef<uint8_t> number);
+
 /// For each argument, the packing in which it may be given. It is null unless
 /// the program reads nothing of it but what that packing holds.
 std::vector<std::shared_ptr<const Packing>> findPackings(const Plan &plan,

@@ -161,23 +161,15 @@ static int countPasses(const MachineInstr &mfma) {
   return int(model.computeInstrLatency(&mfma));
 }
 
-/// LLVM has placed its own wait states by now, so this one comes on top.
-static void padLongMfma(MachineInstr &mfma, const Machine &machine) {
-  if (countPasses(mfma) == 16)
-    machine.buildAfter(mfma, machine.getOpcode("S_NOP")).addImm(0);
-}
-
-Pass *errata::createPadLongMfmas() {
-  return new FixPass<padLongMfma>("V_MFMA_");
-}
-
 namespace {
-/// Follows every path from an MFMA into other blocks, for as long as the
-/// instruction is in flight.
+/// Follows every path from an MFMA, for as long as the instruction is in
+/// flight. LLVM has placed its own wait states by now, and this adds those that
+/// lack.
 class MfmaPaths {
 public:
-  MfmaPaths(MachineInstr &mfma, const Machine &machine)
-      : mfma(mfma), machine(machine), passes(countPasses(mfma)),
+  MfmaPaths(MachineInstr &mfma, const Machine &machine, bool padsOwnBlock)
+      : mfma(mfma), machine(machine), padsOwnBlock(padsOwnBlock),
+        passes(countPasses(mfma)),
         resultStates(passes + 3 +
                      (mfma.getMF()->getSubtarget().getCPU() == "gfx950")) {}
 
@@ -189,6 +181,7 @@ private:
 
   MachineInstr &mfma;
   const Machine &machine;
+  bool padsOwnBlock;
   int passes, resultStates;
 };
 } // namespace
@@ -220,7 +213,7 @@ void MfmaPaths::follow(MachineBasicBlock &block,
       return;
     if (each.isMetaInstruction() || each.isBundle() || each.isInlineAsm())
       continue;
-    if (&block != mfma.getParent())
+    if (padsOwnBlock || &block != mfma.getParent())
       for (int needed = getNeededStates(each); states < needed; ++states)
         machine
             .buildBefore(*getBundleStart(each.getIterator()),
@@ -238,8 +231,18 @@ void MfmaPaths::follow(MachineBasicBlock &block,
     follow(*next, next->instr_begin(), states);
 }
 
+static void padLongMfma(MachineInstr &mfma, const Machine &machine) {
+  if (countPasses(mfma) == 16)
+    MfmaPaths(mfma, machine, /*padsOwnBlock=*/true)
+        .follow(*mfma.getParent(), std::next(mfma.getIterator()), 0);
+}
+
+Pass *errata::createPadLongMfmas() {
+  return new FixPass<padLongMfma>("V_MFMA_");
+}
+
 static void padShortPaths(MachineInstr &mfma, const Machine &machine) {
-  MfmaPaths(mfma, machine)
+  MfmaPaths(mfma, machine, /*padsOwnBlock=*/false)
       .follow(*mfma.getParent(), std::next(mfma.getIterator()), 0);
 }
 

@@ -28,3 +28,11 @@ SmallVector<Value> block::getBlocks(Distributor &k, Value tile, Value blocks) {
     return part.getVector(k, 0, part.size());
   });
 }
+
+Int block::isAnyTrue(Distributor &k, Value tile) {
+  Registers held = k.get(tile);
+  Int any = Int::getBool(false);
+  for (int index : llvm::seq(held.size()))
+    any = any | k.wrap(held.getScalar(k, index));
+  return any;
+}

@@ -28,6 +28,9 @@ inline Int getShared(Distributor &k, mlir::Value tile, int index,
 llvm::SmallVector<mlir::Value> getBlocks(Distributor &k, mlir::Value tile,
                                          mlir::Value blocks);
 
+/// Whether this lane holds a true element of a tile of i1.
+Int isAnyTrue(Distributor &k, mlir::Value tile);
+
 } // namespace rocq::block
 
 #endif // ROCQ_CONVERSION_BLOCKTOTILE_BLOCKS_H

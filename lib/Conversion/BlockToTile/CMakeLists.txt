@@ -6,11 +6,13 @@ rocq_add_library(RocqBlockToTile MLIR
   Distributor.cpp
   Elementwise.cpp
   Expansions.cpp
+  Floats.cpp
   Gather.cpp
   Memory/Arrive.cpp
   Memory/GlobalMemory.cpp
   Memory/Lds.cpp
   Memory/LdsCopy.cpp
+  Memory/Pages.cpp
   Memory/Placement.cpp
   Memory/Transfer.cpp
   Memory/View.cpp
@@ -18,5 +20,6 @@ rocq_add_library(RocqBlockToTile MLIR
   Quantize.cpp
   Reduce.cpp
   Registers.cpp
+  Scatter.cpp
   Shape.cpp
   LINK RocqBlockTransforms)

@@ -134,9 +134,12 @@ static LogicalResult lowerExtend(Distributor &k, arith::ExtFOp op) {
     return lowerElementwise(k, op);
   std::optional<ScaleType> type =
       findScaleType(getElementTypeOrSelf(op.getIn()));
-  if (!type || getBits(op) != 32)
-    return op.emitOpError("extends only scales to f32; for codes, use "
-                          "rocq_block.dequantize");
+  if (!type || getBits(op) != 32) {
+    if (lowerFloatConversion(k, op))
+      return success();
+    return op.emitOpError("extends only FP8, and scales to f32; for other "
+                          "codes, use rocq_block.dequantize");
+  }
   Registers scales = k.get(op.getIn()), values(k.getF32Type());
   for (int index : llvm::seq(scales.size()))
     values.append(decodeScale(k, *type, scales.getField(k, index)).get(k));

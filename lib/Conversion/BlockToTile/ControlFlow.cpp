@@ -120,7 +120,10 @@ static LogicalResult lowerIf(Distributor &k, scf::IfOp op) {
   if (failed(verifyCarried(op)) || failed(k.lower(*op.thenBlock())) ||
       failed(k.lower(*op.elseBlock())))
     return failure();
-  Carried carried(k, op.thenYield().getOperands());
+  // What a branch hands on unchanged stays in the registers that it has.
+  bool passesOn = llvm::hasSingleElement(*op.elseBlock());
+  Carried carried(k,
+                  (passesOn ? op.elseYield() : op.thenYield()).getOperands());
   for (scf::YieldOp yield : {op.thenYield(), op.elseYield()}) {
     k.setInsertionPoint(yield);
     yield->setOperands(carried.flatten(yield.getOperands()));

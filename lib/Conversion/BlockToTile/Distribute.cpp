@@ -33,6 +33,7 @@ struct Distribute : rocq::impl::DistributePassBase<Distribute> {
     populateMatrixLowerings(lowerings);
     populateQuantizeLowerings(lowerings);
     populateReduceLowerings(lowerings);
+    populateScatterLowerings(lowerings);
     populateShapeLowerings(lowerings);
 
     if (failed(forEachKernel(getOperation(), [&](gpu::GPUFuncOp kernel,

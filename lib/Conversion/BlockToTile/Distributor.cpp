@@ -88,7 +88,12 @@ LogicalResult Distributor::lower(Block &block) {
       llvm::to_vector(llvm::make_pointer_range(block.without_terminator()));
   Operation *lastMma = findEndOfKLoop(ops);
   std::optional<llvm::SaveAndRestore<Value>> ownThread, ownLane;
+  auto mmas = llvm::count_if(ops, llvm::IsaPred<MmaOp>);
+  bool followsBranch = mmaFollows && isa<scf::IfOp>(block.getParentOp());
+  llvm::SaveAndRestore restoreFollows(mmaFollows);
   for (Operation *op : ops) {
+    mmas -= isa<MmaOp>(op);
+    mmaFollows = mmas > 0 || followsBranch;
     if (failed(lower(op)))
       return failure();
     // Else the epilogue's addresses share terms with the loop's, which then

@@ -59,6 +59,7 @@ void populateLdsLowerings(Lowerings &lowerings);
 void populateMatrixLowerings(Lowerings &lowerings);
 void populateQuantizeLowerings(Lowerings &lowerings);
 void populateReduceLowerings(Lowerings &lowerings);
+void populateScatterLowerings(Lowerings &lowerings);
 void populateShapeLowerings(Lowerings &lowerings);
 
 /// Whether lanes hold something else in place of a value of this type.
@@ -66,6 +67,13 @@ bool isDistributed(mlir::Type type);
 
 /// Lowers any op of `arith` or `math` that works element by element.
 mlir::LogicalResult lowerElementwise(Distributor &k, mlir::Operation *op);
+
+/// Lowers a conversion to or from FP8, or one to bf16 that need not keep NaNs.
+/// Returns false for any other op.
+bool lowerFloatConversion(Distributor &k, mlir::Operation *op);
+
+/// Lowers a load from a `rocq_block.paged_view`.
+mlir::LogicalResult lowerPagedLoad(Distributor &k, LoadOp op, PagedViewOp view);
 
 class Distributor : public KernelBuilder {
 public:
@@ -96,12 +104,16 @@ public:
   Int apply(const Layout &layout, Dim in, Int index, Dim out);
   /// Whether this lane is the first of those that hold the same elements.
   Int isFirstHolder(const Layout &layout);
+  /// Whether an mma follows in the block of this op. Arithmetic is then made
+  /// one number at a time, since packed f32 instructions cannot run beside it.
+  bool precedesMma() const { return mmaFollows; }
 
 private:
   mlir::LogicalResult lower(mlir::Operation *op);
   mlir::LogicalResult verifyLanes(mlir::Operation *op, mlir::Type tile);
 
   const Lowerings &lowerings;
+  bool mmaFollows = false;
   llvm::DenseMap<mlir::Value, Registers> tiles;
   llvm::DenseMap<mlir::Value, Values> handles;
   /// Erased at the end, as their results are the keys above.

@@ -34,8 +34,13 @@ static Values repeatOn(Distributor &k, Operation *op, Values operands,
 
 /// The op is repeated for each vector that a lane holds.
 LogicalResult block::lowerElementwise(Distributor &k, Operation *op) {
+  if (lowerFloatConversion(k, op))
+    return success();
   TileLayout layout(op->getResult(0));
-  int step = layout.getVectorLength(), length = step > 1 ? step : 0;
+  int step = layout.getVectorLength();
+  if (k.precedesMma())
+    step = std::min(step, isa<arith::TruncFOp>(op) ? 2 : 1);
+  int length = step > 1 ? step : 0;
   SmallVector<Registers> results;
   for (Type type : op->getResultTypes())
     results.emplace_back(getElementTypeOrSelf(type));

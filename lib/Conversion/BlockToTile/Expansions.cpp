@@ -7,6 +7,7 @@
 #include "Conversion/BlockToTile/Expansions.h"
 
 #include "Dialect/Tile/Utils/Real.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -134,6 +135,20 @@ static Value raiseFloat(KernelBuilder &k, math::FPowIOp op, Value base,
                                  magnitude);
 }
 
+/// In one instruction, which gives zero in place of a subnormal.
+static Value approximateExp2(KernelBuilder &k, math::Exp2Op op, Value x) {
+  if (!bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn) ||
+      !getElementTypeOrSelf(x).isF32())
+    return {};
+  if (!getLength(x))
+    return ROCDL::ROCDLExp2::create(k, x.getType(), x);
+  SmallVector<Value> powers;
+  for (int64_t index : llvm::seq(getLength(x)))
+    powers.push_back(
+        approximateExp2(k, op, k.createOrFold<vector::ExtractOp>(x, index)));
+  return concatenate(k, powers);
+}
+
 Value rocq::expandElementwise(KernelBuilder &k, Operation *op,
                               ValueRange operands) {
   return TypeSwitch<Operation *, Value>(op)
@@ -144,6 +159,9 @@ Value rocq::expandElementwise(KernelBuilder &k, Operation *op,
       })
       .Case<math::IsInfOp, math::IsNormalOp>(
           [&](Operation *) { return classify(k, op, operands[0]); })
+      .Case([&](math::Exp2Op power) {
+        return approximateExp2(k, power, operands[0]);
+      })
       .Case([&](math::ClampFOp) {
         return arith::MaximumFOp::create(
             k, arith::MinimumFOp::create(k, operands[0], operands[2]),

@@ -14,6 +14,7 @@
 
 #include "Conversion/BlockToTile/Blocks.h"
 #include "Dialect/Tile/Utils/ReduceVector.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -156,6 +157,35 @@ void block::reduceAcrossLanes(Distributor &k, vector::CombiningKind kind,
   Sharers(k, kind, tile, blocks).reduce(shares);
 }
 
+/// A chain lets LLVM take in two numbers with each maximum, and has no packed
+/// instruction, which would wait for another wave's mmas. But gfx950 has done
+/// those by the end of a long row, so a sum of one is made then, in pairs.
+static void lowerFold(Distributor &k, FoldOp op) {
+  constexpr int longRow = 64;
+  TileLayout from(op.getTile()), to(op.getType());
+  Registers held = k.get(op.getTile()), totals(op.getType().getElementType());
+  bool packs = k.getTarget().chip.has(Feature::WideMfma) &&
+               op.getKind() == vector::CombiningKind::ADD &&
+               from.size() >= longRow * to.size() &&
+               from.getVectorLength() >= 4;
+  if (packs)
+    tile::SchedBarrierOp::create(k);
+  // A packed instruction cannot follow right on the one whose result it takes.
+  int length = packs ? 4 : 1;
+  SmallVector<Value> shares(to.size());
+  for (int index = 0; index < from.size(); index += length) {
+    Value next =
+        packs ? held.getVector(k, index, length) : held.getScalar(k, index);
+    Value &share = shares[*to.find(from[index].row, 0)];
+    share = share ? vector::makeArithReduction(k, k.getLoc(), op.getKind(),
+                                               share, next)
+                  : next;
+  }
+  for (Value share : shares)
+    totals.append(packs ? reduceVector(k, op.getKind(), share) : share);
+  k.set(op, totals);
+}
+
 static void lowerReduce(Distributor &k, ReduceOp op) {
   SmallVector<Value> shares = getBlocks(k, op.getTile(), op);
   for (Value &share : shares)
@@ -167,6 +197,48 @@ static void lowerReduce(Distributor &k, ReduceOp op) {
   k.set(op, totals);
 }
 
+/// Lanes double the stretch whose sum they know, and those in its upper half
+/// add that of the lower.
+static LogicalResult lowerScan(Distributor &k, ScanOp op) {
+  TileLayout layout(op.getType());
+  int length = layout.size();
+  int waves = layout.getLinear().getSize(Dim::Wave);
+  if (getRows(op) != 1 || length * k.getWaveSize() != getColumns(op) ||
+      layout.getLinear() !=
+          getBlockedLayout(1, getColumns(op), length, k.getWaveSize(), waves))
+    return op.emitOpError(
+        "needs one row, of which each lane holds one stretch, "
+        "in the order of the lanes");
+  auto add = [&](Int a, Int b) {
+    return k.wrap(arith::AddIOp::create(k, k.i32(a), k.i32(b)));
+  };
+  SmallVector<Int> sums;
+  for (int index : llvm::seq(length))
+    sums.push_back(add(index ? sums.back() : Int(0),
+                       k.wrap(k.get(op.getTile()).getScalar(k, index))));
+  Int total = sums.back(), before = 0;
+  for (int distance = 1; distance < k.getWaveSize(); distance *= 2) {
+    Int other = k.wrap(shuffle(k, k.i32(total), distance));
+    before = add(before, select((k.lane() & distance) != 0, other, 0));
+    total = add(total, other);
+  }
+  Registers result(k.getI32Type());
+  for (Int sum : sums)
+    result.append(k.i32(add(before, sum)));
+  k.set(op, result);
+  return success();
+}
+
+static void lowerAny(Distributor &k, AnyOp op) {
+  Int lanes = k.wrap(ROCDL::BallotOp::create(
+      k, k.getIntegerType(k.getWaveSize()), k.i1(isAnyTrue(k, op.getTile()))));
+  op.replaceAllUsesWith(
+      LLVM::ExpectOp::create(k, k.i1(lanes != 0), k.i1(0)).getResult());
+}
+
 void block::populateReduceLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerAny);
+  lowerings.add(lowerFold);
+  lowerings.add(lowerScan);
   lowerings.add(lowerReduce);
 }

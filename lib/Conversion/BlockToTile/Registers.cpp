@@ -139,8 +139,41 @@ static Int toDwords(ImplicitLocOpBuilder &b, Value value, int width) {
   return Int(b, reinterpret(b, value, b.getI32Type()));
 }
 
+/// Four bytes take two levels of permutes. The first also picks their
+/// neighbours, so the dwords of a transposed block share it.
+Int Registers::transpose(ImplicitLocOpBuilder &b, ArrayRef<Piece> pieces) {
+  auto pickPairs = [&](const Piece &low, const Piece &high) {
+    auto getDword = [&](const Piece &piece) {
+      return toDwords(b, piece.value,
+                      getWidth(piece.value.getType()))[piece.first / 32];
+    };
+    int first = low.first % 32 / 16 * 2, second = 4 + high.first % 32 / 16 * 2;
+    int selector = low.count == 8 ? (first | second << 8) * 0x10001 + 0x1010000
+                                  : (first | second << 16) * 0x101 + 0x1000100;
+    Int lower = getDword(low);
+    return permute(b, getDword(high), lower, selector);
+  };
+  Int lower = pickPairs(pieces[0], pieces[1]);
+  if (pieces.size() == 2)
+    return lower;
+  auto isOdd = [&](int index) { return pieces[index].first / 8 % 2; };
+  return permute(b, pickPairs(pieces[2], pieces[3]), lower,
+                 0x05040100 + 2 * (isOdd(0) | isOdd(1) << 8 | isOdd(2) << 16 |
+                                   isOdd(3) << 24));
+}
+
 SmallVector<Int> Registers::pack(ImplicitLocOpBuilder &b, const Pieces &part) {
   SmallVector<Int> dwords;
+  int width = part.front().count;
+  auto isColumn = [&](const Piece &piece) {
+    return piece.count == width && piece.first % width == 0 && piece.end >= 32;
+  };
+  if ((width == 8 || width == 16) && part.size() * width % 32 == 0 &&
+      llvm::all_of(part, isColumn)) {
+    for (size_t first = 0; first < part.size(); first += 32 / width)
+      dwords.push_back(transpose(b, ArrayRef(part).slice(first, 32 / width)));
+    return dwords;
+  }
   int filled = 0;
   for (const Piece &piece : part) {
     Int source = toDwords(b, piece.value, getWidth(piece.value.getType()));

@@ -73,6 +73,9 @@ private:
     return cut(first * elementBits, count * elementBits);
   }
   llvm::SmallVector<Bundle> getBundles() const;
+  /// One dword from bytes or halves of others.
+  static Int transpose(mlir::ImplicitLocOpBuilder &b,
+                       llvm::ArrayRef<Piece> pieces);
   static llvm::SmallVector<Int> pack(mlir::ImplicitLocOpBuilder &b,
                                      const Pieces &part);
   static mlir::Value join(mlir::ImplicitLocOpBuilder &b, const Pieces &part);

@@ -6,6 +6,7 @@
 
 #include "Conversion/BlockToTile/Distributor.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
@@ -113,11 +114,46 @@ static void lowerIota(Distributor &k, IotaOp op) {
   k.set(op, registers);
 }
 
+/// The iota that `tile` is, or repeats along the other axis.
+static IotaOp findIota(Value tile) {
+  auto broadcast = tile.getDefiningOp<BroadcastOp>();
+  auto iota =
+      (broadcast ? broadcast->getOperand(0) : tile).getDefiningOp<IotaOp>();
+  return iota && getTileType(tile).getDimSize(iota.getAxis()) ==
+                     iota.getType().getDimSize(iota.getAxis())
+             ? iota
+             : nullptr;
+}
+
+/// Takes a lane's origin off the bound of an iota, whose elements are then
+/// constants and need no registers.
+static LogicalResult lowerCompare(Distributor &k, arith::CmpIOp op) {
+  using enum arith::CmpIPredicate;
+  bool isLeft = bool(findIota(op.getLhs()));
+  IotaOp iota = findIota(isLeft ? op.getLhs() : op.getRhs());
+  if (!iota || !llvm::is_contained({slt, sle, sgt, sge}, op.getPredicate()))
+    return lowerElementwise(k, op);
+  TileLayout layout(op.getResult());
+  Dim axis = iota.getAxis() == 0 ? Dim::Row : Dim::Column;
+  Value origin = k.i32(k.getOrigin(layout.getLinear(), axis));
+  Registers bounds = k.get(isLeft ? op.getRhs() : op.getLhs());
+  Registers results(k.getI1Type());
+  for (int index : llvm::seq(layout.size())) {
+    Value count = k.i32(layout[index][axis]);
+    Value bound = LLVM::SSubSat::create(k, bounds.getScalar(k, index), origin);
+    results.append(arith::CmpIOp::create(
+        k, op.getPredicate(), isLeft ? count : bound, isLeft ? bound : count));
+  }
+  k.set(op, results);
+  return success();
+}
+
 static void lowerFromLanes(Distributor &k, FromLanesOp op) {
   k.set(op, repeat(op.getType(), op.getRegisters()));
 }
 
 void block::populateShapeLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerCompare);
   lowerings.add(lowerSlice);
   lowerings.add(lowerInsert);
   lowerings.add(lowerExtract);

@@ -6,8 +6,15 @@ rocq_add_library(RocqToBlock MLIR
   ../RocqToPlan/LaunchBuilder.cpp
   ../RocqToPlan/Legality.cpp
   ../RocqToPlan/ProgramBuilder.cpp
+  ../RocqToPlan/Overwriting.cpp
   ../RocqToPlan/RocqToPlan.cpp
-  Attention.cpp
+  Attention/Attention.cpp
+  Attention/Decode.cpp
+  Attention/Flash.cpp
+  Attention/Operands.cpp
+  Attention/Prefill.cpp
+  Attention/Results.cpp
+  Attention/Sequences.cpp
   BodyEmitter.cpp
   Copy.cpp
   FindScales.cpp
@@ -25,5 +32,6 @@ rocq_add_library(RocqToBlock MLIR
   QuantizedTile.cpp
   RowReduction.cpp
   Rows.cpp
+  Scatter.cpp
   TilePlace.cpp
   LINK RocqBlock RocqPlan RocqTile RocqTransforms)

@@ -8,6 +8,8 @@
 
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Indexing.h"
+#include "Conversion/RocqToBlock/Scatter.h"
+#include "Dialect/Block/Utils/TileMath.h"
 #include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Tile/Utils/Real.h"
 
@@ -88,6 +90,8 @@ Values FusionEmitter::compute(Operation *op, const Position &position) {
                : computeBody(structured, position);
   if (auto conversion = dyn_cast<DequantizeOp>(op))
     return {dequantize(conversion)};
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+    return {computeInsert(insert, position)};
   // A reshape or a slice only changes the position.
   if (!op->hasTrait<OpTrait::Elementwise>())
     return {getOperand(op->getOpOperand(0), position)};
@@ -103,6 +107,25 @@ static Value computeIndex(LaunchBuilder &k, const TilePlace &place,
   return index.build(index.locate(loop, place),
                      loop.isFunctionOfDim(0) ? place.rows : 1,
                      loop.isFunctionOfDim(1) ? place.columns : 1, 64);
+}
+
+Value FusionEmitter::computeInsert(tensor::InsertSliceOp op,
+                                   const Position &position) {
+  using block::TileValue;
+  TileValue isOutside(k, k.i1(0));
+  for (auto [axis, coordinate, offset, length] :
+       llvm::enumerate(position, op.getMixedOffsets(), op.getMixedSizes())) {
+    AffineExpr size = access.shapes.getSize(length);
+    if (size == access.shapes.getDim(op, axis))
+      continue;
+    TileValue inSlice(
+        k, computeIndex(k, place, coordinate - access.shapes.getSize(offset)));
+    isOutside = isOutside |
+                block::isOutside(inSlice, TileValue(k, k.i64(k.size(size))));
+  }
+  return select(isOutside,
+                TileValue(k, getOperand(op.getDestMutable(), position)),
+                TileValue(k, getOperand(op.getSourceMutable(), position)));
 }
 
 /// What the body yields or, in a reduction, what it feeds to the combiners.
@@ -309,6 +332,17 @@ Value FusionEmitter::dequantize(DequantizeOp op) {
 //===----------------------------------------------------------------------===//
 
 void FusionEmitter::store(Value tensor) {
+  // Attention stores its own.
+  if (getKind(tensor.getDefiningOp()) == OpKind::Attention)
+    return;
+  if (auto scatter = tensor.getDefiningOp<ScatterOp>()) {
+    auto result = cast<OpResult>(tensor);
+    Value source = scatter.getSources()[result.getResultNumber()];
+    Values indices;
+    for (OpOperand &operand : scatter.getIndicesMutable())
+      indices.push_back(getOperand(operand, getOwn(source)));
+    return scatterTile(k, place, result, getQuantized(source), indices);
+  }
   if (auto type = dyn_cast<QuantizedType>(tensor.getType())) {
     QuantizedTile tile = getQuantized(tensor);
     if (tensor.getDefiningOp<QuantizeOp>() &&

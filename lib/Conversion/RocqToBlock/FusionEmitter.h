@@ -11,6 +11,7 @@
 #include "Conversion/RocqToBlock/RowReduction.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace rocq {
 
@@ -58,6 +59,8 @@ private:
   mlir::Value getOperand(mlir::OpOperand &operand, const Position &position);
   Values compute(mlir::Operation *op, const Position &position);
   Values computeBody(mlir::linalg::LinalgOp op, const Position &position);
+  mlir::Value computeInsert(mlir::tensor::InsertSliceOp op,
+                            const Position &position);
   Values finishReduction(mlir::linalg::LinalgOp op, const Position &position);
 
   QuantizedTile getQuantized(mlir::Value tensor);

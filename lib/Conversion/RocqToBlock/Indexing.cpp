@@ -101,11 +101,9 @@ static std::optional<size_t> countRowAxes(Value tensor,
   return std::nullopt;
 }
 
-/// How many columns, up to `most`, are next to each other in memory, and
-/// aligned.
-static int countAdjacent(ArrayRef<AffineExpr> shape,
-                         ArrayRef<AffineExpr> position, Extent domain,
-                         int most) {
+int rocq::countAdjacent(ArrayRef<AffineExpr> shape,
+                        ArrayRef<AffineExpr> position, Extent domain,
+                        int most) {
   while (shape.back() == 1 && shape.size() > 1) {
     shape = shape.drop_back();
     position = position.drop_back();

@@ -46,6 +46,12 @@ mlir::Value createGather(LaunchBuilder &k, mlir::Value buffer,
                          Int first, mlir::AffineExpr size,
                          mlir::Value mask = {});
 
+/// How many columns, up to `most`, are next to each other in memory, and
+/// aligned.
+int countAdjacent(llvm::ArrayRef<mlir::AffineExpr> shape,
+                  llvm::ArrayRef<mlir::AffineExpr> position, Extent domain,
+                  int most);
+
 /// The one element of a buffer, as a tile.
 mlir::Value loadNumber(LaunchBuilder &k, mlir::Value buffer,
                        mlir::Type element);

@@ -107,6 +107,8 @@ static std::string getKernelName(FusedOp fusion) {
   for (Operation &op : fusion.getBody()->without_terminator()) {
     if (getKind(&op) == OpKind::Reduction)
       words.insert("reduce");
+    if (getKind(&op) == OpKind::Scatter)
+      words.insert("scatter");
     if (getKind(&op) != OpKind::Conversion)
       continue;
     words.insert(op.getName().stripDialect());

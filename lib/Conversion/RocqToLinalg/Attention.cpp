@@ -8,82 +8,195 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::reference;
 
-Value reference::attend(GenericBuilder &b, AttentionOp op) {
-  Type f64 = b.getF64Type(), element = op.getType().getElementType();
-  auto constant = [&](double value) -> Value {
-    return arith::ConstantOp::create(b, b.getF64FloatAttr(value));
+namespace {
+/// Where a query finds its keys.
+struct Keys {
+  /// How many its sequence has up to the query's own, and in all.
+  Int before, count;
+  /// The first two coordinates of a key.
+  std::function<Index(Int)> locate;
+};
+} // namespace
+
+/// For each token, the last sequence that starts at or before it.
+static Value findSequences(GenericBuilder &b, PagedAttentionOp op,
+                           OpFoldResult tokens) {
+  auto getLoop = [&](unsigned loop) {
+    return AffineMap::get(2, 0, b.getAffineDimExpr(loop));
   };
-  auto addProduct = [&](Value sum, Value x, Value y) -> Value {
-    return arith::AddFOp::create(
-        b, sum,
-        arith::MulFOp::create(b, convertFloat(b, x, f64),
-                              convertFloat(b, y, f64)));
+  return b.accumulate({tokens}, b.getI64Type(), op.getQueryStarts(),
+                      {getLoop(1), getLoop(0)}, [&](ValueRange v) {
+                        return select(wide(Int(b, v[0])) <= b.getLoopIndex(0),
+                                      b.getLoopIndex(1), Int(b, v[1]))
+                            .get(b);
+                      });
+}
+
+/// `otherwise` stands for what `read` would give if `condition` is false.
+static Value readIf(GenericBuilder &b, Int condition, Value otherwise,
+                    function_ref<Value()> read) {
+  auto branch = scf::IfOp::create(b, otherwise.getType(), condition.get(b),
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, otherwise);
+  b.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(b, read());
+  return branch.getResult(0);
+}
+
+static Keys findPagedKeys(GenericBuilder &b, PagedAttentionOp op,
+                          Value sequences, Int token) {
+  Int sequence(b, b.read(sequences, token));
+  Int isListed = sequence < b.toInt(b.getSizes(op.getLengths()).front());
+  auto readOwn = [&](Value tensor, Int index) {
+    return wide(Int(b, readIf(b, isListed, Int(0).get(b),
+                              [&] { return b.read(tensor, index); })));
+  };
+  Int count = readOwn(op.getLengths(), sequence);
+  Int later =
+      max(readOwn(op.getQueryStarts(), sequence + 1), token + 1) - (token + 1);
+  return {
+      count - min(later, count), count, [&b, op, sequence](Int key) mutable {
+        Int page =
+            b.readInt(op.getBlockTable(), {sequence, key / op.getPageSize()});
+        return Index{page, key % op.getPageSize()};
+      }};
+}
+
+SmallVector<Value> reference::attend(GenericBuilder &b, AttentionOpInterface op,
+                                     Value query, Value key, Value value) {
+  using namespace arith;
+  Type f64 = b.getF64Type(), element = getElementTypeOrSelf(op.getOutput());
+  auto constant = [&](double number) -> Value {
+    return ConstantOp::create(b, b.getF64FloatAttr(number));
+  };
+  auto multiply = [&](Value x, Value y) -> Value {
+    return y ? MulFOp::create(b, x, convertFloat(b, y, f64)) : x;
   };
 
-  // The loops are the three axes of a result's rows, and up to two more.
-  AffineExpr batch, query, head, inner, innermost;
-  bindDims(b.getContext(), batch, query, head, inner, innermost);
-  AffineExpr keyHead = head.floorDiv(op.getHeads() / op.getKeyHeads());
-  auto at = [&](unsigned loops, ArrayRef<AffineExpr> index) {
-    return AffineMap::get(loops, 0, index, b.getContext());
-  };
-  AffineMap each = b.getMultiDimIdentityMap(4), row = each.getMajorSubMap(3),
-            outer = at(5, {batch, query, head, inner});
-  Sizes sizes = b.getSizes(op.getQuery(), op.getValueSize());
+  // A row is a head of a query.
+  auto paged = dyn_cast<PagedAttentionOp>(*op);
+  Sizes sizes = b.getSizes(query, op.getValueSize());
   Sizes rows(ArrayRef(sizes).drop_back()), pairs = rows;
-  pairs.push_back(b.getSizes(op.getKey())[AttentionOp::Tokens]);
+  unsigned rank = sizes.size();
+  Value sequences = paged ? findSequences(b, paged, rows.front()) : Value();
+  pairs.push_back(
+      paged ? b.toIndex(b.toInt(b.getSizes(paged.getBlockTable()).back()) *
+                        paged.getPageSize())
+            : b.getSizes(key)[1]);
+  auto findKeys = [&] {
+    Int first = b.getLoopIndex(0);
+    if (paged)
+      return findPagedKeys(b, paged, sequences, first);
+    Int count = b.toInt(pairs.back()),
+        later = b.toInt(rows[1]) - (b.getLoopIndex(1) + 1);
+    return Keys{count - min(later, count), count,
+                [first](Int place) { return Index{first, place}; }};
+  };
+  auto isSeen = [&](const Keys &keys, Int place) {
+    Int seen = place < (op.isCausal() ? keys.before : keys.count);
+    return op.getWindow()
+               ? seen & (keys.before <= place + int64_t(*op.getWindow()))
+               : seen;
+  };
+  auto readSeen = [&](Value tensor, Int place, Int column) {
+    Keys keys = findKeys();
+    Int head = b.getLoopIndex(rank - 2) / op.getGroup();
+    return readIf(b, isSeen(keys, place), constant(0), [&] {
+      Index index = keys.locate(place);
+      index.append({head, column});
+      return b.read(tensor, index);
+    });
+  };
+  // The loops are the axes of the result, and then the one that is summed over.
+  AffineMap loops = b.getMultiDimIdentityMap(rank + 1),
+            each = b.getMultiDimIdentityMap(rank),
+            row = each.getMajorSubMap(rank - 1);
+  auto contract = [&](const Sizes &result, Value lhs,
+                      function_ref<Value(Value, Int, Int)> term) {
+    return b.accumulate(
+        result, f64, lhs, {loops.dropResult(rank - 1), loops.dropResult(rank)},
+        [&](ValueRange v) -> Value {
+          return AddFOp::create(
+              b, v[1],
+              term(v[0], b.getLoopIndex(rank - 1), b.getLoopIndex(rank)));
+        });
+  };
 
-  Value dots =
-      b.accumulate(pairs, f64, {op.getQuery(), op.getKey()},
-                   {at(5, {batch, query, head, innermost}),
-                    at(5, {batch, inner, keyHead, innermost}), outer},
-                   [&](ValueRange v) { return addProduct(v[2], v[0], v[1]); });
+  Value dots = contract(pairs, query, [&](Value x, Int place, Int column) {
+    return multiply(x, readSeen(key, place, column));
+  });
   Value scores = b.generate(pairs, f64, [&](const Index &index) -> Value {
-    Value score = arith::MulFOp::create(b, b.read(dots, index),
-                                        constant(op.getScaleOrDefault()));
-    if (!op.getCausal())
-      return score;
-    Int isSeen = index.back() + b.toInt(rows[AttentionOp::Tokens]) <=
-                 index[AttentionOp::Tokens] + b.toInt(pairs.back());
-    return arith::SelectOp::create(b, isSeen.get(b), score,
-                                   constant(-INFINITY));
+    Value score = multiply(multiply(b.read(dots, index), op.getKeyScale()),
+                           constant(op.getScaleOrDefault()));
+    if (FloatAttr softcap = op.getSoftcapAttr()) {
+      Value cap = constant(softcap.getValueAsDouble());
+      score =
+          multiply(math::TanhOp::create(b, DivFOp::create(b, score, cap)), cap);
+    }
+    return SelectOp::create(b, isSeen(findKeys(), index.back()).get(b), score,
+                            constant(-INFINITY));
   });
 
   // A finite start gives weights of zero to a query that sees no key.
   Value maxima = b.accumulate(
       rows, f64, scores, {each, row},
-      [&](ValueRange v) -> Value {
-        return arith::MaximumFOp::create(b, v[0], v[1]);
-      },
+      [&](ValueRange v) -> Value { return MaximumFOp::create(b, v[0], v[1]); },
       constant(std::numeric_limits<double>::lowest()));
-  Value weights = b.generate(pairs, f64, [&](const Index &index) -> Value {
-    Value maximum = b.read(maxima, ArrayRef(index).drop_back());
-    return math::ExpOp::create(
-        b, arith::SubFOp::create(b, b.read(scores, index), maximum));
+  auto weigh = [&](Value score, Value maximum) -> Value {
+    return math::ExpOp::create(b, SubFOp::create(b, score, maximum));
+  };
+  Value weights = b.generate(pairs, f64, [&](const Index &index) {
+    return weigh(b.read(scores, index),
+                 b.read(maxima, ArrayRef(index).drop_back()));
   });
   Value totals =
       b.accumulate(rows, f64, weights, {each, row}, [&](ValueRange v) -> Value {
-        return arith::AddFOp::create(b, v[0], v[1]);
+        return AddFOp::create(b, v[0], v[1]);
       });
+  Value logarithms = b.generate(rows, f64, [&](const Index &index) -> Value {
+    Value maximum = b.read(maxima, index), total = b.read(totals, index);
+    if (op.getSinks()) {
+      Value sink = convertFloat(b, b.read(op.getSinks(), index.back()), f64);
+      Value highest = MaximumFOp::create(b, maximum, sink);
+      total = AddFOp::create(b, multiply(total, weigh(maximum, highest)),
+                             weigh(sink, highest));
+      maximum = highest;
+    }
+    return AddFOp::create(b, maximum, math::LogOp::create(b, total));
+  });
 
   auto round = [&](Value x) {
     return convertFloat(b, convertFloat(b, x, b.getF32Type()), element);
   };
-  Value sums = b.accumulate(
-      sizes, f64, {weights, op.getValue()},
-      {at(5, {batch, query, head, innermost}),
-       at(5, {batch, innermost, keyHead, inner}), outer},
-      [&](ValueRange v) { return addProduct(v[2], round(v[0]), v[1]); });
-  return b.generate(sizes, element, [&](const Index &index) {
-    Value total = b.read(totals, ArrayRef(index).drop_back());
-    Value seesNothing =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, total, constant(0));
-    Value mean = arith::DivFOp::create(b, b.read(sums, index), total);
-    return round(arith::SelectOp::create(b, seesNothing, constant(0), mean));
-  });
+  Value sums =
+      contract(sizes, weights, [&](Value weight, Int column, Int place) {
+        return multiply(readSeen(value, place, column), round(weight));
+      });
+  SmallVector<Value> results{
+      b.generate(sizes, element, [&](const Index &index) {
+        ArrayRef<Int> own = ArrayRef(index).drop_back();
+        Value total = b.read(totals, own);
+        Value mean =
+            op.getSinks()
+                ? multiply(b.read(sums, index),
+                           weigh(b.read(maxima, own), b.read(logarithms, own)))
+                : DivFOp::create(b, b.read(sums, index), total);
+        return round(SelectOp::create(
+            b, CmpFOp::create(b, CmpFPredicate::OEQ, total, constant(0)),
+            constant(0), multiply(mean, op.getValueScale())));
+      })};
+  if (op.getLse())
+    results.push_back(b.generate(rows, b.getF32Type(), [&](const Index &index) {
+      return convertFloat(b, b.read(logarithms, index), b.getF32Type());
+    }));
+  return results;
 }

@@ -13,7 +13,11 @@
 namespace rocq::reference {
 
 /// The result of `op`, computed in f64 but for the roundings that it states.
-mlir::Value attend(GenericBuilder &b, AttentionOp op);
+/// The operands are the values of the op's own, in f64. Gives all its results.
+llvm::SmallVector<mlir::Value> attend(GenericBuilder &b,
+                                      AttentionOpInterface op,
+                                      mlir::Value query, mlir::Value key,
+                                      mlir::Value value);
 
 } // namespace rocq::reference
 

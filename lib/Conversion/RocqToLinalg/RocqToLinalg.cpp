@@ -6,8 +6,11 @@
 
 #include "Conversion/RocqToLinalg/Attention.h"
 #include "Conversion/RocqToLinalg/Codes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -117,6 +120,50 @@ static Value multiply(GenericBuilder &b, MatmulOpInterface op,
   });
 }
 
+/// One part, element by element. A quantized tensor's rows go whole.
+static Value scatter(GenericBuilder &b, ScatterOp op, Value source,
+                     Value destination) {
+  auto sizes =
+      getValueOrCreateConstantIndexOp(b, b.getLoc(), b.getSizes(source));
+  auto repeat = [&](int64_t index) {
+    return SmallVector<Value>(sizes.size(),
+                              arith::ConstantIndexOp::create(b, index));
+  };
+  auto write = [&](OpBuilder &inner, Location, ValueRange at,
+                   ValueRange carried) {
+    OpBuilder::InsertionGuard guard(b);
+    b.restoreInsertionPoint(inner.saveInsertionPoint());
+    SmallVector<Value> inputs(at), place;
+    Int isWritten(b, Int::getBool(true).get(b));
+    for (Value indices : op.getIndices()) {
+      Value index = tensor::ExtractOp::create(
+          b, indices, at.take_front(getShapeOf(indices.getType()).size()));
+      inputs.push_back(arith::IndexCastOp::create(b, b.getIndexType(), index));
+      if (op.getSkip())
+        isWritten =
+            isWritten & (b.toInt(inputs.back()) != Int::getConstant(-1, 64));
+    }
+    auto branch = scf::IfOp::create(b, destination.getType(), isWritten.get(b),
+                                    /*withElseRegion=*/true);
+    b.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(b, carried);
+    b.setInsertionPointToStart(branch.thenBlock());
+    for (auto [axis, size] : llvm::enumerate(b.getSizes(destination))) {
+      place.push_back(affine::AffineApplyOp::create(
+          b, op.getMap().getSubMap(axis), inputs));
+      b.require(b.toInt(place.back()) < b.toInt(size),
+                "an index lies outside the destination");
+    }
+    Value element = tensor::ExtractOp::create(b, source, at);
+    scf::YieldOp::create(
+        b, tensor::InsertOp::create(b, element, carried[0], place).getResult());
+    return scf::ValueVector(branch.getResults());
+  };
+  return scf::buildLoopNest(b, b.getLoc(), repeat(0), sizes, repeat(1),
+                            destination, write)
+      .results.front();
+}
+
 /// The parts of all results of `op`; none if it has no lowering.
 static Parts lower(GenericBuilder &b, Operation *op,
                    ArrayRef<ValueRange> operands) {
@@ -146,7 +193,25 @@ static Parts lower(GenericBuilder &b, Operation *op,
       .Case([&](MatmulOpInterface op) -> Parts {
         return {multiply(b, op, operands)};
       })
-      .Case([&](AttentionOp op) -> Parts { return {attend(b, op)}; })
+      .Case([&](AttentionOpInterface op) {
+        Value values[3];
+        for (auto [type, parts, value] :
+             llvm::zip(op->getOperandTypes(), operands, values))
+          value =
+              isa<QuantizedType>(type)
+                  ? dequantize(b, type, parts, b.getF64Type(), b.getF64Type())
+                  : convertFloat(b, parts[0], b.getF64Type());
+        return Parts(attend(b, op, values[0], values[1], values[2]));
+      })
+      .Case([&](ScatterOp op) {
+        Parts parts;
+        size_t count = op.getSources().size();
+        for (size_t each : llvm::seq(count))
+          for (auto [source, destination] :
+               llvm::zip(operands[each], operands[count + each]))
+            parts.push_back(scatter(b, op, source, destination));
+        return parts;
+      })
       .Default(Parts());
 }
 
@@ -169,10 +234,15 @@ struct Lowering : ConversionPattern {
     Parts parts = lower(b, op, operands);
     if (parts.empty())
       return op->emitOpError("has no reference lowering: it needs other ranks");
-    if (isa<DisassembleOp>(op))
-      rewriter.replaceOp(op, parts);
-    else
-      rewriter.replaceOpWithMultiple(op, {parts});
+    SmallVector<ValueRange> results;
+    ValueRange rest = parts;
+    for (Type type : op->getResultTypes()) {
+      auto quantized = dyn_cast<QuantizedType>(type);
+      results.push_back(
+          rest.take_front(quantized ? quantized.getStorageParts().size() : 1));
+      rest = rest.drop_front(results.back().size());
+    }
+    rewriter.replaceOpWithMultiple(op, results);
     return success();
   }
 };
@@ -211,7 +281,8 @@ static void dropAdvice(ModuleOp module) {
     for (unsigned index = 0; index < function.getNumArguments(); ++index)
       for (StringRef name :
            {RocqDialect::weightAttrName, RocqDialect::complianceAttrName,
-            RocqDialect::pruningErrorAttrName})
+            RocqDialect::pruningErrorAttrName, RocqDialect::tiedAttrName,
+            RocqDialect::strideAttrName})
         function.removeArgAttr(index, name);
   });
 }

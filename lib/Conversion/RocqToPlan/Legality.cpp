@@ -18,12 +18,34 @@
 using namespace mlir;
 using namespace rocq;
 
+static bool isFp8(Type type) {
+  return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float8E5M2Type>(
+      getElementTypeOrSelf(type));
+}
+
 /// Whether a kernel can hold elements of this type.
 static bool isSupportedElement(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
                               type.getIntOrFloatBitWidth());
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+  return isFp8(type) ||
+         isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
+}
+
+/// FP8 is a type to store in, and kernels compute nothing in it.
+static LogicalResult verifyFp8Use(Operation *op) {
+  auto rounding = dyn_cast<arith::TruncFOp>(op);
+  bool isAllowed =
+      rounding ? !rounding.getRoundingmode() &&
+                     !getElementTypeOrSelf(rounding.getIn()).isF64()
+               : isa<arith::ExtFOp, arith::SelectOp, arith::BitcastOp>(op);
+  if (isAllowed || !op->hasTrait<OpTrait::Elementwise>() ||
+      (llvm::none_of(op->getOperandTypes(), isFp8) &&
+       llvm::none_of(op->getResultTypes(), isFp8)))
+    return success();
+  return op->emitOpError(
+      "cannot be compiled for FP8, which can be selected, extended, "
+      "and rounded to nearest from f32, f16 or bf16");
 }
 
 static bool isArithmetic(Operation *op) {
@@ -75,7 +97,8 @@ LogicalResult NumberVerifier::verify(Operation *op, int depth) {
   for (Type type : op->getResultTypes())
     if (!type.isIndex() && !isSupportedElement(type))
       return op->emitOpError("cannot be compiled for the type ") << type;
-  return verifyOperands(op, depth);
+  return success(succeeded(verifyFp8Use(op)) &&
+                 succeeded(verifyOperands(op, depth)));
 }
 
 /// Reports an op or a type, in `fusion` or among the numbers that it uses, for
@@ -85,7 +108,7 @@ static LogicalResult verifyNumbers(FusedOp fusion, const Shapes &shapes) {
   for (Operation &op : fusion.getBody()->without_terminator()) {
     if (op.hasTrait<OpTrait::Elementwise>() && !isArithmetic(&op))
       return op.emitOpError("cannot be compiled into a kernel");
-    if (failed(verifier.verifyOperands(&op)))
+    if (failed(verifyFp8Use(&op)) || failed(verifier.verifyOperands(&op)))
       return failure();
     auto structured = dyn_cast<linalg::LinalgOp>(op);
     if (!structured)
@@ -115,7 +138,9 @@ static LogicalResult verifyElement(Value tensor) {
   if (plain &&
       (plain.getEncoding() || !isSupportedElement(plain.getElementType())))
     return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
-           << plain << ": the elements must be f16, bf16, f32, f64, i1, i8, "
+           << plain
+           << ": the elements must be f8E4M3FN, f8E4M3FNUZ, f8E5M2, f16, bf16, "
+              "f32, f64, i1, i8, "
            << "i16, i32 or i64, with no encoding";
 
   return success();
@@ -147,7 +172,9 @@ static LogicalResult verifySignature(func::FuncOp function) {
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes()))
     if (!isTensor(type))
-      return function.emitOpError("must take and return ranked tensors, not ")
+      return function.emitOpError(
+                 "must take ranked tensors and numbers, and return "
+                 "ranked tensors, not ")
              << type
              << (type.isIntOrFloat() ? "; a tensor of rank 0 holds a number"
                                      : "");

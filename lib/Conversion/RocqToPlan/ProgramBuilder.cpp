@@ -8,6 +8,7 @@
 
 #include "Dialect/Block/Utils/Symbols.h"
 #include "rocq/Dialect/Block/IR/Tiles.h"
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -99,6 +100,15 @@ Value ProgramBuilder::createPrepared(AffineExpr bytes) {
 
 Value ProgramBuilder::createBufferFor(Value tensor, AffineExpr bytes) {
   return isPrepared(tensor) ? createPrepared(bytes) : createWorkspace(bytes);
+}
+
+Value ProgramBuilder::createFlag(Operation *op, const Twine &fault) {
+  Value flag = createWorkspace(getSize(sizeof(int32_t)), /*zeroed=*/true);
+  plan::CheckFlagOp::create(builder, op->getLoc(), flag,
+                            plan::SizeAttr::get(getSize(1)))
+      ->setAttr(plan::originAttrName,
+                builder.getStringAttr(describeOrigin(op) + ": " + fault));
+  return flags[op] = flag;
 }
 
 /// Moves them to the top, where CSE leaves one of each.

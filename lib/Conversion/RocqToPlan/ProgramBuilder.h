@@ -25,6 +25,8 @@ struct Storage {
   mlir::Value data, scales, zeroPoints, factor, indices;
   /// In place of the row-major parts.
   std::optional<PackedMatrix> packed;
+  /// The `rocq.stride` of a plain tensor; 0 if it is dense.
+  int64_t stride = 0;
 
   mlir::Value &operator[](StoragePart part);
 };
@@ -83,6 +85,12 @@ public:
   /// Either of the two, as suits a buffer that is needed to compute `tensor`.
   mlir::Value createBufferFor(mlir::Value tensor, mlir::AffineExpr bytes);
 
+  /// A buffer for `rocq_block.flag`, which fails the call with an error about
+  /// `op`.
+  mlir::Value createFlag(mlir::Operation *op, const llvm::Twine &fault);
+  /// The last that was made for `op`.
+  mlir::Value getFlag(mlir::Operation *op) const { return flags.at(op); }
+
   /// Adds a kernel under a free name, unless there is an equal one. Returns the
   /// name to launch.
   llvm::StringRef addKernel(mlir::OwningOpRef<mlir::gpu::GPUFuncOp> kernel);
@@ -94,6 +102,7 @@ private:
   mlir::gpu::GPUModuleOp kernels;
   llvm::DenseMap<mlir::Value, Storage> storages;
   llvm::DenseSet<mlir::Value> prepared;
+  llvm::DenseMap<mlir::Operation *, mlir::Value> flags;
   std::multimap<size_t, mlir::gpu::GPUFuncOp> kernelsByHash;
   llvm::StringMap<int> nameCounts;
 };

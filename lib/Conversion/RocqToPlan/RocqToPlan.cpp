@@ -5,18 +5,21 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/CollectiveToTile/Collective.h"
-#include "Conversion/RocqToBlock/Attention.h"
+#include "Conversion/RocqToBlock/Attention/Attention.h"
 #include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
 #include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
+#include "Conversion/RocqToPlan/Overwriting.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Block/IR/BlockOps.h"
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
@@ -47,12 +50,14 @@ public:
   LogicalResult run();
 
 private:
-  void bindSignature();
+  LogicalResult bindSignature();
   LogicalResult lowerCheck(CheckOp check);
   void markIfPrepared(Operation *op);
   void bindView(Operation *op);
   void allocate(Value result);
+  LogicalResult takeOver(Value result, OpOperand &destination);
   LogicalResult lowerFusion(FusedOp fusion);
+  LogicalResult copyResults();
 
   func::FuncOp function;
   ProgramBuilder &program;
@@ -60,6 +65,8 @@ private:
   llvm::DenseMap<Part, Value> resultBuffers;
   /// The other parts of the results, and where they go.
   SmallVector<std::pair<Part, Value>> copies;
+  /// The buffers of the tied arguments, and the strides that they have.
+  llvm::DenseMap<Value, int64_t> tiedBuffers;
 };
 
 } // namespace
@@ -83,14 +90,26 @@ static Part findOrigin(Part part) {
   return part;
 }
 
-void FunctionLowering::bindSignature() {
+static int64_t getStride(func::FuncOp function, BlockArgument argument) {
+  auto stride = function.getArgAttrOfType<IntegerAttr>(
+      argument.getArgNumber(), RocqDialect::strideAttrName);
+  return stride ? int64_t(stride.getValue().getZExtValue()) : 0;
+}
+
+LogicalResult FunctionLowering::bindSignature() {
   OpBuilder &builder = program.getBuilder();
+  llvm::DenseMap<unsigned, Storage> tied;
   for (BlockArgument argument : function.getArguments()) {
     Storage storage;
     for (auto [number, part] : llvm::enumerate(getParts(argument.getType())))
       storage[part] = plan::ArgumentOp::create(builder, argument.getLoc(),
                                                argument.getArgNumber(), number);
+    storage.stride = getStride(function, argument);
+    if (storage.stride != 0 && failed(verifyStridedUses(argument)))
+      return failure();
     program.setStorage(argument, storage);
+    if (std::optional<unsigned> result = getTiedResult(argument))
+      tied[*result] = storage;
     if (function.getArgAttr(argument.getArgNumber(),
                             RocqDialect::weightAttrName))
       program.markPrepared(argument);
@@ -99,6 +118,11 @@ void FunctionLowering::bindSignature() {
   Operation *end = function.front().getTerminator();
   for (auto [index, result] : llvm::enumerate(end->getOperands())) {
     for (auto [number, part] : llvm::enumerate(getParts(result.getType()))) {
+      if (auto found = tied.find(index); found != tied.end()) {
+        copies.push_back({{result, part}, found->second[part]});
+        tiedBuffers[found->second[part]] = found->second.stride;
+        continue;
+      }
       Value buffer =
           plan::ResultOp::create(builder, end->getLoc(), index, number);
       Part origin = findOrigin({result, part});
@@ -107,6 +131,7 @@ void FunctionLowering::bindSignature() {
         copies.push_back({{result, part}, buffer});
     }
   }
+  return success();
 }
 
 LogicalResult FunctionLowering::lowerCheck(CheckOp check) {
@@ -149,15 +174,16 @@ void FunctionLowering::markIfPrepared(Operation *op) {
                     [&](Value input) { return program.isPrepared(input); }))
     return;
   if (auto fusion = dyn_cast<FusedOp>(op)) {
-    // Results are written by every call, and so are the workspaces of matmuls
-    // and collectives.
+    // Results are written by every call, and so are the workspaces and flags of
+    // these ops.
     for (Value result : fusion.getResults())
       for (StoragePart part : getParts(result.getType()))
         if (resultBuffers.contains({result, part}))
           return;
     for (Operation &member : *fusion.getBody())
-      if (getKind(&member) == OpKind::Matmul ||
-          getKind(&member) == OpKind::Collective)
+      if (llvm::is_contained({OpKind::Matmul, OpKind::Collective,
+                              OpKind::Attention, OpKind::Scatter},
+                             getKind(&member)))
         return;
   }
   for (Value result : op->getResults())
@@ -186,9 +212,19 @@ static bool mayBePacked(Value tensor) {
          llvm::all_of(tensor.getUsers(), llvm::IsaPred<MatmulOpInterface>);
 }
 
+/// What a fusion's result is a changed copy of; null if it is made anew.
+static OpOperand *findDestination(Value result) {
+  auto inner =
+      cast<OpResult>(result.getDefiningOp<FusedOp>().getYield().getOperand(
+          cast<OpResult>(result).getResultNumber()));
+  auto scatter = dyn_cast<ScatterOp>(inner.getOwner());
+  return scatter ? &scatter.getDestinationsMutable()[inner.getResultNumber()]
+                 : nullptr;
+}
+
 void FunctionLowering::allocate(Value result) {
   Storage storage;
-  if (mayBePacked(result))
+  if (mayBePacked(result) && !findDestination(result))
     storage.packed = choosePacking(program, result);
   // Scales that span workgroups reach the packing kernel through memory.
   bool hasParts =
@@ -205,21 +241,87 @@ void FunctionLowering::allocate(Value result) {
   program.setStorage(result, storage);
 }
 
+/// Gives `result` the memory of `destination` if it may, and else a copy.
+LogicalResult FunctionLowering::takeOver(Value result, OpOperand &destination) {
+  Storage old = program.getStorage(destination.get());
+  SmallVector<StoragePart> parts = getParts(result.getType());
+  auto mayOverwrite = [&](StoragePart part) {
+    auto workspace = old[part].getDefiningOp<plan::WorkspaceOp>();
+    return !resultBuffers.contains({result, part}) &&
+           (workspace ? !workspace.getZeroed()
+                      : tiedBuffers.contains(old[part]));
+  };
+  if (llvm::all_of(parts, mayOverwrite) && isLastUse(destination)) {
+    program.setStorage(result, old);
+    return old.stride ? verifyStridedUses(result) : success();
+  }
+  if (old.stride != 0)
+    return destination.getOwner()->emitOpError(
+        "must write a tensor with a 'rocq.stride' in place, so that tensor "
+        "must "
+        "be tied to a result and not be used again");
+  allocate(result);
+  for (StoragePart part : parts)
+    copyBuffer(program, result.getLoc(), old[part],
+               program.getStorage(result)[part],
+               program.getBytes(result, part));
+  return success();
+}
+
 LogicalResult FunctionLowering::lowerFusion(FusedOp fusion) {
-  for (Value result : fusion.getResults())
-    allocate(result);
+  for (Value result : fusion.getResults()) {
+    OpOperand *destination = findDestination(result);
+    if (!destination)
+      allocate(result);
+    else if (failed(takeOver(result, *destination)))
+      return failure();
+  }
+  for (ScatterOp scatter : fusion.getOps<ScatterOp>())
+    program.createFlag(scatter,
+                       "an index or a slot lies outside the destination");
   if (!fusion.getOps<MatmulOpInterface>().empty())
     return lowerMatmuls(program, fusion);
   if (!fusion.getOps<CollectiveOpInterface>().empty())
     return lowerCollective(program, fusion);
-  if (auto attention = dyn_cast<AttentionOp>(fusion.getBody()->front()))
-    return lowerAttention(program, attention);
+  if (!fusion.getOps<AttentionOpInterface>().empty())
+    return lowerAttention(program, fusion);
   lowerRows(program, fusion);
   return success();
 }
 
+/// A tied argument is written last, as other results may be copies of it.
+LogicalResult FunctionLowering::copyResults() {
+  SmallVector<std::tuple<Value, Value, AffineExpr>> toArguments;
+  for (auto [source, to] : copies) {
+    auto [tensor, part] = source;
+    Storage storage = program.getStorage(tensor);
+    Value from = storage[part];
+    AffineExpr bytes = program.getBytes(tensor, part);
+    if (from == to)
+      continue;
+    if (storage.stride != 0 || tiedBuffers.lookup(to) != 0)
+      return function.emitOpError(
+          "can return a tensor with a 'rocq.stride' only as "
+          "the result that it is tied to");
+    if (!tiedBuffers.contains(to)) {
+      copyBuffer(program, to.getLoc(), from, to, bytes);
+      continue;
+    }
+    if (tiedBuffers.contains(from)) {
+      Value spare = program.createWorkspace(bytes);
+      copyBuffer(program, to.getLoc(), std::exchange(from, spare), spare,
+                 bytes);
+    }
+    toArguments.emplace_back(from, to, bytes);
+  }
+  for (auto [from, to, bytes] : toArguments)
+    copyBuffer(program, to.getLoc(), from, to, bytes);
+  return success();
+}
+
 LogicalResult FunctionLowering::run() {
-  bindSignature();
+  if (failed(bindSignature()))
+    return failure();
   for (Operation &op : function.front()) {
     if (isInterrupted(op.getContext()))
       return failure();
@@ -235,12 +337,7 @@ LogicalResult FunctionLowering::run() {
         fusion && failed(lowerFusion(fusion)))
       return failure();
   }
-  for (auto [from, to] : copies) {
-    auto [tensor, part] = from;
-    copyBuffer(program, to.getLoc(), program.getStorage(tensor)[part], to,
-               program.getBytes(tensor, part));
-  }
-  return success();
+  return copyResults();
 }
 
 static LogicalResult convert(func::FuncOp function, const Target &target) {
@@ -249,14 +346,25 @@ static LogicalResult convert(func::FuncOp function, const Target &target) {
     return failure();
 
   SmallVector<plan::TensorAttr> inputs, outputs;
-  for (BlockArgument argument : function.getArguments())
+  MLIRContext *context = function.getContext();
+  auto getSizes = [&](Value tensor) {
+    return plan::SizesAttr::get(context, shapes->getShape(tensor));
+  };
+  for (BlockArgument argument : function.getArguments()) {
+    unsigned number = argument.getArgNumber();
+    auto scalar = function.getArgAttrOfType<TypeAttr>(
+        number, RocqDialect::scalarAttrName);
     inputs.push_back(plan::TensorAttr::get(
-        argument.getType(), shapes->getShape(argument),
-        bool(function.getArgAttr(argument.getArgNumber(),
-                                 RocqDialect::weightAttrName))));
+        context, argument.getType(), getSizes(argument),
+        bool(function.getArgAttr(number, RocqDialect::weightAttrName)),
+        getTiedResult(argument), getStride(function, argument),
+        scalar ? scalar.getValue() : Type()));
+  }
   for (Value result : function.front().getTerminator()->getOperands())
     outputs.push_back(
-        plan::TensorAttr::get(result.getType(), shapes->getShape(result)));
+        plan::TensorAttr::get(context, result.getType(), getSizes(result),
+                              /*weight=*/false, /*tied=*/std::nullopt,
+                              /*stride=*/0, /*scalar=*/Type()));
 
   ImplicitLocOpBuilder builder(function.getLoc(), function);
   auto kernels = gpu::GPUModuleOp::create(

@@ -83,9 +83,22 @@ static LogicalResult lowerStore(StoreOp op, PatternRewriter &rewriter,
   return success();
 }
 
+static LogicalResult lowerScalarLoad(ScalarLoadOp op, PatternRewriter &rewriter,
+                                     const Chip &) {
+  constexpr unsigned constantAddressSpace = 4;
+  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+  Value address = LLVM::AddrSpaceCastOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), constantAddressSpace),
+      addBytes(b, op.getBase(), Int(b, op.getOffset())));
+  rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, op.getType(), address)
+      .setInvariant(true);
+  return success();
+}
+
 void tile::populateBufferPatterns(RewritePatternSet &patterns,
                                   const Target &target) {
   addLowering(patterns, target, lowerDescriptor);
   addLowering(patterns, target, lowerLoad);
+  addLowering(patterns, target, lowerScalarLoad);
   addLowering(patterns, target, lowerStore);
 }

@@ -78,11 +78,20 @@ static LogicalResult lowerLdsWrite(LdsWriteOp op, PatternRewriter &rewriter,
 /// LDS. A wavefront fence costs nothing, and still keeps the compiler from
 /// moving accesses across.
 static LogicalResult lowerBarrier(BarrierOp op, PatternRewriter &rewriter,
-                                  const Chip &) {
+                                  const Chip &chip) {
+  if (op.getSkip() && !chip.has(Feature::Mfma))
+    return op.emitOpError("cannot be skipped on ") << chip.name;
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, "wavefront");
   waitForCounters(b, {.lds = 0});
-  ROCDL::SBarrierOp::create(b);
+  if (op.getSkip())
+    LLVM::InlineAsmOp::create(
+        b, TypeRange(), op.getSkip(),
+        "s_cmp_lg_u32 $0, 0\ns_cbranch_scc1 1\ns_barrier", "s,~{scc}",
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  else
+    ROCDL::SBarrierOp::create(b);
   LLVM::FenceOp::create(b, LLVM::AtomicOrdering::acquire, "wavefront");
   rewriter.eraseOp(op);
   return success();

@@ -13,6 +13,7 @@ rocq_add_library(RocqBlock MLIR
   IR/Verify.cpp
   Utils/Build.cpp
   Utils/Symbols.cpp
+  Utils/TileMath.cpp
   LINK RocqDialect RocqLayout RocqPlan RocqTarget RocqTile)
 
 rocq_add_library(RocqBlockTransforms MLIR

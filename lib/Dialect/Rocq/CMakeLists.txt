@@ -5,14 +5,18 @@ rocq_add_library(RocqDialect MLIR
   IR/RocqDialect.cpp
   IR/RocqOps.cpp
   IR/RocqTypes.cpp
+  IR/ScatterOps.cpp
   IR/Sizes.cpp
   LINK RocqNumerics RocqPlanning)
 
 rocq_add_library(RocqTransforms MLIR
+  Transforms/Argmax.cpp
   Transforms/BatchInvariance.cpp
   Transforms/CheckAttributes.cpp
   Transforms/ChooseSparsity.cpp
   Transforms/Combiner.cpp
+  Transforms/Decompose.cpp
+  Transforms/FormScatters.cpp
   Transforms/Fuse.cpp
   Transforms/Fusion.cpp
   Transforms/IndexChecks.cpp

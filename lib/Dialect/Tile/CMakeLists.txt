@@ -19,6 +19,7 @@ rocq_add_library(RocqTile MLIR
   Transforms/Interleave.cpp
   Transforms/PinAccumulators.cpp
   Transforms/Spread.cpp
+  Transforms/TakeTurns.cpp
   Utils/Int.cpp
   Utils/KernelBuilder.cpp
   Utils/Real.cpp

@@ -149,6 +149,8 @@ Operation Classifier::run() {
       instruction.unit == Unit::Matrix || syntax.encoding == "dpp" ||
       (name().contains("lane") && !name().contains("firstlane")) ||
       (instruction.unit == Unit::Lds && instruction.isPure);
+  operation.keepsLanes =
+      syntax.encoding == "dpp" || name().contains("writelane");
   if (instruction.unit == Unit::Matrix) {
     classifyMatrix();
   } else if (instruction.unit == Unit::Valu) {

@@ -43,6 +43,8 @@ struct Operation {
   bool isPacked = false;
   /// Whether it may read or write lanes that are not active.
   bool crossesLanes = false;
+  /// Whether some active lanes of its result may keep their old values.
+  bool keepsLanes = false;
 
   /// What it does to its memory; an atomic does both.
   bool reads = false, writes = false;

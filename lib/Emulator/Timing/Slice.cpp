@@ -111,7 +111,7 @@ bool Slicer::visit(const Instruction &instruction) {
   wantsScratch |= runs && operation.reads && usesScratch(operation);
 
   for (const Operand &operand : instruction.operands)
-    if (operand.isWritten && operand.width == 32)
+    if (operand.isWritten && operand.width == 32 && !operation.keepsLanes)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
         wanted[reg] = false;
   for (auto [index, operand] : enumerate(instruction.operands))
@@ -173,7 +173,7 @@ void StaleValues::follow(const Instruction &instruction,
       if (cause) {
         lanes[reg] |= lanesOf(operand);
         causes[reg] = *cause;
-      } else if (operand.width == 32) {
+      } else if (operand.width == 32 && !operation.keepsLanes) {
         lanes[reg] &= operand.isVector() ? ~exec : 0;
       }
   }

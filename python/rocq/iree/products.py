@@ -146,7 +146,7 @@ class _Rewriter:
         """Products of equal types share their kernels. Returns the remarks."""
         lhs, rhs, result = (str(value.type) for value in (*product.operands, product.result))
         f = _ir.Function("matmul")
-        operands = [f.argument("x", lhs), f.argument("w", rhs, is_weight=True)]
+        operands = [f.argument("x", lhs), f.argument("w", rhs, weight=True)]
         source = f.finish(f.op("rocq.matmul", operands, result))
         if source not in self.callees:
             name, program = self.free_name(), compile(source, self.target)

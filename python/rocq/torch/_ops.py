@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _attention, _linear, _tensors
+from .. import _linear, _tensors
 from .._operands import DeviceQTensor
 from .._rocq import numerics
 from ..prepared import Prepared
@@ -39,7 +39,7 @@ def _find_weight(handle: torch.Tensor) -> Prepared:
 
 
 def as_weight(
-    parts: Sequence[torch.Tensor], format: str, shape: tuple[int, int], sparse: bool
+    parts: Sequence[torch.Tensor], format: str, shape: tuple[int, ...], sparse: bool
 ) -> QTensor | DeviceQTensor:
     """A view of the parts, each of which has its own type or is bytes."""
     dtypes = [getattr(torch, dtype.name) for dtype in part_dtypes(format, sparse)]
@@ -54,7 +54,7 @@ def as_weight(
     return DeviceQTensor(str(numerics.Format(format)), shape, views, sparse)
 
 
-def _current_stream(x: torch.Tensor, name: str = "x") -> int:
+def current_stream(x: torch.Tensor, name: str = "x") -> int:
     if (gpu := _tensors.find_gpu(x)) is not None:
         return _tensors.get_stream(gpu)
     if not x.is_cpu:
@@ -70,7 +70,7 @@ def multiply(
     if gpu is not None and (y := _gpu.repeat_linear(x, gpu, weight, bias, options)) is not None:
         return y
     y = x.new_empty((*x.shape[:-1], weight.shape[0]))
-    _linear.linear(x, weight, bias, out=y, stream=_current_stream(x), **options._asdict())
+    _linear.linear(x, weight, bias, out=y, stream=current_stream(x), **options._asdict())
     if gpu is not None:
         _gpu.remember_linear(x, gpu, weight, bias, options)
     return y
@@ -149,32 +149,3 @@ def dequantize(handle: torch.Tensor, out_features: int, in_features: int) -> tor
 @dequantize.register_fake
 def _(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
     return handle.new_empty((out_features, in_features))
-
-
-def _empty_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: Any) -> torch.Tensor:
-    _attention.check_shapes(tuple(q.shape), tuple(k.shape), tuple(v.shape))
-    return q.new_empty((*q.shape[:3], v.shape[3]))
-
-
-@torch.library.custom_op("rocq::attention", mutates_args=())
-def attention(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    causal: bool = False,
-    scale: float | None = None,
-    target: str | None = None,
-) -> torch.Tensor:
-    return _attention.attention(
-        q.contiguous(),
-        k.contiguous(),
-        v.contiguous(),
-        causal=causal,
-        scale=scale,
-        target=target,
-        out=_empty_attention(q, k, v),
-        stream=_current_stream(q, "q"),
-    )
-
-
-attention.register_fake(_empty_attention)

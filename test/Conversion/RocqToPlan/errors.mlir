@@ -10,14 +10,14 @@ func.func private @declaration(tensor<8xf32>) -> tensor<8xf32>
 
 // -----
 
-// expected-error @+1 {{must take and return ranked tensors, not 'f32'; a tensor of rank 0 holds a number}}
+// expected-error @+1 {{must take ranked tensors and numbers, and return ranked tensors, not 'f32'; a tensor of rank 0 holds a number}}
 func.func @scalar(%x: f32) -> f32 {
   return %x : f32
 }
 
 // -----
 
-// expected-error @+1 {{the elements must be f16, bf16, f32, f64}}
+// expected-error @+1 {{the elements must be f8E4M3FN, f8E4M3FNUZ, f8E5M2, f16, bf16, f32, f64}}
 func.func @element(%x: tensor<8xcomplex<f32>>) -> tensor<8xcomplex<f32>> {
   return %x : tensor<8xcomplex<f32>>
 }

@@ -49,7 +49,7 @@ func.func @rejects_mixed_types(%q: tensor<1x8x4x64xf16>, %k: tensor<1x8x4x64xbf1
 // -----
 
 func.func @rejects_f32(%q: tensor<1x8x4x64xf32>, %k: tensor<1x8x4x64xf32>, %v: tensor<1x8x4x64xf32>) {
-  // expected-error @below {{operand #0 must be [batch, tokens, heads, size] tensor of f16 or bf16}}
+  // expected-error @below {{operand #0 must be quantized tensor, or tensor of f16, bf16 or FP8}}
   %o = rocq.attention %q, %k, %v : tensor<1x8x4x64xf32>, tensor<1x8x4x64xf32>, tensor<1x8x4x64xf32> -> tensor<1x8x4x64xf32>
   return
 }
@@ -64,9 +64,9 @@ func.func @rejects_dynamic_heads(%q: tensor<1x8x?x64xf16>, %k: tensor<1x8x?x64xf
 
 // -----
 
-func.func @rejects_a_large_head(%q: tensor<1x8x4x64xf16>, %k: tensor<1x8x4x64xf16>, %v: tensor<1x8x4x257xf16>) {
-  // expected-error @below {{has a value with a head size of 257, but axis 3 must be static and from 1 to 256}}
-  %o = rocq.attention %q, %k, %v : tensor<1x8x4x64xf16>, tensor<1x8x4x64xf16>, tensor<1x8x4x257xf16> -> tensor<1x8x4x64xf16>
+func.func @rejects_a_large_head(%q: tensor<1x8x4x64xf16>, %k: tensor<1x8x4x64xf16>, %v: tensor<1x8x4x577xf16>) {
+  // expected-error @below {{has a value with a head size of 577, but axis 3 must be static and from 1 to 576}}
+  %o = rocq.attention %q, %k, %v : tensor<1x8x4x64xf16>, tensor<1x8x4x64xf16>, tensor<1x8x4x577xf16> -> tensor<1x8x4x64xf16>
   return
 }
 
@@ -123,5 +123,34 @@ func.func @rejects_a_wrong_result(%q: tensor<1x8x4x64xf16>, %k: tensor<1x8x4x64x
 func.func @rejects_an_infinite_scale(%q: tensor<1x8x4x64xf16>, %k: tensor<1x8x4x64xf16>, %v: tensor<1x8x4x64xf16>) {
   // expected-error @below {{needs a scale of at most 2^127 in magnitude}}
   %o = rocq.attention %q, %k, %v scale = 0x7F800000 : tensor<1x8x4x64xf16>, tensor<1x8x4x64xf16>, tensor<1x8x4x64xf16> -> tensor<1x8x4x64xf16>
+  return
+}
+
+// -----
+
+!q = tensor<?x4x64xf16>
+!kv = tensor<?x?x2x64xf16>
+func.func @rejects_a_dynamic_page(%q: !q, %k: !kv, %table: tensor<?x?xi32>, %list: tensor<?xi32>) {
+  // expected-error @below {{needs a static page size from 1 to 65536}}
+  %o = rocq.paged_attention %q, %k, %k pages(%table, %list, %list : tensor<?x?xi32>, tensor<?xi32>, tensor<?xi32>) : !q, !kv, !kv -> !q
+  return
+}
+
+// -----
+
+!q = tensor<1x8x4x64xf16>
+!kv = !rocq.tensor<1x8x4x64, fp8_tensor>
+func.func @rejects_a_scale_across_rows(%q: !q, %k: !kv) {
+  // expected-error @below {{needs a dense format that scales each row by itself}}
+  %o = rocq.attention %q, %k, %k : !q, !kv, !kv -> !q
+  return
+}
+
+// -----
+
+!q = tensor<1x8x4x64xf16>
+func.func @rejects_other_sinks(%q: !q, %sinks: tensor<8xf32>) {
+  // expected-error @below {{sinks has shape 8, but must have 4}}
+  %o = rocq.attention %q, %q, %q sinks(%sinks : tensor<8xf32>) : !q, !q, !q -> !q
   return
 }

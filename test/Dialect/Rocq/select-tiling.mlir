@@ -152,9 +152,9 @@ module attributes {rocq.target = "gfx1201"} {
 
 !heads = tensor<1x?x4x64xf16>
 module attributes {rocq.target = "gfx942",
-                   rocq.spilled_tilings = [#rocq.tiling<block = [128, 64, 64], waves = [4, 1], stages = 2>]} {
+                   rocq.spilled_tilings = [#rocq.tiling<block = [256, 64, 64], waves = [8, 1], stages = 2>]} {
   // CHECK-LABEL: @attention_after_a_spill
-  // CHECK: block = [128, 64, 32], waves = [4, 1]
+  // CHECK: block = [256, 64, 32], waves = [8, 1]
   func.func @attention_after_a_spill(%x: !heads) -> !heads {
     %o = rocq.attention %x, %x, %x : !heads, !heads, !heads -> !heads
     return %o : !heads

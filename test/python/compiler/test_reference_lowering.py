@@ -187,6 +187,7 @@ def test_wrong_data_stops_the_program(body, type, result, good, bad):
         ("f16", "", {}, 5, 9),
         ("f16", "", {}, 3, 0),
         ("bf16", "causal", {"causal": True}, 5, 9),
+        ("f16", "window = 3 softcap = 1.5", {"window": 3, "softcap": 1.5}, 4, 9),
         ("f16", "causal scale = -30.0", {"causal": True, "scale": -30}, 9, 5),
     ],
 )
@@ -195,3 +196,25 @@ def test_attention(element, spelling, options, queries, keys):
     operands = attention_reference.operands(*heads, 2, queries, keys)
     [result] = mlir_runner.run(attention_reference.source(*heads, spelling), *operands)
     attention_reference.assert_matches(result, *operands, **options)
+
+
+def test_a_paged_cache():
+    source = """
+    !q = tensor<?x4x8xf16>
+    !new = tensor<?x2x8xf16>
+    !cache = tensor<?x4x2x8xf16>
+    !list = tensor<?xi32>
+    func.func @f(%q: !q, %k: !cache, %v: !cache, %table: tensor<?x?xi32>, %starts: !list,
+                 %lengths: !list, %new: !new, %slots: !list) -> !q {
+      %keys = rocq.scatter %new into %k at %slots skip
+          by affine_map<(t, h, d, s) -> (s floordiv 4, s mod 4, h, d)> : !new into !cache at !list
+      %o = rocq.paged_attention %q, %keys, %v
+          pages(%table, %starts, %lengths : tensor<?x?xi32>, !list, !list)
+          : !q, !cache, !cache -> !q
+      return %o : !q
+    }"""
+    batch = attention_reference.Batch([(1, 9), (0, 0), (3, 5)], (4, 2, 8, 8), 4, "f16", "f16")
+    slots, new = np.int32([batch.slots[0][8], -1]), np.ones((2, 2, 8), np.float16)
+    [result] = mlir_runner.run(source, *batch.arguments, new, slots)
+    batch.k.reshape(-1, 2, 8)[slots[0]] = 1
+    batch.assert_matches(result)

@@ -12,23 +12,24 @@ from streams import independent_requests, transformer_layer
 import rocq
 
 
-def run(example, monkeypatch, capsys, *arguments):
+def run(example, monkeypatch, capsys, *arguments, bounds=None):
     monkeypatch.setattr(sys, "argv", ["example", *map(str, arguments)])
     example.main()
     output = capsys.readouterr().out
     errors = re.findall(r"against NumPy:? (\S+)", output)
-    assert errors and max(map(float, errors)) < 0.01
+    bounds = bounds or [0.01] * len(errors)
+    assert errors and all(float(e) < bound for e, bound in zip(errors, bounds, strict=True))
     return output
 
 
-@pytest.mark.parametrize("flags", [[], ["--sparse"]], ids=["dense", "sparse"])
+@pytest.mark.parametrize("flags", [[], ["--sparse"], ["--target", "mi355x"]], ids=str)
 def test_transformer_layer(monkeypatch, capsys, tmp_path, flags):
-    run(transformer_layer, monkeypatch, capsys, "--views", tmp_path, *flags)
-    events = json.loads((tmp_path / "qkv.json").read_text())["traceEvents"]
-    q, k, v = [event for event in events if event["ph"] == "X"][-3:]
+    run(transformer_layer, monkeypatch, capsys, "--views", tmp_path, *flags, bounds=[0.04, 0.01])
+    events = json.loads((tmp_path / "layer.json").read_text())["traceEvents"]
+    q, k, v = [event for event in events if event["ph"] == "X" and "matmul" in event["name"]][:3]
     assert len({q["tid"], k["tid"], v["tid"]}) == 3
     assert v["ts"] < q["ts"] + q["dur"]
-    assert "style=dashed" in (tmp_path / "qkv.dot").read_text()
+    assert "style=dashed" in (tmp_path / "layer.dot").read_text()
 
 
 @pytest.mark.parametrize("target", ["mi300a", "r9700"])

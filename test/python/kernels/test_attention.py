@@ -3,7 +3,7 @@
 import margins
 import numpy as np
 import pytest
-from attention_reference import TYPES, assert_matches, operands, source
+from attention_reference import TYPES, assert_matches, fp8_type, operands, source, store
 from sources import CHIPS
 
 import rocq
@@ -30,8 +30,7 @@ LENGTHS = [
 
 def compile(chip, heads, options=""):
     program = rocq.compile(source(*heads, options), chip)
-    [kernel] = program.report["kernels"]
-    assert kernel["vgpr_spills"] == kernel["sgpr_spills"] == 0
+    assert not any(k["vgpr_spills"] or k["sgpr_spills"] for k in program.report["kernels"])
     return program
 
 
@@ -87,7 +86,7 @@ def test_keys_that_are_the_values(chip):
 )
 def test_a_pinned_tiling(chip, tiling):
     program = compile(chip, SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}")
-    assert program.report["kernels"][0]["tiling"] == f"#rocq.tiling<{tiling}>"
+    assert program.report["kernels"][-1]["tiling"] == f"#rocq.tiling<{tiling}>"
     for keys in (31, 130, 250):
         arrays = operands(*SMALL, 1, 70, keys)
         assert_matches(program(*arrays), *arrays, causal=True)
@@ -115,6 +114,70 @@ def test_large_scores(chip, sign):
     assert_matches(rocq.attention(q, k, v, causal=True, target=chip), q, k, v, causal=True)
 
 
+@pytest.mark.parametrize("is_fp8", [False, True])
+@pytest.mark.parametrize("queries", [3, 40])
+def test_scores_of_ten_thousand(chip, is_fp8, queries):
+    """Equal scores of either sign stay equal, so the values are averaged."""
+    _, k, v = operands(*SMALL, 1, 1, 300)
+    k = np.sign(k[..., :1]).repeat(64, -1)
+    q = np.resize([1, -1], (1, queries, 1, 1)) * np.ones((2, 64))
+    arrays = [x.astype(fp8_type(chip) if is_fp8 else np.float16) for x in (q, k, v)]
+    options = {"causal": True, "scale": 1e4 / 64}
+    assert_matches(rocq.attention(*arrays, **options, target=chip), *arrays, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": 1},
+        {"window": 100, "sinks": np.array([3, -np.inf], np.float32), "lse": True},
+        {"softcap": 1.5, "causal": True, "lse": True},
+        {"value_size": 40, "k_scale": 0.5, "v_scale": 3},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_options(chip, options):
+    for lengths in (2, 2, 400), (1, 290, 420), (1, 40, 10), (1, 5, 2):
+        arrays = operands(*SMALL, *lengths)
+        assert_matches(rocq.attention(*arrays, **options, target=chip), *arrays, **options)
+
+
+@pytest.mark.parametrize("sizes", [(64, 64), (128, 128), (192, 128), (256, 256)], ids=str)
+def test_fp8(chip, sizes):
+    options = {"causal": True, "q_scale": 0.5, "k_scale": 1.5, "v_scale": 0.1}
+    for lengths in (1, 70, 300), (2, 2, 300):
+        arrays = [x.astype(fp8_type(chip)) for x in operands("bf16", 2, 1, *sizes, *lengths)]
+        assert_matches(rocq.attention(*arrays, **options, target=chip), *arrays, **options)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        ("mxfp8_e4m3", "mxfp8_e4m3", "fp8"),
+        ("mxfp6_e2m3", "mxfp6_e2m3", "bf16"),
+        ("mxfp4", "mxfp4", "fp8"),
+        ("mxfp8_e4m3", "mxfp4", "mxfp4"),
+        ("bf16", "fp8", "fp8"),
+    ],
+    ids="-".join,
+)
+def test_quantized_operands(chip, types):
+    for lengths in (1, 70, 200), (1, 2, 200):
+        arrays = [
+            store(x.astype(float), fp8_type(chip) if type == "fp8" else type)
+            for x, type in zip(operands("bf16", 4, 2, 128, 128, *lengths), types, strict=True)
+        ]
+        assert_matches(rocq.attention(*arrays, causal=True, target=chip), *arrays, causal=True)
+
+
+def test_workspace_does_not_grow_with_the_keys(chip):
+    text = source("bf16", 32, 8, 128, 128, "causal")
+    for tokens in "1x32768", "8x1":
+        static = text.replace("?x?x32", f"{tokens}x32").replace("?x?x8", f"{tokens[0]}x32768x8")
+        buffers = rocq.compile(static, chip).plan["buffers"]
+        assert sum(each["bytes"] for each in buffers if each["kind"] == "workspace") < 2**25
+
+
 def test_what_a_query_does_not_see(chip):
     """Neither the next head, which pads a tile, nor the next batch, nor a later key."""
     heads = ("bf16", 6, 2, 80, 80)
@@ -139,7 +202,7 @@ def test_scores_of_minus_infinity(chip):
 def test_one_batch_past_4_gib(chip):
     """Only one workgroup is run: that of the last queries of the last head of the second batch."""
     heads, tokens = 4096, 2**14 + 140
-    program = compile(chip, ("f16", heads, heads, 32, 32))
+    program = rocq.compile(source("f16", heads, heads, 32, 32), chip, batch_invariant=True)
     for queries, keys in (tokens, 70), (3, tokens):
         small = operands("f16", 1, 1, 32, 32, 2, min(queries, 200), min(keys, 200))
         large = [lazy_zeros((2, n, heads, 32), small[0].dtype) for n in (queries, keys, keys)]

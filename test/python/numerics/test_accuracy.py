@@ -15,6 +15,12 @@ def test_the_report(tmp_path, capsys):
     assert accuracy.main(["--tokens", "64", "--plot", str(plot)]) == 0
     assert plot.read_bytes().startswith(b"\x89PNG")
     rows = [line.split("|")[1:] for line in capsys.readouterr().out.splitlines()]
+    caches = {row[0].strip(): row for row in rows if len(row) == 5}
+    formats = "bf16", "mxfp8_e4m3", "e5m2", "mxfp4"
+    assert [float(caches[format][1]) for format in formats] == [16, 8.25, 8, 4.25]
+    noise = [float(caches[format][3]) for format in formats]
+    assert noise == sorted(set(noise), reverse=True)
+    assert float(caches["bf16"][2]) < float(caches["mxfp4"][2])
     rows = {row[0].strip(): row for row in rows if row and row[0].strip() in accuracy.SCHEMES}
     perplexity = {label: float(row[3]) for label, row in rows.items()}
     assert perplexity["BF16"] < perplexity["W4A6"] < perplexity["W4A4"]

@@ -172,3 +172,21 @@ def test_a_prepared_weight_serves_several_programs_and_gives_back_its_bits(call)
     for program in programs:
         call("rocqProgramDestroy", program)
     call("rocqPreparedDestroy", prepared)
+
+
+def test_a_scalar_and_a_tied_result(load):
+    source = """func.func @f(%x: tensor<8xf32> {rocq.tied = 0}, %at: index, %value: f32)
+        -> tensor<8xf32> {
+      %empty = tensor.empty() : tensor<2xf32>
+      %new = linalg.fill ins(%value : f32) outs(%empty : tensor<2xf32>) -> tensor<2xf32>
+      %y = tensor.insert_slice %new into %x[%at] [2] [1] : tensor<2xf32> into tensor<8xf32>
+      return %y : tensor<8xf32>
+    }"""
+    run, x = load(rocq.compile(source, "gfx942").hsaco), np.ones(8, np.float32)
+    at, value = np.array(3, np.int64), np.array(0.1, np.float32)
+    run([x, at, value], [x])
+    np.testing.assert_array_equal(x, np.float32([1, 1, 1, 0.1, 0.1, 1, 1, 1]))
+    with pytest.raises(RuntimeError, match="tied to argument 0, so it must be the same memory"):
+        run([x, at, value], [x.copy()])
+    with pytest.raises(RuntimeError, match="argument 2 must be the 4 bytes of one f32"):
+        run([x, at, np.array(0.1)], [x])

@@ -316,7 +316,7 @@ def test_rocq_run_names_the_file_and_writes_nothing(tmp_path):
 
 
 def test_a_plan_has_a_version_that_the_first_release_refuses():
-    assert rocq.compile(CASES["a cast"][0], "gfx942").plan["version"] == 2
+    assert rocq.compile(CASES["a cast"][0], "gfx942").plan["version"] == 3
     assert rocq.Program(plans.hsaco(plans.twice())).plan["version"] == 1
 
 

@@ -229,7 +229,7 @@ def edited(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("version", 3, "version 3, but this rocq reads versions 1 to 2"),
+        ("version", 4, "version 4, but this rocq reads versions 1 to 3"),
         ("launches", None, "expected array at plan.launches"),
         ("launches.0.kernel", "absent", "absent"),
         ("launches.0.kernel", "add", "argument 2 of kernel add is not an i32"),

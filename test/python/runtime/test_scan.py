@@ -7,7 +7,7 @@ import reference
 from sources import CHIPS
 
 import rocq
-from rocq import _operands
+from rocq._arrays import DTYPES
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 
@@ -81,7 +81,7 @@ def test_compliance_counts_what_each_format_calls_zero(hip, chip, format):
     assert 0.05 < share < 0.95
 
     w = rocq.QTensor.from_parts(format, shape, parts)
-    names = {np.dtype(np.uint8): "i8"} | {v: k for k, v in _operands.DTYPES.items() if k != "ui8"}
+    names = {np.dtype(np.uint8): "i8"} | {v: k for k, v in DTYPES.items() if k != "ui8"}
     type = {"format": format, "sparse": False, "shape": shape}
     type["parts"] = [{"name": "", "dtype": names[p.dtype], "shape": p.shape} for p in w.parts]
     for claim, passes in [(share, True), (share + 0.001, False)]:

@@ -156,7 +156,7 @@ def test_standard_output_by_name_is_appended_to():
 
 
 def test_an_examples_views_spare_tensors(monkeypatch):
-    os.symlink("blob", "qkv.json")
+    os.symlink("blob", "layer.json")
     before = contents()
     monkeypatch.setattr(sys, "argv", ["example", "--views", "."])
     with pytest.raises(FileExistsError, match="tensors would be lost"):

@@ -102,6 +102,8 @@ Registers TileInView::clearSpareBits(const Registers &registers) const {
 }
 
 static LogicalResult lowerLoad(Distributor &k, LoadOp op) {
+  if (auto paged = op.getView().getDefiningOp<PagedViewOp>())
+    return lowerPagedLoad(k, op, paged);
   FailureOr<ViewAccess> view =
       ViewAccess::get(k, op, getRows(op), getColumns(op));
   if (failed(view))
@@ -154,7 +156,11 @@ static LogicalResult lowerStore(Distributor &k, StoreOp op) {
   return success();
 }
 
+/// Each load finds its own pages.
+static void lowerPagedView(Distributor &, PagedViewOp) {}
+
 void block::populateGlobalMemoryLowerings(Lowerings &lowerings) {
+  lowerings.add(lowerPagedView);
   lowerings.add(lowerView);
   lowerings.add(lowerLoad);
   lowerings.add(lowerStore);

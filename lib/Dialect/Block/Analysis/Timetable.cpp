@@ -6,6 +6,7 @@
 
 #include "Dialect/Block/Analysis/Timetable.h"
 
+#include "Dialect/Block/Analysis/Decoding.h"
 #include "rocq/Dialect/Block/IR/Tiles.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
@@ -18,7 +19,11 @@ using namespace rocq::block;
 namespace {
 /// The order of work within a phase.
 enum class Turn : uint8_t {
+  /// The arithmetic around a branch, which is a phase of its own.
+  Pause,
   Barrier,
+  /// For this very phase.
+  UrgentRead,
   /// The next phase waits for these.
   Read,
   /// With no step to spare, a load must go first to arrive in time.
@@ -52,6 +57,7 @@ public:
 
 private:
   bool dependsOn(Operation *op, function_ref<bool(Value)> predicate) const;
+  void findPause();
   Time getTime(Operation *op) const;
 
   scf::ForOp loop;
@@ -59,9 +65,13 @@ private:
   const Schedule &schedule;
   Timetable table;
   int phases = 0;
+  /// The phase before which the barrier stands, if it is not the last.
+  int pause = 0;
   /// The ops that need the step before, or have effects, and so stay in place.
   DenseSet<Operation *> fixed;
   DenseMap<Operation *, Time> times;
+  /// With a pause, the phase from which each buffer can be read.
+  DenseMap<Value, int> origins;
 };
 
 /// Whether `predicate` holds for something of the loop that `op` uses.
@@ -75,12 +85,12 @@ bool Planner::dependsOn(Operation *op,
   });
 }
 
-/// The buffer that `op` fills with what it, or a load for it, reads.
+/// The buffer that `op` fills with what it, or loads for it, read.
 static Value getFilledBuffer(Operation *op) {
   if (auto copy = dyn_cast<CopyOp>(op))
     return copy.getLds();
   auto write = dyn_cast<WriteOp>(op);
-  return write && write.getTile().getDefiningOp<LoadOp>() &&
+  return write && !findDecoding(write.getTile()).empty() &&
                  write.getTile().hasOneUse()
              ? write.getLds()
              : nullptr;
@@ -137,16 +147,56 @@ llvm::Error Planner::classify() {
   return llvm::Error::success();
 }
 
+/// Where a branch parts the matrix phases, LDS is idle, so the barrier goes
+/// there. What is read after it must not be copied, as its token would be of
+/// another step than the others.
+void Planner::findPause() {
+  auto branches = body.getOps<scf::IfOp>();
+  if (!llvm::hasSingleElement(branches) || table.buffers.empty())
+    return;
+  int phase = times.at(*branches.begin()).phase;
+  auto suits = [&](Value buffer) {
+    int early = 0, late = 0;
+    for (Operation *user : buffer.getUsers())
+      if (isa<ReadOp>(user))
+        ++(times.at(user).phase < phase ? early : late);
+    return late == 0 || (early == 0 && llvm::none_of(buffer.getUsers(),
+                                                     llvm::IsaPred<CopyOp>));
+  };
+  if (phase == 0 || phase == phases || !llvm::all_of(table.buffers, suits))
+    return;
+  pause = phase;
+  table.pauses = true;
+  for (Operation &op : body.without_terminator()) {
+    if (!times.contains(&op) || times.at(&op).phase != pause)
+      continue;
+    if (isa<MmaOp>(op))
+      break;
+    if (fixed.contains(&op))
+      times[&op].turn = Turn::Pause;
+  }
+  for (Value buffer : table.buffers)
+    origins[buffer] = llvm::any_of(buffer.getUsers(),
+                                   [&](Operation *user) {
+                                     return isa<ReadOp>(user) &&
+                                            times.at(user).phase >= pause;
+                                   })
+                          ? pause
+                          : pause - phases;
+}
+
 /// All users have their times already.
 Time Planner::getTime(Operation *op) const {
   if (fixed.contains(op))
     return times.at(op);
+  int origin = origins.lookup(getFilledBuffer(op));
   if (isa<CopyOp>(op))
-    return {-schedule.loadLead * phases, Turn::LoadToLds};
+    return {origin - schedule.loadLead * phases, Turn::LoadToLds};
   // If its load is in the same step, a write waits until the barrier is near.
-  bool staysInStep = schedule.stagedLead == 1;
+  int stagedLead = std::max(schedule.stagedLead, pause ? 2 : 1);
+  bool staysInStep = stagedLead == 1;
   if (isa<WriteOp>(op))
-    return {staysInStep ? -std::min(phases, 2) : -phases, Turn::Write};
+    return {origin - (staysInStep ? std::min(phases, 2) : phases), Turn::Write};
 
   SmallVector<Time> uses;
   for (Operation *user : op->getUsers())
@@ -158,14 +208,18 @@ Time Planner::getTime(Operation *op) const {
   Time first = *llvm::min_element(uses), last = *llvm::max_element(uses);
 
   if (isa<LoadOp>(op) && first.turn == Turn::Write)
-    return {-schedule.stagedLead * phases,
-            staysInStep ? Turn::UrgentLoad : Turn::LoadToLds};
+    return staysInStep
+               ? Time{-phases, Turn::UrgentLoad}
+               : Time{first.phase - (stagedLead - 1) * phases, Turn::LoadToLds};
   if (isa<LoadOp>(op))
     return {-schedule.loadLead * phases,
             schedule.loadLead == 1 ? Turn::UrgentLoad : Turn::Load};
   // The slot is read between the barrier that fills it and the next.
-  if (isa<ReadOp>(op))
-    return {std::clamp(first.phase, 0, phases - 1) - 1, Turn::Read};
+  if (auto read = dyn_cast<ReadOp>(op)) {
+    int barrier = origins.lookup_or(read.getLds(), -1);
+    return {std::clamp(first.phase - 1, barrier, barrier + phases - 1),
+            pause && first.phase == barrier ? Turn::UrgentRead : Turn::Read};
+  }
   // Scaling partial sums takes the registers that widening ahead would.
   if (isa<WidenOp>(op) && llvm::all_of(op->getUsers(), [](Operation *user) {
         return isa<MmaOp>(user) && !cast<MmaOp>(user).getPartialK();
@@ -175,6 +229,7 @@ Time Planner::getTime(Operation *op) const {
 }
 
 Timetable Planner::plan() {
+  findPause();
   for (Operation &op : llvm::reverse(body.without_terminator()))
     if (times.contains(&op))
       times[&op] = getTime(&op);
@@ -186,11 +241,13 @@ Timetable Planner::plan() {
     int phase = time.phase + lead * phases;
     // In a step of one phase, the barrier still comes after the loads.
     bool isLoad = time.turn > Turn::Read && time.turn <= Turn::Load;
+    // The pause, and the reads that must follow it at once, stand apart.
+    int group = time.turn < Turn::Read && pause ? -1 - int(time.turn) : phase;
     entries.insert(
-        {{phase, phases > 1 || !isLoad, time.turn}, {op, lead, phase}});
+        {{phase, phases > 1 || !isLoad, time.turn}, {op, lead, group}});
   };
   if (!table.buffers.empty())
-    add(nullptr, {-1, Turn::Barrier});
+    add(nullptr, {pause ? pause - phases : -1, Turn::Barrier});
   for (Operation &op : body.without_terminator())
     if (times.contains(&op) && !table.isAddress(&op))
       add(&op, times.at(&op));

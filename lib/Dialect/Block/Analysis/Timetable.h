@@ -50,6 +50,10 @@ public:
   llvm::ArrayRef<mlir::Value> getBuffers() const { return buffers; }
   llvm::ArrayRef<mlir::Value> getTokens() const { return tokens; }
 
+  /// Whether the barrier stands amid the step, and so also serves the step that
+  /// it runs in.
+  bool hasPause() const { return pauses; }
+
   /// What is alive from one step into the next: a value of the loop, and for
   /// which step it was computed, counted from the one that begins.
   llvm::SmallVector<std::pair<mlir::Value, int>> getInFlight() const;
@@ -61,6 +65,7 @@ private:
   llvm::DenseSet<mlir::Operation *> addresses;
   llvm::SmallVector<mlir::Value> buffers, tokens;
   mlir::scf::ForOp loop;
+  bool pauses = false;
 };
 
 } // namespace rocq::block

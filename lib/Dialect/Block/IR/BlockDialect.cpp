@@ -48,6 +48,8 @@ void BlockDialect::initialize() {
 LogicalResult BlockDialect::verifyOperationAttribute(Operation *op,
                                                      NamedAttribute attribute) {
   if ((attribute.getName() == peelAttrName ||
+       attribute.getName() == boundedAttrName ||
+       attribute.getName() == directAttrName ||
        attribute.getName() == persistentAttrName) &&
       isa<scf::ForOp>(op))
     return success();

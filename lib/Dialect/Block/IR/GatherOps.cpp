@@ -31,4 +31,10 @@ LogicalResult GatherOp::verify() {
       succeeded(verifySameShape(*this, getMask(), getOffsets())));
 }
 
+LogicalResult ScatterOp::verify() {
+  return success(
+      succeeded(verifyBlocksOfRows(*this, getOffsets(), getTile())) &&
+      succeeded(verifySameShape(*this, getMask(), getOffsets())));
+}
+
 } // namespace rocq::block

@@ -74,7 +74,10 @@ int64_t MmaOp::getPartialK() {
 
 bool MmaOp::takesAnyOrder() {
   const MatrixInstruction &instruction = getMethod().getInstruction();
-  return !instruction.isSparse() && !instruction.takesScales();
+  return !instruction.isSparse() &&
+         (!instruction.takesScales() ||
+          (!getLhsScales() && !getRhsScales() && getBits(getLhs()) == 8 &&
+           getBits(getRhs()) == 8));
 }
 
 int64_t MmaOp::getLongestVector() {
@@ -109,7 +112,7 @@ static LogicalResult verifyLayouts(MmaOp op) {
   if (!attribute)
     return success();
   const Layout &layout = attribute.getValue();
-  Layout fragment = op.getMethod().getInstruction().getC();
+  Layout fragment = op.getFragment();
   ArrayRef<Point> registers = fragment.getBases(Dim::Register);
   if (layout.getBases(Dim::Lane) != fragment.getBases(Dim::Lane) ||
       layout.getBases(Dim::Register).take_front(registers.size()) != registers)
@@ -182,6 +185,11 @@ LogicalResult MmaOp::verify() {
            << " at a time, but its waves need a multiple of " << leastM << "x"
            << leastN << "x" << instruction.k;
   ArrayRef<int64_t> phase = getMethod().getPhase();
+  if (getInterleaved() && (waves[1] != 1 || getRhsScales() || getIndices() ||
+                           (!phase.empty() && phase[1] != getN())))
+    return emitOpError(
+        "is interleaved, so neither its waves nor its phases may "
+        "divide N, and its rhs has no scales or indices");
   if (!phase.empty() &&
       (getM() % phase[0] || getN() % phase[1] || getK() % phase[2]))
     return emitOpError("is not a whole number of its phases");

@@ -6,6 +6,7 @@
 
 #include "Dialect/Block/IR/Verify.h"
 #include "Dialect/Block/Utils/Planes.h"
+#include "Dialect/Rocq/IR/Sizes.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -29,6 +30,16 @@ static LogicalResult verifySteps(Operation *op, ArrayRef<int64_t> position,
 }
 
 LogicalResult ViewOp::verify() { return verifyPosition(*this); }
+
+LogicalResult PagedViewOp::verify() {
+  ViewType page = getType();
+  if (page.getPanel() || getConstant(page.getRows()) < 1 ||
+      getConstant(page.getBytes()).value_or(INT64_MAX) > INT32_MAX ||
+      !getConstant(page.getColumns()))
+    return emitOpError(
+        "needs pages that are static, row-major and below 2 GiB");
+  return success();
+}
 
 LogicalResult LoadOp::verify() {
   return verifyAccess(*this, getView().getType().getElementType(), getType());

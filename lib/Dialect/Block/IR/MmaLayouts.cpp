@@ -22,6 +22,29 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
+/// How far apart the columns of a fragment are.
+static int getSpacing(MmaOp op) {
+  return op.getInterleaved()
+             ? getLinearExtent(op.getN()) / op.getMethod().getInstruction().m
+             : 1;
+}
+
+/// `fragment`, with its places along `axis` so far apart.
+static Layout spread(const Layout &fragment, Dim axis, int spacing) {
+  Layout wider;
+  for (Dim index : {Dim::Register, Dim::Lane})
+    for (Point basis : fragment.getBases(index)) {
+      basis[axis] *= spacing;
+      wider.append(index, basis);
+    }
+  return wider;
+}
+
+Layout MmaOp::getFragment() {
+  return spread(getMethod().getInstruction().getC(), Dim::Column,
+                getSpacing(*this));
+}
+
 Layout MmaOp::getUsualLayout() {
   const MatrixInstruction &instruction = getMethod().getInstruction();
   int down = getMethod().getWaves()[0], across = getMethod().getWaves()[1];
@@ -33,8 +56,12 @@ Layout MmaOp::getUsualLayout() {
   int turn =
       getLhsScales() ? std::clamp(phaseRows / down / instruction.n, 1, 4) : 1;
   using enum Dim;
-  return instruction.getC() *
-         Layout::identity(getLinearExtent(getN()) / across / instruction.m,
+  Layout row = getFragment();
+  for (int column = 1; column < getSpacing(*this); column *= 2)
+    row.append(Register, {.column = column});
+  return row *
+         Layout::identity(getLinearExtent(getN()) / across /
+                              row.getExtent(Column),
                           Register, Column) *
          Layout::identity(across, Wave, Column) *
          Layout::identity(turn, Register, Row) *
@@ -45,9 +72,11 @@ Layout MmaOp::getUsualLayout() {
 /// Repeats the fragment of an operand for the rows of `accumulators` that lie
 /// beyond their own first fragment.
 static Layout repeatFor(Layout fragment, const Layout &accumulators) {
-  int rows = fragment.getExtent(Dim::Row);
+  int rows = 0;
+  for (Point basis : fragment.getBases(Dim::Lane))
+    rows |= basis.row;
   for (Point basis : accumulators.getBases(Dim::Register))
-    if (basis.row >= rows)
+    if (basis.row & ~rows)
       fragment.append(Dim::Register, {.row = basis.row});
   for (Point basis : accumulators.getBases(Dim::Wave))
     fragment.append(Dim::Wave, {.row = basis.row});
@@ -77,7 +106,9 @@ RankedTensorType MmaOp::getRequiredType(OpOperand &operand) {
   } else {
     int vector = isScale ? MatrixInstruction::scaleBlock
                          : int(getMethod().getVector()[isWeight]);
-    dense = repeatFor(instruction.dealVectors(k, vector), accumulators);
+    dense = repeatFor(spread(instruction.dealVectors(k, vector), Dim::Row,
+                             isWeight ? getSpacing(*this) : 1),
+                      accumulators);
   }
   Value tile = operand.get();
   Type element = getElementTypeOrSelf(tile);

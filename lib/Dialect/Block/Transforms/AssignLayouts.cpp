@@ -29,7 +29,7 @@ using namespace rocq::block;
 namespace {
 /// Tiles whose layouts follow from that of the largest.
 struct Tie {
-  enum Kind : uint8_t { Blocks, Parts, Transposed };
+  enum Kind : uint8_t { Blocks, Parts, Transposed, Folded };
 
   SmallVector<Value> results;
   SmallVector<OpOperand *, 3> operands;
@@ -58,6 +58,8 @@ private:
   int waveSize, waves;
   SmallVector<Value> tiles;
   SmallVector<MmaOp> mmas;
+  /// Of tiles that came with their layouts.
+  SmallVector<ConvertLayoutOp> seeds;
   SmallVector<Tie> ties;
   bool hasChanged = false;
   SmallVector<std::pair<OpOperand *, Type>> demands;
@@ -101,6 +103,10 @@ Type Tie::follow(Value tile, Value leader) const {
   Type type = leader.getType();
   if (kind == Parts)
     return getSliceType(type, getRows(tile), getColumns(tile));
+  if (kind == Folded && tile != leader)
+    return FoldOp::getFoldedType(type).getDimSize(1) == getColumns(tile)
+               ? FoldOp::getFoldedType(type)
+               : nullptr;
   if (kind == Transposed && tile != leader)
     return withLayout(tile.getType(), getLayout(type).getValue().transpose());
   return getProjectedType(type, getRows(tile), getColumns(tile),
@@ -151,6 +157,9 @@ void LayoutAssigner::collectTies(Operation *op) {
     return ties.push_back({tie.results, {&mma.getAccumulatorsMutable()}});
   }
 
+  if (auto conversion = dyn_cast<ConvertLayoutOp>(op);
+      conversion && hasLayout(conversion.getTile()))
+    seeds.push_back(conversion);
   // These move elements between lanes.
   auto slice = dyn_cast<SliceOp>(op);
   if (isa<ConvertLayoutOp>(op) || (slice && !slice.getIndices().empty()) ||
@@ -163,6 +172,8 @@ void LayoutAssigner::collectTies(Operation *op) {
     tie.kind = Tie::Parts;
   if (isa<TransposeOp>(op))
     tie.kind = Tie::Transposed;
+  if (isa<FoldOp>(op))
+    tie.kind = Tie::Folded;
   if (tie.results.size() + tie.operands.size() > 1)
     ties.push_back(tie);
 }
@@ -302,6 +313,10 @@ LogicalResult LayoutAssigner::run() {
     }
     spread();
   }
+  for (ConvertLayoutOp op : seeds)
+    offer(op, op.getTile().getType());
+  spread();
+
   for (llvm::erase_if(tiles, hasLayout); !tiles.empty();
        llvm::erase_if(tiles, hasLayout)) {
     Value largest = *llvm::max_element(

@@ -134,8 +134,10 @@ Value Pipeliner::lookup(Stretch &stretch, Value value, int64_t step) {
     Int counter = step < stretch.restart
                       ? stretch.counter + step * stride
                       : first + (step - stretch.restart) * stride;
+    bool isSafe =
+        step < stretch.certain || loop->hasAttr(BlockDialect::boundedAttrName);
     stretch.values[{value, step}] =
-        (step < stretch.certain ? counter : min(counter, last)).get(*this);
+        (isSafe ? counter : min(counter, last)).get(*this);
   } else {
     assert(table.isAddress(value.getDefiningOp()) && "used before it is made");
     emitOp(stretch, value.getDefiningOp(), step);
@@ -170,10 +172,11 @@ bool Pipeliner::loadsAgain(Operation *op, int64_t step) const {
 
 void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
   if (!op) {
-    BarrierOp::create(*this,
-                      llvm::map_to_vector(table.getTokens(), [&](Value token) {
-                        return lookup(stretch, token, step);
-                      }));
+    Values tokens;
+    if (step < stretch.end)
+      for (Value token : table.getTokens())
+        tokens.push_back(lookup(stretch, token, step));
+    BarrierOp::create(*this, tokens);
     return;
   }
   if (step != stretch.restart && loadsAgain(op, step))
@@ -198,7 +201,8 @@ void Pipeliner::emitPass(Stretch &stretch, int64_t pass) {
       tile::SchedBarrierOp::create(*this);
   };
   for (auto [op, lead, phase] : table.getEntries()) {
-    if (pass + lead < 0 || pass + lead >= stretch.end)
+    bool isLastBarrier = !op && table.hasPause() && pass + lead == stretch.end;
+    if ((pass + lead < 0 || pass + lead >= stretch.end) && !isLastBarrier)
       continue;
     if (phase != openPhase)
       endPhase();

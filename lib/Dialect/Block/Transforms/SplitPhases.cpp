@@ -118,7 +118,8 @@ void Splitter::multiply(MmaOp op, Value &accumulators, int row, int column,
       MmaOp::create(*this, accumulators.getType(), lhs, lhsScales, rhs,
                     rhsScales, indices, accumulators,
                     MmaAttr::get(getContext(), method.getName(),
-                                 method.getWaves(), method.getVector(), {}));
+                                 method.getWaves(), method.getVector(), {}),
+                    op.getInterleaved());
 }
 
 /// Erases `op` if nothing uses it, and then likewise what it used.

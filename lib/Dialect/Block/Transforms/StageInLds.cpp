@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Block/Analysis/Decoding.h"
 #include "Dialect/Block/Utils/Build.h"
 #include "Dialect/Block/Utils/Kernels.h"
 #include "rocq/Dialect/Block/Transforms/Passes.h"
@@ -36,11 +37,14 @@ public:
   LogicalResult run();
 
 private:
-  Value allocate(Value reader, int rows, Value writer = {});
-  RankedTensorType getLoadedType(LoadOp load, int laneRows) const;
+  Value allocate(Type reader, int rows, Type writer = {});
+  RankedTensorType getLoadedType(Value tile, int laneRows,
+                                 int leastWidth) const;
   Value endViewWith(LoadOp load);
   void stageOperands(scf::ForOp loop);
-  void stageOperand(LoadOp load);
+  void stageOperand(Value tile);
+  Value loadForStaging(LoadOp load, int laneRows);
+  void decodeInPlace(Value tile);
   void stageConversion(ConvertLayoutOp op);
   LogicalResult stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices);
 
@@ -57,29 +61,29 @@ static int64_t getRowBytes(Value tile) {
 }
 
 /// A buffer for `rows` rows like those of `reader`.
-Value Stager::allocate(Value reader, int rows, Value writer) {
+Value Stager::allocate(Type reader, int rows, Type writer) {
+  int columns = cast<RankedTensorType>(reader).getDimSize(1);
+  int elementBits = getElementTypeOrSelf(reader).getIntOrFloatBitWidth();
   auto getSwizzle = [&](int bits) {
-    const Layout &read = getLayout(reader.getType()).getValue();
-    int height = getLinearExtent(rows);
-    int width = getLinearExtent(getColumns(reader));
+    const Layout &read = getLayout(reader).getValue();
+    int height = getLinearExtent(rows), width = getLinearExtent(columns);
     return LayoutAttr::get(
         getContext(),
-        writer ? findSwizzle(chip.banks, getLayout(writer.getType()).getValue(),
-                             read, height, width, bits)
+        writer ? findSwizzle(chip.banks, getLayout(writer).getValue(), read,
+                             height, width, bits)
                : findSwizzle(chip.banks, read, height, width, bits));
   };
-  bool hasPlanes = getBits(reader) == 6;
+  bool hasPlanes = elementBits == 6;
   InsertionGuard guard(*this);
   while (auto loop =
              getInsertionPoint()->getParentOfType<LoopLikeOpInterface>())
     setInsertionPoint(loop);
-  return AllocOp::create(
-      *this,
-      LdsType::get(getContext(), rows, getColumns(reader),
-                   getElementTypeOrSelf(reader),
-                   getSwizzle(hasPlanes ? 4 : getBits(reader)),
-                   hasPlanes ? getSwizzle(2) : nullptr),
-      /*offset=*/nullptr);
+  return AllocOp::create(*this,
+                         LdsType::get(getContext(), rows, columns,
+                                      getElementTypeOrSelf(reader),
+                                      getSwizzle(hasPlanes ? 4 : elementBits),
+                                      hasPlanes ? getSwizzle(2) : nullptr),
+                         /*offset=*/nullptr);
 }
 
 //===----------------------------------------------------------------------===//
@@ -96,15 +100,19 @@ static bool isMultiplied(Value tile) {
 
 /// An operand's layout takes a few bytes from each of many rows, and the same
 /// for several waves. Only memory that is packed in that order serves it well.
-static bool needsStaging(LoadOp load) {
-  return load.getView().getType().getPanelRows() < fragmentRows &&
-         isMultiplied(load);
+static bool needsStaging(Value tile) {
+  SmallVector<Operation *> decoding = findDecoding(tile);
+  return !decoding.empty() && isMultiplied(tile) &&
+         cast<LoadOp>(decoding.front()).getView().getType().getPanelRows() <
+             fragmentRows;
 }
 
 static bool canCopy(LoadOp load, const Chip &chip) {
   constexpr int accessBytes = accessBits / 8;
   ViewType view = load.getView().getType();
   return chip.has(Feature::WideLdsLoads) && !load.getCoherent() &&
+         load.getView().getDefiningOp<ViewOp>() &&
+         (getBits(load) != 6 || view.getPanel()) &&
          llvm::isPowerOf2_32(getColumns(load)) &&
          getRowBytes(load) % accessBytes == 0 &&
          view.getStrideBytes().isMultipleOf(accessBytes) &&
@@ -113,30 +121,40 @@ static bool canCopy(LoadOp load, const Chip &chip) {
 
 /// Each lane loads a vector of a row. If the reader takes vectors of `laneRows`
 /// down the columns, each lane loads several rows and so transposes a block.
-RankedTensorType Stager::getLoadedType(LoadOp load, int laneRows) const {
-  int rows = getLinearExtent(getRows(load));
-  int columns = getLinearExtent(getColumns(load));
+RankedTensorType Stager::getLoadedType(Value tile, int laneRows,
+                                       int leastWidth) const {
+  int rows = getLinearExtent(getRows(tile));
+  int columns = getLinearExtent(getColumns(tile));
   int waves = countWaves(kernel, chip);
-  int width = llvm::bit_ceil<unsigned>(accessBits / getBits(load));
+  int width = llvm::bit_ceil<unsigned>(accessBits / getBits(tile));
   if (laneRows > 1) {
     int share = rows * columns / (waves * chip.waveSize);
     laneRows = std::min(laneRows, width / 2);
     width = std::clamp(share / laneRows, width / 4, width);
   }
-  width = std::min(width, columns);
+  width = std::min(std::max(width, leastWidth), columns);
   // Every thread takes part in every load, or some would load rows twice.
   int turn =
-      columns == getColumns(load)
+      columns == getColumns(tile) && tile.getDefiningOp<LoadOp>()
           ? std::max(waves * chip.waveSize * width * laneRows / columns, 1)
           : 1;
-  auto type = load.getType().clone(
-      {int64_t(llvm::alignTo(getRows(load), turn)), getColumns(load)});
+  auto type = getTileType(tile).clone(
+      {int64_t(llvm::alignTo(getRows(tile), turn)), getColumns(tile)});
   rows = getLinearExtent(type.getDimSize(0));
   return withLayout(type,
                     Layout::identity(width, Dim::Register, Dim::Column) *
                         Layout::identity(laneRows, Dim::Register, Dim::Row) *
                         getBlockedLayout(rows / laneRows, columns / width, 1,
                                          chip.waveSize, waves));
+}
+
+/// Decodes `tile` in the layout of `type`. Its users are left for the caller.
+static void retypeDecoding(Value tile, Type type) {
+  for (Operation *op : findDecoding(tile)) {
+    Value result = op->getResult(0);
+    result.setType(getProjectedType(type, getRows(result), getColumns(result),
+                                    getElementTypeOrSelf(result)));
+  }
 }
 
 /// The view of `load`, cut off after its rows, so that padding reads no memory.
@@ -154,50 +172,96 @@ Value Stager::endViewWith(LoadOp load) {
   return cut;
 }
 
-void Stager::stageOperand(LoadOp load) {
-  setInsertionPoint(load);
-  setLoc(load.getLoc());
+Value Stager::loadForStaging(LoadOp load, int laneRows) {
+  RankedTensorType type = getLoadedType(load, laneRows, /*leastWidth=*/1);
+  Value view =
+      type.getDimSize(0) == getRows(load) ? load.getView() : endViewWith(load);
+  return LoadOp::create(*this, type, view, load.getIndices(),
+                        load.getStaticIndices(), load.getInBounds(),
+                        load.getNontemporal(), load.getCoherent());
+}
+
+/// What needs decoding is decoded once, on its way to LDS.
+void Stager::stageOperand(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  auto load = dyn_cast<LoadOp>(op);
+  setInsertionPointAfter(op);
+  setLoc(op->getLoc());
   int laneRows =
-      TileLayout(load).getLinear().getVectorLength(Dim::Register, Dim::Row);
+      TileLayout(tile).getLinear().getVectorLength(Dim::Register, Dim::Row);
+  auto users = llvm::to_vector(tile.getUsers());
+  Type type = tile.getType();
   Value buffer;
   SmallVector<Value, 1> tokens;
-  if (laneRows == 1 && canCopy(load, chip)) {
-    buffer = allocate(load, getRows(load));
+  // Around a branch the barrier comes too soon after a copy for it to arrive.
+  bool branches = !op->getBlock()->getOps<scf::IfOp>().empty();
+  if (load && laneRows == 1 && !branches && canCopy(load, chip)) {
+    buffer = allocate(type, getRows(load));
     tokens.push_back(CopyOp::create(*this, load.getView(), load.getIndices(),
                                     load.getStaticIndices(), buffer,
                                     load.getInBounds()));
   } else {
-    RankedTensorType type = getLoadedType(load, laneRows);
-    Value view = type.getDimSize(0) == getRows(load) ? load.getView()
-                                                     : endViewWith(load);
-    Value rows = LoadOp::create(*this, type, view, load.getIndices(),
-                                load.getStaticIndices(), load.getInBounds(),
-                                load.getNontemporal(), load.getCoherent());
-    buffer = allocate(load, getRows(rows), laneRows > 1 ? rows : nullptr);
+    // Eight codes of any format are whole bytes.
+    Type loaded = load ? nullptr : getLoadedType(tile, laneRows, 8);
+    Value rows = load ? loadForStaging(load, laneRows) : tile;
+    buffer = allocate(type, getRows(rows),
+                      laneRows == 1 ? nullptr
+                      : load        ? rows.getType()
+                                    : loaded);
+    if (!load)
+      retypeDecoding(tile, loaded);
     WriteOp::create(*this, rows, {}, origin, buffer);
   }
-
   // As late as can be, so that the other loads are issued before the wait.
-  auto canPass = [&](Operation *op) {
-    return (isMemoryEffectFree(op) ||
-            isa<LoadOp, CopyOp, WriteOp, ReadOp, BarrierOp>(op)) &&
-           llvm::none_of(load->getUsers(),
-                         [&](Operation *user) { return op->isAncestor(user); });
+  auto canPass = [&](Operation *next) {
+    return (isMemoryEffectFree(next) ||
+            isa<LoadOp, CopyOp, WriteOp, ReadOp, BarrierOp>(next)) &&
+           llvm::none_of(
+               users, [&](Operation *user) { return next->isAncestor(user); });
   };
   while (canPass(&*getInsertionPoint()))
     setInsertionPointAfter(&*getInsertionPoint());
   BarrierOp::create(*this, tokens);
-  load.replaceAllUsesWith(
-      ReadOp::create(*this, load.getType(), buffer, {}, origin).getResult());
-  load.erase();
+  Value read = ReadOp::create(*this, type, buffer, {}, origin);
+  for (Operation *user : users)
+    user->replaceUsesOfWith(tile, read);
+  if (load)
+    load.erase();
+}
+
+/// Each lane decodes what it will multiply, along the rows as they lie in
+/// memory.
+void Stager::decodeInPlace(Value tile) {
+  Type type = tile.getType();
+  const Layout &held = getLayout(type).getValue();
+  SmallVector<Point> registers(held.getBases(Dim::Register));
+  llvm::sort(registers);
+  Layout inOrder;
+  for (Point basis : registers)
+    inOrder.append(Dim::Register, basis);
+  for (Dim index : {Dim::Lane, Dim::Wave})
+    for (Point basis : held.getBases(index))
+      inOrder.append(index, basis);
+  retypeDecoding(tile, withLayout(type, inOrder));
+  setInsertionPointAfterValue(tile);
+  auto renamed = ConvertLayoutOp::create(*this, type, tile);
+  tile.replaceAllUsesExcept(renamed, renamed);
 }
 
 void Stager::stageOperands(scf::ForOp loop) {
+  SmallVector<Value> operands;
+  for (Operation &op : *loop.getBody())
+    llvm::copy_if(op.getResults(), std::back_inserter(operands), needsStaging);
+  if (loop->removeAttr(BlockDialect::directAttrName)) {
+    for (Value tile : operands)
+      if (!tile.getDefiningOp<LoadOp>())
+        decodeInPlace(tile);
+    return;
+  }
   int64_t bytes = 0;
-  for (LoadOp load :
-       llvm::filter_to_vector(loop.getOps<LoadOp>(), needsStaging)) {
-    bytes += getRows(load) * getRowBytes(load);
-    stageOperand(load);
+  for (Value tile : operands) {
+    bytes += getRows(tile) * getRowBytes(tile);
+    stageOperand(tile);
   }
   if (bytes == 0)
     return;
@@ -219,7 +283,7 @@ void Stager::stageConversion(ConvertLayoutOp op) {
     return;
   setInsertionPoint(op);
   setLoc(op.getLoc());
-  Value buffer = allocate(op, getRows(op), op.getTile());
+  Value buffer = allocate(op.getType(), getRows(op), op.getTile().getType());
   WriteOp::create(*this, op.getTile(), {}, origin, buffer);
   BarrierOp::create(*this, ValueRange());
   op.replaceAllUsesWith(
@@ -266,7 +330,7 @@ LogicalResult Stager::stageSlices(scf::ForOp loop, ArrayRef<SliceOp> slices) {
   setInsertionPoint(loop);
   setLoc(loop.getLoc());
   auto buffers = llvm::map_to_vector(slices, [&](SliceOp slice) {
-    return allocate(slice, rows, slice.getTile());
+    return allocate(slice.getType(), rows, slice.getTile().getType());
   });
   Value row = loop.getInductionVar(), roundRows = Int(rows).get(*this);
   Int first = 0;

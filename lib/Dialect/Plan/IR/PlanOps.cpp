@@ -189,17 +189,20 @@ static LogicalResult verifyPart(PartOp op, size_t count,
 static LogicalResult verifyAccesses(ProgramOp program, LaunchOp launch) {
   for (auto [i, buffer] : llvm::enumerate(launch.getBuffers())) {
     Operation *source = buffer.getDefiningOp();
+    auto argument = dyn_cast<ArgumentOp>(source);
+    TensorAttr input =
+        argument && argument.getIndex() < program.getInputs().size()
+            ? program.getInput(argument.getIndex())
+            : nullptr;
     bool writable = launch.getPrepare()
                         ? isa<PreparedOp>(source)
-                        : isa<ResultOp, WorkspaceOp, PeerOp>(source);
+                        : isa<ResultOp, WorkspaceOp, PeerOp>(source) ||
+                              (input && input.getTied());
     if (launch.getWritten()[i] && !writable)
       return launch.emitOpError("may not write buffer #")
              << i << ", which is a " << source->getName();
-    auto argument = dyn_cast<ArgumentOp>(source);
     bool isLasting =
-        argument && argument.getIndex() < program.getInputs().size()
-            ? program.getInput(argument.getIndex()).getWeight()
-            : isa<ConstantOp, PreparedOp>(source);
+        input ? input.getWeight() : isa<ConstantOp, PreparedOp>(source);
     if (launch.getPrepare() && !isLasting)
       return launch.emitOpError("runs once, so it may not read buffer #")
              << i << ", which changes with each call";
@@ -215,6 +218,9 @@ LogicalResult ProgramOp::verifyRegions() {
 
   SymbolSet ofArguments, ofWeights;
   for (auto tensor : getInputs().getAsRange<TensorAttr>()) {
+    if (tensor.getTied() && *tensor.getTied() >= getOutputs().size())
+      return emitOpError("ties an argument to result ")
+             << *tensor.getTied() << ", but has " << getOutputs().size();
     for (AffineExpr size : tensor.getShape().getValues()) {
       auto symbol = dyn_cast<AffineSymbolExpr>(size);
       if (!symbol)

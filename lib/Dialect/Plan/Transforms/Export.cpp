@@ -126,10 +126,12 @@ LogicalResult Exporter::addTensors(ArrayAttr attributes,
     Plan::Tensor &tensor = tensors.emplace_back();
     tensor.shape = toSizes(shape);
     tensor.weight = attribute.getWeight();
+    if (Type number = attribute.getScalar())
+      tensor.scalar = debugString(number);
     auto quantized = dyn_cast<QuantizedType>(type);
     if (!quantized) {
-      tensor.parts = {
-          {"data", debugString(getElementTypeOrSelf(type)), tensor.shape}};
+      tensor.parts = {{"data", debugString(getElementTypeOrSelf(type)),
+                       tensor.shape, attribute.getStride()}};
       continue;
     }
     tensor.format = quantized.getFormat().str();
@@ -233,6 +235,7 @@ void Exporter::addCheck(Operation *op) {
     check.origin = llvm::json::fixUTF8(origin);
   TypeSwitch<Operation *>(op)
       .Case([&](CheckMaskOp) { check.kind = Mask; })
+      .Case([&](CheckFlagOp) { check.kind = Flag; })
       .Case([&](CheckIndicesOp) { check.kind = Indices; })
       .Case([&](CheckComplianceOp compliance) {
         check.kind = Compliance;
@@ -279,6 +282,11 @@ FailureOr<Plan> Exporter::run() {
   if (failed(addTensors(program.getInputs(), plan.arguments)) ||
       failed(addTensors(program.getOutputs(), plan.results)))
     return failure();
+  for (uint32_t argument : llvm::seq<uint32_t>(plan.arguments.size()))
+    if (std::optional<unsigned> result = program.getInput(argument).getTied()) {
+      plan.results[*result] = plan.arguments[argument];
+      plan.results[*result].tied = argument;
+    }
   for (Operation &op : *program.getBody())
     if (failed(addBuffer(&op)))
       return failure();

@@ -4,9 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 #include "rocq/Target/Target.h"
 
 #include "mlir/Bytecode/BytecodeImplementation.h"
@@ -37,7 +39,8 @@ struct RocqInliner : DialectInlinerInterface {
 struct RocqBytecode : BytecodeDialectInterface {
   explicit RocqBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
 
-  /// Version 2 only adds `rocq.attention`, and a tiling's `workgroups`.
+  /// Version 2 only adds the ops of attention, `rocq.scatter`, and a tiling's
+  /// `workgroups`.
   static constexpr uint64_t version = 2;
 
   void writeVersion(DialectBytecodeWriter &writer) const final {
@@ -65,7 +68,7 @@ void RocqDialect::initialize() {
 #define GET_OP_LIST
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
-  addOperations<AttentionOp>();
+  addOperations<AttentionOp, PagedAttentionOp, ScatterOp>();
   addOperations<AllReduceOp, ReduceScatterOp, AllGatherOp>();
   addOperations<RequireOp, CheckOp>();
   addInterfaces<RocqBytecode, RocqInliner>();
@@ -108,7 +111,8 @@ LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
   if (name == targetAttrName)
     return success(resolveTarget(op, attribute.getValue()));
   if (name == weightAttrName || name == complianceAttrName ||
-      name == pruningErrorAttrName)
+      name == pruningErrorAttrName || name == tiedAttrName ||
+      name == strideAttrName || name == scalarAttrName)
     return op->emitError() << "'" << name << "' belongs on an argument";
   if ((name == batchInvariantAttrName || name == exactAttrName) &&
       !isa<UnitAttr>(attribute.getValue()))
@@ -125,6 +129,67 @@ LogicalResult RocqDialect::verifyOperationAttribute(Operation *op,
         return op->emitError() << "LLVM attribute " << entry.getName()
                                << " must be a string, not " << entry.getValue();
   return success();
+}
+
+using Refuse = function_ref<InFlightDiagnostic()>;
+
+static LogicalResult verifyTied(FunctionOpInterface function, unsigned index,
+                                IntegerAttr result, Refuse refuse) {
+  if (!result || result.getValue().uge(function.getNumResults()))
+    return refuse() << "must be the number of a result";
+  Type type = function.getResultTypes()[result.getValue().getZExtValue()];
+  if (type != function.getArgumentTypes()[index] ||
+      !isa<RankedTensorType, QuantizedType>(type) || isSparse(type))
+    return refuse() << "needs a dense tensor of the result's type, " << type;
+  if (function.getArgAttr(index, RocqDialect::weightAttrName))
+    return refuse() << "cannot go with 'rocq.weight'";
+  for (unsigned other : llvm::seq(index))
+    if (auto taken = function.getArgAttrOfType<IntegerAttr>(
+            other, RocqDialect::tiedAttrName);
+        taken && APInt::isSameValue(taken.getValue(), result.getValue()))
+      return refuse() << "names the result that argument " << other << " does";
+  return success();
+}
+
+static LogicalResult verifyStride(Type argument, IntegerAttr stride,
+                                  Refuse refuse) {
+  auto type = dyn_cast<RankedTensorType>(argument);
+  if (!type || type.getRank() < 2 ||
+      ShapedType::isDynamicShape(type.getShape().drop_front()))
+    return refuse() << "needs a plain tensor whose later axes are static";
+  uint64_t entry = 1;
+  for (int64_t size : type.getShape().drop_front())
+    entry = llvm::SaturatingMultiply<uint64_t>(entry, size);
+  constexpr int alignment = 16;
+  if (!stride || stride.getValue().ult(entry) ||
+      stride.getValue().ugt(INT32_MAX) ||
+      stride.getValue().getZExtValue() % alignment != 0)
+    return refuse() << "must be a multiple of " << alignment << " from "
+                    << entry << " to 2^31 - 1";
+  return success();
+}
+
+static LogicalResult verifyScalar(Type argument, TypeAttr number,
+                                  Refuse refuse) {
+  if (!number || argument != getScalarCarrier(number.getValue()))
+    return refuse() << "must be the type of a number that the argument carries";
+  return success();
+}
+
+RankedTensorType rocq::getScalarCarrier(Type number) {
+  if (!number.isIndex() && !number.isInteger(1) &&
+      !((number.isSignlessInteger() ||
+         isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(number)) &&
+        llvm::is_contained({8u, 16u, 32u, 64u},
+                           number.getIntOrFloatBitWidth())))
+    return {};
+  SmallVector<int64_t> shape(
+      number.isIndex()
+          ? 1
+          : llvm::divideCeil(number.getIntOrFloatBitWidth(), scalarPieceBits),
+      ShapedType::kDynamic);
+  shape.push_back(0);
+  return RankedTensorType::get(shape, IntegerType::get(number.getContext(), 8));
 }
 
 LogicalResult RocqDialect::verifyRegionArgAttribute(Operation *op, unsigned,
@@ -148,7 +213,19 @@ LogicalResult RocqDialect::verifyRegionArgAttribute(Operation *op, unsigned,
                       << attribute.getValue();
     return success();
   }
+  if (auto function = dyn_cast<FunctionOpInterface>(op)) {
+    Type type = function.getArgumentTypes()[index];
+    auto integer = dyn_cast<IntegerAttr>(attribute.getValue());
+    if (name == tiedAttrName)
+      return verifyTied(function, index, integer, refuse);
+    if (name == strideAttrName)
+      return verifyStride(type, integer, refuse);
+    if (name == scalarAttrName)
+      return verifyScalar(type, dyn_cast<TypeAttr>(attribute.getValue()),
+                          refuse);
+  }
   return refuse() << "is unknown; expected '" << weightAttrName << "', '"
-                  << complianceAttrName << "' or '" << pruningErrorAttrName
+                  << complianceAttrName << "', '" << pruningErrorAttrName
+                  << "', '" << tiedAttrName << "' or '" << strideAttrName
                   << "'";
 }

@@ -38,10 +38,11 @@ static const Place onModule = {
     "a module",
     {RocqDialect::targetAttrName, RocqDialect::unscheduledAttrName,
      RocqDialect::batchInvariantAttrName, spilledTilingsAttrName}};
-static const Place onArgument = {"an argument",
-                                 {RocqDialect::weightAttrName,
-                                  RocqDialect::complianceAttrName,
-                                  RocqDialect::pruningErrorAttrName}};
+static const Place onArgument = {
+    "an argument",
+    {RocqDialect::weightAttrName, RocqDialect::complianceAttrName,
+     RocqDialect::pruningErrorAttrName, RocqDialect::tiedAttrName,
+     RocqDialect::strideAttrName, RocqDialect::scalarAttrName}};
 static const Place onMatmul = {"a matmul", {RocqDialect::exactAttrName}};
 static const Place onKernel = {
     "a kernel",
@@ -143,6 +144,7 @@ LogicalResult rocq::checkAttributes(Operation *op) {
   if (isa<scf::ForOp>(op) && op->getParentOfType<gpu::GPUFuncOp>())
     known.append({block::BlockDialect::stagesAttrName,
                   block::BlockDialect::peelAttrName,
+                  block::BlockDialect::directAttrName,
                   block::BlockDialect::persistentAttrName});
   if (isa<linalg::LinalgOp>(op))
     known.push_back(linalg::LinalgDialect::kMemoizedIndexingMapsAttrName);

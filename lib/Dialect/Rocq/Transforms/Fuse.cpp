@@ -152,7 +152,8 @@ bool Fuser::tryLead(Operation *reduction, Place place, bool hasOtherUsers) {
 bool Fuser::tryJoin(Operation *op, ArrayRef<Place> users) {
   auto first = fusions.find(users.front());
   if (first == fusions.end() || getKind(op) == OpKind::None ||
-      (narrowing.contains(op) && first->second.needsWholeRows()))
+      (narrowing.contains(op) && first->second.needsWholeRows() &&
+       getKind(first->second.getOps().front()) != OpKind::Scatter))
     return false;
   if (users.size() > 1 && tryMerge(op, users[0], users[1], users.size() > 2))
     return true;

@@ -7,7 +7,9 @@
 #include "Dialect/Rocq/Transforms/Fusion.h"
 
 #include "rocq/CodeObject/PeerMemory.h"
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -61,7 +63,7 @@ static ScaleReach getReach(Operation *op) {
 /// Whether `op` is more than a matmul's epilogue can do.
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
-         getKind(op) == OpKind::Collective ||
+         getKind(op) == OpKind::Collective || getKind(op) == OpKind::Scatter ||
          getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
@@ -91,23 +93,54 @@ static bool deliversRows(CollectiveOpInterface op) {
 /// Whether `op` can take its rows from a collective, in the codec's blocks.
 static bool mayFollowCollective(Operation *op) {
   if (getKind(op) != OpKind::Conversion)
-    return getKind(op) != OpKind::Collective;
+    return getKind(op) != OpKind::Collective && getKind(op) != OpKind::Scatter;
   return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
+}
+
+/// Whether `op` can work on the tiles of `attention`, each within one head.
+static bool mayFollowAttention(Operation *op, Operation *attention) {
+  if (isRowOp(op) || getKind(op) == OpKind::Matmul)
+    return false;
+  return getKind(op) != OpKind::Conversion ||
+         getConvertedFormat(op).blockColumns <=
+             cast<AttentionOpInterface>(attention).getValueSize();
+}
+
+/// The tensor whose elements `op` is computed for.
+static Value getCovered(Operation *op) {
+  return isa<ScatterOp>(op) ? op->getOperand(0) : op->getResult(0);
+}
+
+/// Whether `operand` is read at no one position, and so comes from memory.
+static bool isReadWhole(OpOperand &operand) {
+  if (auto scatter = dyn_cast<ScatterOp>(operand.getOwner()))
+    return operand.getOperandNumber() / scatter.getSources().size() == 1;
+  return llvm::is_contained(
+      {OpKind::Matmul, OpKind::Collective, OpKind::Attention},
+      getKind(operand.getOwner()));
 }
 
 bool Fusion::admits(Operation *op, const Access &access,
                     const Position &position, bool isStored) const {
-  Value result = op->getResult(0);
+  Value result = getCovered(op);
   bool isOwn = access.isOwn(result, position);
   bool isPerRow = access.isPerRow(result, position);
   if (isRowOp(op) && !matmuls.empty())
     return false;
   if (hasCollective && !mayFollowCollective(op))
     return false;
+  if (attention && op != attention && !mayFollowAttention(op, attention))
+    return false;
   switch (getKind(op)) {
   case OpKind::None:
     return false;
   case OpKind::Reshape:
+    if (Operation *merged = findMergedAttention(op);
+        merged &&
+        (attention || !isOwn || !llvm::all_of(ops, [&](Operation *user) {
+           return mayFollowAttention(user, merged);
+         })))
+      return false;
     return !isStored &&
            access.getOperandPosition(op->getOpOperand(0), position);
   case OpKind::Map:
@@ -127,6 +160,8 @@ bool Fusion::admits(Operation *op, const Access &access,
            (isOwn && deliversRows(cast<CollectiveOpInterface>(op)) &&
             llvm::all_of(ops, mayFollowCollective));
   case OpKind::Attention:
+    return ops.empty() || op == attention;
+  case OpKind::Scatter:
     return ops.empty();
   }
   llvm_unreachable("every kind is handled");
@@ -137,9 +172,9 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
   if (kind == OpKind::None || isClosed || ops.size() == maxOps)
     return false;
   Access access{*shapes, domain.rows ? domain : getDomain(*shapes, op)};
-  Shape shape = shapes->getShape(op->getResult(0));
+  Shape shape = shapes->getShape(getCovered(op));
   bool isPerRow = kind == OpKind::Reduction ||
-                  shapes->getExtent(op->getResult(0)) != access.domain;
+                  shapes->getExtent(getCovered(op)) != access.domain;
   std::optional<Position> position =
       isPerRow ? getRowPosition(shape, op->getContext())
                : getOwnPosition(shape, op->getContext());
@@ -153,7 +188,7 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
     if (!readsElements(operand))
       continue;
     std::optional<Position> read;
-    if (kind != OpKind::Matmul && kind != OpKind::Collective &&
+    if (!isReadWhole(operand) &&
         !(read = access.getOperandPosition(operand, *position)))
       return false;
     if (read && !llvm::all_of(*read, isShort))
@@ -173,9 +208,12 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
   ops.push_back(op);
   if (kind == OpKind::Matmul)
     matmuls.push_back(cast<MatmulOpInterface>(op));
+  if (Operation *merged = findMergedAttention(op))
+    attention = merged;
   hasRowOp |= isRowOp(op);
   hasCollective |= kind == OpKind::Collective;
-  isClosed = (hasCollective && ops.size() == 1) || kind == OpKind::Attention ||
+  isClosed = (hasCollective && ops.size() == 1) ||
+             (kind == OpKind::Attention && ops.size() == 1) ||
              getReach(op) == ScaleReach::Tensor;
   return true;
 }

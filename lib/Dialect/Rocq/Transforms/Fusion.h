@@ -71,6 +71,8 @@ private:
   llvm::SmallVector<MatmulOpInterface, 2> matmuls;
   /// Where each op's results are read; nothing if they must come from memory.
   llvm::DenseMap<mlir::Operation *, std::optional<Position>> demands;
+  /// That whose heads a reshape merges. It joins later.
+  mlir::Operation *attention = nullptr;
   bool hasRowOp = false;
   bool hasCollective = false;
   bool isClosed = false;

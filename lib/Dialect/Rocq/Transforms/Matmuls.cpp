@@ -7,6 +7,8 @@
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -92,10 +94,36 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
   return problem;
 }
 
-AttentionProblem rocq::getProblem(AttentionOp op) {
-  return {op.getType().getElementType().isF16() ? MatrixType::F16
-                                                : MatrixType::BF16,
-          int(op.getHeadSize()), int(op.getValueSize())};
+/// A plain FP8 tensor gets a format with no scale.
+static Format getHeadsFormat(Value tensor) {
+  if (isa<QuantizedType>(tensor.getType()))
+    return getFormatOf(tensor.getType());
+  return {llvm::TypeSwitch<Type, Element>(getElementTypeOrSelf(tensor))
+              .Case([](Float8E4M3FNType) { return Element::E4M3; })
+              .Case([](Float8E4M3FNUZType) { return Element::E4M3FNUZ; })
+              .Case([](Float8E5M2Type) { return Element::E5M2; })
+              .Case([](Float16Type) { return Element::F16; })
+              .Default(Element::BF16)};
+}
+
+AttentionProblem rocq::getProblem(AttentionOpInterface op) {
+  AttentionProblem problem{.query = getHeadsFormat(op.getQuery()),
+                           .key = getHeadsFormat(op.getKey()),
+                           .value = getHeadsFormat(op.getValue()),
+                           .half = getElementTypeOrSelf(op.getOutput()).isF16()
+                                       ? MatrixType::F16
+                                       : MatrixType::BF16,
+                           .keySize = int(op.getHeadSize()),
+                           .valueSize = int(op.getValueSize()),
+                           .group = int(op.getGroup())};
+  if (isa<FusedOp>(op->getParentOp()))
+    for (Operation &member : *op->getBlock()) {
+      if (getKind(&member) == OpKind::Conversion)
+        problem.resultBlock = std::max(
+            problem.resultBlock, getConvertedFormat(&member).blockColumns);
+      problem.hasEpilogue |= findMergedAttention(&member) == op;
+    }
+  return problem;
 }
 
 Tiling rocq::getTiling(TilingAttr attribute) {

@@ -30,7 +30,7 @@ bool hasDynamicRows(MatmulOpInterface matmul);
 
 /// Dynamic rows are taken to be `maxRows`, or many if that is 0.
 Problem getProblem(MatmulOpInterface matmul, int64_t maxRows);
-AttentionProblem getProblem(AttentionOp op);
+AttentionProblem getProblem(AttentionOpInterface op);
 
 Tiling getTiling(TilingAttr attribute);
 TilingAttr getTilingAttr(mlir::MLIRContext *context, const Tiling &tiling,

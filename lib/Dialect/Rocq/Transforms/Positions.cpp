@@ -8,6 +8,7 @@
 
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -44,14 +45,18 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Matmul;
   if (isa<CollectiveOpInterface>(op))
     return OpKind::Collective;
-  if (isa<AttentionOp>(op))
+  if (isa<AttentionOpInterface>(op))
     return OpKind::Attention;
+  if (isa<ScatterOp>(op))
+    return OpKind::Scatter;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     if (!structured.hasPureTensorSemantics() ||
         !writesEachElementOnce(structured))
       return OpKind::None;
     return structured.getNumReductionLoops() ? OpKind::Reduction : OpKind::Map;
   }
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+    return insert.hasUnitStride() ? OpKind::Map : OpKind::None;
   if (isa<tensor::ExtractSliceOp>(op) ||
       OpTrait::hasElementwiseMappableTraits(op))
     return OpKind::Map;
@@ -60,6 +65,19 @@ OpKind rocq::getKind(Operation *op) {
 
 bool rocq::isView(Operation *op) {
   return getKind(op) == OpKind::Reshape || isa<AssembleOp, DisassembleOp>(op);
+}
+
+Operation *rocq::findMergedAttention(Operation *op) {
+  auto collapse = dyn_cast<tensor::CollapseShapeOp>(op);
+  auto attention = collapse
+                       ? collapse.getSrc().getDefiningOp<AttentionOpInterface>()
+                       : nullptr;
+  if (!attention || collapse.getSrc() != attention.getOutput() ||
+      collapse.getResultType().getRank() < 2 ||
+      collapse.getReassociationIndices().back().size() != 2)
+    return nullptr;
+  int64_t size = attention.getValueSize();
+  return size >= 32 && llvm::isPowerOf2_64(size) ? attention : nullptr;
 }
 
 static Shape getReductionSizes(const Shapes &shapes, linalg::LinalgOp op) {
@@ -76,6 +94,8 @@ static Shape getReductionSizes(const Shapes &shapes, linalg::LinalgOp op) {
 }
 
 Extent rocq::getDomain(const Shapes &shapes, Operation *op) {
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return shapes.getExtent(scatter.getSources().front());
   if (getKind(op) != OpKind::Reduction)
     return shapes.getExtent(op->getResult(0));
   return {getProduct(shapes.getShape(op->getResult(0)), op->getContext()),
@@ -154,6 +174,26 @@ static std::optional<Position> getSlicePosition(const Shapes &shapes,
   return position;
 }
 
+/// It lies outside the source wherever the destination shows.
+static std::optional<Position> getInsertedPosition(const Shapes &shapes,
+                                                   tensor::InsertSliceOp insert,
+                                                   const Position &result) {
+  Position position;
+  llvm::SmallBitVector dropped = insert.getDroppedDims();
+  for (auto [axis, offset, coordinate] :
+       llvm::enumerate(insert.getMixedOffsets(), result)) {
+    AffineExpr first = shapes.getSize(offset);
+    if (!first)
+      return std::nullopt;
+    if (dropped[axis])
+      continue;
+    bool isTrivial = shapes.getDim(insert.getSource(), position.size()) == 1;
+    position.push_back(isTrivial ? getAffineConstantExpr(0, first.getContext())
+                                 : coordinate - first);
+  }
+  return position;
+}
+
 static std::optional<Position> getReshapePosition(const Access &access,
                                                   Operation *op,
                                                   const Position &result) {
@@ -166,6 +206,12 @@ static std::optional<Position> getReshapePosition(const Access &access,
     return getOwnPosition(from, context);
   if (access.isPerRow(reshaped, result))
     return getRowPosition(from, context);
+  if (access.isOwn(reshaped, result) && findMergedAttention(op)) {
+    Position position = getRowPosition(ArrayRef(from).drop_back(2), context);
+    position.append(
+        delinearize(getAffineDimExpr(1, context), ArrayRef(from).take_back(2)));
+    return position;
+  }
 
   // Otherwise it may only add and drop axes of size 1.
   Position position;
@@ -190,6 +236,12 @@ Access::getOperandPosition(OpOperand &operand, const Position &result) const {
     return getReshapePosition(*this, op, result);
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
     return getSlicePosition(shapes, slice, result);
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op);
+      insert && &operand == &insert.getSourceMutable())
+    return getInsertedPosition(shapes, insert, result);
+  if (isa<ScatterOp>(op))
+    return Position(
+        ArrayRef(result).take_front(shapes.getShape(operand.get()).size()));
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   if (!structured)
     return result;

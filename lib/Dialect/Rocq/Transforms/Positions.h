@@ -40,12 +40,18 @@ enum class OpKind : uint8_t {
   Matmul,
   Collective,
   Attention,
+  /// It covers its sources, and not its results.
+  Scatter,
 };
 
 OpKind getKind(mlir::Operation *op);
 
 /// Whether the results of `op` are the memory of its operands.
 bool isView(mlir::Operation *op);
+
+/// The attention whose heads `op` lays side by side, if a kernel of attention
+/// can compute what follows from that; or null.
+mlir::Operation *findMergedAttention(mlir::Operation *op);
 
 /// The domain of a kernel that ends with `op`.
 Extent getDomain(const Shapes &shapes, mlir::Operation *op);

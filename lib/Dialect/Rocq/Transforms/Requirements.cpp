@@ -156,11 +156,12 @@ void Requirements::addForLimits(Operation *op, const Shapes &shapes) {
   }
 }
 
-static void addForSlice(Requirements &requirements, tensor::ExtractSliceOp op,
-                        const Shapes &shapes) {
+static void addForSlice(Requirements &requirements,
+                        OffsetSizeAndStrideOpInterface op, Value whole,
+                        StringRef role, const Shapes &shapes) {
   for (auto [axis, offset, length, stride, size] :
        llvm::enumerate(op.getMixedOffsets(), op.getMixedSizes(),
-                       op.getMixedStrides(), shapes.getShape(op.getSource()))) {
+                       op.getMixedStrides(), shapes.getShape(whole))) {
     AffineExpr first = shapes.getSize(offset), count = shapes.getSize(length),
                step = shapes.getSize(stride);
     if (!first || !count || !step)
@@ -168,7 +169,7 @@ static void addForSlice(Requirements &requirements, tensor::ExtractSliceOp op,
     AffineExpr last = first + (count - 1) * step;
     bool mayDescend = !isNeverNegative(step);
     std::string within = "a slice that lies within axis " +
-                         std::to_string(axis) + " of its source";
+                         std::to_string(axis) + " of its " + role.str();
     requirements.add(op, within, first, AtLeast, 0, count);
     requirements.add(op, within, last + 1, AtMost, size, count);
     if (mayDescend) {
@@ -211,7 +212,9 @@ static void addForExpansion(Requirements &requirements,
 
 void Requirements::addForView(Operation *op, const Shapes &shapes) {
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
-    addForSlice(*this, slice, shapes);
+    addForSlice(*this, slice, slice.getSource(), "source", shapes);
+  if (auto slice = dyn_cast<tensor::InsertSliceOp>(op))
+    addForSlice(*this, slice, slice.getDest(), "destination", shapes);
   if (auto expansion = dyn_cast<tensor::ExpandShapeOp>(op))
     addForExpansion(*this, expansion, shapes);
 }

@@ -81,14 +81,14 @@ public:
       if (siblings.front() == matmul && failed(select(siblings)))
         signalPassFailure();
     });
-    getOperation().walk([&](AttentionOp attention) {
+    getOperation().walk([&](AttentionOpInterface attention) {
       if (failed(select(attention)))
         signalPassFailure();
     });
   }
 
 private:
-  LogicalResult select(AttentionOp op);
+  LogicalResult select(AttentionOpInterface op);
   LogicalResult select(MutableArrayRef<MatmulOpInterface> matmuls);
   LogicalResult checkPinned(MatmulOpInterface matmul, const Target &target,
                             const Route &route);
@@ -199,16 +199,16 @@ LogicalResult SelectTiling::select(MutableArrayRef<MatmulOpInterface> matmuls) {
   return success();
 }
 
-LogicalResult SelectTiling::select(AttentionOp op) {
+LogicalResult SelectTiling::select(AttentionOpInterface op) {
   const Target *target = getTarget(op);
   if (!target)
     return failure();
   SmallVector<Tiling> ranking =
       rankAttentionTilings(target->chip, getProblem(op));
   if (TilingAttr pinned = op.getTilingAttr()) {
-    llvm::Error error = findAttentionInstruction(target->chip, getProblem(op),
-                                                 getTiling(pinned))
-                            .takeError();
+    llvm::Error error =
+        routeAttention(target->chip, getProblem(op), getTiling(pinned))
+            .takeError();
     if (!error)
       return success();
     InFlightDiagnostic diagnostic = op.emitError(toString(std::move(error)));

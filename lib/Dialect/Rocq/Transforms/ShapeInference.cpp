@@ -8,6 +8,7 @@
 
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -52,7 +53,10 @@ private:
   LogicalResult infer(linalg::LinalgOp op);
   LogicalResult infer(MatmulOpInterface op);
   LogicalResult infer(CollectiveOpInterface op);
-  LogicalResult infer(AttentionOp op);
+  LogicalResult infer(AttentionOpInterface op);
+  LogicalResult infer(ScatterOp op);
+  LogicalResult infer(tensor::InsertSliceOp op);
+  LogicalResult infer(func::ReturnOp op);
   LogicalResult infer(AssembleOp op);
   LogicalResult infer(tensor::ExpandShapeOp op);
 
@@ -211,20 +215,71 @@ LogicalResult ShapeInference::infer(CollectiveOpInterface op) {
   return define(op->getResult(0), shape);
 }
 
-LogicalResult ShapeInference::infer(AttentionOp op) {
-  using enum AttentionOp::Axis;
+LogicalResult ShapeInference::infer(AttentionOpInterface op) {
   Shape query = known.getShape(op.getQuery()),
         key = known.getShape(op.getKey()),
         value = known.getShape(op.getValue());
-  if (failed(unify(op, query[Batch], key[Batch],
-                   "a query and a key with the same batch size")) ||
-      failed(unify(op, key[Batch], value[Batch],
-                   "a key and a value with the same batch size")) ||
-      failed(unify(op, key[Tokens], value[Tokens],
-                   "a key and a value with the same number of tokens")))
+  if (auto paged = dyn_cast<PagedAttentionOp>(*op)) {
+    AffineExpr sequences = known.getDim(paged.getLengths(), 0);
+    if (failed(unify(op, key[0], value[0], "caches with as many pages")) ||
+        failed(unify(op, known.getDim(paged.getBlockTable(), 0), sequences,
+                     "a row of the block table for each length")) ||
+        failed(unify(op, known.getDim(paged.getQueryStarts(), 0), sequences + 1,
+                     "one more start than there are lengths")))
+      return failure();
+  } else if (failed(unify(op, query[0], key[0],
+                          "a query and a key with the same batch size")) ||
+             failed(unify(op, key[0], value[0],
+                          "a key and a value with the same batch size")) ||
+             failed(
+                 unify(op, key[1], value[1],
+                       "a key and a value with the same number of tokens"))) {
     return failure();
-  query[Size] = value[Size];
-  return define(op, query);
+  }
+  query.pop_back();
+  return success(succeeded(define(op.getOutput(), query)) &&
+                 (!op.getLse() || succeeded(define(op.getLse(), query))));
+}
+
+LogicalResult ShapeInference::infer(ScatterOp op) {
+  Shape shape = known.getShape(op.getSources().front());
+  for (Value other : llvm::concat<Value>(op.getSources(), op.getIndices()))
+    if (failed(unifyAxes(op, shape, known.getShape(other),
+                         "sources and indices that agree on axis ")))
+      return failure();
+  for (auto [result, destination] :
+       llvm::zip(op.getResults(), op.getDestinations()))
+    if (failed(define(result, known.getShape(destination))))
+      return failure();
+  return success();
+}
+
+LogicalResult ShapeInference::infer(tensor::InsertSliceOp op) {
+  Shape source = known.getShape(op.getSource());
+  llvm::SmallBitVector dropped = op.getDroppedDims();
+  const AffineExpr *next = source.begin();
+  for (auto [axis, size] : llvm::enumerate(getSizes(op.getMixedSizes()))) {
+    if (dropped[axis])
+      continue;
+    if (!size)
+      return op.emitOpError("cannot be compiled: its size on axis ")
+             << axis << " does not follow from the arguments' shapes";
+    if (failed(unify(op, *next++, size,
+                     "a source of its size on axis " + Twine(axis))))
+      return failure();
+  }
+  return define(op, known.getShape(op.getDest()));
+}
+
+LogicalResult ShapeInference::infer(func::ReturnOp op) {
+  for (BlockArgument argument : op.getParentOp().getArguments())
+    if (std::optional<unsigned> result = getTiedResult(argument);
+        result &&
+        failed(unifyAxes(op, known.getShape(argument),
+                         known.getShape(op.getOperand(*result)),
+                         "a tied result with its argument's size on axis ")))
+      return failure();
+  return success();
 }
 
 LogicalResult ShapeInference::infer(AssembleOp op) {
@@ -296,10 +351,14 @@ LogicalResult ShapeInference::infer(Operation *op) {
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<linalg::LinalgOp, MatmulOpInterface, CollectiveOpInterface,
-            AttentionOp, AssembleOp, tensor::ExpandShapeOp>(
+            AttentionOpInterface, ScatterOp, AssembleOp, tensor::ExpandShapeOp,
+            tensor::InsertSliceOp, func::ReturnOp>(
           [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })
+      .Case([&](tensor::ScatterOp scatter) {
+        return define(scatter, known.getShape(scatter.getDest()));
+      })
       .Case<tensor::EmptyOp>([&](tensor::EmptyOp empty) {
         return define(empty, getSizes(empty.getMixedSizes()));
       })

@@ -63,3 +63,11 @@ AffineExpr Shapes::getSize(OpFoldResult index) const {
     return {};
   return found->second.front();
 }
+
+std::optional<unsigned> rocq::getTiedResult(BlockArgument argument) {
+  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
+  auto result = function.getArgAttrOfType<IntegerAttr>(
+      argument.getArgNumber(), RocqDialect::tiedAttrName);
+  return result ? std::optional<unsigned>(result.getValue().getZExtValue())
+                : std::nullopt;
+}

@@ -16,6 +16,9 @@ namespace rocq {
 /// The arguments and results in `function` that are tensors, in order.
 llvm::SmallVector<mlir::Value> getTensors(mlir::func::FuncOp function);
 
+/// The number of the result that an argument of a function is tied to.
+std::optional<unsigned> getTiedResult(mlir::BlockArgument argument);
+
 /// The result of an op on indices, given its operands. Null if that is not
 /// affine. Every division is that of a dividend that is not negative.
 mlir::AffineExpr getIndexFormula(mlir::Operation *op,

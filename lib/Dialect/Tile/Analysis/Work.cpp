@@ -128,6 +128,8 @@ static std::optional<APInt> evaluate(Operation *op, ArrayRef<APInt> x) {
       .Case([&](ShRUIOp) { return x[0].lshr(x[1]); })
       .Case([&](MinUIOp) { return llvm::APIntOps::umin(x[0], x[1]); })
       .Case([&](MaxUIOp) { return llvm::APIntOps::umax(x[0], x[1]); })
+      .Case([&](MinSIOp) { return llvm::APIntOps::smin(x[0], x[1]); })
+      .Case([&](MaxSIOp) { return llvm::APIntOps::smax(x[0], x[1]); })
       .Case([&](SelectOp) { return x[0].isOne() ? x[1] : x[2]; })
       .Case([&](CmpIOp compare) {
         return APInt(1, applyCmpPredicate(compare.getPredicate(), x[0], x[1]));

@@ -104,6 +104,8 @@ static void interleave(ArrayRef<Operation *> phase, Operation *end) {
   OpBuilder builder(end);
   ArrayRef<Operation *> waiting = others;
   int total = remaining;
+  // A phase has few of the large instructions, and each has room for more.
+  int pace = matrix.front().getRow().m > rocq::fragmentRows ? 4 : 1;
   for (auto [index, mma] : enumerate(matrix)) {
     place(place, mma);
     // The last gap also holds the next phase's waits, or the loop's branch.
@@ -112,7 +114,7 @@ static void interleave(ArrayRef<Operation *> phase, Operation *end) {
         matrix.size() > 2 && std::cmp_greater(total, 2 * matrix.size());
     int gaps = std::max<int>(matrix.size() - !isCrowded, 1);
     int due = std::max<int>(llvm::divideCeil(total * (index + 1), gaps),
-                            std::min<int>(urgent, index + 1));
+                            std::min<int>(urgent, (index + 1) * pace));
     bool isLast = index + 1 == matrix.size();
     if (waiting.empty() || (!isLast && total - remaining >= due))
       continue;

@@ -221,6 +221,17 @@ def test_a_matrix_result_can_steer():
     assert max(line.executions for line in timing.instructions) == 16
 
 
+@pytest.mark.parametrize(
+    "partial",
+    ["v_writelane_b32 v1, 3, 5", "v_mov_b32_dpp v1, v0 row_shr:1 row_mask:2 bank_mask:15"],
+)
+def test_a_write_of_some_lanes_leaves_the_others_steering(partial):
+    body = f"""v_mov_b32 v1, 16; s_nop 4; {partial}; s_nop 4; v_readfirstlane_b32 s8, v1
+        again: s_add_i32 s8, s8, -1; s_cmp_gt_i32 s8, 0; s_cbranch_scc1 again"""
+    timing = profile(assemble(body, "gfx950"), "test", 1, 64, [None, None])
+    assert max(line.executions for line in timing.instructions) == 16
+
+
 def test_workgroups_that_wait_for_each_other():
     turn, y = np.zeros(1, np.int32), floats(64 * 40)
     chained, alone = time("chain", 40, 64, turn, y, 39), time("chain", 1, 64, turn, y, 0)

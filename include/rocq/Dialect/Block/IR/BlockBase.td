@@ -32,6 +32,8 @@ def Block_Dialect : Dialect {
     |---|---|---|
     | `rocq_block.stages = 3` | an `scf.for` | `--rocq-block-pipeline` keeps so many of its steps in flight. |
     | `rocq_block.peel` | such a loop, if its steps are counted at compile time | Its last steps are unrolled, so that it loads nothing twice. |
+    | `rocq_block.bounded` | such a loop | Its views end where it does, so it loads for steps past its last, and not the last again. |
+    | `rocq_block.direct` | a loop | Its operands go from memory straight to registers, and not through LDS. |
     | `rocq_block.persistent` | an `scf.for` around such a loop | The last steps of each trip load for the first steps of the next. |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
@@ -45,6 +47,8 @@ def Block_Dialect : Dialect {
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral stagesAttrName = "rocq_block.stages";
     static constexpr ::llvm::StringLiteral peelAttrName = "rocq_block.peel";
+    static constexpr ::llvm::StringLiteral boundedAttrName = "rocq_block.bounded";
+    static constexpr ::llvm::StringLiteral directAttrName = "rocq_block.direct";
     static constexpr ::llvm::StringLiteral persistentAttrName =
         "rocq_block.persistent";
 

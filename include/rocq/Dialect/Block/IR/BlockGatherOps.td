@@ -69,4 +69,41 @@ def Block_GatherOp : Block_Op<"gather", [AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
+def Block_ScatterOp : Block_Op<"scatter"> {
+  let summary = "Writes the rows of a tile, or parts of them, to anywhere";
+  let description = [{
+    The inverse of `rocq_block.gather`, with offsets of 64 bits. Elements may be
+    narrower than a byte, if what a lane holds of a block fills whole bytes. A
+    block is written where `mask` is true, and must then lie inside the array.
+
+    ```mlir
+    rocq_block.scatter %x, %pointer[%offsets] mask(%m : tensor<8x1xi1>)
+        : tensor<8x256xbf16> -> tensor<8x1xi64>
+    ```
+  }];
+  let arguments = (ins Block_Tile:$tile,
+      Arg<Block_GlobalPointer, "", [MemWrite<Block_DeviceMemory>]>:$pointer,
+      Block_TileOf<[I64], "i64">:$offsets, Block_MaskTile:$mask);
+  let assemblyFormat = [{
+    $tile `,` $pointer `[` $offsets `]` `mask` `(` $mask `:` type($mask) `)`
+    attr-dict `:` type($tile) `->` type($offsets)
+  }];
+  let hasVerifier = 1;
+}
+
+def Block_FlagOp : Block_Op<"flag"> {
+  let summary = "Sets an i32 in memory to 1 if any element of a tile is true";
+  let description = [{
+    Any workgroups may do so at once.
+
+    ```mlir
+    rocq_block.flag %pointer if %outside : tensor<8x1xi1>
+    ```
+  }];
+  let arguments = (ins
+      Arg<Block_GlobalPointer, "", [MemWrite<Block_DeviceMemory>]>:$pointer,
+      Block_MaskTile:$mask);
+  let assemblyFormat = "$pointer `if` $mask attr-dict `:` type($mask)";
+}
+
 #endif // ROCQ_DIALECT_BLOCK_IR_BLOCKGATHEROPS_TD

@@ -51,6 +51,10 @@ def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
     block-scaled instruction does that itself, for an E8M0 scale to every 32
     columns. Other scales apply to the f32 sum over their block.
 
+    With `interleaved`, the fragments along N take turns column by column, so a
+    lane's rows of `rhs` are neighbours. That suits an `rhs` that is loaded
+    transposed.
+
     An f16 operand of a bf16 instruction is multiplied exactly, as two terms.
 
     ```mlir
@@ -62,13 +66,13 @@ def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
   let arguments = (ins Block_Tile:$lhs, Optional<Block_Tile>:$lhs_scales,
       Block_Tile:$rhs, Optional<Block_Tile>:$rhs_scales,
       Optional<Block_Tile>:$indices, Block_Tile:$accumulators,
-      Block_MmaAttr:$method);
+      Block_MmaAttr:$method, UnitAttr:$interleaved);
   let results = (outs Block_Tile:$result);
   let assemblyFormat = [{
     $lhs (`scale` `(` $lhs_scales^ `:` type($lhs_scales) `)`)? `,`
     $rhs (`scale` `(` $rhs_scales^ `:` type($rhs_scales) `)`)?
     (`indices` `(` $indices^ `:` type($indices) `)`)? `,` $accumulators
-    `by` $method attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+    `by` $method (`interleaved` $interleaved^)? attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -87,6 +91,8 @@ def Block_MmaOp : Block_Op<"mma", [Pure, AttrSizedOperandSegments,
     bool takesAnyOrder();
     int64_t getLongestVector();
 
+    /// The layout of one instruction's results.
+    ::rocq::Layout getFragment();
     /// The layout that the result gets unless it has one.
     ::rocq::Layout getUsualLayout();
     /// The type that an operand must have, given the layout of the result and

@@ -48,6 +48,36 @@ def Block_ViewOp : Block_IndexedOp<"view", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
+def Block_PagedViewOp : Block_Op<"paged_view", [Pure]> {
+  let summary = "Opens a matrix whose rows lie in pages that a table lists";
+  let description = [{
+    The type describes one page, which is row-major and static. `pointer` has so
+    many `pages`, `stride` elements apart, and the matrix starts `offset` elements
+    into each. Row `r` lies in the page that i32 number `entry + r / page size` of
+    `table` names. The table must have an entry for each row before `end_row`, and
+    must not change while the kernel runs.
+
+    Only `rocq_block.load` takes such a view, at a row that is a multiple of its
+    height. Rows before `first_row`, from `end_row` on, or in a page that does not
+    exist read as zero.
+
+    ```mlir
+    %k = rocq_block.paged_view %cache offset %head in %pages pages stride 16384
+        by %table[%entry] from %first to %length : <[16, 128], bf16, pitch = [1024]>
+    ```
+  }];
+  let arguments = (ins Block_GlobalPointer:$pointer, I32:$offset, I32:$pages,
+      ConfinedAttr<I64Attr, [IntNonNegative]>:$stride, Block_GlobalPointer:$table,
+      I64:$entry, Optional<I32>:$first_row, I32:$end_row);
+  let results = (outs Block_ViewType:$view);
+  let assemblyFormat = [{
+    $pointer `offset` $offset `in` $pages `pages` `stride` $stride
+    `by` $table `[` $entry `]` (`from` $first_row^)? `to` $end_row attr-dict
+    `:` type($view)
+  }];
+  let hasVerifier = 1;
+}
+
 def Block_LoadOp : Block_IndexedOp<"load"> {
   let summary = "Reads a tile from a view";
   let description = [{

@@ -27,4 +27,54 @@ def Block_ReduceOp : Block_Op<"reduce", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Block_FoldOp : Block_Op<"fold", [Pure]> {
+  let summary = "Reduces each row as far as lanes can by themselves";
+  let description = [{
+    The result has a column for each of the lanes and waves that share a row, which
+    reduces what that one holds of it. A `reduce` of the result finishes the work.
+
+    ```mlir
+    %shares = rocq_block.fold <add> %weights : tensor<128x64xf32> -> tensor<128x2xf32>
+    ```
+  }];
+  let arguments = (ins Vector_CombiningKindAttr:$kind, Block_Tile:$tile);
+  let results = (outs Block_Tile:$result);
+  let assemblyFormat =
+      "$kind $tile attr-dict `:` type($tile) `->` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// That of the result, for an operand that has a layout.
+    static ::mlir::RankedTensorType getFoldedType(::mlir::Type tile);
+  }];
+}
+
+def Block_ScanOp : Block_Op<"scan", [Pure, AllTypesMatch<["tile", "result"]>]> {
+  let summary = "Adds each integer of a row to all that come after it";
+  let description = [{
+    The tile has one row, which each wave holds whole, in the order of its lanes.
+
+    ```mlir
+    %ends = rocq_block.scan %counts : tensor<1x256xi32>
+    ```
+  }];
+  let arguments = (ins Block_RangeTile:$tile);
+  let results = (outs Block_RangeTile:$result);
+  let assemblyFormat = "$tile attr-dict `:` type($tile)";
+}
+
+def Block_AnyOp : Block_Op<"any", [Pure]> {
+  let summary = "Whether a wave holds a true element, which it seldom does";
+  let description = [{
+    Waves may disagree. So the result may only guard work that has no barrier,
+    and that changes nothing for elements that are false.
+
+    ```mlir
+    %rescales = rocq_block.any %rises : tensor<128x1xi1>
+    ```
+  }];
+  let arguments = (ins Block_MaskTile:$tile);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$tile attr-dict `:` type($tile)";
+}
+
 #endif // ROCQ_DIALECT_BLOCK_IR_BLOCKREDUCEOPS_TD

@@ -43,7 +43,7 @@ inline constexpr llvm::StringLiteral sizeAttrName = "rocq_plan.size";
 
 inline bool isCheck(mlir::Operation *op) {
   return llvm::isa<CheckMaskOp, CheckIndicesOp, CheckComplianceOp,
-                   CheckCountsOp, CheckGatherOp>(op);
+                   CheckCountsOp, CheckGatherOp, CheckFlagOp>(op);
 }
 
 } // namespace rocq::plan

@@ -80,18 +80,17 @@ def Plan_TensorAttr : AttrDef<Plan_Dialect, "Tensor"> {
     `!rocq.tensor`. The shape gives every dimension, static or not. Arguments
     that use the same symbol must agree when the program is called. Example:
     `#rocq_plan.tensor<tensor<?x64xf16>, [s0, 64], weight = true>`.
+
+    An argument may have the `tied`, `stride` and `scalar` of its attributes in
+    the source. A result that an argument is tied to has no buffers of its own.
   }];
   let parameters = (ins "::mlir::Type":$tensorType, Plan_SizesAttr:$shape,
-                        DefaultValuedParameter<"bool", "false">:$weight);
-  let builders = [AttrBuilderWithInferredContext<
-    (ins "::mlir::Type":$tensorType,
-         "::llvm::ArrayRef<::mlir::AffineExpr>":$shape,
-         CArg<"bool", "false">:$weight), [{
-      ::mlir::MLIRContext *context = tensorType.getContext();
-      return $_get(context, tensorType, SizesAttr::get(context, shape), weight);
-    }]>];
+                        DefaultValuedParameter<"bool", "false">:$weight,
+                        OptionalParameter<"std::optional<unsigned>">:$tied,
+                        DefaultValuedParameter<"int64_t", "0">:$stride,
+                        OptionalParameter<"::mlir::Type">:$scalar);
   let assemblyFormat = [{
-    `<` $tensorType `,` $shape (`,` `weight` `=` $weight^)? `>`
+    `<` $tensorType `,` $shape (`,` struct($weight, $tied, $stride, $scalar)^)? `>`
   }];
 }
 
@@ -159,7 +158,7 @@ class Plan_PartOp<string mnemonic> : Plan_BufferOp<mnemonic> {
 }
 
 def Plan_ArgumentOp : Plan_PartOp<"argument"> {
-  let summary = "A part of an argument, which no launch may write";
+  let summary = "A part of an argument, which launches may write only if it is tied";
   let description = [{
     A plain tensor has one part. Those of a quantized tensor are, of data,
     scales, zero points, factor and indices, the ones that it has, numbered from
@@ -296,6 +295,14 @@ def Plan_CheckGatherOp
   let summary = "A buffer of positions along an axis";
   let description = [{
     Each signed integer of `bits` bits is at least 0, and below `bound`.
+  }];
+}
+
+def Plan_CheckFlagOp : Plan_CheckOp<"check_flag"> {
+  let summary = "A flag that kernels raise when their data is wrong";
+  let description = [{
+    The buffer is a zeroed workspace of one i32, which stays zero in a call that
+    is right. The `origin` is the whole error. This check needs no launch.
   }];
 }
 

@@ -9,6 +9,8 @@
 
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
+#include "rocq/Dialect/Rocq/IR/AttentionInterfaces.h.inc"
+
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h.inc"
 

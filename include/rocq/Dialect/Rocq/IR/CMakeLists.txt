@@ -20,6 +20,11 @@ rocq_tablegen(CheckOps.td
   CheckEnums.cpp.inc -gen-enum-defs
   CheckOps.h.inc -gen-op-decls
   CheckOps.cpp.inc -gen-op-defs)
+rocq_tablegen(ScatterOps.td
+  ScatterOps.h.inc -gen-op-decls
+  ScatterOps.cpp.inc -gen-op-defs)
 rocq_tablegen(AttentionOps.td
+  AttentionInterfaces.h.inc -gen-op-interface-decls
+  AttentionInterfaces.cpp.inc -gen-op-interface-defs
   AttentionOps.h.inc -gen-op-decls
   AttentionOps.cpp.inc -gen-op-defs)

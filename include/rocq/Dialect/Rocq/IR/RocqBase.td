@@ -27,6 +27,9 @@ def Rocq_Dialect : Dialect {
     | `rocq.batch_invariant` | a module | A row's bits must not depend on the other rows of its batch, nor on their number. |
     | `rocq.exact` | a matmul | Its scaled weights are not rounded to the activations' type. |
     | `rocq.weight` | an argument | It rarely changes between calls, so it may be repacked once. |
+    | `rocq.tied = 0` | an argument | That result is this argument, changed in place. |
+    | `rocq.stride = 32768` | an argument | So many elements lie from one entry of its first axis to the next. Only `rocq.paged_attention` and `rocq.scatter` take it, as a cache. |
+    | `rocq.scalar = f32` | an argument | It is an empty tensor whose sizes are the bits of such a number; see `--rocq-decompose`. |
     | `rocq.compliance = 0.93 : f64` | an argument | The share of its 2:4 groups that hold at most two non-zeros. If the compiler relies on it, calls are held to it. |
     | `rocq.pruning_error = 0.05 : f64` | an argument | The norm of what pruning to 2:4 would remove, over its own norm. It is only quoted, in the warning. |
     | `rocq.checked` | a `tensor.extract` or a `linalg` op | `--rocq-insert-checks` has added a check of the indices that it computes. |
@@ -56,6 +59,9 @@ def Rocq_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral batchInvariantAttrName =
         "rocq.batch_invariant";
     static constexpr ::llvm::StringLiteral exactAttrName = "rocq.exact";
+    static constexpr ::llvm::StringLiteral tiedAttrName = "rocq.tied";
+    static constexpr ::llvm::StringLiteral strideAttrName = "rocq.stride";
+    static constexpr ::llvm::StringLiteral scalarAttrName = "rocq.scalar";
 
   private:
     void registerTypesAndAttributes();

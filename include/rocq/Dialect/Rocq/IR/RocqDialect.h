@@ -51,6 +51,11 @@ const Target *getTarget(mlir::Operation *op);
 /// Whether a module at or above `op` is `rocq.batch_invariant`.
 bool isBatchInvariant(mlir::Operation *op);
 
+/// The bits of a scalar argument that one size of its carrier holds.
+constexpr unsigned scalarPieceBits = 16;
+/// The empty tensor that stands for an argument of this type; null if none can.
+mlir::RankedTensorType getScalarCarrier(mlir::Type number);
+
 } // namespace rocq
 
 #endif // ROCQ_DIALECT_ROCQ_IR_ROCQDIALECT_H

@@ -44,6 +44,38 @@ def CheckAttributesPass : Pass<"rocq-check-attributes", "::mlir::ModuleOp"> {
   }];
 }
 
+def DecomposePass : Pass<"rocq-decompose", "::mlir::ModuleOp"> {
+  let summary = "Spell ops and scalar arguments as those that kernels are made of";
+  let description = [{
+    `tensor.concat` and `tensor.pad` become `tensor.insert_slice`s, and
+    `linalg.softmax` its reductions. A `linalg.generic` that finds a largest or
+    least element together with its index becomes reductions of one result each.
+
+    A scalar argument becomes an empty tensor that is marked `rocq.scalar`. Its
+    sizes are the number's bits, 16 to each, or an `index` whole. So it reaches
+    kernels by value, as any size does, and an `index` can be a size or an offset.
+  }];
+  let dependentDialects = ["::mlir::affine::AffineDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::rocq::RocqDialect"];
+}
+
+def FormScattersPass : Pass<"rocq-form-scatters", "::mlir::ModuleOp"> {
+  let summary = "Find the writes into a tensor that should touch only their part";
+  let description = [{
+    A `tensor.scatter` becomes a `rocq.scatter`. So does a `tensor.insert_slice`
+    that has strides, an offset from data, or a tied argument as its destination.
+    Any other one selects between its operands, and so fuses as an elementwise op.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::rocq::RocqDialect"];
+}
+
 def NormalizePass : Pass<"rocq-normalize", "::mlir::ModuleOp"> {
   let summary = "Spell constants and math as later passes take them";
   let description = [{

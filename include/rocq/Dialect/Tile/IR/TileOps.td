@@ -59,6 +59,20 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead<Tile_DeviceMemory>]>]>
   }];
 }
 
+def Tile_ScalarLoadOp : Tile_Op<"scalar_load", [NoMemoryEffect]> {
+  let summary = "Reads one i32 for all lanes, of memory that does not change";
+  let description = [{
+    The offset counts bytes, and is the same in all lanes. Nothing checks it.
+
+    ```mlir
+    %page = rocq_tile.scalar_load %table[%offset]
+    ```
+  }];
+  let arguments = (ins Tile_GlobalPointer:$base, I64:$offset);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$base `[` $offset `]` attr-dict";
+}
+
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite<Tile_DeviceMemory>]>]> {
   let summary = "Writes up to 16 bytes a lane to a descriptor";
   let description = [{
@@ -115,8 +129,18 @@ def Tile_BarrierOp : Tile_Op<"barrier", [Tile_Synchronizes]> {
   let description = [{
     What any wave wrote to LDS before it, all waves can read after it. Accesses
     to device memory stay in flight, and so do copies that were not awaited.
+
+    On CDNA, a wave goes straight on if `skip`, which all its lanes agree on, is
+    not 0. It must then meet the others at another barrier. Unlike a branch, this
+    leaves LLVM no block to sink other work into.
+
+    ```mlir
+    rocq_tile.barrier skip %late
+    ```
   }];
-  let assemblyFormat = "attr-dict";
+  let arguments = (ins Optional<I32>:$skip);
+  let assemblyFormat = "(`skip` $skip^)? attr-dict";
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::Value()); }]>];
 }
 
 def Tile_ShuffleXorOp : Tile_Op<"shuffle_xor", [Tile_Convergent, SameOperandsAndResultType]> {

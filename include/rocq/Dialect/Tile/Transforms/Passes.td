@@ -62,6 +62,19 @@ def InterleavePass : Pass<"rocq-tile-interleave"> {
   let dependentDialects = ["::rocq::tile::TileDialect"];
 }
 
+def TakeTurnsPass : Pass<"rocq-tile-take-turns"> {
+  let summary = "Let one wave of a SIMD multiply while the other does arithmetic";
+  let description = [{
+    Where nothing but arithmetic lies between an mma and a barrier, and that has
+    a branch, the barrier may stand at either end of it. So half of the waves
+    meet the barrier before the arithmetic, and half after it. The two waves of a
+    SIMD then stay half a step apart, and the one that multiplies has priority.
+    Only MFMAs run beside arithmetic, so other chips are left alone.
+  }];
+  let dependentDialects = ["::mlir::ROCDL::ROCDLDialect",
+                           "::mlir::arith::ArithDialect"];
+}
+
 def CountWaitsPass : Pass<"rocq-tile-count-waits"> {
   let summary = "Replace tokens by counts of the loads that may stay in flight";
   let description = [{
