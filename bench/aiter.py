@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import aiter_layers
+import aiter_moe
+from moe_problems import Block
 from aiter_kernels import FAMILIES, Call, CodeObject
 from attention_problems import Prefill
 from tables import print_header, print_row
@@ -39,7 +41,7 @@ def _attention(code: CodeObject) -> Iterator[Call]:
 
 
 def _moe(code: CodeObject) -> Iterator[Call]:
-    yield aiter_layers.moe(code, tokens=20, width=1024, inner=2 * code["subgun"])
+    yield aiter_moe.call(code, Block(code.chip, "fp8", 20, 3, 2, 1024, 2 * code["subgun"], is_real=True))
 
 
 @dataclasses.dataclass(frozen=True)

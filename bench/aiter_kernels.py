@@ -118,7 +118,7 @@ def shuffle(weights: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(tiles.swapaxes(1, 2)).reshape(weights.shape)
 
 
-def _shuffle_scales(scales: np.ndarray) -> np.ndarray:
+def shuffle_scales(scales: np.ndarray) -> np.ndarray:
     """A word holds a lane's scales for two matrix tiles along the rows and two along K."""
     rows, blocks = scales.shape
     tiles = scales.reshape(rows // 32, 2, 16, blocks // 8, 2, 4)
@@ -143,7 +143,7 @@ def _mxfp4(code: CodeObject, m: int, n: int, k: int, split: int, real: bool) -> 
             factors = np.repeat(2.0 ** (scales[:rows].astype(int) - 127), 32, 1)[:, :k]
             values.append(nibbles.view(ml_dtypes.float4_e2m1fn).astype(np.float64) * factors)
             codes[:] = nibbles[:, ::2] | nibbles[:, 1::2] << 4
-            scales[:] = _shuffle_scales(scales)
+            scales[:] = shuffle_scales(scales)
     if real and code["bpreshuffle"]:
         buffers["b"] = shuffle(buffers["b"])
     slots: list[Slot] = ["out", None, "a", "b", 1.0, 0.0, None, None, n, None, k, None, k, None]

@@ -1,10 +1,9 @@
-"""Launches of AITER's attention and mixture-of-experts code objects, with real inputs."""
+"""Launches of AITER's attention code objects, with real inputs."""
 
 import math
 
-import ml_dtypes
 import numpy as np
-from aiter_kernels import BF16, FP8, Call, CodeObject, Slot, ceil_div, shuffle
+from aiter_kernels import BF16, Call, CodeObject, Slot, ceil_div
 from attention_problems import HEAD, Decode, Prefill
 
 
@@ -38,55 +37,3 @@ def paged_attention(code: CodeObject, problem: Decode) -> Call:
     slots: list[Slot] = [*buffers, math.log2(math.e) * HEAD**-0.5, table.shape[1], heads]
     slots += [q.strides[0], *k.strides[:2], 0, problem.heads // heads, None]
     return Call(code, (heads, problem.batch, 1), 256, slots, buffers)
-
-
-def _sort(chosen: np.ndarray, weights: np.ndarray, block: int) -> dict[str, np.ndarray]:
-    """Each expert's tokens, padded to whole blocks. An entry has the choice in its top byte."""
-    tokens, choices = chosen.shape
-    entries, factors, experts = [], [], []
-    for expert in np.unique(chosen):
-        token, choice = np.nonzero(chosen == expert)
-        padding = -len(token) % block
-        entries += [*(choice << 24 | token), *[choices << 24 | tokens] * padding]
-        factors += [*weights[token, choice], *[0] * padding]
-        experts += [expert] * ceil_div(len(token), block)
-    return {
-        "counts": np.array([len(entries), tokens], np.int32),
-        "entries": np.array(entries, np.int32),
-        "factors": np.array(factors, np.float32),
-        "experts": np.array(experts, np.int32),
-    }
-
-
-def moe(code: CodeObject, tokens: int, width: int, inner: int, experts: int = 3) -> Call:
-    """Two gated SiLU experts for each token, on FP8 with a scale for each row."""
-    random = np.random.default_rng(0)
-    element, buffers = FP8[code.chip], {"out": np.zeros((tokens, width), BF16)}
-
-    def draw(name: str, *shape: int) -> np.ndarray:
-        codes = random.normal(0, 32, shape).astype(element)
-        scales = random.uniform(0.5, 2, shape[:-1]).astype(np.float32) / 32
-        scales /= 1 if name == "x" else shape[-1] ** 0.5
-        buffers[name], buffers[f"{name} scales"] = codes if name == "x" else shuffle(codes), scales
-        return codes.astype(np.float64) * scales[..., None]
-
-    x = draw("x", tokens, width)
-    gate_up, down = draw("gate, up", experts, 2 * inner, width), draw("down", experts, width, inner)
-    chosen = np.array([random.permutation(experts)[:2] for _ in range(tokens)])
-    weights = random.uniform(0.2, 1, chosen.shape).astype(np.float32)
-    buffers |= _sort(chosen, weights, code["subgum"])
-
-    gate, up = np.split(x @ gate_up.swapaxes(1, 2), 2, axis=2)
-    # A workgroup quantizes its part of the hidden values, with a scale for each token.
-    parts = inner // code["subgun"]
-    hidden = (gate / (1 + np.exp(-gate)) * up).reshape(experts, tokens, parts, -1)
-    scales = np.abs(hidden).max(3, keepdims=True) / float(ml_dtypes.finfo(element).max)
-    hidden = (hidden / scales).astype(element).astype(np.float64) * scales
-    results = hidden.reshape(gate.shape) @ down.swapaxes(1, 2)
-    expected = (results[chosen, np.arange(tokens)[:, None]] * weights[..., None]).sum(1)
-
-    slots: list[Slot] = ["out", "x", "gate, up", "counts", "down", "x scales", "gate, up scales"]
-    slots += ["down scales", None, "entries", "factors", "experts", width, inner, tokens, experts]
-    slots += [width, width, inner, 2 * width, 2 * inner * width, inner * width]
-    slots += [8 * inner, 4 * width, 4 * inner, 2, 0, parts]
-    return Call(code, (parts, len(buffers["experts"]), 1), 256, slots, buffers, expected)

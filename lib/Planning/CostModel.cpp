@@ -155,6 +155,9 @@ LaunchModel::LaunchModel(const Target &target, const StepCost &step,
   int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
   int64_t batchRows = divideCeil(std::max<int64_t>(problem.m, 1), batches);
   down = divideCeil(batchRows, tiling.m);
+  // Routing is uneven, so an expert's last tile is half full.
+  if (problem.isGrouped)
+    down = std::max(1.0, double(batchRows) / double(tiling.m) + 0.5);
   across = batches * divideCeil(std::max<int64_t>(problem.n, 1), tiling.n);
   tiles = down * across * tiling.splitK;
   turns = std::ceil(tiles / target.device.computeUnits);

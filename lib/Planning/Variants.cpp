@@ -30,7 +30,7 @@ static constexpr int64_t mostPartialBytes = 64 << 20;
 static SmallVector<int64_t> listSpans(int64_t batches) {
   constexpr int64_t mostRows = 16384;
   SmallVector<int64_t> ends;
-  for (int64_t rows = 1; rows < fragmentRows * batches; rows *= 4)
+  for (int64_t rows = 1; rows < fragmentRows * batches; rows *= batches > 1 ? 2 : 4)
     ends.push_back(rows);
   int64_t last = std::max<int64_t>(mostRows / batches, 512);
   for (int64_t rows = fragmentRows; rows <= last && isInt<32>(rows * batches);

@@ -5,6 +5,8 @@ from ._attention import attention, paged_attention
 from ._functions import wait
 from ._kv_cache import write_cache
 from ._linear import linear
+from ._moe import moe
+from ._route import route
 from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
 from .cost import Estimate, estimate
@@ -33,9 +35,11 @@ __all__ = [
     "estimate",
     "linear",
     "load",
+    "moe",
     "paged_attention",
     "prepare",
     "quantize",
+    "route",
     "save",
     "sparsify",
     "wait",

@@ -81,7 +81,7 @@ class _Attention:
             [self.result, _ir.Tensor(self.result.shape[:-1], "f32")][: 1 + self.has_lse],
             causal=self.causal,
             scale=None if self.scale is None else _ir.f32(self.scale),
-            window=self.window and _ir.Spelled(f"{self.window} : i32"),
+            window=self.window and _ir.i32(self.window),
             softcap=self.softcap and _ir.f32(self.softcap),
         )
         return f.finish(*results, batch_invariant=self.is_batch_invariant)

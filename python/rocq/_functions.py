@@ -3,17 +3,18 @@
 import functools
 import weakref
 from collections.abc import Hashable
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ._arrays import is_on_host
 from ._cache import compile_once
 from ._devices import default_target
-from ._operands import Array, DeviceQTensor
+from ._operands import Array, DeviceQTensor, as_array
+from ._rocq import numerics
 from .prepared import Prepared
 from .program import Program
-from .tensor import QTensor
+from .tensor import QTensor, element_name
 
 Operand = Array | QTensor | DeviceQTensor | Prepared
 
@@ -34,6 +35,25 @@ def _find_gpu(*operands: Operand | None) -> str | None:
         if part is not None and not isinstance(part, QTensor) and not is_on_host(part):
             return f"hip:{part.__dlpack_device__()[1]}"
     return None
+
+
+class Kind(NamedTuple):
+    """A matrix's element type or format, as MLIR spells it."""
+
+    element: str
+    is_quantized: bool = False
+
+
+def take_operand(value: Any, name: str, stream: int) -> Operand:
+    if isinstance(value, QTensor | DeviceQTensor | Prepared):
+        return value
+    return as_array(value, name, stream)
+
+
+def describe_operand(operand: Any, name: str) -> Kind:
+    if getattr(operand, "format", None):
+        return Kind(str(numerics.Format(operand.format)) + ", 2:4" * operand.sparse, True)
+    return Kind(element_name(operand.dtype, name))
 
 
 def check_flag(flag: object, name: str) -> bool:

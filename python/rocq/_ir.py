@@ -44,6 +44,10 @@ def f32(number: float) -> Spelled:
     return Spelled(f"0x{struct.pack('>f', number).hex()} : f32")
 
 
+def i32(number: int) -> Spelled:
+    return Spelled(f"{number} : i32")
+
+
 def _spell(attribute: Attribute) -> str:
     if isinstance(attribute, Spelled):
         return attribute
@@ -84,6 +88,16 @@ class Function:
         """Appends an op with one result."""
         return self._append(name, operands, [type], attributes)[0]
 
+    def op_of_results(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        types: Sequence[Tensor | str],
+        /,
+        **attributes: Attribute,
+    ) -> list[Value]:
+        return self._append(name, operands, types, attributes)
+
     def op_of_groups(
         self,
         name: str,
@@ -111,21 +125,44 @@ class Function:
             return number
         return self.op("arith.extf" if type == "f32" else "arith.truncf", [number], type)
 
+    def empty(self, type: Tensor, like: Value) -> Value:
+        sizes = [self.dim(like, axis) for axis, size in enumerate(type.shape) if size is None]
+        return self.op("tensor.empty", sizes, type)
+
+    def columns(self, matrix: Value, first: int, count: int, step: int) -> Value:
+        """Some columns of a matrix whose rows are dynamic."""
+        assert isinstance(matrix.type, Tensor)
+        dynamic = -(2**63)
+        return self.op_of_groups(
+            "tensor.extract_slice",
+            [[matrix], [], [self.dim(matrix, 0)], []],
+            [matrix.type._replace(shape=(None, count))],
+            static_offsets=Spelled(f"array<i64: 0, {first}>"),
+            static_sizes=Spelled(f"array<i64: {dynamic}, {count}>"),
+            static_strides=Spelled(f"array<i64: 1, {step}>"),
+        )[0]
+
     def map(
-        self, inputs: Sequence[Value], type: Tensor, like: Value, formula: Callable[..., Value]
+        self,
+        inputs: Sequence[Value],
+        type: Tensor,
+        like: Value,
+        formula: Callable[..., Value],
+        per_row: Value | None = None,
     ) -> Value:
         """A tensor with the sizes of `like`, each element of which is `formula` of the inputs'.
 
-        An input with fewer axes is broadcast, as in NumPy.
+        An input with fewer axes is broadcast, as in NumPy. `per_row` is one more input, which has
+        the first axis alone.
         """
-        sizes = [self.dim(like, axis) for axis, size in enumerate(type.shape) if size is None]
-        operands = [*inputs, self.op("tensor.empty", sizes, type)]
+        inputs = [*inputs, per_row] if per_row else inputs
+        operands = [*inputs, self.empty(type, like)]
         tensors = [operand.type for operand in operands if isinstance(operand.type, Tensor)]
         loops = [f"d{axis}" for axis in range(len(type.shape))]
-        maps = (
-            f"affine_map<({', '.join(loops)}) -> ({', '.join(loops[-len(tensor.shape) :])})>"
-            for tensor in tensors
-        )
+        axes = [loops[-len(tensor.shape) :] for tensor in tensors]
+        if per_row:
+            axes[-2] = loops[:1]
+        maps = (f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>" for each in axes)
         iterators = ["#linalg.iterator_type<parallel>"] * len(loops)
         attributes: dict[str, Attribute] = {
             "indexing_maps": Spelled(f"[{', '.join(maps)}]"),

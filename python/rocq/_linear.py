@@ -10,19 +10,12 @@ from numpy.typing import DTypeLike
 
 from . import _ir
 from ._arrays import DTYPES
-from ._functions import Operand, check_flag, program_for
-from ._operands import Array, DeviceArray, DeviceQTensor, Shape, allocate_result, as_array
+from ._functions import Kind, Operand, check_flag, describe_operand, program_for, take_operand
+from ._operands import Array, DeviceArray, Shape, allocate_result, as_array
 from ._rocq import numerics
 from ._session import Call
 from .prepared import AsStored, Prepared, as_given
 from .tensor import QTensor, element_name
-
-
-class _Kind(NamedTuple):
-    """A matrix's element type or format, as MLIR spells it."""
-
-    element: str
-    is_quantized: bool = False
 
 
 class Options(NamedTuple):
@@ -40,8 +33,8 @@ class Options(NamedTuple):
 class _Layer:
     outputs: int
     inputs: int
-    x: _Kind
-    weight: _Kind
+    x: Kind
+    weight: Kind
     activations: str | None
     bias: str | None
     result: str
@@ -79,18 +72,6 @@ class _Layer:
         return f.finish(y, batch_invariant=self.is_batch_invariant)
 
 
-def _kind(operand: Any, name: str) -> _Kind:
-    if getattr(operand, "format", None):
-        return _Kind(str(numerics.Format(operand.format)) + ", 2:4" * operand.sparse, True)
-    return _Kind(element_name(operand.dtype, name))
-
-
-def _operand(value: Any, name: str, stream: int) -> Operand:
-    if isinstance(value, QTensor | DeviceQTensor | Prepared):
-        return value
-    return as_array(value, name, stream)
-
-
 def _as_stored(w: Any) -> Sequence[Any]:
     """The weight, followed by the order of its columns if that is act-order."""
     if isinstance(w, Prepared) and w._order is not None:
@@ -118,7 +99,7 @@ def _describe(
         raise ValueError(f"x must be [..., K] and w [N, K], but they are {x.shape} and {w.shape}")
     if bias is not None and bias.shape != w.shape[:1]:
         raise ValueError(f"bias must have the shape {w.shape[:1]}, not {bias.shape}")
-    x_kind, w_kind = _kind(x, "x"), _kind(w, "w")
+    x_kind, w_kind = describe_operand(x, "x"), describe_operand(w, "w")
     if w_kind.element == "f32":
         raise TypeError('no matrix instruction takes a float32 w; use rocq.quantize(w, "bf16")')
     if activations is not None:
@@ -205,7 +186,7 @@ def find_warm_layer(x: Any, w: Prepared, bias: Any, options: Options) -> WarmLay
 
 def _call_anew(x: Any, w: Any, bias: Any, y: Array | None, options: Options, stream: int) -> Any:
     weights = _as_stored(w)
-    matrix = w if isinstance(w, Prepared) else _operand(weights[0], "w", stream)
+    matrix = w if isinstance(w, Prepared) else take_operand(weights[0], "w", stream)
     key, chosen = _warm_key(x, bias, options), options
     if isinstance(w, Prepared):
         chosen = options._replace(
@@ -255,7 +236,7 @@ def linear(
     """
     dtype = None if dtype is None else np.dtype(dtype)
     options = Options(activations, dtype, target, device, batch_invariant, exact)
-    x = _operand(as_given(x, stream) if type(x) is Prepared else x, "x", stream)
+    x = take_operand(as_given(x, stream) if type(x) is Prepared else x, "x", stream)
     if bias is not None:
         # On the host, a prepared bias has copies on GPUs, which its program finds.
         is_kept = type(bias) is Prepared and bias.device is None and bias.format is None

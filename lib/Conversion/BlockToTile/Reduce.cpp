@@ -197,13 +197,29 @@ static void lowerReduce(Distributor &k, ReduceOp op) {
   k.set(op, totals);
 }
 
+/// The sum of `total` over the waves before this one.
+static Int sumEarlierWaves(Distributor &k, Int total, int waves) {
+  int64_t start = k.allocateLds(waves * int64_t(sizeof(int32_t)));
+  k.when(k.lane() == 0, [&] { k.ldsWrite(k.i32(total), k.wave() * 4 + start); });
+  k.barrier();
+  Value sum = k.i32(0);
+  for (int wave : llvm::seq(waves - 1)) {
+    Int other = k.wrap(k.ldsRead(k.getI32Type(), start + 4 * int64_t(wave)));
+    sum = arith::AddIOp::create(k, sum, k.i32(select(k.wave() > wave, other, 0)));
+  }
+  // The next trip of a loop writes the same slots.
+  k.barrier();
+  return k.wrap(sum);
+}
+
 /// Lanes double the stretch whose sum they know, and those in its upper half
 /// add that of the lower.
 static LogicalResult lowerScan(Distributor &k, ScanOp op) {
   TileLayout layout(op.getType());
   int length = layout.size();
   int waves = layout.getLinear().getSize(Dim::Wave);
-  if (getRows(op) != 1 || length * k.getWaveSize() != getColumns(op) ||
+  int sharers = getColumns(op) / (length * k.getWaveSize());
+  if (getRows(op) != 1 || (sharers != 1 && sharers != waves) ||
       layout.getLinear() !=
           getBlockedLayout(1, getColumns(op), length, k.getWaveSize(), waves))
     return op.emitOpError(
@@ -222,6 +238,8 @@ static LogicalResult lowerScan(Distributor &k, ScanOp op) {
     before = add(before, select((k.lane() & distance) != 0, other, 0));
     total = add(total, other);
   }
+  if (sharers > 1)
+    before = add(before, sumEarlierWaves(k, total, waves));
   Registers result(k.getI32Type());
   for (Int sum : sums)
     result.append(k.i32(add(before, sum)));

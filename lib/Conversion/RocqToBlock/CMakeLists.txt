@@ -30,6 +30,10 @@ rocq_add_library(RocqToBlock MLIR
   Pack/PackedMatrix.cpp
   Pack/Weights.cpp
   QuantizedTile.cpp
+  Routing/Combine.cpp
+  Routing/GatherRows.cpp
+  Routing/Sort.cpp
+  Routing/TopK.cpp
   RowReduction.cpp
   Rows.cpp
   Scatter.cpp

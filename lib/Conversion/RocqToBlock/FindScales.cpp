@@ -30,7 +30,7 @@ public:
 
   SmallVector<plan::LaunchOp> launch();
   /// Searches the one block in `k`, and adds to `found`.
-  void emitAlone(LaunchBuilder &k, QuantizedTile &found);
+  void emitAlone(LaunchBuilder &k, QuantizedTile &found, Int storer);
   bool hasOneBlock() const { return blocks == 1; }
 
   /// What a workgroup that is alone loads before it waits.
@@ -169,14 +169,14 @@ void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
   store(k, block, found);
 }
 
-void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found) {
+void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found, Int storer) {
   sharers = 1;
   int64_t values =
       getConstant(extent.rows * extent.columns).value_or(loneTileValues);
   tileValues = roundUp(values, tileValues, loneTileValues);
   choose(k, measureShare(k, 0, 0), found);
   if (!program.getStorage(result).packed)
-    k.when(k.workgroup() == 0, [&] { store(k, 0, found); });
+    k.when(k.workgroup() == storer, [&] { store(k, 0, found); });
 }
 
 SmallVector<plan::LaunchOp> ScaleSearch::launch() {
@@ -240,9 +240,9 @@ int64_t rocq::getFewRows(ProgramBuilder &program, QuantizeOp op) {
   return mostValues / std::max<int64_t>(llvm::PowerOf2Ceil(*columns), 1);
 }
 
-QuantizedTile rocq::findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op) {
+QuantizedTile rocq::findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op, Int storer) {
   QuantizedTile found;
   for (ScaleSearch &search : getSearches(k.getProgram(), op))
-    search.emitAlone(k, found);
+    search.emitAlone(k, found, storer);
   return found;
 }

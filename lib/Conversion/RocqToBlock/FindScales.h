@@ -28,8 +28,8 @@ llvm::SmallVector<plan::LaunchOp> findScales(ProgramBuilder &program,
 /// quantize kernel to search the whole tensor itself. 0 if it never does.
 int64_t getFewRows(ProgramBuilder &program, QuantizeOp op);
 /// Emits that search, and gives what `findScales` would, as tiles of one
-/// number.
-QuantizedTile findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op);
+/// number. Workgroup `storer` stores them.
+QuantizedTile findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op, Int storer);
 
 } // namespace rocq
 

@@ -6,6 +6,8 @@
 
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Indexing.h"
 #include "Conversion/RocqToBlock/Scatter.h"
@@ -49,8 +51,16 @@ Position FusionEmitter::getPerRow(Value tensor) const {
 }
 
 void FusionEmitter::bind(Value tensor, Value tile) {
-  tiles[tensor] = {
-      {getOwn(tensor), convertFloat(k, tile, getElementTypeOrSelf(tensor))}};
+  bind(tensor, getOwn(tensor), tile);
+}
+
+void FusionEmitter::bind(Value tensor, const Position &position, Value tile) {
+  tiles[tensor].emplace_back(
+      position, convertFloat(k, tile, getElementTypeOrSelf(tensor)));
+}
+
+void FusionEmitter::bindRows(Value tensor, Value tile) {
+  tiles[tensor].emplace_back(getPerRow(tensor), tile);
 }
 
 Value FusionEmitter::getWhole(Value tensor) {
@@ -92,6 +102,8 @@ Values FusionEmitter::compute(Operation *op, const Position &position) {
     return {dequantize(conversion)};
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
     return {computeInsert(insert, position)};
+  if (auto gather = dyn_cast<GatherRowsOp>(op))
+    return {computeGather(gather, position)};
   // A reshape or a slice only changes the position.
   if (!op->hasTrait<OpTrait::Elementwise>())
     return {getOperand(op->getOpOperand(0), position)};
@@ -126,6 +138,18 @@ Value FusionEmitter::computeInsert(tensor::InsertSliceOp op,
   return select(isOutside,
                 TileValue(k, getOperand(op.getDestMutable(), position)),
                 TileValue(k, getOperand(op.getSourceMutable(), position)));
+}
+
+Value FusionEmitter::computeGather(GatherRowsOp op, const Position &position) {
+  Values indices;
+  for (int64_t term : llvm::seq(op.getTerms())) {
+    Position at{position.front()};
+    if (op.isSum())
+      at.push_back(k.getAffineConstantExpr(term));
+    indices.push_back(broadcastTogether(k, get(op.getIndices(), at))[0]);
+  }
+  return gatherRows(k, place, op, position, access.domain, indices,
+                    op.getTable() == freshTable);
 }
 
 /// What the body yields or, in a reduction, what it feeds to the combiners.
@@ -332,8 +356,8 @@ Value FusionEmitter::dequantize(DequantizeOp op) {
 //===----------------------------------------------------------------------===//
 
 void FusionEmitter::store(Value tensor) {
-  // Attention stores its own.
-  if (getKind(tensor.getDefiningOp()) == OpKind::Attention)
+  // These store their own.
+  if (isa<AttentionOpInterface, TopKOp>(tensor.getDefiningOp()))
     return;
   if (auto scatter = tensor.getDefiningOp<ScatterOp>()) {
     auto result = cast<OpResult>(tensor);
@@ -375,4 +399,7 @@ void FusionEmitter::storeResults() {
   }
   for (Value tensor : fusion.getYield().getOperands())
     store(tensor);
+  for (TopKOp op : fusion.getOps<TopKOp>())
+    storeTopK(k, place, op, getWhole(op.getInput()),
+              getWhole(op.getKeys() ? op.getKeys() : op.getInput()));
 }

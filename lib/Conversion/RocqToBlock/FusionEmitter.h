@@ -7,6 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_FUSIONEMITTER_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_FUSIONEMITTER_H
 
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "Conversion/RocqToBlock/BodyEmitter.h"
 #include "Conversion/RocqToBlock/RowReduction.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
@@ -32,6 +33,11 @@ public:
   /// Gives the tile of a tensor of the fusion, in any float type. It is rounded
   /// to the tensor's.
   void bind(mlir::Value tensor, mlir::Value tile);
+  void bind(mlir::Value tensor, const Position &position, mlir::Value tile);
+  /// Gives the tile of a tensor from outside that has an element for each row.
+  void bindRows(mlir::Value tensor, mlir::Value tile);
+  /// Says that other workgroups of this launch wrote a table to gather from.
+  void markFresh(mlir::Value table) { freshTable = table; }
 
   /// Gives what `findScales` would have left in memory for a quantize.
   void bindScales(const QuantizedTile &found) { foundScales = found; }
@@ -61,6 +67,7 @@ private:
   Values computeBody(mlir::linalg::LinalgOp op, const Position &position);
   mlir::Value computeInsert(mlir::tensor::InsertSliceOp op,
                             const Position &position);
+  mlir::Value computeGather(GatherRowsOp op, const Position &position);
   Values finishReduction(mlir::linalg::LinalgOp op, const Position &position);
 
   QuantizedTile getQuantized(mlir::Value tensor);
@@ -83,6 +90,7 @@ private:
   llvm::DenseMap<mlir::Operation *, Values> rowTotals;
   /// Only the first op of a fusion can need these.
   QuantizedTile foundScales;
+  mlir::Value freshTable;
 };
 
 /// The columns that the tiles of `fusion` must cover because a result is

@@ -72,8 +72,7 @@ Value rocq::loadNumber(LaunchBuilder &k, Value buffer, Type element) {
                     block::ViewType::get(one, one, element));
 }
 
-/// Whether offsets of 32 bits reach all of `tensor`.
-static bool isWithinReach(ProgramBuilder &program, Value tensor) {
+bool rocq::isWithinReach(ProgramBuilder &program, Value tensor) {
   std::optional<int64_t> bytes =
       getConstant(program.getBytes(tensor, StoragePart::Data));
   return bytes && *bytes <= tile::maxDescriptorBytes;
@@ -214,4 +213,14 @@ Value rocq::gatherElements(LaunchBuilder &k, Value tensor,
                               isWithinReach(program, tensor) ? 32 : 64);
   return createGather(k, buffer, element, offsets, columns, 0,
                       getProduct(shape, k.getContext()), mask);
+}
+
+block::TileValue rocq::countColumns(LaunchBuilder &k, int rows, int columns,
+                                    int vector) {
+  using namespace block;
+  auto plain = RankedTensorType::get({rows, columns}, k.getI32Type());
+  Layout layout = getBlockedLayout(getLinearExtent(rows), columns, vector,
+                                   k.getWaveSize(), k.getThreads() / k.getWaveSize());
+  Value counts = IotaOp::create(k, withLayout(plain, layout), 1);
+  return {k, ConvertLayoutOp::create(k, plain, counts)};
 }

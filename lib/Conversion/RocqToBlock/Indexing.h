@@ -7,6 +7,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_INDEXING_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_INDEXING_H
 
+#include "Dialect/Block/Utils/TileMath.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
 #include "Dialect/Rocq/Transforms/Positions.h"
 
@@ -45,6 +46,18 @@ mlir::Value createGather(LaunchBuilder &k, mlir::Value buffer,
                          mlir::Type element, mlir::Value offsets, int columns,
                          Int first, mlir::AffineExpr size,
                          mlir::Value mask = {});
+
+/// The column of each element. A lane holds `vector` neighbours, and so it does
+/// of the tiles that are computed with this one.
+block::TileValue countColumns(LaunchBuilder &k, int rows, int columns, int vector);
+
+/// A row of `first`, `first + 1` and so on, of which each wave holds all.
+inline block::TileValue countInEachWave(LaunchBuilder &k, Int first, int length) {
+  return countColumns(k, 1, length, length / k.getWaveSize()) + first;
+}
+
+/// Whether offsets of 32 bits reach all of `tensor`.
+bool isWithinReach(ProgramBuilder &program, mlir::Value tensor);
 
 /// How many columns, up to `most`, are next to each other in memory, and
 /// aligned.

@@ -6,6 +6,7 @@
 
 #include "Conversion/RocqToBlock/Rows.h"
 
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
@@ -63,7 +64,8 @@ FormatNeeds::FormatNeeds(FusedOp fusion) {
 static RowTiling chooseTiling(ProgramBuilder &program, FusedOp fusion) {
   FormatNeeds needs(fusion);
   bool needsTotals = llvm::any_of(llvm::make_pointer_range(*fusion.getBody()),
-                                  FusionEmitter::needsRowTotal);
+                                  FusionEmitter::needsRowTotal) ||
+                     !fusion.getOps<TopKOp>().empty();
   AffineExpr columns = getDomain(program.getShapes(), fusion).columns;
 
   // Long vectors share the work on a scale among many values. Short ones make
@@ -109,6 +111,8 @@ static std::string getKernelName(FusedOp fusion) {
       words.insert("reduce");
     if (getKind(&op) == OpKind::Scatter)
       words.insert("scatter");
+    if (isa<TopKOp, GatherRowsOp>(op))
+      words.insert(op.getName().stripDialect());
     if (getKind(&op) != OpKind::Conversion)
       continue;
     words.insert(op.getName().stripDialect());
@@ -172,60 +176,74 @@ static void copySharedParts(ProgramBuilder &program, SparsifyOp op) {
 
 /// With `searched`, the kernel finds the scales of that quantize itself.
 static plan::LaunchOp launchRows(ProgramBuilder &program, FusedOp fusion,
-                                 QuantizeOp searched) {
+                                 QuantizeOp searched, SortByExpertOp sort) {
   Extent domain = getDomain(program.getShapes(), fusion);
   RowTiling tiling = chooseTiling(program, fusion);
   AffineExpr across = tiling.sweeps
                           ? program.getSize(1)
                           : tiling.covered.ceilDiv(tiling.getColumns());
-  LaunchBuilder k(program, fusion.getLoc(), getKernelName(fusion),
-                  tiling.threads);
-  TilePlace place = dealTiles(k, tiling.getRows(), tiling.getColumns(), across);
-  place.inBounds = tiling.covered == domain.columns &&
-                   getConstant(domain.columns) &&
-                   domain.columns.isMultipleOf(place.columns);
-  QuantizedTile scales;
-  if (searched)
-    scales = findScalesOfFewRows(k, searched);
-  if (tiling.sweeps) {
-    emitSweeps(k, fusion, place, tiling, scales);
-  } else {
+  LaunchBuilder k(program, fusion.getLoc(),
+                  (sort ? "sort_" : "") + getKernelName(fusion), tiling.threads);
+  AffineExpr sorting = sort ? countWorkgroups(program, sort) : program.getSize(0);
+  Int sorters = k.scalar(sorting);
+  auto emitRows = [&] {
+    TilePlace place =
+        dealTiles(k, tiling.getRows(), tiling.getColumns(), across, sorters);
+    place.inBounds = tiling.covered == domain.columns &&
+                     getConstant(domain.columns) &&
+                     domain.columns.isMultipleOf(place.columns);
+    QuantizedTile scales;
+    if (searched)
+      scales = findScalesOfFewRows(k, searched, sorters);
+    if (tiling.sweeps)
+      return emitSweeps(k, fusion, place, tiling, scales);
     FusionEmitter emitter(k, fusion, place);
     emitter.bindScales(scales);
     emitter.storeResults();
+  };
+  if (sort) {
+    k.when(k.workgroup() < sorters, [&] { emitSort(k, sort); });
+    k.when(k.workgroup() >= sorters, emitRows);
+  } else {
+    emitRows();
   }
-  AffineExpr down = domain.rows.ceilDiv(place.rows);
+
+  AffineExpr down = domain.rows.ceilDiv(tiling.getRows());
   // A tensor with no rows has scales all the same, which a workgroup must
   // store.
   if (searched && !program.getStorage(searched).packed &&
       getConstant(down).value_or(0) == 0)
-    return k.launch(down * across + 1);
-  return k.launch(down * across);
+    return k.launch(down * across + sorting + 1);
+  return k.launch(down * across + sorting);
 }
 
 static SmallVector<plan::LaunchOp> launchManyRows(ProgramBuilder &program,
-                                                  FusedOp fusion) {
+                                                  FusedOp fusion, SortByExpertOp sort) {
   SmallVector<plan::LaunchOp> launches;
   for (auto quantize : fusion.getOps<QuantizeOp>())
     launches.append(findScales(program, quantize));
-  launches.push_back(launchRows(program, fusion, /*searched=*/nullptr));
+  launches.push_back(launchRows(program, fusion, /*searched=*/nullptr, sort));
   return launches;
 }
 
-void rocq::lowerRows(ProgramBuilder &program, FusedOp fusion) {
+SmallVector<plan::LaunchOp> rocq::lowerRows(ProgramBuilder &program,
+                                            FusedOp fusion, SortByExpertOp sort) {
   AffineExpr rows = getDomain(program.getShapes(), fusion).rows;
   auto quantize = dyn_cast<QuantizeOp>(fusion.getBody()->front());
   int64_t few = quantize ? getFewRows(program, quantize) : 0;
+  SmallVector<plan::LaunchOp> launches;
   if (few != 0 && !getConstant(rows)) {
-    launchRows(program, fusion, quantize).setWhen(rows, 0, few);
-    for (plan::LaunchOp launch : launchManyRows(program, fusion))
-      launch.setWhen(rows, few + 1, INT64_MAX);
+    launches = {launchRows(program, fusion, quantize, sort)};
+    launches.front().setWhen(rows, 0, few);
+    for (plan::LaunchOp launch : launchManyRows(program, fusion, sort))
+      launches.emplace_back(launch).setWhen(rows, few + 1, INT64_MAX);
   } else if (few != 0 && *getConstant(rows) <= few) {
-    launchRows(program, fusion, quantize);
+    launches = {launchRows(program, fusion, quantize, sort)};
   } else {
-    launchManyRows(program, fusion);
+    launches = launchManyRows(program, fusion, sort);
   }
   for (Value result : fusion.getYield().getOperands())
     if (auto sparsify = result.getDefiningOp<SparsifyOp>())
       copySharedParts(program, sparsify);
+  return launches;
 }

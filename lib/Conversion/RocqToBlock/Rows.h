@@ -7,12 +7,15 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
 
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
 
 namespace rocq {
 
 /// Emits the launches of a fusion that has no matmul and no collective.
-void lowerRows(ProgramBuilder &program, FusedOp fusion);
+/// A `sort` that is independent of it shares its last launch.
+llvm::SmallVector<plan::LaunchOp>
+lowerRows(ProgramBuilder &program, FusedOp fusion, SortByExpertOp sort = nullptr);
 
 } // namespace rocq
 

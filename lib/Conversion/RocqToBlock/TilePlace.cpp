@@ -12,10 +12,9 @@ using namespace mlir;
 using namespace rocq;
 
 TilePlace rocq::dealTiles(LaunchBuilder &k, int rows, int columns,
-                          AffineExpr across) {
-  Int count = k.scalar(across);
-  return {rows, columns, k.workgroup() / count * rows,
-          k.workgroup() % count * columns};
+                          AffineExpr across, Int first) {
+  Int count = k.scalar(across), number = k.workgroup() - first;
+  return {rows, columns, number / count * rows, number % count * columns};
 }
 
 Value rocq::getColumnMask(LaunchBuilder &k, const TilePlace &place,

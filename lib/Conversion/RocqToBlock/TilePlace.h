@@ -33,9 +33,9 @@ struct TilePlace {
 };
 
 /// The usual places: one tile for each workgroup, of which `across` stand side
-/// by side.
+/// by side. The workgroups before `first` do other work.
 TilePlace dealTiles(LaunchBuilder &k, int rows, int columns,
-                    mlir::AffineExpr across);
+                    mlir::AffineExpr across, Int first = 0);
 
 /// A tile of i1 with one row, for `place`'s tile to broadcast: which columns
 /// come before `end`. Null if all do.

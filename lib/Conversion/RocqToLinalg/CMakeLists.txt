@@ -4,4 +4,5 @@ rocq_add_library(RocqToLinalg MLIR
   GenericBuilder.cpp
   Quantize.cpp
   RocqToLinalg.cpp
+  Routing.cpp
   LINK RocqDialect RocqTile)

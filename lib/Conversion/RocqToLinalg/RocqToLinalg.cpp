@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToLinalg/Attention.h"
+#include "Conversion/RocqToLinalg/Routing.h"
 #include "Conversion/RocqToLinalg/Codes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -72,6 +73,14 @@ static Value multiply(GenericBuilder &b, MatmulOpInterface op,
                        weights.scale == ScaleType::F16 &&
                        weights.blockColumns != Format::whole;
   Value lhs = dequantize(b, lhsType, operands[0], f64, f64);
+  if (Value rows = op.getRowIndices()) {
+    Sizes all = b.getSizes(lhs);
+    lhs = b.generate({b.getSizes(rows)[0], all[1]}, f64, [&](Index index) {
+      Int row = b.readInt(rows, index[0]);
+      b.require(row < b.toInt(all[0]), "a row lies outside the activations");
+      return b.read(lhs, {row, index[1]});
+    });
+  }
   Value rhs = roundsWeights ? dequantize(b, rhsType, operands[1],
                                          b.getF32Type(), b.getF16Type())
                             : dequantize(b, rhsType, operands[1], f64, f64);
@@ -203,6 +212,9 @@ static Parts lower(GenericBuilder &b, Operation *op,
                   : convertFloat(b, parts[0], b.getF64Type());
         return Parts(attend(b, op, values[0], values[1], values[2]));
       })
+      .Case([&](TopKOp op) { return Parts(selectTop(b, op)); })
+      .Case([&](SortByExpertOp op) { return Parts(sortByExpert(b, op)); })
+      .Case([&](GatherRowsOp op) -> Parts { return {gatherRows(b, op)}; })
       .Case([&](ScatterOp op) {
         Parts parts;
         size_t count = op.getSources().size();

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/CollectiveToTile/Collective.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Attention/Attention.h"
 #include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/FindScales.h"
@@ -19,6 +20,7 @@
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/Interrupt.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
 
@@ -56,7 +58,9 @@ private:
   void bindView(Operation *op);
   void allocate(Value result);
   LogicalResult takeOver(Value result, OpOperand &destination);
-  LogicalResult lowerFusion(FusedOp fusion);
+  LogicalResult provideFor(FusedOp fusion);
+  bool sharesLaunches(FusedOp first, FusedOp second);
+  LogicalResult lowerFusion(FusedOp fusion, FusedOp partner);
   LogicalResult copyResults();
 
   func::FuncOp function;
@@ -181,9 +185,8 @@ void FunctionLowering::markIfPrepared(Operation *op) {
         if (resultBuffers.contains({result, part}))
           return;
     for (Operation &member : *fusion.getBody())
-      if (llvm::is_contained({OpKind::Matmul, OpKind::Collective,
-                              OpKind::Attention, OpKind::Scatter},
-                             getKind(&member)))
+      if (isa<MatmulOpInterface, CollectiveOpInterface, AttentionOpInterface,
+              ScatterOp, SortByExpertOp, GatherRowsOp>(member))
         return;
   }
   for (Value result : op->getResults())
@@ -268,7 +271,8 @@ LogicalResult FunctionLowering::takeOver(Value result, OpOperand &destination) {
   return success();
 }
 
-LogicalResult FunctionLowering::lowerFusion(FusedOp fusion) {
+/// Gives `fusion` the buffers of its results and its flags.
+LogicalResult FunctionLowering::provideFor(FusedOp fusion) {
   for (Value result : fusion.getResults()) {
     OpOperand *destination = findDestination(result);
     if (!destination)
@@ -279,13 +283,56 @@ LogicalResult FunctionLowering::lowerFusion(FusedOp fusion) {
   for (ScatterOp scatter : fusion.getOps<ScatterOp>())
     program.createFlag(scatter,
                        "an index or a slot lies outside the destination");
+  for (SortByExpertOp sort : fusion.getOps<SortByExpertOp>())
+    program.createFlag(sort, "an expert's number is neither -1 nor in range");
+  for (GatherRowsOp gather : fusion.getOps<GatherRowsOp>())
+    if (mayFail(program.getShapes(), gather))
+      program.createFlag(gather, "an index is neither -1 nor a row of the table");
+  return success();
+}
+
+static SortByExpertOp getSort(FusedOp fusion) {
+  return fusion ? dyn_cast<SortByExpertOp>(fusion.getBody()->front()) : nullptr;
+}
+
+/// Whether a fusion can wait for the next, to be lowered together with it.
+bool FunctionLowering::sharesLaunches(FusedOp first, FusedOp second) {
+  auto usesFirst = [&](Operation &op) {
+    return llvm::any_of(getInputs(&op), [&](Value input) {
+      return input.getDefiningOp() == first;
+    });
+  };
+  if (std::any_of(++first->getIterator(), second->getIterator(), usesFirst))
+    return false;
+  if (usesFirst(*second))
+    return Combine::follows(program.getShapes(), second, first);
+  auto takesSort = [&](FusedOp fusion) {
+    return !llvm::all_of(getInputs(fusion),
+                         [&](Value input) { return program.isPrepared(input); }) &&
+           llvm::none_of(*fusion.getBody(),
+                         llvm::IsaPred<MatmulOpInterface, CollectiveOpInterface,
+                                       AttentionOpInterface, ScatterOp, SortByExpertOp>);
+  };
+  return (getSort(first) && takesSort(second)) ||
+         (getSort(second) && takesSort(first));
+}
+
+/// `partner` is null, or the later fusion that shares its launches.
+LogicalResult FunctionLowering::lowerFusion(FusedOp fusion, FusedOp partner) {
+  if (failed(provideFor(fusion)) || (partner && failed(provideFor(partner))))
+    return failure();
   if (!fusion.getOps<MatmulOpInterface>().empty())
-    return lowerMatmuls(program, fusion);
+    return lowerMatmuls(program, fusion, partner);
   if (!fusion.getOps<CollectiveOpInterface>().empty())
     return lowerCollective(program, fusion);
   if (!fusion.getOps<AttentionOpInterface>().empty())
     return lowerAttention(program, fusion);
-  lowerRows(program, fusion);
+  if (getSort(fusion))
+    std::swap(fusion, partner);
+  if (fusion)
+    lowerRows(program, fusion, getSort(partner));
+  else
+    launchSort(program, getSort(partner));
   return success();
 }
 
@@ -322,6 +369,7 @@ LogicalResult FunctionLowering::copyResults() {
 LogicalResult FunctionLowering::run() {
   if (failed(bindSignature()))
     return failure();
+  FusedOp waiting;
   for (Operation &op : function.front()) {
     if (isInterrupted(op.getContext()))
       return failure();
@@ -333,8 +381,16 @@ LogicalResult FunctionLowering::run() {
                               ValueRange(), op.getAttrDictionary().getValue());
     if (auto check = dyn_cast<CheckOp>(op); check && failed(lowerCheck(check)))
       return failure();
-    if (auto fusion = dyn_cast<FusedOp>(op);
-        fusion && failed(lowerFusion(fusion)))
+    auto fusion = dyn_cast<FusedOp>(op);
+    if (!fusion)
+      continue;
+    Operation *next = op.getNextNode();
+    while (next && !isa<FusedOp>(next))
+      next = next->getNextNode();
+    if (!waiting && next && sharesLaunches(fusion, cast<FusedOp>(next)))
+      waiting = fusion;
+    else if (failed(waiting ? lowerFusion(std::exchange(waiting, nullptr), fusion)
+                            : lowerFusion(fusion, nullptr)))
       return failure();
   }
   return copyResults();

@@ -5,6 +5,7 @@ rocq_add_library(RocqDialect MLIR
   IR/RocqDialect.cpp
   IR/RocqOps.cpp
   IR/RocqTypes.cpp
+  IR/RoutingOps.cpp
   IR/ScatterOps.cpp
   IR/Sizes.cpp
   LINK RocqNumerics RocqPlanning)
@@ -22,6 +23,7 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/IndexChecks.cpp
   Transforms/InsertChecks.cpp
   Transforms/Matmuls.cpp
+  Transforms/MergedWeights.cpp
   Transforms/Normalize.cpp
   Transforms/Positions.cpp
   Transforms/Requirements.cpp

@@ -1,6 +1,6 @@
 """rocq's linear layer as a PyTorch op and module. See docs/pytorch.md."""
 
-from . import _attention_ops  # noqa: F401  It defines ops.
+from . import _attention_ops, _moe_ops  # noqa: F401  They define ops.
 from ._layer import Linear
 from ._swap import Swapped, swap_linears
 

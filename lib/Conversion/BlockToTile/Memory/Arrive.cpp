@@ -40,7 +40,7 @@ static void lowerArrive(Distributor &k, ArriveOp op) {
     if (lent)
       k.barrier();
   }
-  Int isLast = k.uniform(k.wrap(earlier)) == op.getCount() - 1;
+  Int isLast = k.uniform(k.wrap(earlier)) == k.getIndex(op.getCount()) - 1;
   k.when(isLast, [&] {
     k.store(k.i32(0), counter, k.mask(0, isFirstThread), 0, {.coherent = true});
   });

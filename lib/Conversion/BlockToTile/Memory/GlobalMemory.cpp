@@ -21,6 +21,11 @@ public:
   }
   Address getAddress(const Access &access) const;
   Int isInside(const Access &access) const;
+  Int locateListedRow(const Access &access) const {
+    return view.locateListedRow(k, [&] {
+      return k.getOrigin(tile.getLinear(), Dim::Row) + tile[access.index].row;
+    });
+  }
   /// Clears the elements that share a byte with the last of their row.
   Registers clearSpareBits(const Registers &registers) const;
 
@@ -121,7 +126,7 @@ static LogicalResult lowerLoad(Distributor &k, LoadOp op) {
   Registers registers = transfer->read(
       k, op.getType().getElementType(), [&](const Access &access, Type type) {
         Address address = tile.getAddress(access);
-        Int offset = address.lane + address.row;
+        Int offset = address.lane + tile.locateListedRow(access) + address.row;
         offset = k.mask(offset, tile.isInside(access));
         return k.load(type, view->descriptor, offset + address.constant,
                       address.column, {op.getNontemporal(), op.getCoherent()});

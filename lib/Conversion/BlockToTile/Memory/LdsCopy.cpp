@@ -84,18 +84,23 @@ static void copyPlane(Distributor &k, LdsType type, const ViewAccess &view,
   Int waveChunk = k.wave() * (count * k.getWaveSize());
   for (int index : llvm::seq(count)) {
     int step = index * k.getWaveSize();
-    Int chunk = waveChunk + k.lane() + step;
-    Int panel = down * across > 1 ? chunk / chunks.getSize(Dim::Offset) : 0;
-    auto getCoordinate = [&](Dim axis, Int panels) {
-      Int start = panels * chunks.getExtent(axis);
+    auto getChunk = [&] {
+      return k.wave() * (count * k.getWaveSize()) + k.lane() + step;
+    };
+    auto getCoordinate = [&](Dim axis) {
+      Int chunk = getChunk();
+      Int panel = down * across > 1 ? chunk / chunks.getSize(Dim::Offset) : 0;
+      Int start = (axis == Dim::Row ? panel / across : panel % across) *
+                  chunks.getExtent(axis);
       return start + k.apply(chunks, Dim::Offset, chunk, axis);
     };
-    Int row = getCoordinate(Dim::Row, panel / across);
-    Int column = getCoordinate(Dim::Column, panel % across);
+    Int row = getCoordinate(Dim::Row), column = getCoordinate(Dim::Column);
     Int offset = locateChunk(source, row, column) + narrow(rowOffset);
+    offset = offset +
+             view.locateListedRow(k, [&] { return getCoordinate(Dim::Row); });
     // The lanes that are left over write zeros to the plane's padding.
     if (total < count * k.getThreads())
-      offset = k.mask(offset, chunk < total);
+      offset = k.mask(offset, getChunk() < total);
     offset = k.mask(offset, view.isInside(row, column * chunkColumns, {}));
 
     int64_t bytes = int64_t(step) * copyBytes;

@@ -60,7 +60,7 @@ static SmallVector<Grid, 2> getGrids(Distributor &k, ViewOp view) {
   if (view.getOffset())
     alignment = std::min(alignment, getKnownDivisor(getRowBytes(type)));
   Grid grid{getPanel(type), getStoredBits(type.getElementType()), 0,
-            narrow(k.size(stride)), alignment};
+            view.getRowList() ? 0 : narrow(k.size(stride)), alignment};
   if (!hasPlanes(type))
     return {grid};
 
@@ -112,6 +112,9 @@ void block::lowerView(Distributor &k, ViewOp op) {
   if (!hasPlanes(type))
     skipped = wide(k.getIndex(op.getColumn()) / grid.getSide(Dim::Column)) *
               grid.getPanelBytes();
+  if (op.getRowList())
+    return k.setHandles(op, k.descriptor(op.getPointer(), skipped + getStart(k, op),
+                                         k.size(type.getBytes())));
   Int start = wide(k.getIndex(op.getRow()) / type.getPanelRows()) * stride;
   start = start + skipped;
   start = start + getStart(k, op);
@@ -165,7 +168,12 @@ FailureOr<ViewAccess> ViewAccess::get(Distributor &k, Operation *op,
     originColumn =
         getRemainder(originColumn, access.planes[0].getSide(Dim::Column));
   access.column = {originColumn + column, columnAlignment};
-  access.boundRows(k, view, row, shape.row, isStore);
+  if (!view.getRowList())
+    access.boundRows(k, view, row, shape.row, isStore);
+  else if (isStore || !row.getConstant())
+    return op->emitOpError("can only read a list of rows, at a constant row");
+  else
+    access.listed = view;
   if (!inBounds)
     access.boundColumns(k, view, column, shape.column);
   return access;
@@ -240,4 +248,22 @@ Int ViewAccess::isInside(Int laneRow, Int laneColumn, Point element) const {
     require(laneColumn < getExcess(*endColumn, element.column));
   }
   return inside;
+}
+
+Int ViewAccess::locateListedRow(Distributor &k,
+                                function_ref<Int()> getRow) const {
+  ViewOp view = listed;
+  if (!view)
+    return 0;
+  OpBuilder::InsertionGuard guard(k);
+  k.setInsertionPoint(view);
+  Int first = k.getIndex(view.getRow());
+  Int entries = getExcess(k.getIndex(view.getEndRow()), first);
+  Value list = k.descriptor(view.getRowList(), wide(first) * dwordBytes,
+                            wide(entries) * dwordBytes);
+  Int entry = getRow() + row.index;
+  Int found = k.wrap(k.load(k.getI32Type(), list, entry * dwordBytes));
+  Int rows = k.scalar(view.getType().getRows());
+  Int stride = narrow(k.size(view.getType().getStrideBytes()));
+  return k.mask(min(found, rows) * stride, (entry < entries) & (found < rows));
 }

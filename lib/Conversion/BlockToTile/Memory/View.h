@@ -42,6 +42,11 @@ public:
   /// to that. It lies `element` past a lane's own row and column of the tile.
   Int isInside(Int laneRow, Int laneColumn, Point element) const;
 
+  /// With a list of rows, the grids have no stride, and this gives the bytes
+  /// before a row of the tile; else 0. `getRow` is called where the view is
+  /// opened, so that all lookups start together, and before any loop.
+  Int locateListedRow(Distributor &k, llvm::function_ref<Int()> getRow) const;
+
 private:
   static mlir::FailureOr<ViewAccess> get(Distributor &k, mlir::Operation *op,
                                          mlir::Value view, Int row, Int column,
@@ -52,6 +57,8 @@ private:
 
   /// The rows of the tile that may be accessed, where a mask must tell.
   std::optional<Int> firstRow, endRow;
+  /// Null unless it has a list of rows.
+  ViewOp listed;
 };
 
 /// `a - b`, or zero if that is negative. They are less than 2^31 apart.

@@ -31,20 +31,6 @@ struct Chunk {
 };
 } // namespace
 
-/// `first`, `first + 1` and so on, of which each wave holds all.
-static TileValue countFrom(LaunchBuilder &k, Int first) {
-  int waveSize = k.getWaveSize();
-  Layout layout = getBlockedLayout(1, chunk, chunk / waveSize, waveSize,
-                                   k.getThreads() / waveSize);
-  Type type =
-      withLayout(RankedTensorType::get({1, chunk}, k.getI32Type()), layout);
-  Value counts = IotaOp::create(k, type, 1);
-  // Other tiles take their layout from this one.
-  Value plain =
-      ConvertLayoutOp::create(k, getTileType(counts).dropEncoding(), counts);
-  return TileValue(k, plain) + first;
-}
-
 static TileValue gatherIntegers(LaunchBuilder &k, Value tensor,
                                 TileValue offsets, TileValue mask,
                                 Int first = 0) {
@@ -56,7 +42,7 @@ static TileValue gatherIntegers(LaunchBuilder &k, Value tensor,
 }
 
 Chunk::Chunk(LaunchBuilder &k, const Attention &attention, Int first)
-    : indices(countFrom(k, first)) {
+    : indices(countInEachWave(k, first, chunk)) {
   PagedAttentionOp op = attention.paged;
   ProgramBuilder &program = k.getProgram();
   Int listed = k.scalar(attention.sequences - 1),
@@ -191,7 +177,7 @@ void rocq::checkPages(LaunchBuilder &k, const Attention &attention,
   Int row =
       wide(sequence.index) * k.scalar(program.getDim(op.getBlockTable(), 1));
   k.loop(firstKey / op.getPageSize(), end, chunk, [&](Int first) {
-    TileValue entries = countFrom(k, first);
+    TileValue entries = countInEachWave(k, first, chunk);
     TileValue pages =
         gatherIntegers(k, op.getBlockTable(), entries, entries < end, row);
     FlagOp::create(k, k.write(attention.wrongPage),

@@ -24,8 +24,8 @@ namespace {
 class Loader {
 public:
   Loader(LaunchBuilder &k, const MatmulKernel &kernel,
-         const PackedMatrix &matrix, Int firstRow, std::optional<Int> endRow,
-         int64_t rows);
+         const PackedMatrix &matrix, int64_t rows,
+         function_ref<Value(const PackedMatrix::Part &)> openPart);
 
   QuantizedTile load(Int firstK) const;
 
@@ -45,18 +45,12 @@ private:
 } // namespace
 
 Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
-               const PackedMatrix &matrix, Int firstRow,
-               std::optional<Int> endRow, int64_t rows)
+               const PackedMatrix &matrix, int64_t rows,
+               function_ref<Value(const PackedMatrix::Part &)> openPart)
     : k(k), matrix(matrix), rows(int(rows)), step(int(kernel.tiling.k)),
       paddedK(kernel.tiling.getPaddedK(kernel.problem.k)) {
-  auto open = [&](const PackedMatrix::Part &part) -> Value {
-    if (!part)
-      return {};
-    ViewBounds bounds;
-    if (endRow)
-      bounds.endRow = *endRow / part.blockRows;
-    return createView(k, k.read(part.buffer), part.type,
-                      firstRow / part.blockRows, 0, bounds);
+  auto open = [&](const PackedMatrix::Part &part) {
+    return part ? openPart(part) : Value();
   };
   views = {open(matrix.codes), open(matrix.scales), open(matrix.zeroPoints),
            open(matrix.indices)};
@@ -109,21 +103,38 @@ static MmaAttr getMethod(LaunchBuilder &k, const Route &route,
       {tiling.wavesM * phase.fragments * fragmentRows, tiling.n, phase.k});
 }
 
+Value rocq::openActivations(LaunchBuilder &k, const MatmulKernel &kernel,
+                            const MatmulTile &tile,
+                            const PackedMatrix::Part &part) {
+  ViewBounds bounds{.endRow = tile.endRow};
+  if (Value indices = MatmulOpInterface(kernel.matmuls[0]).getRowIndices())
+    bounds.rowList = k.read(k.getProgram().getStorage(indices).data);
+  return createView(k, k.read(part.buffer), part.type, tile.row, 0, bounds);
+}
+
+static Value openWeights(LaunchBuilder &k, const PackedMatrix &matrix,
+                         const MatmulTile &tile, const PackedMatrix::Part &part) {
+  Int firstRow = matrix.getNumber(tile.batch) * matrix.paddedRows;
+  ViewBounds bounds;
+  if (tile.endRow || matrix.half)
+    bounds.endRow =
+        select(tile.isLeftOver, 0, firstRow + matrix.paddedRows) / part.blockRows;
+  return createView(k, k.read(part.buffer), part.type,
+                    (firstRow + tile.column) / part.blockRows, 0, bounds);
+}
+
 Values rocq::emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
                        const MatmulTile &tile) {
   const Route &route = kernel.route;
   const Tiling &tiling = kernel.tiling;
-  Loader activations(k, kernel, kernel.activations, tile.row, tile.endRow,
-                     tiling.m);
+  Loader activations(k, kernel, kernel.activations, tiling.m, [&](auto &part) {
+    return openActivations(k, kernel, tile, part);
+  });
   SmallVector<Loader, 2> weights;
-  for (const PackedMatrix &matrix : kernel.weights) {
-    Int firstRow = tile.batch * matrix.paddedRows;
-    std::optional<Int> endRow;
-    if (tile.endRow)
-      endRow = select(tile.isLeftOver, 0, firstRow + matrix.paddedRows);
-    weights.emplace_back(k, kernel, matrix, firstRow + tile.column, endRow,
-                         tiling.n);
-  }
+  for (const PackedMatrix &matrix : kernel.weights)
+    weights.emplace_back(k, kernel, matrix, tiling.n, [&](auto &part) {
+      return openWeights(k, matrix, tile, part);
+    });
 
   auto multiply = [&](Int firstK, ValueRange accumulators) {
     QuantizedTile a = activations.load(firstK);

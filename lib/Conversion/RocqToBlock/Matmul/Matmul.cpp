@@ -6,6 +6,7 @@
 
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
 
+#include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
@@ -15,7 +16,28 @@
 using namespace mlir;
 using namespace rocq;
 
-LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
+/// The rows up to which one launch finishes the matmul.
+static int64_t countRowsToCombine(ArrayRef<TilingAttr> variants, int matmuls) {
+  int64_t rows = 0;
+  for (TilingAttr variant : variants) {
+    Tiling tiling = getTiling(variant);
+    if (tiling.splitK > 1 && !tiling.addsSplitsItself(matmuls))
+      break;
+    rows = variant.getMaxRows() ? variant.getMaxRows() : INT64_MAX;
+  }
+  return rows;
+}
+
+static SmallVector<PackedMatrix> splitInHalves(PackedMatrix matrix) {
+  matrix.paddedRows /= 2;
+  SmallVector<PackedMatrix> halves(2, matrix);
+  for (int half : {0, 1})
+    halves[half].half = half;
+  return halves;
+}
+
+LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
+                                 FusedOp combining) {
   const Chip &chip = program.getTarget().chip;
   auto matmuls = to_vector(fusion->getRegion(0).getOps<MatmulOpInterface>());
   MatmulOpInterface first = matmuls.front();
@@ -24,6 +46,7 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
       return matmul.emitError("has no tiling; run --rocq-select-tiling first");
     if (matmul.getLhs() != first.getLhs() ||
         matmul.getRowCounts() != first.getRowCounts() ||
+        matmul.getRowIndices() != first.getRowIndices() ||
         matmul.getRhs().getType() != first.getRhs().getType())
       return matmul.emitError("matmuls that share a kernel must share their "
                               "activations, and have weights of one type");
@@ -33,7 +56,7 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
     return failure();
 
   // With static rows, only one of the variants can run.
-  AffineExpr rows = program.getRows(first.getLhs());
+  AffineExpr rows = program.getRows(first->getResult(0));
   SmallVector<TilingAttr> variants = first.getTilings();
   if (std::optional<int64_t> known = getConstant(rows))
     variants = {
@@ -53,9 +76,18 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
              "{rocq.weight} to have that done once";
     weights.push_back(packWeights(program, matmul, *route));
   }
+  Merging merging = getMerging(first);
+  if (merging == Merging::Halves)
+    weights = splitInHalves(weights.front());
   PackedMatrix activations = getPackedActivations(program, first, *route);
   int64_t coveredColumns =
-      std::max(problem.n, getPaddedColumns(program, fusion));
+      std::max(problem.n, getPaddedColumns(program, fusion) * (merging == Merging::Interleaved ? 2 : 1));
+  std::optional<Combine> combine;
+  if (combining)
+    combine.emplace(program, combining, countRowsToCombine(variants, problem.matmuls));
+  int64_t combinedRows = combine ? combine->getMostRows() : 0;
+  if (combinedRows < getConstant(rows))
+    combinedRows = 0;
 
   // A tiling that runs for several ranges is built once, for the last of them.
   std::map<Tiling, int64_t> lastRows;
@@ -69,11 +101,12 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
                         matmuls,
                         adaptRoute(chip, *route, tiling.getRowFragments()),
                         activations,
-                        weights,
+                        weights, merging, rows,
                         getProblem(first, mostRows),
                         tiling,
                         bound ? program.getSize(bound) : rows,
-                        coveredColumns};
+                        coveredColumns,
+                        leastRows <= combinedRows && combinedRows != 0 ? &*combine : nullptr};
     if (!mostRows)
       kernel.problem.m = std::max(kernel.problem.m, leastRows);
     SmallVector<plan::LaunchOp> &launches = built[tiling];
@@ -86,5 +119,9 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion) {
         launch.setWhen(rows, leastRows, mostRows ? mostRows : INT64_MAX);
     leastRows = mostRows + 1;
   }
+  if (combining && (combinedRows == 0 || !getConstant(rows)))
+    for (plan::LaunchOp launch : lowerRows(program, combining))
+      if (combinedRows != 0)
+        launch.setWhen(rows, combinedRows + 1, INT64_MAX);
   return success();
 }

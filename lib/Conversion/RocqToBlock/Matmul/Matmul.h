@@ -12,7 +12,9 @@
 namespace rocq {
 
 /// Appends the launches of `fusion`, whose results have their storage already.
-mlir::LogicalResult lowerMatmuls(ProgramBuilder &program, FusedOp fusion);
+/// So it does for `combining`, a fusion for which `Combine::follows` holds.
+mlir::LogicalResult lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
+ FusedOp combining = nullptr);
 
 } // namespace rocq
 

@@ -12,6 +12,8 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
 
+#include "Dialect/Rocq/Transforms/MergedWeights.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
 
 namespace rocq {
@@ -25,15 +27,24 @@ struct MatmulKernel {
   llvm::ArrayRef<MatmulOpInterface> matmuls;
   Route route;
   const PackedMatrix &activations;
-  /// One for each matmul.
+  /// One for each matmul, or for each half of a merged weight.
   llvm::ArrayRef<PackedMatrix> weights;
+  Merging merging;
+  /// Of the result.
+  mlir::AffineExpr rows;
   Problem problem;
   Tiling tiling;
   /// A bound on the rows for which this variant runs.
   mlir::AffineExpr mostRows;
   /// What the tiles cover: N, or more if a packed result is padded.
   int64_t coveredColumns;
+  /// Null unless this variant runs for rows that it can combine.
+  const Combine *combine;
 
+  /// Counts the matmul's own columns.
+  int getEpilogueVector() const {
+    return epilogueVector * (merging == Merging::Interleaved ? 2 : 1);
+  }
   int64_t getColumnTiles() const {
     return llvm::divideCeil(coveredColumns, tiling.n);
   }
@@ -52,12 +63,13 @@ struct MatmulTile {
   Int split;
   /// Its place among all tiles.
   Int number;
+  /// How many tiles have its columns.
+  Int down;
 };
 
 /// Deals tiles out to workgroups.
 class TileOrder {
 public:
-  /// For experts, launches a kernel that lists the rows of each tile.
   TileOrder(ProgramBuilder &program, const MatmulKernel &kernel);
 
   /// A bound on those, at the variant's most rows.
@@ -66,16 +78,17 @@ public:
   mlir::AffineExpr getTiles() const {
     return rowTiles * kernel.getColumnTiles();
   }
-  /// The launch that lists the tiles, if there is one.
-  plan::LaunchOp getListing() const { return listing; }
-
   /// Emits `body` for each of the workgroup's tiles.
   void forEachTile(LaunchBuilder &k,
                    llvm::function_ref<void(const MatmulTile &)> body) const;
 
 private:
-  void listExpertTiles(ProgramBuilder &program, mlir::Value counts);
-  std::pair<Int, Int> getTileIndices(LaunchBuilder &k, Int number) const;
+  /// Finds the expert and the rows of tile number `index` of a column. Returns
+  /// how many tiles a column has.
+  Int findExpert(LaunchBuilder &k, Int index, MatmulTile &tile) const;
+  std::pair<Int, Int> getTileIndices(LaunchBuilder &k, Int number, Int down) const;
+  void withExpertTile(LaunchBuilder &k, MatmulTile tile,
+                llvm::function_ref<void(const MatmulTile &)> body) const;
   void withTile(LaunchBuilder &k, Int number,
                 llvm::function_ref<void(const MatmulTile &)> body) const;
 
@@ -85,15 +98,18 @@ private:
   /// Null unless the matmul is batched.
   mlir::AffineExpr batchRows, batchTiles;
   mlir::AffineExpr rowTiles;
-  mlir::Value tileList;
-  block::ViewType listType;
-  plan::LaunchOp listing;
+  /// Null unless the matmul is grouped.
+  mlir::Value counts;
 };
 
 llvm::SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
                                                 const MatmulKernel &kernel);
 
-/// Returns a tile of accumulators for each matmul.
+/// A part of the activations, from the first row of `tile` on.
+mlir::Value openActivations(LaunchBuilder &k, const MatmulKernel &kernel,
+                            const MatmulTile &tile, const PackedMatrix::Part &part);
+
+/// Returns a tile of accumulators for each of the weights.
 KernelBuilder::Values emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
                                 const MatmulTile &tile);
 
@@ -113,9 +129,13 @@ void emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
                   const MatmulTile &tile, mlir::ValueRange accumulators,
                   const SplitBuffers &splits);
 
+/// Tensors with an element for each row, and their tiles.
+using KnownRows = llvm::SmallVector<std::pair<mlir::Value, mlir::Value>, 2>;
+
 /// Computes and stores the fusion's results, from those of its matmuls.
 void storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
-                  const TilePlace &place, mlir::ValueRange results);
+                  TilePlace place, mlir::ValueRange results,
+                  const KnownRows &known = {});
 
 void storePartials(LaunchBuilder &k, const MatmulKernel &kernel,
                    const SplitBuffers &splits, const TilePlace &place,

@@ -35,9 +35,9 @@ SplitBuffers::SplitBuffers(ProgramBuilder &program, const MatmulKernel &kernel,
 static Value openPartials(LaunchBuilder &k, const MatmulKernel &kernel,
                           Value pointer, const TilePlace &place, Int split,
                           size_t matmul) {
-  AffineExpr rows = kernel.activations.rows;
+  AffineExpr rows = kernel.rows;
   AffineExpr columns = k.getAffineConstantExpr(getPartialColumns(kernel));
-  Int matrix = split * kernel.matmuls.size() + matmul;
+  Int matrix = split * kernel.weights.size() + matmul;
   return createView(
       k, pointer, ViewType::get(rows, columns, k.getF32Type()), place.baseRow,
       place.baseColumn,
@@ -58,7 +58,7 @@ void rocq::storePartials(LaunchBuilder &k, const MatmulKernel &kernel,
 
 void rocq::addSplits(LaunchBuilder &k, const MatmulKernel &kernel,
                      const SplitBuffers &splits, const TilePlace &place) {
-  KernelBuilder::Values results(kernel.matmuls.size());
+  KernelBuilder::Values results(kernel.weights.size());
   for (auto [matmul, result] : llvm::enumerate(results))
     for (int64_t split : llvm::seq(kernel.tiling.splitK)) {
       Value view = openPartials(k, kernel, k.read(splits.partials), place,
@@ -78,8 +78,8 @@ plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
   AffineExpr across = program.getSize(kernel.coveredColumns).ceilDiv(columns);
   LaunchBuilder k(program, kernel.fusion->getLoc(), "add_splits", threads);
   TilePlace place =
-      dealTiles(k, threads * epilogueVector / columns, columns, across);
+      dealTiles(k, threads * kernel.getEpilogueVector() / columns, columns, across);
   place.inBounds = across * columns == kernel.problem.n;
   addSplits(k, kernel, splits, place);
-  return k.launch(kernel.activations.rows.ceilDiv(place.rows) * across);
+  return k.launch(kernel.rows.ceilDiv(place.rows) * across);
 }

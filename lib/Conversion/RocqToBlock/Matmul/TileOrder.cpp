@@ -6,15 +6,12 @@
 
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
 
+#include "Conversion/RocqToBlock/Indexing.h"
+#include "Dialect/Block/Utils/TileMath.h"
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 using Values = KernelBuilder::Values;
-
-namespace {
-/// The columns of the list of tiles.
-enum Field : uint8_t { Expert, Row, FirstRow, EndRow, Fields };
-} // namespace
 
 TileOrder::TileOrder(ProgramBuilder &program, const MatmulKernel &kernel)
     : kernel(kernel) {
@@ -23,16 +20,14 @@ TileOrder::TileOrder(ProgramBuilder &program, const MatmulKernel &kernel)
   if (const PackedMatrix::Part &scales = kernel.activations.scales)
     rowAlignment = std::min<int64_t>(rows, scales.type.getPanelRows());
 
-  AffineExpr allRows = kernel.activations.rows;
+  AffineExpr allRows = kernel.rows;
   AffineExpr batches = kernel.weights.front().batches;
-  if (Value counts = matmul.getRowCounts()) {
-    // The left-over rows are one more expert's, and none has less than a row.
-    AffineExpr filled = batches + 1;
-    if (std::optional<int64_t> most = getConstant(kernel.mostRows);
-        most && *most < getConstant(filled).value_or(0))
-      filled = kernel.mostRows;
-    rowTiles = (allRows + filled * (rows + rowAlignment - 2)).floorDiv(rows);
-    listExpertTiles(program, counts);
+  if (matmul.getRowCounts()) {
+    counts = program.getStorage(matmul.getRowCounts()).data;
+    // The left-over rows are one more expert's, and no tile is empty.
+    rowTiles = getLesser(
+        allRows,
+        (allRows + (batches + 1) * (rows + rowAlignment - 2)).floorDiv(rows));
   } else if (getShapeOf(matmul.getRhs().getType()).size() > 2) {
     batchRows = program.getDim(matmul.getLhs(), 1);
     int64_t slack = batchRows.isMultipleOf(rowAlignment) ? 0 : rowAlignment - 1;
@@ -58,67 +53,77 @@ SmallVector<AffineExpr> TileOrder::getGrid() const {
   return {getTiles(), getAffineConstantExpr(tiling.splitK, context)};
 }
 
-/// A workgroup walks the counts to find the rows of some tiles.
-void TileOrder::listExpertTiles(ProgramBuilder &program, Value counts) {
-  using namespace arith;
-  constexpr int threads = 64;
-  LaunchBuilder k(program, kernel.fusion->getLoc(), "list_expert_tiles",
-                  threads);
-  listType = ViewType::get(rowTiles, program.getSize(Fields), k.getI32Type());
-  tileList = program.createWorkspace(listType.getBytes());
+/// Each wave scans the counts of all experts for itself.
+Int TileOrder::findExpert(LaunchBuilder &k, Int index, MatmulTile &tile) const {
+  constexpr int64_t mostTogether = 512;
+  MatmulOpInterface matmul = kernel.matmuls.front();
   AffineExpr batches = kernel.weights.front().batches;
-  Value countsView = createView(
-      k, k.read(program.getStorage(counts).data),
-      ViewType::get(batches, program.getSize(1), k.getI32Type()), 0, 0);
+  int together = int(std::clamp<int64_t>(
+      llvm::PowerOf2Ceil(getConstant(batches).value_or(mostTogether)),
+      k.getWaveSize(), mostTogether));
+  Int experts = k.scalar(batches), rows = k.scalar(kernel.rows);
+  int64_t height = kernel.tiling.m;
+  bool isTrusted = false;
+  if (auto sort = findSort(matmul.getRowCounts(), Sorted::Counts))
+    isTrusted = k.getProgram().getDim(sort.getTokens(), 0) == kernel.rows;
 
-  auto repeat = [&](Int number) {
-    return createBroadcast(k, k.i32(number), threads, 1);
-  };
-  Int own = k.workgroup() * threads;
-  Int experts = k.scalar(batches), rows = k.scalar(kernel.activations.rows);
-  // After the fields, the loop carries the expert's first row and first tile.
-  auto search = [&](Int expert, ValueRange carried) {
-    Int first = k.wrap(carried[Fields]), firstTile = k.wrap(carried.back());
-    Int count = createExtract(
-        k, createLoad(k, countsView, expert, 0, 1, 1, /*inBounds=*/true), 0);
-    count =
-        select(expert == experts, rows, select((count >> 31) == 0, count, 0));
-    Int end = first + min(count, rows - first);
-    Int origin = first / rowAlignment * rowAlignment;
-    Int tiles = select(end == first, 0, ceilDiv(end - origin, kernel.tiling.m));
-
-    Value index = AddIOp::create(k, IotaOp::create(k, carried[0].getType(), 0),
-                                 repeat(own - firstTile));
-    Value isOwn = CmpIOp::create(k, CmpIPredicate::ult, index, repeat(tiles));
-    Value row = AddIOp::create(
-        k, MulIOp::create(k, index, repeat(kernel.tiling.m)), repeat(origin));
-    Values next{repeat(expert), row, repeat(first), repeat(end)};
-    for (auto [field, before] : llvm::zip(next, carried))
-      field = SelectOp::create(k, isOwn, field, before);
-    next.append({k.i32(end), k.i32(firstTile + tiles)});
+  // The first two are of all experts, and the others of those up to the tile's.
+  enum Sum : uint8_t { AllRows, AllTiles, Experts, Tiles, FirstRow, EndRow, Count };
+  auto scan = [&](Int firstExpert, ValueRange before) {
+    TileValue numbers = countInEachWave(k, firstExpert, together);
+    TileValue own(k, createGather(k, counts, k.getI32Type(), numbers, together, 0,
+                                  batches, numbers < experts));
+    auto accumulate = [&](TileValue terms, Sum sum) {
+      return TileValue(k, ScanOp::create(k, Value(terms))) + k.wrap(before[sum]);
+    };
+    // A check reports wrong counts. They only must not lead outside.
+    auto clamp = [&](TileValue x) {
+      return isTrusted ? x : min(max(x, 0), rows);
+    };
+    own = clamp(own);
+    TileValue ends = accumulate(own, AllRows), firsts = clamp(ends - own);
+    own = max(clamp(ends) - firsts, 0);
+    TileValue tiles =
+        select(isEqual(own, 0), 0,
+               (firsts % rowAlignment + own + (height - 1)) / height);
+    TileValue tileEnds = accumulate(tiles, AllTiles);
+    TileValue isBefore = (tileEnds <= index) & (numbers < experts);
+    TileValue terms[] = {own,
+                         tiles,
+                         select(isBefore, 1, 0),
+                         select(isBefore, tiles, 0),
+                         select(isBefore, own, 0),
+                         select(tileEnds - tiles <= index, own, 0)};
+    Values next;
+    for (auto [sum, term] : llvm::zip_equal(before, terms))
+      next.push_back(arith::AddIOp::create(k, sum, k.i32(term.getSum())));
     return next;
   };
-  Values initial(Fields, repeat(0));
-  initial.append(2, k.i32(0));
-  Values found = k.loop(0, experts + 1, 1, initial, search);
+  Values sums(Count, k.i32(0));
+  sums = getConstant(batches).value_or(INT64_MAX) <= together
+             ? scan(0, sums)
+             : k.loop(0, experts, together, sums, scan);
 
-  Value list = createView(k, k.write(tileList), listType, own, 0);
-  for (int field : llvm::seq<int>(Fields))
-    createStore(k, found[field], list, 0, field, /*inBounds=*/true);
-  listing = k.launch({rowTiles.ceilDiv(threads)});
+  tile.batch = k.wrap(sums[Experts]);
+  tile.isLeftOver = tile.batch == experts;
+  Int counted = min(k.wrap(sums[AllRows]), rows);
+  Int end = readsLeftOverRows(kernel.fusion, matmul.getRowCounts()) ? rows : counted;
+  tile.firstRow = min(k.wrap(sums[FirstRow]), rows);
+  tile.endRow = select(tile.isLeftOver, end, min(k.wrap(sums[EndRow]), rows));
+  tile.row = *tile.firstRow / rowAlignment * rowAlignment +
+             (index - k.wrap(sums[Tiles])) * height;
+  Int leftOver = select(end == counted, 0,
+                        ceilDiv(counted % rowAlignment + (end - counted), height));
+  return k.wrap(sums[AllTiles]) + leftOver;
 }
 
 /// Hardware deals workgroups out to the XCDs in turn. Renumbered, each XCD gets
 /// one stretch of tiles, and bands make that stretch compact, so that its L2
 /// sees the same rows and columns again.
-std::pair<Int, Int> TileOrder::getTileIndices(LaunchBuilder &k,
-                                              Int number) const {
+std::pair<Int, Int> TileOrder::getTileIndices(LaunchBuilder &k, Int number,
+                                              Int down) const {
   Int id = number;
   int64_t across = kernel.getColumnTiles();
-  // The end of a list is empty, and would leave whole XCDs idle.
-  if (tileList)
-    return {id / across, id % across};
-  Int down = k.scalar(rowTiles);
   if (down.is(1))
     return {0, id};
 
@@ -147,32 +152,40 @@ void TileOrder::forEachTile(LaunchBuilder &k,
   });
 }
 
+void TileOrder::withExpertTile(
+    LaunchBuilder &k, MatmulTile tile,
+    function_ref<void(const MatmulTile &)> body) const {
+  int64_t across = kernel.getColumnTiles();
+  Int index = tile.number / across, column = tile.number % across;
+  // Where an expert has several tiles, they should meet in one L2.
+  if (kernel.tiling.m > 2 * fragmentRows) {
+    Int down = max(findExpert(k, 0, tile), 1);
+    std::tie(index, column) =
+        getTileIndices(k, min(tile.number, down * across - 1), down);
+  }
+  tile.column = column * kernel.tiling.n;
+  // If no expert has rows, an empty tile is still there to combine them.
+  tile.down = max(findExpert(k, index, tile), 1);
+  k.when(tile.number < tile.down * across, [&] { body(tile); });
+}
+
 void TileOrder::withTile(LaunchBuilder &k, Int number,
                          function_ref<void(const MatmulTile &)> body) const {
   const Tiling &tiling = kernel.tiling;
-  auto [down, across] = getTileIndices(k, number);
   MatmulTile tile{.number = number};
-  tile.column = across * tiling.n;
   tile.split = tiling.splitK > 1 ? k.workgroup(1) : 0;
-
-  if (tileList) {
-    Value entry =
-        createLoad(k, createView(k, k.read(tileList), listType, down, 0), 0, 0,
-                   1, Fields, /*inBounds=*/true);
-    tile.batch = createExtract(k, entry, Expert);
-    tile.row = createExtract(k, entry, Row);
-    tile.firstRow = createExtract(k, entry, FirstRow);
-    tile.endRow = createExtract(k, entry, EndRow);
-    tile.isLeftOver = tile.batch == k.scalar(kernel.weights.front().batches);
-  } else if (batchRows) {
-    tile.batch = down / k.scalar(batchTiles);
-    tile.firstRow = tile.batch * k.scalar(batchRows);
-    tile.endRow = *tile.firstRow + k.scalar(batchRows);
-    tile.row = *tile.firstRow / rowAlignment * rowAlignment +
-               down % k.scalar(batchTiles) * tiling.m;
-  } else {
-    tile.row = down * tiling.m;
+  if (counts)
+    return withExpertTile(k, tile, body);
+  auto [index, column] = getTileIndices(k, number, k.scalar(rowTiles));
+  tile.column = column * tiling.n;
+  if (!batchRows) {
+    tile.row = index * tiling.m;
     return body(tile);
   }
+  tile.batch = index / k.scalar(batchTiles);
+  tile.firstRow = tile.batch * k.scalar(batchRows);
+  tile.endRow = *tile.firstRow + k.scalar(batchRows);
+  tile.row = *tile.firstRow / rowAlignment * rowAlignment +
+             index % k.scalar(batchTiles) * tiling.m;
   k.when(tile.row < *tile.endRow, [&] { body(tile); });
 }

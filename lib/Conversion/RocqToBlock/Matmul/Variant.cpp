@@ -63,8 +63,6 @@ SmallVector<plan::LaunchOp> rocq::launchVariant(ProgramBuilder &program,
       estimateMatmul(target, kernel.route, kernel.problem, tiling);
   SmallVector<plan::LaunchOp> launches;
   TileOrder order(program, kernel);
-  if (order.getListing())
-    launches.push_back(order.getListing());
   SplitBuffers splits(program, kernel, order.getMostTiles());
 
   LaunchBuilder k(

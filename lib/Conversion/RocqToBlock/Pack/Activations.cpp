@@ -22,16 +22,25 @@ static int64_t getPaddedColumns(MatmulOpInterface matmul) {
   return llvm::alignTo(padded, longestVector);
 }
 
+namespace {
 /// In panels, the scales and narrow codes of a step are few cache lines. But a
 /// tile must then start with a panel, and so a batch or an expert could take
-/// one more.
-static bool takesPanels(MatmulOpInterface matmul) {
-  return getShapeOf(matmul.getRhs().getType()).size() == 2;
+/// one more. Rows that are gathered must lie by themselves.
+enum class Panels : uint8_t { None, OfInstructionScales, All };
+} // namespace
+
+static Panels getPanels(MatmulOpInterface matmul) {
+  if (matmul.getRowIndices())
+    return Panels::None;
+  return getShapeOf(matmul.getRhs().getType()).size() == 2
+             ? Panels::All
+             : Panels::OfInstructionScales;
 }
 
 static PackedMatrix describe(ProgramBuilder &program, Value tensor,
                              const Route &route, int64_t paddedColumns,
-                             bool hasPanels) {
+                             Panels panels) {
+  bool hasPanels = panels == Panels::All;
   PackedMatrix packed{route.lhs, program.getRows(tensor),
                       getShapeOf(tensor.getType()).back(), paddedColumns};
   Type f32 = Float32Type::get(program.getContext());
@@ -51,7 +60,8 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
   if (route.lhs.scaling == Scaling::Instruction)
     packed.scales = packed.describe(
         Float8E8M0FNUType::get(program.getContext()), 1,
-        MatrixInstruction::scaleBlock, getScalePanel(*route.instruction));
+        MatrixInstruction::scaleBlock, panels == Panels::None ? std::nullopt
+                               : std::optional(getScalePanel(*route.instruction)));
   if (route.lhs.scaling == Scaling::PartialSum) {
     Layout twoFragments = Layout::identity(fragmentRows, Dim::Lane, Dim::Row) *
                           Layout::identity(2, Dim::Register, Dim::Row);
@@ -73,7 +83,7 @@ std::optional<PackedMatrix> rocq::choosePacking(ProgramBuilder &program,
   };
   std::optional<Route> agreed;
   int64_t paddedColumns = 0;
-  bool hasPanels = true;
+  Panels panels = Panels::All;
   for (Operation *user : tensor.getUsers()) {
     auto matmul = cast<MatmulOpInterface>(user);
     // A fault here is reported when the matmul is lowered.
@@ -83,13 +93,13 @@ std::optional<PackedMatrix> rocq::choosePacking(ProgramBuilder &program,
         (agreed && !packsAlike(agreed->lhs, route->lhs)))
       return std::nullopt;
     agreed = *route;
-    hasPanels &= takesPanels(matmul);
+    panels = std::min(panels, getPanels(matmul));
     paddedColumns = std::max(paddedColumns, getPaddedColumns(matmul));
   }
   if (!agreed)
     return std::nullopt;
   PackedMatrix packed =
-      describe(program, tensor, *agreed, paddedColumns, hasPanels);
+      describe(program, tensor, *agreed, paddedColumns, panels);
   packed.allocate(program, tensor);
   return packed;
 }
@@ -175,14 +185,14 @@ PackedMatrix rocq::getPackedActivations(ProgramBuilder &program,
   int64_t columns = getShapeOf(tensor.getType()).back();
   if (columns != 0 && isReadableAsStored(route.lhs, columns)) {
     PackedMatrix stored =
-        describe(program, tensor, route, columns, /*hasPanels=*/false);
+        describe(program, tensor, route, columns, Panels::None);
     stored.codes.buffer = storage.data;
     (route.lhs.hasBlockScales() ? stored.scales : stored.rowScales).buffer =
         storage.scales;
     return stored;
   }
   PackedMatrix packed = describe(program, tensor, route,
-                                 getPaddedColumns(matmul), takesPanels(matmul));
+                                 getPaddedColumns(matmul), getPanels(matmul));
   packed.allocate(program, tensor);
   launchPacking(program, matmul, packed);
   return packed;

@@ -12,6 +12,7 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_PACK_PACKEDMATRIX_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_PACK_PACKEDMATRIX_H
 
+#include "Dialect/Tile/Utils/Int.h"
 #include "rocq/Dialect/Block/IR/BlockOps.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "rocq/Packing/Packing.h"
@@ -47,12 +48,17 @@ struct PackedMatrix {
   /// Of weights: how many matrices there are, and the rows of each.
   mlir::AffineExpr batches;
   int64_t paddedRows = 0;
+  /// Set if this is the first or the second half of each matrix.
+  std::optional<int> half;
 
   Part codes, indices;
   /// Those that the K loop applies.
   Part scales, zeroPoints;
   /// An f32 a row, for the epilogue.
   Part rowScales;
+
+  /// How many matrices of `paddedRows` come before that of a batch or expert.
+  Int getNumber(Int batch) const { return half ? batch * 2 + *half : batch; }
 
   /// A part with no buffer yet. It is row-major unless `panel` orders it.
   Part describe(mlir::Type element, int blockRows, int blockColumns,

@@ -26,6 +26,8 @@ LogicalResult GatherOp::verify() {
   if (!llvm::is_contained({1, 8, 16, 32, 64}, getBits(getResult())))
     return emitOpError("needs elements of whole bytes, not ")
            << getType().getElementType();
+  if (getCoherent() && getBits(getOffsets()) != 32)
+    return emitOpError("can be coherent only with offsets of i32");
   return success(
       succeeded(verifyBlocksOfRows(*this, getOffsets(), getResult())) &&
       succeeded(verifySameShape(*this, getMask(), getOffsets())));

@@ -29,7 +29,11 @@ static LogicalResult verifySteps(Operation *op, ArrayRef<int64_t> position,
   return success();
 }
 
-LogicalResult ViewOp::verify() { return verifyPosition(*this); }
+LogicalResult ViewOp::verify() {
+  if (getRowList() && (!getEndRow() || getType().getPanelRows() != 1))
+    return emitOpError("with a list of rows needs an end, and panels of one row");
+  return verifyPosition(*this);
+}
 
 LogicalResult PagedViewOp::verify() {
   ViewType page = getType();

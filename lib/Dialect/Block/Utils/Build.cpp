@@ -31,7 +31,7 @@ Value block::createView(ImplicitLocOpBuilder &b, Value pointer, ViewType type,
   Value first = bounds.firstRow ? bounds.firstRow->get(b) : Value();
   Value end = bounds.endRow ? bounds.endRow->get(b) : Value();
   return ViewOp::create(b, type, pointer, origin.values, origin.constants,
-                        offset, first, end);
+                        offset, first, end, bounds.rowList);
 }
 
 Value block::createLoad(ImplicitLocOpBuilder &b, Value view, Int row,

@@ -27,6 +27,7 @@ Int toInt(mlir::ImplicitLocOpBuilder &b, mlir::OpFoldResult index);
 struct ViewBounds {
   std::optional<Int> firstRow, endRow;
   Int offset;
+  mlir::Value rowList{};
 };
 
 mlir::Value createView(mlir::ImplicitLocOpBuilder &b, mlir::Value pointer,

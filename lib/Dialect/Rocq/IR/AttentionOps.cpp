@@ -102,15 +102,6 @@ static LogicalResult agree(AttentionOpInterface op, int axis, StringRef what,
                           << theirs;
 }
 
-static LogicalResult verifyShape(Operation *op, StringRef name, Value tensor,
-                                 ArrayRef<int64_t> shape) {
-  if (!tensor || getShapeOf(tensor.getType()) == shape)
-    return success();
-  return op->emitOpError() << name << " has shape "
-                           << spellShape(getShapeOf(tensor.getType()))
-                           << ", but must have " << spellShape(shape);
-}
-
 static LogicalResult verifyNumbers(AttentionOpInterface op) {
   if (double scale = op.getScaleOrDefault();
       std::isnan(scale) || std::abs(scale) > mostScale)

@@ -8,6 +8,7 @@
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 #include "rocq/Target/Target.h"
 
@@ -69,6 +70,7 @@ void RocqDialect::initialize() {
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
       >();
   addOperations<AttentionOp, PagedAttentionOp, ScatterOp>();
+  addOperations<TopKOp, SortByExpertOp, GatherRowsOp>();
   addOperations<AllReduceOp, ReduceScatterOp, AllGatherOp>();
   addOperations<RequireOp, CheckOp>();
   addInterfaces<RocqBytecode, RocqInliner>();

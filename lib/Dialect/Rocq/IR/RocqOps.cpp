@@ -34,17 +34,8 @@ static void printRuleAttr(OpAsmPrinter &printer, Operation *,
 #define GET_OP_CLASSES
 #include "rocq/Dialect/Rocq/IR/RocqOps.cpp.inc"
 
-static LogicalResult verifyShape(Operation *op, StringRef name, Type type,
-                                 ArrayRef<int64_t> expected) {
-  if (getShapeOf(type) == expected)
-    return success();
-  return op->emitOpError() << name << " has shape "
-                           << spellShape(getShapeOf(type)) << ", but must have "
-                           << spellShape(expected);
-}
-
 static LogicalResult verifyShapeIsKept(Operation *op) {
-  return verifyShape(op, "result", op->getResult(0).getType(),
+  return verifyShape(op, "result", op->getResult(0),
                      getShapeOf(op->getOperand(0).getType()));
 }
 
@@ -144,7 +135,7 @@ LogicalResult ToBytesOp::verify() {
   if (ShapedType::isDynamic(columns) || columns % 8 * bits % 8 != 0)
     return emitOpError() << "needs static rows of whole bytes, which " << type
                          << " does not have";
-  return verifyShape(*this, "result", getType(), getBytesType(type).getShape());
+  return verifyShape(*this, "result", getResult(), getBytesType(type).getShape());
 }
 
 OpFoldResult ToBytesOp::fold(FoldAdaptor adaptor) {
@@ -210,7 +201,7 @@ LogicalResult SparsifyOp::verify() {
   if (!getMask())
     return success();
   if (failed(
-          verifyShape(*this, "mask", getMask().getType(), getShapeOf(input))))
+          verifyShape(*this, "mask", getMask(), getShapeOf(input))))
     return failure();
   DenseIntElementsAttr mask;
   if (matchPattern(getMask(), m_Constant(&mask)))
@@ -273,7 +264,9 @@ static LogicalResult verifyMatmul(MatmulOpInterface op) {
   }
   SmallVector<int64_t> expected(lhs);
   expected.back() = n;
-  if (failed(verifyShape(op, "result", op.getResultType(), expected)))
+  if (Value indices = op.getRowIndices())
+    expected.front() = getShapeOf(indices.getType()).front();
+  if (failed(verifyShape(op, "result", op->getResult(0), expected)))
     return failure();
   return verifyVariants(op);
 }
@@ -298,7 +291,7 @@ LogicalResult GroupedMatmulOp::verify() {
   if (lhs.size() != 2 || rhs.size() != 3)
     return emitOpError() << "takes [M, K] with [E, N, K], but the operands are "
                          << spellShape(lhs) << " and " << spellShape(rhs);
-  if (failed(verifyShape(*this, "counts", getRowCounts().getType(), rhs[0])))
+  if (failed(verifyShape(*this, "counts", getRowCounts(), rhs[0])))
     return failure();
   return verifyMatmul(*this);
 }

@@ -51,6 +51,10 @@ AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
   return product * constant;
 }
 
+AffineExpr rocq::getLesser(AffineExpr a, AffineExpr b) {
+  return b - (a - b) * (a - b).floorDiv(int64_t(1) << 31);
+}
+
 Extent rocq::getExtent(ArrayRef<AffineExpr> shape, MLIRContext *context) {
   if (shape.empty())
     return {getProduct({}, context), getProduct({}, context)};
@@ -118,4 +122,13 @@ std::string rocq::spellShape(ArrayRef<int64_t> shape) {
     return ShapedType::isDynamic(size) ? "?" : std::to_string(size);
   };
   return llvm::join(llvm::map_to_vector(shape, spellSize), "x");
+}
+
+LogicalResult rocq::verifyShape(Operation *op, StringRef name, Value tensor,
+                                ArrayRef<int64_t> shape) {
+  if (!tensor || getShapeOf(tensor.getType()) == shape)
+    return success();
+  return op->emitOpError() << name << " has shape "
+                           << spellShape(getShapeOf(tensor.getType()))
+                           << ", but must have " << spellShape(shape);
 }

@@ -32,6 +32,9 @@ bool isShort(mlir::AffineExpr expression);
 mlir::AffineExpr getProduct(llvm::ArrayRef<mlir::AffineExpr> sizes,
                             mlir::MLIRContext *context);
 
+/// The lesser of two sizes that are less than 2^31 apart.
+mlir::AffineExpr getLesser(mlir::AffineExpr a, mlir::AffineExpr b);
+
 Extent getExtent(llvm::ArrayRef<mlir::AffineExpr> shape,
                  mlir::MLIRContext *context);
 
@@ -44,6 +47,11 @@ bool isTensor(mlir::Type type);
 /// Reports a tensor of `type` whose `shape` is past the limits of kernels.
 mlir::LogicalResult verifySize(mlir::Location location, mlir::Type type,
                                llvm::ArrayRef<int64_t> shape);
+
+/// Reports the tensor `name` of `op` unless it has this shape, or is null.
+mlir::LogicalResult verifyShape(mlir::Operation *op, llvm::StringRef name,
+                                mlir::Value tensor,
+                                llvm::ArrayRef<int64_t> shape);
 
 /// As "?x64".
 std::string spellShape(llvm::ArrayRef<int64_t> shape);

@@ -39,6 +39,7 @@ public:
   /// A group with too few marks is filled up with the code of zero, so that
   /// code must exist.
   void checkZeroPoints(SparsifyOp op);
+  void checkRows(GroupedMatmulOp op);
 
 private:
   mlir::IRMapping lifted;

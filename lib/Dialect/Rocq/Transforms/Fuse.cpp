@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "Dialect/Rocq/Transforms/Untangle.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
@@ -49,6 +50,11 @@ static llvm::DenseSet<Operation *> findNarrowingOps(Block &body,
     if (kind != OpKind::Map && kind != OpKind::Reshape)
       continue;
     Value result = op.getResult(0);
+    // The gate or the up of a merged weight.
+    if (isa<tensor::ExtractSliceOp>(op) && cuts.contains(op.getOperand(0))) {
+      cuts[result] = {result};
+      continue;
+    }
     llvm::SmallSetVector<Value, 2> cut;
     for (Value operand : op.getOperands())
       if (cuts.contains(operand) &&

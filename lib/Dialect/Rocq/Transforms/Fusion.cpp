@@ -6,9 +6,12 @@
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
 
+#include "rocq/Packing/Packing.h"
+#include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "rocq/CodeObject/PeerMemory.h"
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -64,6 +67,7 @@ static ScaleReach getReach(Operation *op) {
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
          getKind(op) == OpKind::Collective || getKind(op) == OpKind::Scatter ||
+         getKind(op) == OpKind::Selection ||
          getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
@@ -73,6 +77,7 @@ static bool areSiblings(MatmulOpInterface a, MatmulOpInterface b) {
   return a.getLhs() == b.getLhs() &&
          a.getRhs().getType() == b.getRhs().getType() &&
          a.getRowCounts() == b.getRowCounts() &&
+         a.getRowIndices() == b.getRowIndices() &&
          a->getAttrDictionary() == b->getAttrDictionary();
 }
 
@@ -93,7 +98,7 @@ static bool deliversRows(CollectiveOpInterface op) {
 /// Whether `op` can take its rows from a collective, in the codec's blocks.
 static bool mayFollowCollective(Operation *op) {
   if (getKind(op) != OpKind::Conversion)
-    return getKind(op) != OpKind::Collective && getKind(op) != OpKind::Scatter;
+    return !isa<CollectiveOpInterface, ScatterOp, TopKOp>(op);
   return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
 }
 
@@ -106,18 +111,38 @@ static bool mayFollowAttention(Operation *op, Operation *attention) {
              cast<AttentionOpInterface>(attention).getValueSize();
 }
 
-/// The tensor whose elements `op` is computed for.
-static Value getCovered(Operation *op) {
-  return isa<ScatterOp>(op) ? op->getOperand(0) : op->getResult(0);
-}
-
 /// Whether `operand` is read at no one position, and so comes from memory.
 static bool isReadWhole(OpOperand &operand) {
   if (auto scatter = dyn_cast<ScatterOp>(operand.getOwner()))
     return operand.getOperandNumber() / scatter.getSources().size() == 1;
-  return llvm::is_contained(
-      {OpKind::Matmul, OpKind::Collective, OpKind::Attention},
-      getKind(operand.getOwner()));
+  return isa<MatmulOpInterface, CollectiveOpInterface, AttentionOpInterface,
+             SortByExpertOp, GatherRowsOp>(operand.getOwner());
+}
+
+/// A sum of rows is computed only at its own position.
+static bool sumsRows(Operation *op) {
+  auto gather = dyn_cast<GatherRowsOp>(op);
+  return gather && gather.isSum();
+}
+
+bool Fusion::admitsParts(Operation *op, const Access &access,
+                         ArrayRef<Position> positions) const {
+  Value result = op->getResult(0);
+  Merging merging = matchParts(positions, result, access.domain);
+  if (merging == Merging::None || hasCollective || attention)
+    return false;
+  auto matmul = dyn_cast<MatmulOpInterface>(op);
+  if (!matmul)
+    return getKind(op) == OpKind::Map && !sumsRows(op);
+  Shape rows = shapes->getShape(result);
+  rows.pop_back();
+  // A half must start with a panel of the packed weights.
+  return !hasRowOp && matmuls.empty() && findSlicing(matmul) == merging &&
+         getProduct(rows, op->getContext()) == access.domain.rows &&
+         ArrayRef(positions.front()).drop_back() ==
+             ArrayRef(getRowPosition(rows, op->getContext())) &&
+         (merging == Merging::Interleaved ||
+          access.domain.columns.isMultipleOf(scalePanelRows));
 }
 
 bool Fusion::admits(Operation *op, const Access &access,
@@ -145,7 +170,7 @@ bool Fusion::admits(Operation *op, const Access &access,
            access.getOperandPosition(op->getOpOperand(0), position);
   case OpKind::Map:
     // What is read at other positions may not be covered, or more than once.
-    return !isStored || isOwn || isPerRow;
+    return isOwn || (!sumsRows(op) && (!isStored || isPerRow));
   case OpKind::Reduction:
     return isPerRow && getDomain(*shapes, op) == access.domain;
   case OpKind::Conversion:
@@ -162,6 +187,8 @@ bool Fusion::admits(Operation *op, const Access &access,
   case OpKind::Attention:
     return ops.empty() || op == attention;
   case OpKind::Scatter:
+  case OpKind::Selection:
+  case OpKind::Sort:
     return ops.empty();
   }
   llvm_unreachable("every kind is handled");
@@ -175,33 +202,40 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
   Shape shape = shapes->getShape(getCovered(op));
   bool isPerRow = kind == OpKind::Reduction ||
                   shapes->getExtent(getCovered(op)) != access.domain;
-  std::optional<Position> position =
-      isPerRow ? getRowPosition(shape, op->getContext())
-               : getOwnPosition(shape, op->getContext());
+  Positions positions = {isPerRow ? getRowPosition(shape, op->getContext())
+                                  : getOwnPosition(shape, op->getContext())};
   if (auto demand = demands.find(op); demand != demands.end())
-    position = demand->second;
-  if (!position || !admits(op, access, *position, isStored))
+    positions = demand->second;
+  if (positions.size() == 1 ? !admits(op, access, positions.front(), isStored)
+                            : isStored || !admitsParts(op, access, positions))
     return false;
 
   SmallVector<std::pair<Value, std::optional<Position>>> reads;
   for (OpOperand &operand : op->getOpOperands()) {
     if (!readsElements(operand))
       continue;
-    std::optional<Position> read;
-    if (!isReadWhole(operand) &&
-        !(read = access.getOperandPosition(operand, *position)))
-      return false;
-    if (read && !llvm::all_of(*read, isShort))
-      read.reset();
-    reads.emplace_back(operand.get(), read);
+    for (const Position &position : positions) {
+      std::optional<Position> read;
+      if (!isReadWhole(operand) &&
+          !(read = access.getOperandPosition(operand, position)))
+        return false;
+      if (read && !llvm::all_of(*read, isShort))
+        read.reset();
+      reads.emplace_back(operand.get(), read);
+    }
   }
   visitUsedValuesDefinedAbove(op->getRegions(), [&](OpOperand *captured) {
     reads.emplace_back(captured->get(), std::nullopt);
   });
   for (auto &[value, read] : reads) {
-    auto [demand, isNew] = demands.try_emplace(value.getDefiningOp(), read);
-    if (!isNew && demand->second != read)
-      demand->second = std::nullopt;
+    auto [demand, isNew] = demands.try_emplace(value.getDefiningOp());
+    Positions &wanted = demand->second;
+    if (read && llvm::is_contained(wanted, *read))
+      continue;
+    if (read && (isNew || wanted.size() == 1))
+      wanted.push_back(*read);
+    else
+      wanted.clear();
   }
 
   domain = access.domain;
@@ -214,7 +248,7 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
   hasCollective |= kind == OpKind::Collective;
   isClosed = (hasCollective && ops.size() == 1) ||
              (kind == OpKind::Attention && ops.size() == 1) ||
-             getReach(op) == ScaleReach::Tensor;
+             kind == OpKind::Sort || getReach(op) == ScaleReach::Tensor;
   return true;
 }
 

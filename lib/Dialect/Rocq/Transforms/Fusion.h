@@ -37,7 +37,8 @@ bool readsElements(mlir::OpOperand &operand);
 Extent getDomain(const Shapes &shapes, FusedOp fusion);
 
 /// The ops of one kernel, gathered from the last to the first. Each is computed
-/// at one position, the one that its users in the fusion ask for.
+/// at one position, the one that its users in the fusion ask for, or at the
+/// two of a merged weight's parts.
 class Fusion {
 public:
   /// Bounds the size of kernels, and the cost of forming fusions.
@@ -62,15 +63,19 @@ public:
   static mlir::LogicalResult verify(FusedOp fused, const Shapes &shapes);
 
 private:
+  using Positions = llvm::SmallVector<Position, 2>;
+
   bool admits(mlir::Operation *op, const Access &access,
               const Position &position, bool isStored) const;
+  bool admitsParts(mlir::Operation *op, const Access &access,
+                   llvm::ArrayRef<Position> positions) const;
 
   const Shapes *shapes;
   Extent domain;
   llvm::SmallVector<mlir::Operation *> ops;
   llvm::SmallVector<MatmulOpInterface, 2> matmuls;
-  /// Where each op's results are read; nothing if they must come from memory.
-  llvm::DenseMap<mlir::Operation *, std::optional<Position>> demands;
+  /// Where each op's results are read; nowhere if they must come from memory.
+  llvm::DenseMap<mlir::Operation *, Positions> demands;
   /// That whose heads a reshape merges. It joins later.
   mlir::Operation *attention = nullptr;
   bool hasRowOp = false;

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/Transforms/CheckBuilder.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -95,8 +96,11 @@ void CheckBuilder::check(Operation *op, CheckKind kind, Value tensor,
   tensor = lift(tensor);
   if (!checked.insert({kind, tensor, size}).second)
     return;
-  Value bound =
-      bounding ? createOrFold<tensor::DimOp>(lift(bounding), axis) : Value();
+  bounding = bounding ? lift(bounding) : Value();
+  // A quantized tensor's data has all its sizes but the last.
+  if (bounding && isa<QuantizedType>(bounding.getType()))
+    bounding = DisassembleOp::create(*this, bounding).getResult(0);
+  Value bound = bounding ? createOrFold<tensor::DimOp>(bounding, axis) : Value();
   CheckOp::create(*this, kind, tensor, bound, /*share=*/nullptr,
                   describeOrigin(op));
 }
@@ -125,6 +129,28 @@ void CheckBuilder::checkZeroPoints(SparsifyOp op) {
                         " with a mask needs zero points from 0 to 15");
 }
 
+/// What a sort gives needs no scan, if it is of no more rows than there are.
+void CheckBuilder::checkRows(GroupedMatmulOp op) {
+  if (auto sort = findSort(op.getRowCounts(), Sorted::Counts);
+      !sort || shapes.getDim(sort.getTokens(), 0) != shapes.getDim(op, 0))
+    check(op, CheckKind::Counts, op.getRowCounts(), op, /*axis=*/0);
+  if (!op.getRowIndices())
+    return;
+  AffineExpr rows = shapes.getDim(op.getLhs(), 0);
+  if (auto sort = findSort(op.getRowIndices(), Sorted::Tokens))
+    requirements.add(op, "a row of activations for each token", rows, AtLeast,
+                     shapes.getDim(sort.getChoices(), 0));
+  else
+    check(op, CheckKind::Gather, op.getRowIndices(), op.getLhs(), /*axis=*/0);
+  // One descriptor must reach them all, packed and padded.
+  constexpr int64_t mostElements = 1 << 29, leastColumns = 1024;
+  requirements.add(
+      op, "activations of at most 2^29 / max(K, 1024) rows to gather from", rows,
+      AtMost,
+      mostElements /
+          std::max(getShapeOf(op.getLhs().getType()).back(), leastColumns));
+}
+
 static void checkContents(CheckBuilder &checks, Operation *op) {
   if (auto sparsify = dyn_cast<SparsifyOp>(op);
       sparsify && sparsify.getMask()) {
@@ -137,8 +163,7 @@ static void checkContents(CheckBuilder &checks, Operation *op) {
         !matchPattern(assemble.getParts().back(), m_Constant(&verified)))
       checks.check(op, CheckKind::Indices, assemble);
   if (auto matmul = dyn_cast<GroupedMatmulOp>(op))
-    checks.check(op, CheckKind::Counts, matmul.getRowCounts(), matmul,
-                 /*axis=*/0);
+    checks.checkRows(matmul);
   checks.checkIndices(op);
 }
 

@@ -6,6 +6,7 @@
 
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
+#include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -65,12 +66,12 @@ FailureOr<Route> rocq::getRoute(MatmulOpInterface matmul, const Chip &chip) {
 }
 
 bool rocq::hasDynamicRows(MatmulOpInterface matmul) {
-  return ShapedType::isDynamicShape(getShapeOf(matmul.getLhs().getType()));
+  return ShapedType::isDynamicShape(matmul.getResultType().getShape());
 }
 
 Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
   constexpr int64_t manyRows = 4096, usualGroups = 8;
-  ArrayRef<int64_t> lhs = getShapeOf(matmul.getLhs().getType());
+  ArrayRef<int64_t> result = matmul.getResultType().getShape();
   ArrayRef<int64_t> rhs = getShapeOf(matmul.getRhs().getType());
   Problem problem{.n = rhs.take_back(2)[0], .k = rhs.back()};
   if (rhs.size() > 2)
@@ -78,7 +79,7 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
                           ? usualGroups
                           : std::max<int64_t>(rhs[0], 1);
   if (!hasDynamicRows(matmul))
-    problem.m = ShapedType::getNumElements(lhs.drop_back());
+    problem.m = ShapedType::getNumElements(result.drop_back());
   else
     problem.m = maxRows ? maxRows : std::max(manyRows, 512 * problem.batches);
 
@@ -91,6 +92,12 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
           getScaleReach(format) == ScaleReach::Lanes)
         problem.resultBlock =
             std::max(problem.resultBlock, format.blockColumns);
+  if (Merging merging = getMerging(matmul); merging == Merging::Halves) {
+    problem.n /= 2;
+    problem.matmuls = 2;
+  } else if (merging == Merging::Interleaved) {
+    problem.resultBlock *= 2;
+  }
   return problem;
 }
 

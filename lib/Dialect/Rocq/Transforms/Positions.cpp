@@ -8,6 +8,7 @@
 
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -49,6 +50,10 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Attention;
   if (isa<ScatterOp>(op))
     return OpKind::Scatter;
+  if (isa<TopKOp>(op))
+    return OpKind::Selection;
+  if (isa<SortByExpertOp>(op))
+    return OpKind::Sort;
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     if (!structured.hasPureTensorSemantics() ||
         !writesEachElementOnce(structured))
@@ -57,7 +62,7 @@ OpKind rocq::getKind(Operation *op) {
   }
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
     return insert.hasUnitStride() ? OpKind::Map : OpKind::None;
-  if (isa<tensor::ExtractSliceOp>(op) ||
+  if (isa<tensor::ExtractSliceOp, GatherRowsOp>(op) ||
       OpTrait::hasElementwiseMappableTraits(op))
     return OpKind::Map;
   return OpKind::None;
@@ -93,11 +98,13 @@ static Shape getReductionSizes(const Shapes &shapes, linalg::LinalgOp op) {
   return sizes;
 }
 
+Value rocq::getCovered(Operation *op) {
+  return isa<ScatterOp, TopKOp>(op) ? op->getOperand(0) : op->getResult(0);
+}
+
 Extent rocq::getDomain(const Shapes &shapes, Operation *op) {
-  if (auto scatter = dyn_cast<ScatterOp>(op))
-    return shapes.getExtent(scatter.getSources().front());
   if (getKind(op) != OpKind::Reduction)
-    return shapes.getExtent(op->getResult(0));
+    return shapes.getExtent(getCovered(op));
   return {getProduct(shapes.getShape(op->getResult(0)), op->getContext()),
           getProduct(getReductionSizes(shapes, cast<linalg::LinalgOp>(op)),
                      op->getContext())};

@@ -42,6 +42,9 @@ enum class OpKind : uint8_t {
   Attention,
   /// It covers its sources, and not its results.
   Scatter,
+  /// A top-k, which covers its input.
+  Selection,
+  Sort,
 };
 
 OpKind getKind(mlir::Operation *op);
@@ -52,6 +55,9 @@ bool isView(mlir::Operation *op);
 /// The attention whose heads `op` lays side by side, if a kernel of attention
 /// can compute what follows from that; or null.
 mlir::Operation *findMergedAttention(mlir::Operation *op);
+
+/// The tensor whose elements `op` is computed for.
+mlir::Value getCovered(mlir::Operation *op);
 
 /// The domain of a kernel that ends with `op`.
 Extent getDomain(const Shapes &shapes, mlir::Operation *op);

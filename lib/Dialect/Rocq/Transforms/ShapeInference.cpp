@@ -8,6 +8,7 @@
 
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -55,6 +56,8 @@ private:
   LogicalResult infer(CollectiveOpInterface op);
   LogicalResult infer(AttentionOpInterface op);
   LogicalResult infer(ScatterOp op);
+  LogicalResult infer(TopKOp op);
+  LogicalResult infer(SortByExpertOp op);
   LogicalResult infer(tensor::InsertSliceOp op);
   LogicalResult infer(func::ReturnOp op);
   LogicalResult infer(AssembleOp op);
@@ -74,6 +77,10 @@ bool ShapeInference::tryUnify(AffineExpr a, AffineExpr b) {
   b = resolve(b);
   if (a == b)
     return true;
+  auto x = dyn_cast<AffineBinaryOpExpr>(a), y = dyn_cast<AffineBinaryOpExpr>(b);
+  if (a.getKind() == AffineExprKind::Mul && b.getKind() == a.getKind() &&
+      x.getRHS() == y.getRHS() && getConstant(x.getRHS()))
+    return tryUnify(x.getLHS(), y.getLHS());
   auto symbol = dyn_cast<AffineSymbolExpr>(a);
   if (auto other = dyn_cast<AffineSymbolExpr>(b);
       other && (!symbol || other.getPosition() > symbol.getPosition())) {
@@ -203,6 +210,8 @@ LogicalResult ShapeInference::infer(MatmulOpInterface op) {
       return failure();
   }
   lhs.back() = rhs.end()[-2];
+  if (Value indices = op.getRowIndices())
+    lhs.front() = known.getDim(indices, 0);
   return define(op->getResult(0), lhs);
 }
 
@@ -250,6 +259,30 @@ LogicalResult ShapeInference::infer(ScatterOp op) {
   for (auto [result, destination] :
        llvm::zip(op.getResults(), op.getDestinations()))
     if (failed(define(result, known.getShape(destination))))
+      return failure();
+  return success();
+}
+
+LogicalResult ShapeInference::infer(TopKOp op) {
+  AffineExpr rows = known.getDim(op.getInput(), 0);
+  if (op.getKeys() && failed(unify(op, rows, known.getDim(op.getKeys(), 0),
+                                   "as many rows of keys as of values")))
+    return failure();
+  return success(succeeded(define(op.getValues(), {rows})) &&
+                 succeeded(define(op.getIndices(), {rows})));
+}
+
+LogicalResult ShapeInference::infer(SortByExpertOp op) {
+  Shape choices = known.getShape(op.getChoices());
+  if (op.getWeights() &&
+      failed(unify(op, choices.front(), known.getDim(op.getWeights(), 0),
+                   "a weight for each choice")))
+    return failure();
+  for (Value result : op.getResults())
+    if (failed(define(result, result == op.getCounts() ? Shape()
+                              : result == op.getPlaces()
+                                  ? choices
+                                  : Shape{getProduct(choices, context)})))
       return failure();
   return success();
 }
@@ -351,11 +384,15 @@ LogicalResult ShapeInference::infer(Operation *op) {
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<linalg::LinalgOp, MatmulOpInterface, CollectiveOpInterface,
-            AttentionOpInterface, ScatterOp, AssembleOp, tensor::ExpandShapeOp,
+            AttentionOpInterface, ScatterOp, TopKOp, SortByExpertOp, AssembleOp, tensor::ExpandShapeOp,
             tensor::InsertSliceOp, func::ReturnOp>(
           [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })
+      .Case([&](GatherRowsOp gather) {
+        return define(gather, {known.getDim(gather.getIndices(), 0),
+                               known.getDim(gather.getTable(), 1)});
+      })
       .Case([&](tensor::ScatterOp scatter) {
         return define(scatter, known.getShape(scatter.getDest()));
       })

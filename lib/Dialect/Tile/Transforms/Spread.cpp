@@ -122,11 +122,12 @@ static void mixNarrowLoads(Phase &phase) {
   }
   if (llvm::none_of(wide, llvm::IsaPred<LoadToLdsOp>) || narrow.empty())
     return;
+  Operation *point = last->getNextNode();
   SetVector<Operation *> users;
   for (Operation *op = wide.front()->isBeforeInBlock(narrow.front())
                            ? wide.front()
                            : narrow.front();
-       op != last; op = op->getNextNode()) {
+       op != point; op = op->getNextNode()) {
     if (stopsAccesses(op) || isa<LdsReadOp, MmaOp>(op))
       return;
     if (llvm::any_of(op->getOperands(), [&](Value operand) {
@@ -139,7 +140,6 @@ static void mixNarrowLoads(Phase &phase) {
   if (llvm::any_of(users, isAccess))
     return;
 
-  Operation *point = last->getNextNode();
   size_t placed = 0;
   for (auto [index, op] : enumerate(wide)) {
     op->moveBefore(point);

@@ -49,7 +49,7 @@ def Block_GatherOp : Block_Op<"gather", [AttrSizedOperandSegments]> {
 
     A block reads as zero where `mask`, which has the shape of `offsets`, is
     false. One outside the array gives any values, but no memory outside is
-    touched.
+    touched. With offsets of i32, it may be `coherent` as a load may.
 
     ```mlir
     %x = rocq_block.gather %pointer[%offsets] from %first of %size mask(%m : tensor<8x1xi1>)
@@ -59,11 +59,11 @@ def Block_GatherOp : Block_Op<"gather", [AttrSizedOperandSegments]> {
   let arguments = (ins
       Arg<Block_GlobalPointer, "", [MemRead<Block_DeviceMemory>]>:$pointer,
       Block_OffsetTile:$offsets, Optional<I64>:$first, I64:$size,
-      Optional<Block_MaskTile>:$mask);
+      Optional<Block_MaskTile>:$mask, UnitAttr:$coherent);
   let results = (outs Block_Tile:$result);
   let assemblyFormat = [{
     $pointer `[` $offsets `]` (`from` $first^)? `of` $size
-    (`mask` `(` $mask^ `:` type($mask) `)`)? attr-dict
+    (`mask` `(` $mask^ `:` type($mask) `)`)? (`coherent` $coherent^)? attr-dict
     `:` type($offsets) `->` type($result)
   }];
   let hasVerifier = 1;

@@ -34,17 +34,21 @@ def Block_ViewOp : Block_IndexedOp<"view", [Pure, AttrSizedOperandSegments]> {
     has begun. Rows before `first_row` are not written. Both count from the
     start of the matrix.
 
+    With a `row_list` of i32, row `r` is row `row_list[r]` of the matrix, which
+    must be below 2 GiB and have panels of one row. The origin and `end_row` then
+    count entries of the list. Such a view is only read, at a constant row.
+
     ```mlir
     %x = rocq_block.view %pointer[%m, 0] from %first to %end : <[s0, 4096], bf16>
     ```
   }];
   let arguments = !con((ins Block_GlobalPointer:$pointer), position,
       (ins Optional<I64>:$offset, Optional<I32>:$first_row,
-           Optional<I32>:$end_row));
+           Optional<I32>:$end_row, Optional<Block_GlobalPointer>:$row_list));
   let results = (outs Block_ViewType:$view);
   let assemblyFormat = "$pointer" # positionFormat # [{
-    (`offset` $offset^)? (`from` $first_row^)? (`to` $end_row^)? attr-dict
-    `:` type($view)
+    (`offset` $offset^)? (`from` $first_row^)? (`to` $end_row^)?
+    (`by` $row_list^)? attr-dict `:` type($view)
   }];
 }
 
@@ -138,11 +142,10 @@ def Block_ArriveOp : Block_Op<"arrive"> {
     no buffer needs meanwhile; without it, the op takes a word of its own.
 
     ```mlir
-    %last = rocq_block.arrive %counters[%tile] of 4
+    %last = rocq_block.arrive %counters[%tile] of %splits
     ```
   }];
-  let arguments = (ins Block_GlobalPointer:$counters, I32:$index,
-                       ConfinedAttr<I32Attr, [IntPositive]>:$count,
+  let arguments = (ins Block_GlobalPointer:$counters, I32:$index, I32:$count,
                        OptionalAttr<ConfinedAttr<I32Attr, [IntNonNegative]>>:$lds_offset);
   let results = (outs I1:$is_last);
   let assemblyFormat = "$counters `[` $index `]` `of` $count attr-dict";

@@ -51,7 +51,8 @@ def Block_FoldOp : Block_Op<"fold", [Pure]> {
 def Block_ScanOp : Block_Op<"scan", [Pure, AllTypesMatch<["tile", "result"]>]> {
   let summary = "Adds each integer of a row to all that come after it";
   let description = [{
-    The tile has one row, which each wave holds whole, in the order of its lanes.
+    The tile has one row, in the order of the lanes. Each wave holds all of it, or
+    the waves hold it in their order.
 
     ```mlir
     %ends = rocq_block.scan %counts : tensor<1x256xi32>

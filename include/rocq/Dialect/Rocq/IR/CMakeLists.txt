@@ -23,6 +23,9 @@ rocq_tablegen(CheckOps.td
 rocq_tablegen(ScatterOps.td
   ScatterOps.h.inc -gen-op-decls
   ScatterOps.cpp.inc -gen-op-defs)
+rocq_tablegen(RoutingOps.td
+  RoutingOps.h.inc -gen-op-decls
+  RoutingOps.cpp.inc -gen-op-defs)
 rocq_tablegen(AttentionOps.td
   AttentionInterfaces.h.inc -gen-op-interface-decls
   AttentionInterfaces.cpp.inc -gen-op-interface-defs

@@ -173,6 +173,8 @@ def Rocq_MatmulOpInterface : OpInterface<"MatmulOpInterface"> {
     InterfaceMethod<"The weights.", "::mlir::Value", "getRhs">,
     InterfaceMethod<"Each expert's rows; null unless the matmul is grouped.",
                     "::mlir::Value", "getRowCounts">,
+    InterfaceMethod<"The row of the activations for each of the result; or null.",
+                    "::mlir::Value", "getRowIndices">,
     InterfaceMethod<"A tiling, an array of them, or null.", "::mlir::Attribute",
                     "getTilingAttr">,
     InterfaceMethod<"Records the tiling.", "void", "setTilingAttr",
@@ -239,6 +241,7 @@ def Rocq_MatmulOp : Rocq_MatmulBase<"matmul"> {
   }];
   let extraClassDeclaration = [{
     ::mlir::Value getRowCounts() { return {}; }
+    ::mlir::Value getRowIndices() { return {}; }
   }];
 }
 
@@ -251,14 +254,20 @@ def Rocq_GroupedMatmulOp : Rocq_MatmulBase<"grouped_matmul"> {
     negative count, or a sum of more than M, is an error. The arithmetic and the
     attributes are those of `rocq.matmul`.
 
+    With M indices in `rows`, row i is row `rows[i]` of the activations, which are
+    read where they lie. They may then have up to 2^29 / max(K, 1024) rows, and an
+    index outside them is an error.
+
     ```mlir
     %y = rocq.grouped_matmul %x, %w, %counts : tensor<?x256xbf16>, !rocq.tensor<8x512x256, mxfp4>, tensor<8xi32> -> tensor<?x512xbf16>
     ```
   }];
   let arguments = !con((ins Rocq_Operand:$lhs, Rocq_Operand:$rhs,
-                            1DTensorOf<[I32]>:$rowCounts), decisions);
+                            1DTensorOf<[I32]>:$rowCounts,
+                            Optional<1DTensorOf<[I32]>>:$rowIndices), decisions);
   let assemblyFormat = [{
-    $lhs `,` $rhs `,` $rowCounts attr-dict
+    $lhs `,` $rhs `,` $rowCounts
+    (`rows` `(` $rowIndices^ `:` type($rowIndices) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `,` type($rowCounts) `->` type($result)
   }];
 }

@@ -1,0 +1,113 @@
+"""Routing and experts in `torch.ops.rocq`.
+
+A weight is a list: one plain tensor, or the parts of a tensor of `format`.
+"""
+
+from typing import Any
+
+import torch
+
+from .. import _moe, _route
+from ._ops import as_weight, current_stream
+
+
+def _dense(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None else tensor.contiguous()
+
+
+def _allocate_choices(
+    logits: torch.Tensor, top_k: int, shared_experts: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    shape = _route.find_result_shape(tuple(logits.shape), top_k, shared_experts)
+    return logits.new_empty(shape, dtype=torch.float32), logits.new_empty(shape, dtype=torch.int32)
+
+
+@torch.library.custom_op("rocq::route", mutates_args=())
+def route(
+    logits: torch.Tensor,
+    top_k: int = 8,
+    scoring: str = "softmax",
+    renormalize: bool = True,
+    bias: torch.Tensor | None = None,
+    *,
+    groups: int = 1,
+    top_groups: int | None = None,
+    scale: float = 1.0,
+    shared_experts: int = 0,
+    target: str | None = None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    out = _allocate_choices(logits, top_k, shared_experts)
+    _route.route(
+        logits.contiguous(),
+        top_k,
+        scoring,
+        renormalize,
+        bias=_dense(bias),
+        groups=groups,
+        top_groups=top_groups,
+        scale=scale,
+        shared_experts=shared_experts,
+        target=target,
+        out=out,
+        stream=current_stream(logits, "logits"),
+    )
+    return out
+
+
+@route.register_fake
+def _(
+    logits: torch.Tensor, top_k: int = 8, *_: Any, shared_experts: int = 0, **__: Any
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return _allocate_choices(logits, top_k, shared_experts)
+
+
+def _join(parts: list[torch.Tensor], format: str | None, columns: int) -> Any:
+    if format is not None and parts:
+        return as_weight(parts, format, (*parts[0].shape[:-1], columns), sparse=False)
+    if len(parts) != 1:
+        raise ValueError(f"a weight with no format is one tensor, not {len(parts)}")
+    return parts[0].contiguous()
+
+
+@torch.library.custom_op("rocq::moe", mutates_args=())
+def moe(
+    x: torch.Tensor,
+    gate_up: list[torch.Tensor],
+    down: list[torch.Tensor],
+    weights: torch.Tensor,
+    experts: torch.Tensor,
+    format: str | None = None,
+    activation: str = "silu",
+    activations: str | None = None,
+    interleaved: bool = False,
+    gate_up_bias: torch.Tensor | None = None,
+    down_bias: torch.Tensor | None = None,
+    expert_map: torch.Tensor | None = None,
+    batch_invariant: bool = False,
+    target: str | None = None,
+) -> torch.Tensor:
+    y, first = x.new_empty(x.shape), _join(gate_up, format, x.shape[-1])
+    _moe.moe(
+        x.contiguous(),
+        first,
+        _join(down, format, first.shape[-2] // 2),
+        weights.float().contiguous(),
+        # As int32, a number far outside could pass for one inside.
+        experts.contiguous() if experts.dtype != torch.int64 else experts.clamp(-2, 2**30).int(),
+        activation,
+        activations,
+        interleaved=interleaved,
+        gate_up_bias=_dense(gate_up_bias),
+        down_bias=_dense(down_bias),
+        expert_map=_dense(expert_map),
+        batch_invariant=batch_invariant,
+        target=target,
+        out=y,
+        stream=current_stream(x),
+    )
+    return y
+
+
+@moe.register_fake
+def _(x: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+    return x.new_empty(x.shape)
