@@ -14,9 +14,9 @@ from pathlib import Path
 
 import aiter_layers
 import aiter_moe
-from moe_problems import Block
 from aiter_kernels import FAMILIES, Call, CodeObject
 from attention_problems import Prefill
+from moe_problems import Block
 from tables import print_header, print_row
 
 from rocq.emulator import Fault, Finding
@@ -41,7 +41,9 @@ def _attention(code: CodeObject) -> Iterator[Call]:
 
 
 def _moe(code: CodeObject) -> Iterator[Call]:
-    yield aiter_moe.call(code, Block(code.chip, "fp8", 20, 3, 2, 1024, 2 * code["subgun"], is_real=True))
+    yield aiter_moe.call(
+        code, Block(code.chip, "fp8", 20, 3, 2, 1024, 2 * code["subgun"], is_real=True)
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,10 +33,12 @@ def _sort(weights: np.ndarray, chosen: np.ndarray, rows: int) -> dict[str, np.nd
         entries += [*(choice << 24 | token), *[choices << 24 | tokens] * padding]
         factors += [*weights[token, choice], *[0] * padding]
         experts += [expert] * ceil_div(len(token), rows)
+    # Some kernels read past their tile.
+    spare = 0, 256
     return {
         "counts": np.array([len(entries), tokens], np.int32),
-        "entries": np.array(entries, np.int32),
-        "factors": np.array(factors, np.float32),
+        "entries": np.pad(np.array(entries, np.int32), spare, constant_values=tokens),
+        "factors": np.pad(np.array(factors, np.float32), spare),
         "experts": np.array(experts, np.int32),
     }
 
@@ -48,7 +50,10 @@ def call(code: CodeObject, block: Block) -> Call:
         codes, scales = matrix.parts
         if block.is_real and block.format == "mxfp4":
             scales = shuffle_scales(scales.reshape(-1, scales.shape[-1])).reshape(scales.shape)
-        buffers[name], buffers[f"{name} scales"] = shuffle(codes) if block.is_real else codes, scales
+        buffers[name], buffers[f"{name} scales"] = (
+            shuffle(codes) if block.is_real else codes,
+            scales,
+        )
     buffers["x"], scales = block.x.parts
     if block.format == "mxfp4":
         scales = shuffle_scales(scales[np.minimum(buffers["entries"] & 0xFFFFFF, block.tokens - 1)])

@@ -67,7 +67,9 @@ def list_blocks(options: argparse.Namespace) -> Iterator[tuple[str, Block]]:
             for format in options.formats:
                 block = Block(chip, format, 0, **MODELS[name])  # type: ignore[arg-type]
                 if format == "mxfp4" or not block.is_gpt_oss:
-                    yield from ((name, dataclasses.replace(block, tokens=n)) for n in options.tokens)
+                    yield from (
+                        (name, dataclasses.replace(block, tokens=n)) for n in options.tokens
+                    )
 
 
 def main() -> None:

@@ -50,7 +50,9 @@ class Block:
         parsed, (*outer, rows, columns) = numerics.Format(format), shape
         shapes = [(*outer, rows, columns * parsed.bits // 8)]
         shapes.append((*outer, parsed.scale_rows(rows), parsed.scale_columns(columns)))
-        return rocq.QTensor.from_parts(format, shape, [*map(untouched, shapes, part_dtypes(format, False))])
+        return rocq.QTensor.from_parts(
+            format, shape, [*map(untouched, shapes, part_dtypes(format, False))]
+        )
 
     @functools.cached_property
     def x(self) -> rocq.QTensor:
@@ -66,7 +68,7 @@ class Block:
 
     @functools.cached_property
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weights and the experts. An expert's popularity is log-normal, with a sigma of 0.5."""
+        """The weights and the experts. Popularity is log-normal, with a sigma of 0.5."""
         random = np.random.default_rng(0)
         routed, top_k = self.experts - self.has_shared, self.top_k - self.has_shared
         scores = random.normal(0, 0.5, routed) + random.gumbel(size=(self.tokens, routed))
@@ -93,7 +95,9 @@ class Block:
 
     def expected(self, hidden_columns: int | None = None) -> np.ndarray:
         """With SiLU. The hidden values are quantized, if asked, in parts of so many columns."""
-        x, gate_up, down = (each.dequantize().astype(np.float64) for each in (self.x, *self.matrices))
+        x, gate_up, down = (
+            each.dequantize().astype(np.float64) for each in (self.x, *self.matrices)
+        )
         gate, up = np.split(x @ gate_up.swapaxes(1, 2), 2, axis=2)
         hidden = gate / (1 + np.exp(-gate)) * up
         if hidden_columns:

@@ -93,6 +93,10 @@ StepCost::StepCost(const Chip &chip, const Route &route, const Tiling &tiling,
   rowFeedBytes = tiling.k * lhsBytes;
   if (route.lhs.getPackedBits() >= 8)
     rowFeedBytes += 0.37 * std::max(Chip::cacheLineBytes - rowFeedBytes, 0.0);
+  // Each wave reads the scales of a gathered row from a cache line of their
+  // own.
+  if (route.lhs.hasBlockScales())
+    gatherFeedBytes = 0.25 * Chip::cacheLineBytes * double(tiling.wavesN);
   // Narrow codes lie in panels of several fragments, which are loaded whole.
   double columns = std::max<double>(tiling.n, std::min(16 / rhsBytes, 64.0));
   weightFeedBytes =
@@ -110,6 +114,16 @@ static double getMemoryMicroseconds(const Target &target, double bytes) {
 
 double rocq::estimateStreaming(const Target &target, double bytes) {
   return leastKernelMicroseconds + getMemoryMicroseconds(target, bytes);
+}
+
+/// Those that have rows. Beyond those of a few tokens, experts are as if drawn
+/// at random.
+static double countFilledBatches(const Problem &problem) {
+  double filled = double(std::clamp<int64_t>(problem.m, 1, problem.batches));
+  if (!problem.isGrouped || problem.m <= fragmentRows)
+    return filled;
+  auto all = double(problem.batches);
+  return std::ceil(all * (1 - std::exp(-double(problem.m) / all)));
 }
 
 namespace {
@@ -151,25 +165,30 @@ private:
 LaunchModel::LaunchModel(const Target &target, const StepCost &step,
                          const Problem &problem, const Tiling &tiling)
     : target(target), step(step), problem(problem), tiling(tiling) {
-  // Rows are taken to be spread evenly over the batches.
-  int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
-  int64_t batchRows = divideCeil(std::max<int64_t>(problem.m, 1), batches);
-  down = divideCeil(batchRows, tiling.m);
+  double batches = countFilledBatches(problem);
+  double batchRows =
+      std::ceil(double(std::max<int64_t>(problem.m, 1)) / batches);
+  down = std::ceil(batchRows / double(tiling.m));
   // Routing is uneven, so an expert's last tile is half full.
   if (problem.isGrouped)
-    down = std::max(1.0, double(batchRows) / double(tiling.m) + 0.5);
+    down = std::max(1.0, batchRows / double(tiling.m) + 0.5);
   across = batches * divideCeil(std::max<int64_t>(problem.n, 1), tiling.n);
   tiles = down * across * tiling.splitK;
   turns = std::ceil(tiles / target.device.computeUnits);
+  // So is the last round.
+  if (problem.isGrouped && problem.m > fragmentRows)
+    turns = std::max(1.0, tiles / target.device.computeUnits + 0.5);
   together =
       tiling.workgroups
           ? 1
           : std::clamp<double>(step.occupancy.workgroupsPerUnit, 1, turns);
   rounds = std::ceil(turns / together);
-  rows = std::min(tiling.m, batchRows);
+  rows = std::min<double>(tiling.m, batchRows);
   steps = tiling.getSteps(problem.k);
-  stepFeed = (rows * step.rowFeedBytes + step.weightFeedBytes) /
-             target.chip.bytesInFlight;
+  double rowBytes =
+      step.rowFeedBytes + problem.isGathered * step.gatherFeedBytes;
+  stepFeed =
+      (rows * rowBytes + step.weightFeedBytes) / target.chip.bytesInFlight;
   resultBytes =
       tiling.splitK > 1 ? 4.0 * problem.matmuls : problem.resultBits / 8.0;
 }
@@ -181,6 +200,8 @@ CostTerms LaunchModel::priceEnds(CostTerms &reduction) const {
   double exposed = 1 + (rounds - 1) / (together > 1 ? 2 * together : 1);
   double starts = tiling.workgroups ? 1 : exposed;
   double latencies = 5.2 + 3.6 * starts;
+  // The counts lead to the list of rows, and that to the rows.
+  latencies += 1.5 * (problem.isGrouped + problem.isGathered) * starts;
   // Each stage's first loads are issued before the first step.
   latencies +=
       0.07 * std::min<double>(steps, tiling.stages) * stepFeed * starts;
@@ -263,7 +284,7 @@ Estimate LaunchModel::estimate(const CostTerms &weights) const {
                  (1 + 0.09 * together * stepFeed);
 
   CostTerms reduction{}, terms = priceEnds(reduction);
-  int64_t batches = std::clamp<int64_t>(problem.m, 1, problem.batches);
+  double batches = countFilledBatches(problem);
   double reads = getMemoryMicroseconds(
       target, problem.k * (problem.m * step.lhsBytes +
                            batches * problem.n * step.rhsBytes));

@@ -30,7 +30,8 @@ static constexpr int64_t mostPartialBytes = 64 << 20;
 static SmallVector<int64_t> listSpans(int64_t batches) {
   constexpr int64_t mostRows = 16384;
   SmallVector<int64_t> ends;
-  for (int64_t rows = 1; rows < fragmentRows * batches; rows *= batches > 1 ? 2 : 4)
+  for (int64_t rows = 1; rows < fragmentRows * batches;
+       rows *= batches > 1 ? 2 : 4)
     ends.push_back(rows);
   int64_t last = std::max<int64_t>(mostRows / batches, 512);
   for (int64_t rows = fragmentRows; rows <= last && isInt<32>(rows * batches);
@@ -74,6 +75,10 @@ SlowdownTable::SlowdownTable(const Target &target, const Route &route,
   auto mayRun = [&](const Tiling &tiling, int64_t rows) {
     // Only the lowest tile always adds its splits up in the same launch.
     if (rows <= fragmentRows && tiling.m > fragmentRows)
+      return false;
+    // Rows that no expert fills would only crowd other workgroups out.
+    if (problem.isGrouped &&
+        tiling.m > std::max<int64_t>(fragmentRows, 4 * rows / problem.batches))
       return false;
     return tiling.splitK == 1 ||
            (rows != ends.back() &&

@@ -62,7 +62,9 @@ def hidden_format(activations: str) -> str:
     if format.scale == "none" or format.block_columns != 0:
         return activations
     others = ", zero_points" * format.has_zero_points + ", factor" * format.has_factor
-    return str(numerics.Format(f"<{format.element}, scale = {format.scale}, block = 1x128{others}>"))
+    return str(
+        numerics.Format(f"<{format.element}, scale = {format.scale}, block = 1x128{others}>")
+    )
 
 
 class _Builder:
@@ -164,7 +166,7 @@ def check_shapes(shapes: dict[str, Shape]) -> None:
         "down_bias": (gate_up[0], x[1]),
     }
     if "shared_down" in shapes:
-        inner = max(shapes["shared_down"][-1:] + (1,))
+        inner = max(shapes["shared_down"][-1:], default=1)
         expected |= {"shared_down": (x[1], inner), "shared_gate_up": (2 * inner, x[1])}
     for name, shape in expected.items():
         if shapes.get(name, shape) != shape:
@@ -247,7 +249,9 @@ def find_program(
         is_batch_invariant=check_flag(options.get("batch_invariant", False), "batch_invariant"),
     )
     given = list(arguments.values())
-    return program_for(block, target, options.get("device", "auto"), *given, options.get("out")), given
+    return program_for(
+        block, target, options.get("device", "auto"), *given, options.get("out")
+    ), given
 
 
 def moe(
@@ -269,6 +273,8 @@ def moe(
     """
     out, stream = options.get("out"), options.get("stream", 0)
     y = options["out"] = None if out is None else as_array(out, "out", stream, is_result=True)
-    program, given = find_program(x, gate_up, down, weights, experts, activation, activations, **options)
+    program, given = find_program(
+        x, gate_up, down, weights, experts, activation, activations, **options
+    )
     made = program(*given, out=y, stream=stream)
     return made if out is None else out

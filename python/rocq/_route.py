@@ -104,9 +104,9 @@ def route(
 
     `logits` is [tokens, experts], and `scoring` is "softmax" or "sigmoid". The `top_k` best experts
     are chosen, the best first, and a tie goes to the lower one. `bias` is added to the scores only
-    to choose. With `groups`, only the `top_groups` best groups of experts count. `renormalize` makes
-    the weights add up to 1, and `scale` then multiplies them. `shared_experts` more experts, which
-    follow the others, are always chosen with the weight 1. `out` is a pair.
+    to choose. With `groups`, only the `top_groups` best groups of experts count. `renormalize`
+    makes the weights add up to 1, and `scale` then multiplies them. `shared_experts` more experts,
+    which follow the others, are always chosen with the weight 1. `out` is a pair.
     """
     logits = as_array(logits, "logits", stream)
     find_result_shape(logits.shape, top_k, shared_experts)

@@ -67,7 +67,9 @@ class Block:
         self.count, self.width, inner = sizes
         shapes = [(self.count, 2 * inner, self.width), (self.count, self.width, inner)]
         shapes += [(2 * shared, self.width), (self.width, shared)] * bool(shared)
-        self.matrices, self.values = zip(*(weight(self.rng, s, format) for s in shapes), strict=True)
+        self.matrices, self.values = zip(
+            *(weight(self.rng, s, format) for s in shapes), strict=True
+        )
         self.options = options | ({"shared": self.matrices[2:]} if shared else {})
         for name, shape in zip(["gate_up_bias", "down_bias"][: 2 * biases], shapes, strict=False):
             self.options[name] = self.rng.standard_normal(shape[:2]).astype(BF16)

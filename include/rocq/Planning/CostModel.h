@@ -81,6 +81,8 @@ struct StepCost {
   /// What the workgroup takes through L1, for each row of its tile and for its
   /// weights.
   double rowFeedBytes, weightFeedBytes;
+  /// And more for each row that is gathered.
+  double gatherFeedBytes = 0;
   /// The steps for which a load is in flight.
   double lead;
   /// Of the unrolled loop.

@@ -28,6 +28,8 @@ struct Problem {
   int resultBlock = 1;
   /// Whether each expert's rows are known only on the device.
   bool isGrouped = false;
+  /// Whether a list names the rows of the activations.
+  bool isGathered = false;
 
   auto operator<=>(const Problem &) const = default;
 };

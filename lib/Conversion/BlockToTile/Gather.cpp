@@ -122,7 +122,8 @@ GatherLowering::Values GatherLowering::loadThroughDescriptor() {
   for (int first = 0; first < layout.size(); first += length)
     vectors.push_back(k.load(type, descriptor,
                              k.mask(locate(first), isWanted(first)) +
-                                 layout[first].column % blockColumns * bytes, 0, {.coherent = op.getCoherent()}));
+                                 layout[first].column % blockColumns * bytes,
+                             0, {.coherent = op.getCoherent()}));
   return vectors;
 }
 

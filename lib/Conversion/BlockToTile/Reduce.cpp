@@ -200,12 +200,14 @@ static void lowerReduce(Distributor &k, ReduceOp op) {
 /// The sum of `total` over the waves before this one.
 static Int sumEarlierWaves(Distributor &k, Int total, int waves) {
   int64_t start = k.allocateLds(waves * int64_t(sizeof(int32_t)));
-  k.when(k.lane() == 0, [&] { k.ldsWrite(k.i32(total), k.wave() * 4 + start); });
+  k.when(k.lane() == 0,
+         [&] { k.ldsWrite(k.i32(total), k.wave() * 4 + start); });
   k.barrier();
   Value sum = k.i32(0);
   for (int wave : llvm::seq(waves - 1)) {
     Int other = k.wrap(k.ldsRead(k.getI32Type(), start + 4 * int64_t(wave)));
-    sum = arith::AddIOp::create(k, sum, k.i32(select(k.wave() > wave, other, 0)));
+    sum =
+        arith::AddIOp::create(k, sum, k.i32(select(k.wave() > wave, other, 0)));
   }
   // The next trip of a loop writes the same slots.
   k.barrier();

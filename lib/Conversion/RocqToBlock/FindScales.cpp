@@ -169,7 +169,8 @@ void ScaleSearch::finish(LaunchBuilder &k, Int block, ValueRange range) const {
   store(k, block, found);
 }
 
-void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found, Int storer) {
+void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found,
+                            Int storer) {
   sharers = 1;
   int64_t values =
       getConstant(extent.rows * extent.columns).value_or(loneTileValues);
@@ -240,7 +241,8 @@ int64_t rocq::getFewRows(ProgramBuilder &program, QuantizeOp op) {
   return mostValues / std::max<int64_t>(llvm::PowerOf2Ceil(*columns), 1);
 }
 
-QuantizedTile rocq::findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op, Int storer) {
+QuantizedTile rocq::findScalesOfFewRows(LaunchBuilder &k, QuantizeOp op,
+                                        Int storer) {
   QuantizedTile found;
   for (ScaleSearch &search : getSearches(k.getProgram(), op))
     search.emitAlone(k, found, storer);

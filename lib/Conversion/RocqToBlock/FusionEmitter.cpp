@@ -6,14 +6,14 @@
 
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 
-#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
-#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Indexing.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Scatter.h"
 #include "Dialect/Block/Utils/TileMath.h"
 #include "Dialect/Rocq/Transforms/Combiner.h"
 #include "Dialect/Tile/Utils/Real.h"
+#include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

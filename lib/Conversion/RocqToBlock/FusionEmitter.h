@@ -7,12 +7,12 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_FUSIONEMITTER_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_FUSIONEMITTER_H
 
-#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "Conversion/RocqToBlock/BodyEmitter.h"
 #include "Conversion/RocqToBlock/RowReduction.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 
 namespace rocq {
 

@@ -219,8 +219,9 @@ block::TileValue rocq::countColumns(LaunchBuilder &k, int rows, int columns,
                                     int vector) {
   using namespace block;
   auto plain = RankedTensorType::get({rows, columns}, k.getI32Type());
-  Layout layout = getBlockedLayout(getLinearExtent(rows), columns, vector,
-                                   k.getWaveSize(), k.getThreads() / k.getWaveSize());
+  Layout layout =
+      getBlockedLayout(getLinearExtent(rows), columns, vector, k.getWaveSize(),
+                       k.getThreads() / k.getWaveSize());
   Value counts = IotaOp::create(k, withLayout(plain, layout), 1);
   return {k, ConvertLayoutOp::create(k, plain, counts)};
 }

@@ -7,8 +7,8 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_INDEXING_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_INDEXING_H
 
-#include "Dialect/Block/Utils/TileMath.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
+#include "Dialect/Block/Utils/TileMath.h"
 #include "Dialect/Rocq/Transforms/Positions.h"
 
 namespace rocq {
@@ -49,10 +49,12 @@ mlir::Value createGather(LaunchBuilder &k, mlir::Value buffer,
 
 /// The column of each element. A lane holds `vector` neighbours, and so it does
 /// of the tiles that are computed with this one.
-block::TileValue countColumns(LaunchBuilder &k, int rows, int columns, int vector);
+block::TileValue countColumns(LaunchBuilder &k, int rows, int columns,
+                              int vector);
 
 /// A row of `first`, `first + 1` and so on, of which each wave holds all.
-inline block::TileValue countInEachWave(LaunchBuilder &k, Int first, int length) {
+inline block::TileValue countInEachWave(LaunchBuilder &k, Int first,
+                                        int length) {
   return countColumns(k, 1, length, length / k.getWaveSize()) + first;
 }
 

@@ -6,10 +6,10 @@
 
 #include "Conversion/RocqToBlock/Rows.h"
 
-#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -183,8 +183,10 @@ static plan::LaunchOp launchRows(ProgramBuilder &program, FusedOp fusion,
                           ? program.getSize(1)
                           : tiling.covered.ceilDiv(tiling.getColumns());
   LaunchBuilder k(program, fusion.getLoc(),
-                  (sort ? "sort_" : "") + getKernelName(fusion), tiling.threads);
-  AffineExpr sorting = sort ? countWorkgroups(program, sort) : program.getSize(0);
+                  (sort ? "sort_" : "") + getKernelName(fusion),
+                  tiling.threads);
+  AffineExpr sorting =
+      sort ? countWorkgroups(program, sort) : program.getSize(0);
   Int sorters = k.scalar(sorting);
   auto emitRows = [&] {
     TilePlace place =
@@ -217,8 +219,8 @@ static plan::LaunchOp launchRows(ProgramBuilder &program, FusedOp fusion,
   return k.launch(down * across + sorting);
 }
 
-static SmallVector<plan::LaunchOp> launchManyRows(ProgramBuilder &program,
-                                                  FusedOp fusion, SortByExpertOp sort) {
+static SmallVector<plan::LaunchOp>
+launchManyRows(ProgramBuilder &program, FusedOp fusion, SortByExpertOp sort) {
   SmallVector<plan::LaunchOp> launches;
   for (auto quantize : fusion.getOps<QuantizeOp>())
     launches.append(findScales(program, quantize));
@@ -226,8 +228,8 @@ static SmallVector<plan::LaunchOp> launchManyRows(ProgramBuilder &program,
   return launches;
 }
 
-SmallVector<plan::LaunchOp> rocq::lowerRows(ProgramBuilder &program,
-                                            FusedOp fusion, SortByExpertOp sort) {
+SmallVector<plan::LaunchOp>
+rocq::lowerRows(ProgramBuilder &program, FusedOp fusion, SortByExpertOp sort) {
   AffineExpr rows = getDomain(program.getShapes(), fusion).rows;
   auto quantize = dyn_cast<QuantizeOp>(fusion.getBody()->front());
   int64_t few = quantize ? getFewRows(program, quantize) : 0;

@@ -7,15 +7,16 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_ROWS_H
 
-#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "Conversion/RocqToPlan/ProgramBuilder.h"
+#include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 
 namespace rocq {
 
 /// Emits the launches of a fusion that has no matmul and no collective.
 /// A `sort` that is independent of it shares its last launch.
-llvm::SmallVector<plan::LaunchOp>
-lowerRows(ProgramBuilder &program, FusedOp fusion, SortByExpertOp sort = nullptr);
+llvm::SmallVector<plan::LaunchOp> lowerRows(ProgramBuilder &program,
+                                            FusedOp fusion,
+                                            SortByExpertOp sort = nullptr);
 
 } // namespace rocq
 

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToLinalg/Attention.h"
-#include "Conversion/RocqToLinalg/Routing.h"
 #include "Conversion/RocqToLinalg/Codes.h"
+#include "Conversion/RocqToLinalg/Routing.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "rocq/Conversion/LinalgPasses.h"

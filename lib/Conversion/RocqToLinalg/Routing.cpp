@@ -36,13 +36,16 @@ static Value sumOver(GenericBuilder &b, Int end, Type type,
 }
 
 static Int count(GenericBuilder &b, Int end, function_ref<Int(Int)> getTerm) {
-  return Int(b, sumOver(b, end, b.getI32Type(),
-                        [&](Int index) { return b.toBits(getTerm(index), 32); }));
+  return Int(b, sumOver(b, end, b.getI32Type(), [&](Int index) {
+               return b.toBits(getTerm(index), 32);
+             }));
 }
 
 /// `read()` if `isWanted`, and else an f32 zero.
-static Value readIf(GenericBuilder &b, Int isWanted, function_ref<Value()> read) {
-  return sumOver(b, wide(isWanted), b.getF32Type(), [&](Int) { return read(); });
+static Value readIf(GenericBuilder &b, Int isWanted,
+                    function_ref<Value()> read) {
+  return sumOver(b, wide(isWanted), b.getF32Type(),
+                 [&](Int) { return read(); });
 }
 
 /// How many elements of its row come before each, of those that `compete` with
@@ -60,7 +63,8 @@ static Value rank(GenericBuilder &b, Value keys,
                Int(b, arith::CmpFOp::create(b, ORD, y, y));
       };
       return compete(index, column) &
-             (isLarger(other, own) | (!isLarger(own, other) & (column < index[1])));
+             (isLarger(other, own) |
+              (!isLarger(own, other) & (column < index[1])));
     };
     return count(b, b.toInt(sizes[1]), isBefore).get(b);
   });
@@ -73,8 +77,8 @@ SmallVector<Value> reference::selectTop(GenericBuilder &b, TopKOp op) {
   Value inGroup = rank(b, keys, [&](Index own, Int other) {
     return own[1] / size == other / size;
   });
-  Value scores =
-      b.generate(b.getSizes(keys, op.getGroups()), f32, [&](const Index &group) {
+  Value scores = b.generate(
+      b.getSizes(keys, op.getGroups()), f32, [&](const Index &group) {
         return sumOver(b, size, f32, [&](Int member) {
           Index at = atColumn(group, group[1] * size + member);
           return readIf(b, b.readInt(inGroup, at) < op.getGroupTop(),
@@ -95,7 +99,8 @@ SmallVector<Value> reference::selectTop(GenericBuilder &b, TopKOp op) {
       Int place = b.readInt(ranks, atColumn(index, column));
       return select(isKept(index, column) & (place == index[1]), column, 0);
     });
-    return b.toBits(select(index[1] < chosen, found, index[1] - chosen + columns), 32);
+    return b.toBits(
+        select(index[1] < chosen, found, index[1] - chosen + columns), 32);
   });
   Value values = b.generate(sizes, f32, [&](const Index &index) -> Value {
     auto getValue = [&](Int place) {
@@ -109,14 +114,16 @@ SmallVector<Value> reference::selectTop(GenericBuilder &b, TopKOp op) {
           arith::AddFOp::create(b, sumOver(b, chosen, f32, getValue),
                                 Real(TopKOp::leastSum).get(b)));
     if (FloatAttr scale = op.getScaleAttr())
-      value = arith::MulFOp::create(b, value, arith::ConstantOp::create(b, scale));
+      value =
+          arith::MulFOp::create(b, value, arith::ConstantOp::create(b, scale));
     return arith::SelectOp::create(b, (index[1] < chosen).get(b), value,
                                    Real(1).get(b));
   });
   return {values, indices};
 }
 
-SmallVector<Value> reference::sortByExpert(GenericBuilder &b, SortByExpertOp op) {
+SmallVector<Value> reference::sortByExpert(GenericBuilder &b,
+                                           SortByExpertOp op) {
   Type i32 = b.getI32Type();
   Sizes sizes = b.getSizes(op.getChoices());
   int64_t experts = op.getExpertCount(), each = op.getChoicesPerToken();
@@ -131,7 +138,8 @@ SmallVector<Value> reference::sortByExpert(GenericBuilder &b, SortByExpertOp op)
     if (Value map = op.getMap()) {
       check(expert, b.toInt(b.getSizes(map)[0]));
       Int isChosen = expert != skipped;
-      Int mapped = count(b, wide(isChosen), [&](Int) { return b.readInt(map, expert); });
+      Int mapped =
+          count(b, wide(isChosen), [&](Int) { return b.readInt(map, expert); });
       expert = select(isChosen, mapped, expert);
     }
     check(expert, experts);
@@ -140,10 +148,13 @@ SmallVector<Value> reference::sortByExpert(GenericBuilder &b, SortByExpertOp op)
   // As an unsigned number, -1 comes last.
   Value places = b.generate(rows, i32, [&](Index index) {
     Int own = b.readInt(flat, index);
-    return count(b, total, [&](Int choice) {
-             Int other = b.readInt(flat, choice);
-             return (other < own) | ((other == own) & (choice < index[0]));
-           }).get(b);
+    return count(b, total,
+                 [&](Int choice) {
+                   Int other = b.readInt(flat, choice);
+                   return (other < own) |
+                          ((other == own) & (choice < index[0]));
+                 })
+        .get(b);
   });
   auto forEachRow = [&](Type element, function_ref<Value(Int)> getElement) {
     return b.generate(rows, element, [&](Index row) {
@@ -153,17 +164,21 @@ SmallVector<Value> reference::sortByExpert(GenericBuilder &b, SortByExpertOp op)
     });
   };
   SmallVector<Value> results{
-      b.generate({b.getIndexAttr(experts)}, i32, [&](Index expert) {
-        return count(b, total, [&](Int choice) {
-                 return b.readInt(flat, choice) == expert[0];
-               }).get(b);
-      }),
+      b.generate({b.getIndexAttr(experts)}, i32,
+                 [&](Index expert) {
+                   return count(b, total,
+                                [&](Int choice) {
+                                  return b.readInt(flat, choice) == expert[0];
+                                })
+                       .get(b);
+                 }),
       forEachRow(i32, [&](Int choice) { return b.toBits(choice / each, 32); }),
       forEachRow(i32, [&](Int choice) { return b.read(flat, choice); }),
       b.generate(sizes, i32, [&](Index index) {
         Int choice = index[0] * each + index[1];
         return b.toBits(select(b.readInt(flat, choice) == skipped, skipped,
-                               b.readInt(places, choice)), 32);
+                               b.readInt(places, choice)),
+                        32);
       })};
   if (Value weights = op.getWeights())
     results.push_back(forEachRow(b.getF32Type(), [&](Int choice) {

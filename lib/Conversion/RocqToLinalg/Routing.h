@@ -15,7 +15,8 @@ namespace rocq::reference {
 // Each gives all results of its op. An element's place in an order is the count
 // of the elements before it.
 llvm::SmallVector<mlir::Value> selectTop(GenericBuilder &b, TopKOp op);
-llvm::SmallVector<mlir::Value> sortByExpert(GenericBuilder &b, SortByExpertOp op);
+llvm::SmallVector<mlir::Value> sortByExpert(GenericBuilder &b,
+                                            SortByExpertOp op);
 mlir::Value gatherRows(GenericBuilder &b, GatherRowsOp op);
 
 } // namespace rocq::reference

@@ -5,11 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/CollectiveToTile/Collective.h"
-#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Attention/Attention.h"
 #include "Conversion/RocqToBlock/Copy.h"
 #include "Conversion/RocqToBlock/FindScales.h"
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
+#include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToPlan/Legality.h"
 #include "Conversion/RocqToPlan/Overwriting.h"
@@ -287,7 +287,8 @@ LogicalResult FunctionLowering::provideFor(FusedOp fusion) {
     program.createFlag(sort, "an expert's number is neither -1 nor in range");
   for (GatherRowsOp gather : fusion.getOps<GatherRowsOp>())
     if (mayFail(program.getShapes(), gather))
-      program.createFlag(gather, "an index is neither -1 nor a row of the table");
+      program.createFlag(gather,
+                         "an index is neither -1 nor a row of the table");
   return success();
 }
 
@@ -307,11 +308,13 @@ bool FunctionLowering::sharesLaunches(FusedOp first, FusedOp second) {
   if (usesFirst(*second))
     return Combine::follows(program.getShapes(), second, first);
   auto takesSort = [&](FusedOp fusion) {
-    return !llvm::all_of(getInputs(fusion),
-                         [&](Value input) { return program.isPrepared(input); }) &&
-           llvm::none_of(*fusion.getBody(),
-                         llvm::IsaPred<MatmulOpInterface, CollectiveOpInterface,
-                                       AttentionOpInterface, ScatterOp, SortByExpertOp>);
+    return !llvm::all_of(
+               getInputs(fusion),
+               [&](Value input) { return program.isPrepared(input); }) &&
+           llvm::none_of(
+               *fusion.getBody(),
+               llvm::IsaPred<MatmulOpInterface, CollectiveOpInterface,
+                             AttentionOpInterface, ScatterOp, SortByExpertOp>);
   };
   return (getSort(first) && takesSort(second)) ||
          (getSort(second) && takesSort(first));
@@ -389,8 +392,9 @@ LogicalResult FunctionLowering::run() {
       next = next->getNextNode();
     if (!waiting && next && sharesLaunches(fusion, cast<FusedOp>(next)))
       waiting = fusion;
-    else if (failed(waiting ? lowerFusion(std::exchange(waiting, nullptr), fusion)
-                            : lowerFusion(fusion, nullptr)))
+    else if (failed(waiting
+                        ? lowerFusion(std::exchange(waiting, nullptr), fusion)
+                        : lowerFusion(fusion, nullptr)))
       return failure();
   }
   return copyResults();

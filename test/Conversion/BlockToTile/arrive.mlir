@@ -14,7 +14,8 @@ gpu.module @kernels {
   // CHECK:       scf.if %[[LAST]]
   // CHECK:         rocq_tile.store %c0_i32{{.*}} coherent
   gpu.func @waves(%p: !llvm.ptr<1>, %i: i32) kernel attributes {known_block_size = array<i32: 256, 1, 1>} {
-    %last = rocq_block.arrive %p[%i] of 4
+    %four = arith.constant 4 : i32
+    %last = rocq_block.arrive %p[%i] of %four
     gpu.return
   }
 
@@ -24,7 +25,8 @@ gpu.module @kernels {
   // CHECK-NOT:   rocq_tile.{{barrier|lds_}}
   // CHECK:       gpu.return
   gpu.func @one_wave(%p: !llvm.ptr<1>, %i: i32) kernel attributes {known_block_size = array<i32: 64, 1, 1>} {
-    %last = rocq_block.arrive %p[%i] of 4
+    %four = arith.constant 4 : i32
+    %last = rocq_block.arrive %p[%i] of %four
     gpu.return
   }
 }

@@ -39,15 +39,15 @@ gpu.module @kernels {
   }
 
   // CHECK-LABEL: @arrive_borrows_a_word_only_between_uses
-  // CHECK:     rocq_block.arrive %{{.*}} of 2{{$}}
-  // CHECK:     rocq_block.arrive %{{.*}} of 3 {lds_offset = 0
+  // CHECK:     rocq_block.arrive %{{.*}} of %arg1{{$}}
+  // CHECK:     rocq_block.arrive %{{.*}} of %arg1 {lds_offset = 0
   gpu.func @arrive_borrows_a_word_only_between_uses(%p: !llvm.ptr<1>, %i: i32) kernel
       attributes {known_block_size = array<i32: 128, 1, 1>} {
     %a = rocq_block.alloc : !lds
     %0 = rocq_block.read %a[0, 0] : !lds -> !tile
-    %first = rocq_block.arrive %p[%i] of 2
+    %first = rocq_block.arrive %p[%i] of %i
     %1 = rocq_block.read %a[0, 0] : !lds -> !tile
-    %second = rocq_block.arrive %p[%i] of 3
+    %second = rocq_block.arrive %p[%i] of %i
     gpu.return
   }
 

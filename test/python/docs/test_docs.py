@@ -25,6 +25,7 @@ PAGES = [
     "cost-model.md",
     "design.md",
     "emulator.md",
+    "experts.md",
     "fusion.md",
     pytest.param("iree.md", marks=pytest.mark.flows),
     "mlir.md",

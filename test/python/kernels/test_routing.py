@@ -71,7 +71,8 @@ def test_groups_keys_and_shared_columns(machine):
     source = """!t = tensor<?x12xf32>
     func.func @f(%x: !t, %keys: !t) -> (tensor<?x4xf32>, tensor<?x4xi32>) {
       %v, %i = rocq.top_k %x by %keys {groups = 4 : i32, kept_groups = 2 : i32, group_top = 2 : i32,
-          normalize, scale = 2.5 : f32, always = 1 : i32} : !t, !t -> tensor<?x4xf32>, tensor<?x4xi32>
+          normalize, scale = 2.5 : f32, always = 1 : i32}
+          : !t, !t -> tensor<?x4xf32>, tensor<?x4xi32>
       return %v, %i : tensor<?x4xf32>, tensor<?x4xi32>
     }"""
     logits, bias = RNG.standard_normal((9, 12)), RNG.standard_normal(12)

@@ -19,7 +19,9 @@ PREFILL = [name for name in MATMULS if name not in DECODE]
 
 def published_row(page, column, matmul):
     key = str(matmul), str(matmul.m)
-    [row] = (row for row in table(page, column, "Spills") if (row["Matmul"], row["M"]) == key)
+    [row] = (
+        row for row in table(page, "Matmul", column, "Spills") if (row["Matmul"], row["M"]) == key
+    )
     return row
 
 

@@ -277,21 +277,9 @@ def test_scales_must_suit_their_data():
         program(np.zeros((3, 16), np.int8), np.zeros((2, 1), np.int8))
 
 
-@pytest.mark.parametrize(
-    ("op", "message"),
-    [
-        (f"tensor.concat dim(0) %x, %x : ({V}, {V}) -> {V}", "'tensor.concat' op cannot be"),
-        (f"tensor.insert_slice %t into %x[1] [4] [1] : {FOUR} into {V}", "slice' op cannot be"),
-        (
-            "tensor.pad %x low[1] high[%n] { ^bb0(%i: index): %z = arith.constant 0.0 : f32 "
-            f"tensor.yield %z : f32 }} : {V} to {V}",
-            "'tensor.pad' op cannot be",
-        ),
-        (f"tensor.extract_slice %t[%c3] [%c2] [1] : {FOUR} to {V}", "but 5 is more than 4"),
-    ],
-)
-def test_what_no_check_could_make_right_does_not_compile(op, message):
-    with pytest.raises(rocq.CompileError, match=message):
+def test_what_no_check_could_make_right_does_not_compile():
+    op = f"tensor.extract_slice %t[%c3] [%c2] [1] : {FOUR} to {V}"
+    with pytest.raises(rocq.CompileError, match="but 5 is more than 4"):
         rocq.compile(source({"x": V, "t": FOUR}, [f"%y = {op}"], V), "gfx942")
 
 

@@ -113,8 +113,9 @@ void block::lowerView(Distributor &k, ViewOp op) {
     skipped = wide(k.getIndex(op.getColumn()) / grid.getSide(Dim::Column)) *
               grid.getPanelBytes();
   if (op.getRowList())
-    return k.setHandles(op, k.descriptor(op.getPointer(), skipped + getStart(k, op),
-                                         k.size(type.getBytes())));
+    return k.setHandles(op,
+                        k.descriptor(op.getPointer(), skipped + getStart(k, op),
+                                     k.size(type.getBytes())));
   Int start = wide(k.getIndex(op.getRow()) / type.getPanelRows()) * stride;
   start = start + skipped;
   start = start + getStart(k, op);

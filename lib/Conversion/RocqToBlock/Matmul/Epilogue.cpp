@@ -11,8 +11,8 @@
 
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/Indexing.h"
-#include "Dialect/Block/Utils/TileMath.h"
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
+#include "Dialect/Block/Utils/TileMath.h"
 #include "rocq/Planning/LoopShape.h"
 
 using namespace mlir;
@@ -97,11 +97,13 @@ static KnownRows loadSortedRows(LaunchBuilder &k, const MatmulKernel &kernel,
     return known;
   for (Value input : getInputs(kernel.fusion)) {
     if (findSort(input, Sorted::Experts) == sort)
-      known.emplace_back(input, createBroadcast(
-          k, k.i32(select(tile.isLeftOver, -1, tile.batch)), 1, 1));
+      known.emplace_back(
+          input, createBroadcast(
+                     k, k.i32(select(tile.isLeftOver, -1, tile.batch)), 1, 1));
     if (findSort(input, Sorted::RowWeights) != sort)
       continue;
-    auto type = ViewType::get(kernel.rows, k.getAffineConstantExpr(1), k.getF32Type());
+    auto type =
+        ViewType::get(kernel.rows, k.getAffineConstantExpr(1), k.getF32Type());
     Value view = createView(k, k.read(k.getProgram().getStorage(input).data),
                             type, tile.row, 0);
     known.emplace_back(input, loadColumn(k, view, int(kernel.tiling.m)));
@@ -117,8 +119,8 @@ static Value loadColumnScales(LaunchBuilder &k, const PackedMatrix &weights,
   auto type = ViewType::get(weights.batches * (weights.half ? 2 : 1),
                             k.getAffineConstantExpr(weights.paddedRows),
                             k.getF32Type());
-  Value view = createView(k, k.read(weights.rowScales.buffer), type, weights.getNumber(tile.batch),
-                          tile.column);
+  Value view = createView(k, k.read(weights.rowScales.buffer), type,
+                          weights.getNumber(tile.batch), tile.column);
   return createLoad(k, view, 0, 0, 1, place.columns, place.inBounds);
 }
 
@@ -160,8 +162,7 @@ static bool staysInPlace(LaunchBuilder &k, const MatmulKernel &kernel,
                          bool storesPartials) {
   return kernel.tiling.m * kernel.tiling.n <=
              int64_t(fewAccumulators) * k.getThreads() &&
-         (storesPartials ||
-          !worksOnCodesOrRows(kernel));
+         (storesPartials || !worksOnCodesOrRows(kernel));
 }
 
 static int countOps(FusedOp fusion) {
@@ -185,8 +186,8 @@ static int countSliceRows(LaunchBuilder &k, const MatmulKernel &kernel,
   // An expert's rows may bring a scale and a weight.
   if (kernel.problem.isGrouped)
     rowBytes += 2 * int64_t(sizeof(float));
-  int64_t rows =
-      std::max<int64_t>(k.getThreads() * kernel.getEpilogueVector() / tiling.n, 1);
+  int64_t rows = std::max<int64_t>(
+      k.getThreads() * kernel.getEpilogueVector() / tiling.n, 1);
   for (; repeats > 1 && 2 * rows < tiling.m && 2 * rows * rowBytes <= room;
        repeats /= 2)
     rows *= 2;
@@ -214,7 +215,8 @@ void rocq::emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
   if (kernel.activations.rowScales &&
       MatmulOpInterface(kernel.matmuls[0]).getRowIndices())
     gatheredScales = loadColumn(
-        k, openActivations(k, kernel, tile, kernel.activations.rowScales), rows);
+        k, openActivations(k, kernel, tile, kernel.activations.rowScales),
+        rows);
   KnownRows known;
   if (!splits.partials)
     known = loadSortedRows(k, kernel, tile);

@@ -113,12 +113,13 @@ Value rocq::openActivations(LaunchBuilder &k, const MatmulKernel &kernel,
 }
 
 static Value openWeights(LaunchBuilder &k, const PackedMatrix &matrix,
-                         const MatmulTile &tile, const PackedMatrix::Part &part) {
+                         const MatmulTile &tile,
+                         const PackedMatrix::Part &part) {
   Int firstRow = matrix.getNumber(tile.batch) * matrix.paddedRows;
   ViewBounds bounds;
   if (tile.endRow || matrix.half)
-    bounds.endRow =
-        select(tile.isLeftOver, 0, firstRow + matrix.paddedRows) / part.blockRows;
+    bounds.endRow = select(tile.isLeftOver, 0, firstRow + matrix.paddedRows) /
+                    part.blockRows;
   return createView(k, k.read(part.buffer), part.type,
                     (firstRow + tile.column) / part.blockRows, 0, bounds);
 }

@@ -6,9 +6,9 @@
 
 #include "Conversion/RocqToBlock/Matmul/Matmul.h"
 
-#include "Conversion/RocqToBlock/Rows.h"
 #include "Conversion/RocqToBlock/FusionEmitter.h"
 #include "Conversion/RocqToBlock/Matmul/MatmulKernel.h"
+#include "Conversion/RocqToBlock/Rows.h"
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
 #include <map>
@@ -81,10 +81,12 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
     weights = splitInHalves(weights.front());
   PackedMatrix activations = getPackedActivations(program, first, *route);
   int64_t coveredColumns =
-      std::max(problem.n, getPaddedColumns(program, fusion) * (merging == Merging::Interleaved ? 2 : 1));
+      std::max(problem.n, getPaddedColumns(program, fusion) *
+                              (merging == Merging::Interleaved ? 2 : 1));
   std::optional<Combine> combine;
   if (combining)
-    combine.emplace(program, combining, countRowsToCombine(variants, problem.matmuls));
+    combine.emplace(program, combining,
+                    countRowsToCombine(variants, problem.matmuls));
   int64_t combinedRows = combine ? combine->getMostRows() : 0;
   if (combinedRows < getConstant(rows))
     combinedRows = 0;
@@ -97,16 +99,19 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
   int64_t leastRows = 0;
   for (auto [variant, tiling] : zip(variants, tilings)) {
     int64_t mostRows = variant.getMaxRows(), bound = lastRows[tiling];
-    MatmulKernel kernel{fusion,
-                        matmuls,
-                        adaptRoute(chip, *route, tiling.getRowFragments()),
-                        activations,
-                        weights, merging, rows,
-                        getProblem(first, mostRows),
-                        tiling,
-                        bound ? program.getSize(bound) : rows,
-                        coveredColumns,
-                        leastRows <= combinedRows && combinedRows != 0 ? &*combine : nullptr};
+    MatmulKernel kernel{
+        fusion,
+        matmuls,
+        adaptRoute(chip, *route, tiling.getRowFragments()),
+        activations,
+        weights,
+        merging,
+        rows,
+        getProblem(first, mostRows),
+        tiling,
+        bound ? program.getSize(bound) : rows,
+        coveredColumns,
+        leastRows <= combinedRows && combinedRows != 0 ? &*combine : nullptr};
     if (!mostRows)
       kernel.problem.m = std::max(kernel.problem.m, leastRows);
     SmallVector<plan::LaunchOp> &launches = built[tiling];

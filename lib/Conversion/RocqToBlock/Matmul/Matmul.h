@@ -14,7 +14,7 @@ namespace rocq {
 /// Appends the launches of `fusion`, whose results have their storage already.
 /// So it does for `combining`, a fusion for which `Combine::follows` holds.
 mlir::LogicalResult lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
- FusedOp combining = nullptr);
+                                 FusedOp combining = nullptr);
 
 } // namespace rocq
 

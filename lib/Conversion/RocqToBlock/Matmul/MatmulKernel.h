@@ -12,9 +12,9 @@
 #ifndef ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
 #define ROCQ_CONVERSION_ROCQTOBLOCK_MATMUL_MATMULKERNEL_H
 
-#include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
+#include "Dialect/Rocq/Transforms/MergedWeights.h"
 
 namespace rocq {
 
@@ -86,9 +86,10 @@ private:
   /// Finds the expert and the rows of tile number `index` of a column. Returns
   /// how many tiles a column has.
   Int findExpert(LaunchBuilder &k, Int index, MatmulTile &tile) const;
-  std::pair<Int, Int> getTileIndices(LaunchBuilder &k, Int number, Int down) const;
+  std::pair<Int, Int> getTileIndices(LaunchBuilder &k, Int number,
+                                     Int down) const;
   void withExpertTile(LaunchBuilder &k, MatmulTile tile,
-                llvm::function_ref<void(const MatmulTile &)> body) const;
+                      llvm::function_ref<void(const MatmulTile &)> body) const;
   void withTile(LaunchBuilder &k, Int number,
                 llvm::function_ref<void(const MatmulTile &)> body) const;
 
@@ -107,7 +108,8 @@ llvm::SmallVector<plan::LaunchOp> launchVariant(ProgramBuilder &program,
 
 /// A part of the activations, from the first row of `tile` on.
 mlir::Value openActivations(LaunchBuilder &k, const MatmulKernel &kernel,
-                            const MatmulTile &tile, const PackedMatrix::Part &part);
+                            const MatmulTile &tile,
+                            const PackedMatrix::Part &part);
 
 /// Returns a tile of accumulators for each of the weights.
 KernelBuilder::Values emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
@@ -133,9 +135,8 @@ void emitEpilogue(LaunchBuilder &k, const MatmulKernel &kernel,
 using KnownRows = llvm::SmallVector<std::pair<mlir::Value, mlir::Value>, 2>;
 
 /// Computes and stores the fusion's results, from those of its matmuls.
-void storeResults(LaunchBuilder &k, const MatmulKernel &kernel,
-                  TilePlace place, mlir::ValueRange results,
-                  const KnownRows &known = {});
+void storeResults(LaunchBuilder &k, const MatmulKernel &kernel, TilePlace place,
+                  mlir::ValueRange results, const KnownRows &known = {});
 
 void storePartials(LaunchBuilder &k, const MatmulKernel &kernel,
                    const SplitBuffers &splits, const TilePlace &place,

@@ -77,8 +77,8 @@ plan::LaunchOp rocq::launchReduction(ProgramBuilder &program,
   constexpr int threads = 256, columns = 256;
   AffineExpr across = program.getSize(kernel.coveredColumns).ceilDiv(columns);
   LaunchBuilder k(program, kernel.fusion->getLoc(), "add_splits", threads);
-  TilePlace place =
-      dealTiles(k, threads * kernel.getEpilogueVector() / columns, columns, across);
+  TilePlace place = dealTiles(k, threads * kernel.getEpilogueVector() / columns,
+                              columns, across);
   place.inBounds = across * columns == kernel.problem.n;
   addSplits(k, kernel, splits, place);
   return k.launch(kernel.rows.ceilDiv(place.rows) * across);

@@ -68,13 +68,22 @@ Int TileOrder::findExpert(LaunchBuilder &k, Int index, MatmulTile &tile) const {
     isTrusted = k.getProgram().getDim(sort.getTokens(), 0) == kernel.rows;
 
   // The first two are of all experts, and the others of those up to the tile's.
-  enum Sum : uint8_t { AllRows, AllTiles, Experts, Tiles, FirstRow, EndRow, Count };
+  enum Sum : uint8_t {
+    AllRows,
+    AllTiles,
+    Experts,
+    Tiles,
+    FirstRow,
+    EndRow,
+    Count
+  };
   auto scan = [&](Int firstExpert, ValueRange before) {
     TileValue numbers = countInEachWave(k, firstExpert, together);
-    TileValue own(k, createGather(k, counts, k.getI32Type(), numbers, together, 0,
-                                  batches, numbers < experts));
+    TileValue own(k, createGather(k, counts, k.getI32Type(), numbers, together,
+                                  0, batches, numbers < experts));
     auto accumulate = [&](TileValue terms, Sum sum) {
-      return TileValue(k, ScanOp::create(k, Value(terms))) + k.wrap(before[sum]);
+      return TileValue(k, ScanOp::create(k, Value(terms))) +
+             k.wrap(before[sum]);
     };
     // A check reports wrong counts. They only must not lead outside.
     auto clamp = [&](TileValue x) {
@@ -107,13 +116,15 @@ Int TileOrder::findExpert(LaunchBuilder &k, Int index, MatmulTile &tile) const {
   tile.batch = k.wrap(sums[Experts]);
   tile.isLeftOver = tile.batch == experts;
   Int counted = min(k.wrap(sums[AllRows]), rows);
-  Int end = readsLeftOverRows(kernel.fusion, matmul.getRowCounts()) ? rows : counted;
+  Int end =
+      readsLeftOverRows(kernel.fusion, matmul.getRowCounts()) ? rows : counted;
   tile.firstRow = min(k.wrap(sums[FirstRow]), rows);
   tile.endRow = select(tile.isLeftOver, end, min(k.wrap(sums[EndRow]), rows));
   tile.row = *tile.firstRow / rowAlignment * rowAlignment +
              (index - k.wrap(sums[Tiles])) * height;
-  Int leftOver = select(end == counted, 0,
-                        ceilDiv(counted % rowAlignment + (end - counted), height));
+  Int leftOver =
+      select(end == counted, 0,
+             ceilDiv(counted % rowAlignment + (end - counted), height));
   return k.wrap(sums[AllTiles]) + leftOver;
 }
 

@@ -37,6 +37,16 @@ static Panels getPanels(MatmulOpInterface matmul) {
              : Panels::OfInstructionScales;
 }
 
+/// Scales of one row, of which a lane finds those of two instructions together.
+static Layout getRowPanel(const MatrixInstruction &instruction) {
+  int groups = instruction.getLaneGroups();
+  Layout panel;
+  panel.append(Dim::Offset, {.column = groups});
+  for (int group = 1; group < groups; group *= 2)
+    panel.append(Dim::Offset, {.column = group});
+  return panel;
+}
+
 static PackedMatrix describe(ProgramBuilder &program, Value tensor,
                              const Route &route, int64_t paddedColumns,
                              Panels panels) {
@@ -60,8 +70,9 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
   if (route.lhs.scaling == Scaling::Instruction)
     packed.scales = packed.describe(
         Float8E8M0FNUType::get(program.getContext()), 1,
-        MatrixInstruction::scaleBlock, panels == Panels::None ? std::nullopt
-                               : std::optional(getScalePanel(*route.instruction)));
+        MatrixInstruction::scaleBlock,
+        panels == Panels::None ? getRowPanel(*route.instruction)
+                               : getScalePanel(*route.instruction));
   if (route.lhs.scaling == Scaling::PartialSum) {
     Layout twoFragments = Layout::identity(fragmentRows, Dim::Lane, Dim::Row) *
                           Layout::identity(2, Dim::Register, Dim::Row);

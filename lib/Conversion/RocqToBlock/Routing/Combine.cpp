@@ -40,16 +40,19 @@ bool Combine::follows(const Shapes &shapes, FusedOp fusion, FusedOp matmuls) {
          readsOnlyCountedRows(sum, matmul.getRowCounts()) &&
          !mayFail(shapes, sum) && getMerging(matmul) == Merging::None &&
          llvm::hasSingleElement(fusion.getOps<GatherRowsOp>()) &&
-         llvm::all_of(fusion.getBody()->without_terminator(), [](Operation &op) {
-           return getKind(&op) == OpKind::Map || getKind(&op) == OpKind::Reshape;
-         });
+         llvm::all_of(fusion.getBody()->without_terminator(),
+                      [](Operation &op) {
+                        return getKind(&op) == OpKind::Map ||
+                               getKind(&op) == OpKind::Reshape;
+                      });
 }
 
 Combine::Combine(ProgramBuilder &program, FusedOp fusion, int64_t mostRows)
     : fusion(fusion), sum(*fusion.getOps<GatherRowsOp>().begin()),
       mostRows(std::min(mostRows, mostTokens * sum.getTerms())),
       counters(program.createWorkspace(
-          program.getColumns(sum).ceilDiv(fragmentRows) * int64_t(sizeof(int32_t)),
+          program.getColumns(sum).ceilDiv(fragmentRows) *
+              int64_t(sizeof(int32_t)),
           /*zeroed=*/true)) {}
 
 void Combine::arrive(LaunchBuilder &k, Int tiles, Int firstColumn,

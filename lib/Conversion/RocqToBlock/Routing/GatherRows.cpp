@@ -28,7 +28,8 @@ static void checkRows(LaunchBuilder &k, const TilePlace &place, GatherRowsOp op,
   ProgramBuilder &program = k.getProgram();
   TileValue isWrong =
       isOutside(rows + 1, k.scalar(program.getDim(op.getTable(), 0)) + 1) &
-      (TileValue::count(k, 0, place.rows) < k.scalar(domain.rows) - place.getRow());
+      (TileValue::count(k, 0, place.rows) <
+       k.scalar(domain.rows) - place.getRow());
   if (coordinate.isFunctionOfDim(1))
     isWrong = isWrong & (TileValue::count(k, 1, place.columns) <
                          k.scalar(domain.columns) - place.getColumn());
@@ -46,16 +47,21 @@ Value rocq::gatherRows(LaunchBuilder &k, const TilePlace &place,
   Value table = op.getTable();
   Shape shape = program.getShapes().getShape(table);
   AffineExpr size = getProduct(shape, k.getContext());
-  int height = position[1].isFunctionOfDim(0) ? place.rows : getRows(indices[0]);
-  int width = position[1].isFunctionOfDim(1) ? place.columns : getColumns(indices[0]);
-  int run = getColumns(indices[0]) > 1 ? 1 : countAdjacent(shape, position, domain, width);
+  int height =
+      position[1].isFunctionOfDim(0) ? place.rows : getRows(indices[0]);
+  int width =
+      position[1].isFunctionOfDim(1) ? place.columns : getColumns(indices[0]);
+  int run = getColumns(indices[0]) > 1
+                ? 1
+                : countAdjacent(shape, position, domain, width);
   auto gather = [&](Value tile) {
     TileValue rows(k, tile), isZero = isOutside(rows, k.scalar(shape[0]));
     IndexBuilder index(k);
-    Value offsets = index.build(
-        index.add(Value(select(isZero, 0, rows))) * shape[1] +
-            index.locate(position[1], place, run),
-        height, width / run, isFresh || isWithinReach(program, table) ? 32 : 64);
+    Value offsets =
+        index.build(index.add(Value(select(isZero, 0, rows))) * shape[1] +
+                        index.locate(position[1], place, run),
+                    height, width / run,
+                    isFresh || isWithinReach(program, table) ? 32 : 64);
     Value gathered = createGather(
         k, program.getStorage(table).data,
         op.getTable().getType().getElementType(), offsets, width, 0, size,

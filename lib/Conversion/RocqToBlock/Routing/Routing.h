@@ -27,11 +27,12 @@ bool mayFail(const Shapes &shapes, GatherRowsOp op);
 /// The result of `op` at `position`, given a tile of indices for each term.
 /// `isFresh` says that this launch has written the table, which is small.
 mlir::Value gatherRows(LaunchBuilder &k, const TilePlace &place,
-                       GatherRowsOp op, llvm::ArrayRef<mlir::AffineExpr> position,
-                       Extent domain, mlir::ValueRange indices, bool isFresh);
+                       GatherRowsOp op,
+                       llvm::ArrayRef<mlir::AffineExpr> position, Extent domain,
+                       mlir::ValueRange indices, bool isFresh);
 
-/// A fusion that sums each token's rows of a grouped matmul. For few tokens, the
-/// last workgroup to finish some columns of the matmul does that for them.
+/// A fusion that sums each token's rows of a grouped matmul. For few tokens,
+/// the last workgroup to finish some columns of the matmul does that for them.
 class Combine {
 public:
   static constexpr int64_t mostTokens = 16;

@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // A workgroup takes one expert and one stretch of the choices. It counts those
-// that come before its own, which gives its first row, and then numbers its own.
-// No workgroup waits for another, and the order is the same in every run.
+// that come before its own, which gives its first row, and then numbers its
+// own. No workgroup waits for another, and the order is the same in every run.
 //
 //===----------------------------------------------------------------------===//
 
@@ -53,11 +53,13 @@ private:
 Sorter::Sorter(LaunchBuilder &k, SortByExpertOp op)
     : k(k), program(k.getProgram()), op(op), experts(op.getExpertCount()),
       choices(program.getDim(op.getTokens(), 0)), columns(8 * k.getThreads()),
-      own(k.workgroup() % (experts + 1)), stretch(k.workgroup() / (experts + 1)) {}
+      own(k.workgroup() % (experts + 1)),
+      stretch(k.workgroup() / (experts + 1)) {}
 
 TileValue Sorter::load(Value tensor, Int first) {
-  auto type = ViewType::get(program.getSize(1), choices,
-                            cast<ShapedType>(tensor.getType()).getElementType());
+  auto type =
+      ViewType::get(program.getSize(1), choices,
+                    cast<ShapedType>(tensor.getType()).getElementType());
   Value view =
       createView(k, k.read(program.getStorage(tensor).data), type, 0, first);
   return {k, createLoad(k, view, 0, 0, 1, columns)};
@@ -65,7 +67,8 @@ TileValue Sorter::load(Value tensor, Int first) {
 
 /// What is no choice, past the end, comes after all experts.
 TileValue Sorter::findExperts(TileValue chosen, Int first, bool raises) {
-  TileValue exists = TileValue::count(k, 1, columns) < k.scalar(choices) - first;
+  TileValue exists =
+      TileValue::count(k, 1, columns) < k.scalar(choices) - first;
   auto check = [&](Int end) {
     if (raises)
       FlagOp::create(k, k.write(program.getFlag(op)),
@@ -105,17 +108,21 @@ Int Sorter::place(Int first, Int row) {
 
 void Sorter::emit() {
   Int all = k.scalar(choices);
-  Int length = ceilDiv(ceilDiv(all, columns), k.scalar(countStretches(program, op))) * columns;
+  Int length =
+      ceilDiv(ceilDiv(all, columns), k.scalar(countStretches(program, op))) *
+      columns;
   Int begin = stretch * length;
   auto count = [&](Int first, ValueRange carried) -> Values {
     Value next = load(op.getChoices(), first + columns);
     TileValue expert = findExperts({k, carried[2]}, first, /*raises=*/false);
     TileValue isEarlier = expert < own + narrow(first < begin);
     return {TileValue(k, carried[0]) + select(isEarlier, 1, 0),
-            TileValue(k, carried[1]) + select(isEqual(expert, own), 1, 0), next};
+            TileValue(k, carried[1]) + select(isEqual(expert, own), 1, 0),
+            next};
   };
   Value zeros = TileValue::fill(k, k.getI32IntegerAttr(0), 1, columns);
-  Values sums = k.loop(0, all, columns, {zeros, zeros, load(op.getChoices(), 0)}, count);
+  Values sums =
+      k.loop(0, all, columns, {zeros, zeros, load(op.getChoices(), 0)}, count);
   Int firstRow = TileValue(k, sums[0]).getSum();
   Int rows = TileValue(k, sums[1]).getSum();
 

@@ -70,7 +70,8 @@ void rocq::storeTopK(LaunchBuilder &k, const TilePlace &place, TopKOp op,
   TileValue exists = labels < op.getColumns();
   TileValue order = select(exists, getOrder(k, {k, keys}), excluded);
   if (op.getKeptGroups() < op.getGroups()) {
-    TileValue scores = getOrder(k, scoreGroups(k, op, {k, keys}, order, labels));
+    TileValue scores =
+        getOrder(k, scoreGroups(k, op, {k, keys}, order, labels));
     TileValue ranks = rank(k, select(exists, scores, excluded),
                            labels / op.getGroupSize(), op.getKeptGroups(), 1);
     order = select(ranks < unranked, order, excluded);
@@ -78,9 +79,10 @@ void rocq::storeTopK(LaunchBuilder &k, const TilePlace &place, TopKOp op,
   TileValue ranks = rank(k, order, labels, op.getChosen(), 1);
   TileValue isChosen = ranks < unranked, chosen(k, values);
   if (op.getNormalize())
-    chosen = chosen / (select(isChosen, chosen, 0)
-                           .reduce(CombiningKind::ADD, place.rows, 1) +
-                       TopKOp::leastSum);
+    chosen =
+        chosen /
+        (select(isChosen, chosen, 0).reduce(CombiningKind::ADD, place.rows, 1) +
+         TopKOp::leastSum);
   if (FloatAttr scale = op.getScaleAttr())
     chosen = chosen * scale.getValueAsDouble();
 
@@ -94,11 +96,11 @@ void rocq::storeTopK(LaunchBuilder &k, const TilePlace &place, TopKOp op,
                    TileValue isWanted) {
     if (result.use_empty())
       return;
-    ScatterOp::create(
-        k, tile.repeat(place.rows, place.columns),
-        k.write(program.getStorage(result).data),
-        rows * (op.getChosen() + op.getAlways()) + column.convert(i64),
-        isRow & isWanted);
+    ScatterOp::create(k, tile.repeat(place.rows, place.columns),
+                      k.write(program.getStorage(result).data),
+                      rows * (op.getChosen() + op.getAlways()) +
+                          column.convert(i64),
+                      isRow & isWanted);
   };
   store(op.getValues(), chosen, ranks, isChosen);
   store(op.getIndices(), labels, ranks, isChosen);

@@ -31,7 +31,8 @@ static LogicalResult verifySteps(Operation *op, ArrayRef<int64_t> position,
 
 LogicalResult ViewOp::verify() {
   if (getRowList() && (!getEndRow() || getType().getPanelRows() != 1))
-    return emitOpError("with a list of rows needs an end, and panels of one row");
+    return emitOpError(
+        "with a list of rows needs an end, and panels of one row");
   return verifyPosition(*this);
 }
 

@@ -135,7 +135,8 @@ LogicalResult ToBytesOp::verify() {
   if (ShapedType::isDynamic(columns) || columns % 8 * bits % 8 != 0)
     return emitOpError() << "needs static rows of whole bytes, which " << type
                          << " does not have";
-  return verifyShape(*this, "result", getResult(), getBytesType(type).getShape());
+  return verifyShape(*this, "result", getResult(),
+                     getBytesType(type).getShape());
 }
 
 OpFoldResult ToBytesOp::fold(FoldAdaptor adaptor) {
@@ -200,8 +201,7 @@ LogicalResult SparsifyOp::verify() {
                          << ", not " << getType();
   if (!getMask())
     return success();
-  if (failed(
-          verifyShape(*this, "mask", getMask(), getShapeOf(input))))
+  if (failed(verifyShape(*this, "mask", getMask(), getShapeOf(input))))
     return failure();
   DenseIntElementsAttr mask;
   if (matchPattern(getMask(), m_Constant(&mask)))

@@ -54,13 +54,15 @@ LogicalResult SortByExpertOp::verify() {
     return failure();
   if (bool(getWeights()) != bool(getRowWeights()))
     return emitOpError("has a fifth result if and only if it takes weights");
-  int64_t rows =
-      choices.hasStaticShape() ? choices.getNumElements() : ShapedType::kDynamic;
+  int64_t rows = choices.hasStaticShape() ? choices.getNumElements()
+                                          : ShapedType::kDynamic;
   return success(
-      succeeded(verifyShape(*this, "weights", getWeights(), choices.getShape())) &&
+      succeeded(
+          verifyShape(*this, "weights", getWeights(), choices.getShape())) &&
       succeeded(verifyShape(*this, "tokens", getTokens(), rows)) &&
       succeeded(verifyShape(*this, "experts", getExperts(), rows)) &&
-      succeeded(verifyShape(*this, "places", getPlaces(), choices.getShape())) &&
+      succeeded(
+          verifyShape(*this, "places", getPlaces(), choices.getShape())) &&
       succeeded(verifyShape(*this, "row_weights", getRowWeights(), rows)));
 }
 
@@ -72,13 +74,15 @@ LogicalResult GatherRowsOp::verify() {
                       getTable().getType().getDimSize(1)});
 }
 
-SortByExpertOp rocq::findSort(Value tensor,
-                              Sorted result) {
+SortByExpertOp rocq::findSort(Value tensor, Sorted result) {
   if (!tensor)
     return nullptr;
   if (auto fusion = tensor.getDefiningOp<FusedOp>())
     tensor =
         fusion.getYield().getOperand(cast<OpResult>(tensor).getResultNumber());
   auto sort = tensor.getDefiningOp<SortByExpertOp>();
-  return sort && cast<OpResult>(tensor).getResultNumber() == llvm::to_underlying(result) ? sort : nullptr;
+  return sort && cast<OpResult>(tensor).getResultNumber() ==
+                     llvm::to_underlying(result)
+             ? sort
+             : nullptr;
 }

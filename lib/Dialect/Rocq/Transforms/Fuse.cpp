@@ -11,8 +11,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "Dialect/Rocq/Transforms/Untangle.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 

@@ -6,13 +6,13 @@
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
 
-#include "rocq/Packing/Packing.h"
 #include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "rocq/CodeObject/PeerMemory.h"
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
 #include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
+#include "rocq/Packing/Packing.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 

@@ -100,7 +100,8 @@ void CheckBuilder::check(Operation *op, CheckKind kind, Value tensor,
   // A quantized tensor's data has all its sizes but the last.
   if (bounding && isa<QuantizedType>(bounding.getType()))
     bounding = DisassembleOp::create(*this, bounding).getResult(0);
-  Value bound = bounding ? createOrFold<tensor::DimOp>(bounding, axis) : Value();
+  Value bound =
+      bounding ? createOrFold<tensor::DimOp>(bounding, axis) : Value();
   CheckOp::create(*this, kind, tensor, bound, /*share=*/nullptr,
                   describeOrigin(op));
 }
@@ -145,8 +146,8 @@ void CheckBuilder::checkRows(GroupedMatmulOp op) {
   // One descriptor must reach them all, packed and padded.
   constexpr int64_t mostElements = 1 << 29, leastColumns = 1024;
   requirements.add(
-      op, "activations of at most 2^29 / max(K, 1024) rows to gather from", rows,
-      AtMost,
+      op, "activations of at most 2^29 / max(K, 1024) rows to gather from",
+      rows, AtMost,
       mostElements /
           std::max(getShapeOf(op.getLhs().getType()).back(), leastColumns));
 }

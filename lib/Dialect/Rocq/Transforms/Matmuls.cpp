@@ -6,8 +6,8 @@
 
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
-#include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
+#include "Dialect/Rocq/Transforms/MergedWeights.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -84,6 +84,7 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
     problem.m = maxRows ? maxRows : std::max(manyRows, 512 * problem.batches);
 
   problem.isGrouped = bool(matmul.getRowCounts());
+  problem.isGathered = bool(matmul.getRowIndices());
   problem.matmuls = getSiblings(matmul).size();
   problem.resultBits = matmul.getResultType().getElementTypeBitWidth();
   if (isa<FusedOp>(matmul->getParentOp()))

@@ -28,8 +28,10 @@ Merging rocq::matchParts(ArrayRef<Position> positions, Value tensor,
   Position own = positions.front();
   own.back() = getAffineDimExpr(1, tensor.getContext());
   for (Merging merging : {Merging::Halves, Merging::Interleaved})
-    if (llvm::is_contained(positions, getPartPosition(own, merging, 0, columns)) &&
-        llvm::is_contained(positions, getPartPosition(own, merging, 1, columns)))
+    if (llvm::is_contained(positions,
+                           getPartPosition(own, merging, 0, columns)) &&
+        llvm::is_contained(positions,
+                           getPartPosition(own, merging, 1, columns)))
       return merging;
   return Merging::None;
 }

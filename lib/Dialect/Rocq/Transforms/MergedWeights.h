@@ -12,8 +12,8 @@
 #ifndef ROCQ_DIALECT_ROCQ_TRANSFORMS_MERGEDWEIGHTS_H
 #define ROCQ_DIALECT_ROCQ_TRANSFORMS_MERGEDWEIGHTS_H
 
-#include "rocq/Dialect/Rocq/IR/RocqOps.h"
 #include "Dialect/Rocq/Transforms/Positions.h"
+#include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
 namespace rocq {
 

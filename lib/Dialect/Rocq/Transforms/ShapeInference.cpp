@@ -384,8 +384,8 @@ LogicalResult ShapeInference::infer(Operation *op) {
 
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<linalg::LinalgOp, MatmulOpInterface, CollectiveOpInterface,
-            AttentionOpInterface, ScatterOp, TopKOp, SortByExpertOp, AssembleOp, tensor::ExpandShapeOp,
-            tensor::InsertSliceOp, func::ReturnOp>(
+            AttentionOpInterface, ScatterOp, TopKOp, SortByExpertOp, AssembleOp,
+            tensor::ExpandShapeOp, tensor::InsertSliceOp, func::ReturnOp>(
           [&](auto typed) { return infer(typed); })
       .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })
