@@ -205,9 +205,9 @@ def test_the_stream_is_the_current_one_of_the_inputs_gpu(torch, monkeypatch):
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", {1: 0x5000}.get, raising=False)
     monkeypatch.setattr(torch.version, "hip", None)
     with pytest.raises(ValueError, match="AMD GPUs, and x is on cuda:1"):
-        rocq.torch._ops._current_stream(x)
+        rocq.torch._ops.current_stream(x)
     monkeypatch.setattr(torch.version, "hip", "7.0")
-    assert rocq.torch._ops._current_stream(x) == 0x5000
+    assert rocq.torch._ops.current_stream(x) == 0x5000
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
