@@ -41,6 +41,8 @@ SCHEMES = {
     "W4A16": Scheme("mxfp4", "bf16"),
     "INT4": Scheme("uint4_g128", "bf16"),
 }
+# The columns that a rotation mixes, as far as they divide a layer's.
+ROTATION = 64
 # For Llama-3.1-8B, from the post "w4a6-quant-mm" in ROCm/rocm-blogs: the perplexity on Wikitext-2,
 # and the signal-to-noise of the down projections' inputs.
 AMD_PERPLEXITY = {"BF16": 7.06, "FP8": 7.11, "W4A4": 8.47, "W4A6": 7.72}
@@ -155,6 +157,35 @@ def print_caches(model: Any, windows: Sequence[torch.Tensor]) -> None:
         print_row(row)
 
 
+@contextlib.contextmanager
+def rotated(model: Any) -> Iterator[None]:
+    """Within this, each linear layer works in the basis of a Hadamard transform."""
+
+    def rotate(x: torch.Tensor) -> torch.Tensor:
+        block = math.gcd(x.shape[-1], ROTATION)
+        return torch.from_numpy(rocq.inputs.rotate(x.contiguous().numpy(), block))
+
+    with contextlib.ExitStack() as undo:
+        for layer, weight in find_layers(model).values():
+            undo.callback(weight.copy_, weight.clone())
+            weight.copy_(rotate(weight))
+            undo.callback(layer.register_forward_pre_hook(lambda _, x: rotate(x[0])).remove)
+        yield
+
+
+def print_rotations(model: Any, windows: Sequence[torch.Tensor], plain: dict[str, Result]) -> None:
+    rows = []
+    with tqdm(total=2 * len(windows), unit="pass") as progress:
+        for label in "W4A4", "W4A6":
+            progress.set_description(f"rotated {label}")
+            with rotated(model), quantized(model, SCHEMES[label]):
+                perplexity = measure_perplexity(model, windows, progress)
+            rows.append([f"Rotated {label}", f"{plain[label].perplexity:.2f}", f"{perplexity:.2f}"])
+    print_header([f"Hadamard blocks of {ROTATION}", "Perplexity before", "After"])
+    for row in rows:
+        print_row(row)
+
+
 def recovered(perplexity: dict[str, float]) -> str:
     """The share of the perplexity that W4A4 adds which W4A6 does not."""
     lost = perplexity["W4A4"] - perplexity["BF16"]
@@ -244,6 +275,7 @@ def run(options: argparse.Namespace) -> None:
     title = f"{options.model}, {len(tokens)} tokens of {options.text.name} in windows of {size}"
     print(f"{title}\n")
     print_tables(results)
+    print_rotations(model, windows, results)
     print_caches(model, windows)
     plot(results, title, options.plot)
     print(f"The plot is in {options.plot}.")

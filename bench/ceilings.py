@@ -21,8 +21,9 @@ PREFILL = [
     Matmul("gfx942", FNUZ["fp8_g128"], FNUZ["fp8_block128"]),
     Matmul("gfx950", "fp8_g128", "fp8_block128"),
     *(Matmul("gfx1201", lhs, rhs) for lhs in ("int8", "bf16") for rhs in ("q2_0_g128", "q2_0")),
+    *(Matmul("gfx1201", lhs, rhs) for lhs in ("f16", "bf16") for rhs in ("q4_k", "q6_k")),
 ]
-DECODE = ["uint4_g128", "int4_g32", "mxfp4", "q2_0_g128"]
+DECODE = ["uint4_g128", "int4_g32", "mxfp4", "q2_0_g128", "q4_k", "q6_k"]
 
 
 def count(matmul: Matmul) -> tuple[float, hotloop.Kernel]:

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 
 import rocq
+from rocq._rocq import numerics
+from rocq.tensor import part_layouts
 
 PLAIN = {"f16": np.dtype(np.float16), "bf16": np.dtype(ml_dtypes.bfloat16)}
 # Rows repeat with this period, which keeps large operands cheap. No tile's side divides it.
@@ -112,7 +114,9 @@ class Matmul:
         plain = PLAIN.get(self.rhs, np.dtype(np.float32))
         # As many rows as share a scale.
         b: Any = np.zeros((min(self.n, 128), self.k), plain)
-        b = b if self.rhs in PLAIN else rocq.quantize(b, self.rhs)
+        if self.rhs not in PLAIN:
+            parts = part_layouts(numerics.Format(self.rhs), b.shape, False).values()
+            b = rocq.QTensor.from_parts(self.rhs, b.shape, [np.zeros(*part) for part in parts])
         b = rocq.sparsify(b) if self.sparse else b
         return [np.zeros((self.m, self.k), PLAIN[self.element]), _repeat(b, self.n)]
 

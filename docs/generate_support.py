@@ -75,14 +75,18 @@ def generate() -> str:
     text += INSTRUCTIONS + instructions(chips) + LEGEND
     columns = ["f16", "bf16", "fp8", "int8", "mxfp6_e2m3"]
     for chip in chips:
-        rows = (
+        rows = [
             [
                 f"`{weights}`",
                 *(cell(lhs, weights, chip, False) for lhs in [*columns, weights]),
                 cell(weights, weights, chip, True),
             ]
             for weights in rocq.FORMATS
-        )
+        ]
+        rows += [
+            [f"`{weights}`", *(cell(lhs, weights, chip, False) for lhs in columns), "", ""]
+            for weights in rocq.READ_ONLY_FORMATS
+        ]
         header = ["Weights", *(f"x `{lhs}`" for lhs in columns), "x the same", "2:4, x the same"]
         text += f"\n### {chip}\n{table(header, rows)}"
     return text

@@ -1,2 +1,2 @@
-rocq_add_library(RocqNumerics Codes.cpp Dequantize.cpp Format.cpp Quantize.cpp
+rocq_add_library(RocqNumerics Codes.cpp Dequantize.cpp Format.cpp Parts.cpp Quantize.cpp
   ScaleRule.cpp Sparsify.cpp)

@@ -21,7 +21,15 @@ using llvm::APFloat;
 using llvm::bit_cast;
 
 static float decode(Element element, unsigned code) {
-  int bits = getInfo(element).bits;
+  const ElementInfo &info = getInfo(element);
+  int bits = info.bits;
+  if (!info.table.empty())
+    return info.table[code];
+  if (info.coding == Coding::Unsigned)
+    return static_cast<float>(code);
+  if (info.coding == Coding::Signed)
+    return std::ldexp(static_cast<float>(llvm::SignExtend32(code, bits)),
+                      -info.mantissaBits);
   auto asFloat = [&](const llvm::fltSemantics &semantics) {
     return APFloat(semantics, llvm::APInt(bits, code)).convertToFloat();
   };
@@ -40,21 +48,9 @@ static float decode(Element element, unsigned code) {
     return asFloat(APFloat::Float8E4M3FNUZ());
   case Element::F16:
     return asFloat(APFloat::IEEEhalf());
-  case Element::BF16:
+  default:
     return bit_cast<float>(code << 16);
-  case Element::Int8:
-  case Element::Int6:
-  case Element::Int4:
-  case Element::Int3:
-    return static_cast<float>(llvm::SignExtend32(code, bits));
-  case Element::UInt4:
-    return static_cast<float>(code);
-  case Element::MxInt8:
-    return static_cast<float>(llvm::SignExtend32(code, bits)) / 64;
-  case Element::Ternary:
-    return static_cast<float>(code) - 1;
   }
-  llvm_unreachable("covered switch");
 }
 
 llvm::ArrayRef<float> numerics::getValues(Element element) {
@@ -62,7 +58,7 @@ llvm::ArrayRef<float> numerics::getValues(Element element) {
     std::once_flag filled;
     std::vector<float> values;
   };
-  static Table tables[static_cast<int>(Element::Ternary) + 1];
+  static Table tables[static_cast<int>(Element::Last) + 1];
   Table &table = tables[static_cast<int>(element)];
   std::call_once(table.filled, [&] {
     for (unsigned code = 0; code < 1U << getInfo(element).bits; ++code)
@@ -139,12 +135,16 @@ Code numerics::encode(Element element, float value) {
 template <typename Body>
 static void withNarrowWidth(int bits, Body body) {
   switch (bits) {
+  case 1:
+    return body(std::integral_constant<int, 1>());
   case 2:
     return body(std::integral_constant<int, 2>());
   case 3:
     return body(std::integral_constant<int, 3>());
   case 4:
     return body(std::integral_constant<int, 4>());
+  case 5:
+    return body(std::integral_constant<int, 5>());
   case 6:
     return body(std::integral_constant<int, 6>());
   default:
@@ -209,13 +209,16 @@ void PieceReader::seek(int64_t row, int64_t firstColumn, int64_t columns) {
   firstBlock = band * format.getScaleColumns(type.columns);
   if (format.blockColumns != Format::whole)
     firstBlock += firstColumn / format.blockColumns;
+  if (format.superColumns != 0)
+    firstSuperBlock =
+        row * llvm::divideCeilSigned(type.columns, format.superColumns) +
+        firstColumn / format.superColumns;
 }
 
-float PieceReader::getScale(int64_t block) const {
+static float readNumber(llvm::ArrayRef<uint8_t> part, ScaleType type,
+                        int64_t index) {
   using namespace llvm::support::endian;
-  ScaleType type = tensor.type.format.scale;
-  const uint8_t *bytes =
-      tensor.scales.data() + (firstBlock + block) * getBytes(type);
+  const uint8_t *bytes = part.data() + index * getBytes(type);
   switch (type) {
   case ScaleType::None:
     return 1;
@@ -231,6 +234,33 @@ float PieceReader::getScale(int64_t block) const {
     return getValues(Element::BF16)[read16le(bytes)];
   case ScaleType::F32:
     return bit_cast<float>(read32le(bytes));
+  case ScaleType::I8:
+    return bit_cast<int8_t>(*bytes);
+  case ScaleType::U4:
+    return static_cast<float>(*bytes & 15);
   }
   llvm_unreachable("covered switch");
+}
+
+float PieceReader::getSuper(StoragePart part, int64_t block) const {
+  const Format &format = tensor.type.format;
+  if (format.superColumns == 0)
+    return 1;
+  return readNumber(tensor[part], ScaleType::F16,
+                    firstSuperBlock +
+                        block * format.blockColumns / format.superColumns);
+}
+
+float PieceReader::getScale(int64_t block) const {
+  return readNumber(tensor.scales, tensor.type.format.scale,
+                    firstBlock + block) *
+         getSuper(StoragePart::SuperScales, block);
+}
+
+float PieceReader::getMinimum(int64_t block) const {
+  ScaleType type = tensor.type.format.scale;
+  float own = type == ScaleType::U4
+                  ? static_cast<float>(tensor.scales[firstBlock + block] >> 4)
+                  : readNumber(tensor.minimums, type, firstBlock + block);
+  return own * getSuper(StoragePart::SuperMinimums, block);
 }

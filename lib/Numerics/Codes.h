@@ -62,16 +62,20 @@ public:
 
   /// The stored codes: in a 2:4 tensor, the kept ones.
   llvm::ArrayRef<Code> getCodes() const { return codes; }
+  /// These two are times those of their super-block.
   float getScale(int64_t block) const;
+  float getMinimum(int64_t block) const;
   int getZeroPoint(int64_t block) const {
     return tensor.zeroPoints.empty() ? 0
                                      : tensor.zeroPoints[firstBlock + block];
   }
 
 private:
+  float getSuper(StoragePart part, int64_t block) const;
+
   HostTensorRef tensor;
   std::vector<Code> codes;
-  int64_t firstBlock = 0;
+  int64_t firstBlock = 0, firstSuperBlock = 0;
 };
 
 inline unsigned getNibble(const uint8_t *indices, int64_t group) {

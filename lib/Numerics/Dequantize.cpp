@@ -22,13 +22,18 @@ static void decode(const HostTensorRef &tensor, const PieceReader &reader,
   ArrayRef<Code> codes = reader.getCodes();
   int64_t width = getBlockWidth(type.format) / (type.isSparse ? 2 : 1);
   values.resize(codes.size());
+  float factor = tensor.getFactor();
   for (int64_t first = 0; first < std::ssize(codes); first += width) {
     auto zero = static_cast<float>(reader.getZeroPoint(first / width));
     float scale = reader.getScale(first / width);
-    float factor = tensor.factor;
     int64_t end = std::min(first + width, std::ssize(codes));
     for (int64_t i = first; i < end; ++i)
       values[i] = (table[codes[i]] - zero) * scale * factor;
+    if (type.format.hasMinimums) {
+      float minimum = reader.getMinimum(first / width);
+      for (int64_t i = first; i < end; ++i)
+        values[i] += minimum;
+    }
   }
 }
 

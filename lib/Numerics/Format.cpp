@@ -16,33 +16,51 @@ using llvm::createStringError;
 using llvm::StringRef;
 
 const ElementInfo &rocq::getInfo(Element element) {
+  using enum Coding;
+  static constexpr int8_t ternary[] = {-1, 0, 1, 2}, sign[] = {-1, 1};
+  static constexpr int8_t iq4[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                   1,    13,   25,  38,  53,  69,  89,  113};
   // In the order of the enumeration.
   static const ElementInfo table[] = {
-      {"e2m1", 4, 2, 1, 1, 6},       {"e2m3", 6, 2, 3, 1, 7.5},
-      {"e3m2", 6, 3, 2, 3, 28},      {"e4m3", 8, 4, 3, 7, 448},
-      {"e5m2", 8, 5, 2, 15, 57344},  {"e4m3fnuz", 8, 4, 3, 8, 240},
-      {"f16", 16, 5, 10, 15, 65504}, {"bf16", 16, 8, 7, 127, 0x1.fep127},
-      {"int8", 8, 0, 0, 0, 127},     {"int6", 6, 0, 0, 0, 31},
-      {"int4", 4, 0, 0, 0, 7},       {"int3", 3, 0, 0, 0, 3},
-      {"uint4", 4, 0, 0, 0, 15},     {"mxint8", 8, 0, 6, 0, 127.0 / 64},
-      {"ternary", 2, 0, 0, 0, 1},
+      {"e2m1", Float, 4, 2, 1, 1, 6},
+      {"e2m3", Float, 6, 2, 3, 1, 7.5},
+      {"e3m2", Float, 6, 3, 2, 3, 28},
+      {"e4m3", Float, 8, 4, 3, 7, 448},
+      {"e5m2", Float, 8, 5, 2, 15, 57344},
+      {"e4m3fnuz", Float, 8, 4, 3, 8, 240},
+      {"f16", Float, 16, 5, 10, 15, 65504},
+      {"bf16", Float, 16, 8, 7, 127, 0x1.fep127},
+      {"int8", Signed, 8, 0, 0, 0, 127},
+      {"int6", Signed, 6, 0, 0, 0, 31},
+      {"int4", Signed, 4, 0, 0, 0, 7},
+      {"int3", Signed, 3, 0, 0, 0, 3},
+      {"uint4", Unsigned, 4, 0, 0, 0, 15},
+      {"mxint8", Signed, 8, 0, 6, 0, 127.0 / 64},
+      {"ternary", Biased, 2, 0, 0, 0, 1, ternary},
+      {"sign", Biased, 1, 0, 0, 0, 1, sign},
+      {"uint2", Unsigned, 2, 0, 0, 0, 3},
+      {"int5", Signed, 5, 0, 0, 0, 15},
+      {"uint5", Unsigned, 5, 0, 0, 0, 31},
+      {"uint8", Unsigned, 8, 0, 0, 0, 255},
+      {"iq4", Table, 4, 0, 0, 0, 127, iq4},
   };
   return table[static_cast<int>(element)];
 }
 
 llvm::StringRef rocq::getName(ScaleType type) {
-  static const char *const names[] = {"none", "e8m0", "e4m3",
-                                      "f16",  "bf16", "f32"};
+  static const char *const names[] = {"none", "e8m0", "e4m3", "f16",
+                                      "bf16", "f32",  "i8",   "u4"};
   return names[static_cast<int>(type)];
 }
 
 int rocq::getBytes(ScaleType type) {
-  static const int bytes[] = {0, 1, 1, 2, 2, 4};
+  static const int bytes[] = {0, 1, 1, 2, 2, 4, 1, 1};
   return bytes[static_cast<int>(type)];
 }
 
 uint32_t rocq::getNanBits(ScaleType type) {
-  static const uint32_t bits[] = {0, 0xFF, 0x7F, 0x7E00, 0x7FC0, 0x7FC00000};
+  static const uint32_t bits[] = {0,      0xFF,       0x7F, 0x7E00,
+                                  0x7FC0, 0x7FC00000, 0,    0};
   return bits[static_cast<int>(type)];
 }
 
@@ -50,6 +68,14 @@ llvm::ArrayRef<Preset> rocq::getPresets() {
   using E = Element;
   using S = ScaleType;
   constexpr int32_t whole = Format::whole;
+  auto gguf = [](E element, S scale, int32_t block, int32_t super = 0) {
+    return Format{.element = element,
+                  .scale = scale,
+                  .blockRows = 1,
+                  .blockColumns = block,
+                  .hasMinimums = getInfo(element).coding == Coding::Unsigned,
+                  .superColumns = super};
+  };
   static const Preset presets[] = {
       {"mxfp4", {E::E2M1, S::E8M0, 1, 32}},
       {"mxfp6_e2m3", {E::E2M3, S::E8M0, 1, 32}},
@@ -76,6 +102,17 @@ llvm::ArrayRef<Preset> rocq::getPresets() {
        {E::E2M1, S::E4M3, 1, 16, /*hasZeroPoints=*/false, /*hasFactor=*/true}},
       {"f16", {E::F16}},
       {"bf16", {E::BF16}},
+      {"q1_0", gguf(E::Sign, S::F16, 128)},
+      {"q4_1", gguf(E::UInt4, S::F16, 32)},
+      {"q5_0", gguf(E::Int5, S::F16, 32)},
+      {"q5_1", gguf(E::UInt5, S::F16, 32)},
+      {"q2_k", gguf(E::UInt2, S::U4, 16, 256)},
+      {"q3_k", gguf(E::Int3, S::I8, 16, 256)},
+      {"q4_k", gguf(E::UInt4, S::I8, 32, 256)},
+      {"q5_k", gguf(E::UInt5, S::I8, 32, 256)},
+      {"q6_k", gguf(E::Int6, S::I8, 16, 256)},
+      {"iq4_nl", gguf(E::IQ4, S::F16, 32)},
+      {"iq4_xs", gguf(E::IQ4, S::I8, 32, 256)},
   };
   return presets;
 }
@@ -103,12 +140,12 @@ static llvm::Expected<Enum> parseEnum(StringRef name, StringRef what,
 }
 
 llvm::Expected<Element> rocq::parseElement(StringRef name) {
-  return parseEnum(name, "element", Element::E2M1, Element::Ternary,
+  return parseEnum(name, "element", Element::E2M1, Element::Last,
                    [](Element element) { return getInfo(element).name; });
 }
 
 llvm::Expected<ScaleType> rocq::parseScaleType(StringRef name) {
-  return parseEnum(name, "scale type", ScaleType::E8M0, ScaleType::F32,
+  return parseEnum(name, "scale type", ScaleType::E8M0, ScaleType::U4,
                    [](ScaleType type) { return getName(type); });
 }
 
@@ -149,11 +186,42 @@ llvm::Error Format::verify() const {
   if (hasFactor != (scale == ScaleType::E4M3))
     return createStringError(hasFactor ? "'factor' needs an e4m3 scale"
                                        : "an e4m3 scale needs 'factor'");
-  if (hasZeroPoints != (element == Element::UInt4))
-    return createStringError(hasZeroPoints
-                                 ? "'zero_points' needs uint4 elements"
-                                 : "uint4 elements need 'zero_points'");
+  bool isUnsigned = info.coding == Coding::Unsigned;
+  if (hasZeroPoints && element != Element::UInt4 && element != Element::UInt8)
+    return createStringError("'zero_points' needs uint4 or uint8 elements");
+  if (hasMinimums && !isUnsigned)
+    return createStringError("'minimums' needs unsigned elements");
+  if (isUnsigned && hasZeroPoints == hasMinimums)
+    return createStringError(
+        info.name + " elements need either 'zero_points' or 'minimums'");
+  if ((superColumns != 0) != (scale >= ScaleType::I8))
+    return createStringError(superColumns ? "'super' needs an i8 or a u4 scale"
+                                          : "an integer scale needs 'super'");
+  if (scale == ScaleType::U4 && !hasMinimums)
+    return createStringError("a u4 scale needs 'minimums'");
+  if (!isCompound())
+    return llvm::Error::success();
+  if (info.isFloat() || hasZeroPoints || element == Element::Ternary)
+    return createStringError("'super' takes no floats, ternary or zero points");
+  if (blockRows != 1 || blockColumns == whole)
+    return createStringError(
+        "'minimums' and 'super' need blocks of one row and "
+        "a number of columns");
+  if (superColumns != 0 &&
+      (!isBlockExtent(superColumns) || superColumns <= blockColumns))
+    return createStringError(
+        "a super-block has %d columns; expected a power of "
+        "two above the block's, up to %d",
+        superColumns, maxBlockExtent);
   return llvm::Error::success();
+}
+
+llvm::Error Format::verifyNotReadOnly(StringRef use) const {
+  if (!isReadOnly())
+    return llvm::Error::success();
+  return createStringError("cannot " + use + " " + str() +
+                           ": rocq only reads that format, as dense weights "
+                           "and to dequantize it");
 }
 
 std::string Format::str() const {
@@ -172,6 +240,10 @@ std::string Format::str() const {
     text += ", zero_points";
   if (hasFactor)
     text += ", factor";
+  if (hasMinimums)
+    text += ", minimums";
+  if (superColumns != 0)
+    text += ", super = " + std::to_string(superColumns);
   return text + ">";
 }
 
@@ -197,7 +269,8 @@ llvm::Expected<Format> Format::parse(StringRef text) {
   auto malformed = [&] {
     return createStringError("malformed format '" + text +
                              "'; expected <ELEMENT, scale = TYPE, block = "
-                             "ROWSxCOLUMNS[, zero_points][, factor]>");
+                             "ROWSxCOLUMNS[, zero_points][, factor]"
+                             "[, minimums][, super = COLUMNS]>");
   };
   if (!body.consume_back(">"))
     return malformed();
@@ -230,6 +303,10 @@ llvm::Expected<Format> Format::parse(StringRef text) {
   }
   format.hasZeroPoints = takeFlag("zero_points");
   format.hasFactor = takeFlag("factor");
+  format.hasMinimums = takeFlag("minimums");
+  if (std::optional<StringRef> super = takeValue("super"))
+    if (*super == "?" || !parseExtent(*super, format.superColumns))
+      return malformed();
   if (!fields.empty())
     return malformed();
   if (llvm::Error error = format.verify())

@@ -9,6 +9,7 @@
 #include "Numerics/Codes.h"
 
 #include "llvm/ADT/bit.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <algorithm>
@@ -38,23 +39,34 @@ llvm::Error rocq::verifyScaleRule(Format format, ScaleRule rule) {
                                  format.str() + " has none");
 }
 
+int64_t HostType::getBytes(StoragePart part) const {
+  if (part == StoragePart::Data)
+    return getAllRows() * getRowBytes();
+  if (part == StoragePart::Indices)
+    return isSparse ? getAllRows() * getIndexBytes(columns) : 0;
+  if (!format.has(part))
+    return 0;
+  PartInfo info = format.describe(part);
+  return (isOfBlocks(part) ? matrices : 1) * info.getRows(rows) *
+         info.getColumns(columns) * info.bits / 8;
+}
+
+float HostTensorRef::getFactor() const {
+  return factor.empty()
+             ? 1
+             : bit_cast<float>(llvm::support::endian::read32le(factor.data()));
+}
+
 llvm::Error rocq::verifyParts(const HostTensorRef &tensor) {
   const HostType &type = tensor.type;
-  int64_t rows = type.getAllRows();
-  const std::tuple<const char *, int64_t, int64_t> sizes[] = {
-      {"data", tensor.data.size(), rows * type.getRowBytes()},
-      {"scales", tensor.scales.size(),
-       type.getBlocks() * getBytes(type.format.scale)},
-      {"zero points", tensor.zeroPoints.size(),
-       type.format.hasZeroPoints ? type.getBlocks() : 0},
-      {"indices", tensor.indices.size(),
-       type.isSparse ? rows * getIndexBytes(type.columns) : 0},
-  };
-  for (auto [name, actual, expected] : sizes)
-    if (actual != expected)
-      return llvm::createStringError("expected " + llvm::Twine(expected) +
-                                     " bytes of " + name + ", but got " +
-                                     llvm::Twine(actual));
+  if (type.isSparse)
+    if (llvm::Error error = type.format.verifyNotReadOnly("make 2:4 of"))
+      return error;
+  for (StoragePart part : allParts)
+    if (std::ssize(tensor[part]) != type.getBytes(part))
+      return llvm::createStringError(llvm::formatv(
+          "expected {0} bytes of {1}, but got {2}", type.getBytes(part),
+          getName(part), tensor[part].size()));
   return verifyIndices(tensor.indices, type.columns);
 }
 
@@ -174,16 +186,20 @@ public:
       : values(values), type(type), format(type.format),
         width(getBlockWidth(format)),
         carry(getScaleCarry(rule, format.element)),
-        emax(getMaxExponent(format.element)), result{{.type = type}} {
+        emax(getMaxExponent(format.element)), result(type) {
     assert(!type.isSparse);
   }
 
   HostTensor run() {
     result.data.resize(type.getAllRows() * type.getRowBytes());
-    result.scales.reserve(type.getBlocks() * getBytes(format.scale));
-    result.zeroPoints.reserve(format.hasZeroPoints ? type.getBlocks() : 0);
-    if (format.hasFactor)
-      result.factor = chooseFactor(values, type);
+    for (StoragePart part : format.getBlockParts())
+      result[part].reserve(type.getBytes(part));
+    if (format.hasFactor) {
+      factor = chooseFactor(values, type);
+      result.factor.resize(sizeof(float));
+      llvm::support::endian::write32le(result.factor.data(),
+                                       bit_cast<uint32_t>(factor));
+    }
     int64_t height =
         format.blockRows == Format::whole ? type.rows : format.blockRows;
     for (int64_t matrix = 0; matrix < type.matrices; ++matrix)
@@ -231,7 +247,7 @@ private:
     if (format.scale == ScaleType::E8M0)
       return choosePowerOfTwo(range, carry, emax);
     if (format.hasFactor)
-      return chooseUnderFactor(range, result.factor);
+      return chooseUnderFactor(range, factor);
     if (format.hasZeroPoints)
       return chooseWithZeroPoint(range, format.scale);
     auto largest = static_cast<float>(getInfo(format.element).largest);
@@ -276,6 +292,7 @@ private:
   uint32_t carry;
   int emax;
   HostTensor result;
+  float factor = 1;
   std::optional<OutOfRange> outOfRange;
   std::vector<Range> ranges;
   std::vector<BlockScale> scales;
@@ -304,6 +321,8 @@ static std::string describeRange(Format format, float largest) {
 llvm::Expected<HostTensor> rocq::quantizeInRange(PieceSource<float> values,
                                                  const HostType &type,
                                                  ScaleRule rule) {
+  if (llvm::Error error = type.format.verifyNotReadOnly("quantize to"))
+    return error;
   Quantizer quantizer(values, type, rule);
   HostTensor result = quantizer.run();
   std::optional<OutOfRange> block = quantizer.getFirstOutOfRange();

@@ -136,10 +136,10 @@ static std::pair<int, int> choosePositions(const Group &group) {
 /// Keeps what `mask` marks, or without one the largest elements.
 static HostTensor compress(const HostTensorRef &dense, PieceSource<bool> mask) {
   assert(!dense.type.isSparse);
-  HostTensor result{{.type = dense.type,
-                     .scales = dense.scales.vec(),
-                     .zeroPoints = dense.zeroPoints.vec(),
-                     .factor = dense.factor}};
+  HostTensor result(dense.type);
+  for (StoragePart part : dense.type.getParts())
+    if (part != StoragePart::Data)
+      result[part] = dense[part];
   HostType &type = result.type;
   type.isSparse = true;
   int64_t indexBytes = getIndexBytes(type.columns);

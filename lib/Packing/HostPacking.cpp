@@ -17,7 +17,7 @@
 
 using namespace llvm;
 using namespace rocq;
-using enum PackedArray::Kind;
+using enum StoragePart;
 
 namespace {
 /// Of a little-endian stream of bits, which zeros follow.
@@ -57,11 +57,11 @@ private:
   int held = 0;
 };
 
-/// Carries one part of a tensor to the packed array of the same kind, and back.
+/// Carries one part of a tensor to the packed arrays that hold it, and back.
 class Carrier {
 public:
-  Carrier(const Packing &packing, const PackedArray &array,
-          const HostType &type);
+  /// `first` numbers the first of those arrays.
+  Carrier(const Packing &packing, size_t first, const HostType &type);
 
   void pack(ArrayRef<uint8_t> part, uint8_t *packed,
             BitWriter &remainder) const;
@@ -76,15 +76,20 @@ private:
   int getChoiceBits(uint32_t packed) const {
     return bit_width(preimages[packed].size() - 1);
   }
+  void write(uint8_t *packed, int64_t row, ArrayRef<uint32_t> elements) const {
+    for (const auto &[panels, start] : planes)
+      panels.write(packed + start, row, elements);
+  }
   int getSpareBits() const { return -columns * bits & 7; }
   int64_t getRowBytes() const { return divideCeil(columns * bits, 8); }
 
   const Packing &packing;
   const PackedArray &array;
   HostType type;
-  Panels panels;
+  /// With where each starts.
+  SmallVector<std::pair<Panels, int64_t>, 2> planes;
   /// Of the stored part.
-  int bits = array.bits;
+  int bits;
   int32_t blockRows = 1;
   int64_t columns;
   /// The packed elements of a row that each stored one gives.
@@ -96,25 +101,29 @@ private:
 };
 } // namespace
 
-Carrier::Carrier(const Packing &packing, const PackedArray &array,
-                 const HostType &type)
-    : packing(packing), array(array), type(type), panels(packing, array),
+Carrier::Carrier(const Packing &packing, size_t first, const HostType &type)
+    : packing(packing), array(packing.arrays[first]), type(type),
       columns(type.getStoredColumns()) {
   const Format &format = type.format;
-  if (array.kind == Codes)
-    bits = format.getBits();
-  if (array.kind == Scales || array.kind == ZeroPoints) {
-    blockRows = format.blockRows;
-    columns = format.getScaleColumns(type.columns);
-    repeats = packing.route.rhs.getBlockK() / array.blockColumns;
+  for (auto [index, plane] : enumerate(packing.arrays))
+    if (plane.part == array.part)
+      planes.emplace_back(Panels(packing, plane),
+                          packing.getOffset(index, type.matrices));
+  StoragePart part = array.part.value_or(Data);
+  PartInfo info = format.describe(part);
+  bits = info.bits;
+  if (isOfBlocks(part)) {
+    blockRows = info.blockRows;
+    columns = info.getColumns(type.columns);
+    repeats = std::max(info.blockColumns / array.blockColumns, 1);
   }
   if (bits > 8)
     return;
-  preimages.resize(1 << array.bits);
+  preimages.resize(1 << 8);
   for (uint32_t value : seq(1U << bits)) {
-    bool isCleared = array.kind == Scales && packing.clearsNanScales() &&
+    bool isCleared = array.part == Scales && packing.clearsNanScales() &&
                      value == getNanBits(format.scale);
-    images.push_back(array.kind == Codes
+    images.push_back(array.part == Data
                          ? recode(*packing.chip, packing.route.rhs, value)
                      : isCleared ? 0
                                  : value);
@@ -137,12 +146,12 @@ void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
   // Padding is a stored zero, and its pairs of indices ascend.
   std::vector<uint32_t> elements(array.columns);
   for (auto [column, element] : enumerate(elements))
-    element = array.kind == Indices ? column % 2 : bits > 8 ? 0 : images[0];
+    element = array.part == Indices ? column % 2 : bits > 8 ? 0 : images[0];
   int64_t height = packing.paddedRows / array.blockRows;
   for (int64_t matrix : seq(type.matrices))
     for (int64_t row :
          seq<int64_t>(divideCeil(type.rows, array.blockRows), height))
-      panels.write(packed, matrix * height + row, elements);
+      write(packed, matrix * height + row, elements);
 
   forEachRow([&](int64_t packedRow, int64_t storedRow, bool isFirst) {
     if (isFirst) {
@@ -160,7 +169,7 @@ void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
       }
       remainder.write(stored.read(getSpareBits()), getSpareBits());
     }
-    panels.write(packed, packedRow, elements);
+    write(packed, packedRow, elements);
   });
 }
 
@@ -173,7 +182,9 @@ std::vector<uint8_t> Carrier::unpack(const uint8_t *packed,
   forEachRow([&](int64_t packedRow, int64_t, bool isFirst) {
     if (!isFirst)
       return;
-    panels.read(packed, packedRow, elements);
+    fill(elements, 0);
+    for (const auto &[panels, start] : planes)
+      panels.read(packed + start, packedRow, elements);
     for (int64_t column : seq(columns)) {
       uint32_t image = elements[column * repeats];
       stored.write(bits > 8
@@ -192,7 +203,7 @@ static void packRowScales(const Packing &packing, const HostTensorRef &weights,
   numerics::PieceReader reader(weights);
   for (int64_t row : seq(type.getAllRows())) {
     reader.seek(row, 0, 0);
-    float scale = type.format.hasFactor ? weights.factor : 1;
+    float scale = weights.getFactor();
     if (packing.route.rhs.scaling == Scaling::Epilogue)
       scale *= reader.getScale(0);
     if (packing.clearsNanScales())
@@ -205,22 +216,13 @@ static void packRowScales(const Packing &packing, const HostTensorRef &weights,
   }
 }
 
-static auto &getPart(auto &tensor, PackedArray::Kind kind) {
-  return kind == Codes     ? tensor.data
-         : kind == Indices ? tensor.indices
-         : kind == Scales  ? tensor.scales
-                           : tensor.zeroPoints;
-}
-
 /// The bytes of a part that no array holds, which go to the remainder whole.
 static int64_t getLeftBytes(const Packing &packing, const HostType &type,
-                            PackedArray::Kind kind) {
-  if (type.rows != 0 && any_of(packing.arrays, [&](const PackedArray &array) {
-        return array.kind == kind;
-      }))
-    return 0;
-  return type.getBlocks() * (kind == Scales ? getBytes(type.format.scale)
-                                            : type.format.hasZeroPoints);
+                            StoragePart part) {
+  bool isHeld = any_of(packing.arrays, [&](const PackedArray &array) {
+    return array.part == part;
+  });
+  return isHeld && type.rows != 0 ? 0 : type.getBytes(part);
 }
 
 PackedWeights rocq::pack(const Packing &packing, const HostTensorRef &weights) {
@@ -229,19 +231,17 @@ PackedWeights rocq::pack(const Packing &packing, const HostTensorRef &weights) {
   packed.arrays.resize(packing.getBytes(type.matrices));
   BitWriter remainder(packed.remainder);
   for (auto [index, array] : enumerate(packing.arrays)) {
-    uint8_t *to =
-        packed.arrays.data() + packing.getOffset(index, type.matrices);
-    if (array.kind == RowScales)
-      packRowScales(packing, weights, to);
-    else
-      Carrier(packing, array, type)
-          .pack(getPart(weights, array.kind), to, remainder);
+    uint8_t *to = packed.arrays.data();
+    if (std::optional<StoragePart> part = array.part; !part)
+      packRowScales(packing, weights,
+                    to + packing.getOffset(index, type.matrices));
+    else if (array.firstBit == 0)
+      Carrier(packing, index, type).pack(weights[*part], to, remainder);
   }
-  for (PackedArray::Kind kind : {Scales, ZeroPoints})
-    for (int64_t byte : seq(getLeftBytes(packing, type, kind)))
-      remainder.write(getPart(weights, kind)[byte], 8);
-  if (type.format.hasFactor)
-    remainder.write(bit_cast<uint32_t>(weights.factor), 32);
+  for (StoragePart part : allParts)
+    for (uint8_t byte :
+         weights[part].take_front(getLeftBytes(packing, type, part)))
+      remainder.write(byte, 8);
   remainder.finish();
   while (!packed.remainder.empty() && packed.remainder.back() == 0)
     packed.remainder.pop_back();
@@ -251,18 +251,16 @@ PackedWeights rocq::pack(const Packing &packing, const HostTensorRef &weights) {
 
 HostTensor rocq::unpack(const Packing &packing, int64_t matrices,
                         ArrayRef<uint8_t> arrays, ArrayRef<uint8_t> remainder) {
-  HostTensor weights;
-  const HostType &type = weights.type = packing.getType(matrices);
+  HostTensor weights(packing.getType(matrices));
+  const HostType &type = weights.type;
   BitReader rest(remainder);
   for (auto [index, array] : enumerate(packing.arrays))
-    if (array.kind != RowScales)
-      getPart(weights, array.kind) =
-          Carrier(packing, array, type)
-              .unpack(arrays.data() + packing.getOffset(index, matrices), rest);
-  for (PackedArray::Kind kind : {Scales, ZeroPoints})
-    for (int64_t left = getLeftBytes(packing, type, kind); left > 0; --left)
-      getPart(weights, kind).push_back(rest.read(8));
-  if (type.format.hasFactor)
-    weights.factor = bit_cast<float>(rest.read(32));
+    if (std::optional<StoragePart> part = array.part;
+        part && array.firstBit == 0)
+      weights[*part] =
+          Carrier(packing, index, type).unpack(arrays.data(), rest);
+  for (StoragePart part : allParts)
+    for (int64_t left = getLeftBytes(packing, type, part); left > 0; --left)
+      weights[part].push_back(rest.read(8));
   return weights;
 }

@@ -15,7 +15,7 @@
 
 using namespace llvm;
 using namespace rocq;
-using enum PackedArray::Kind;
+using enum StoragePart;
 
 /// Of the steps that the compiler tries.
 static constexpr int deepestStep = 512;
@@ -66,9 +66,9 @@ public:
 private:
   int findDepth(int least, int most, double mostPadding) const;
   Layout getOperand(int depth, int blockColumns) const;
-  Layout getBlockPanel(int bits, bool followsSums) const;
-  void add(PackedArray::Kind kind, int bits, int blockRows, int blockColumns,
-           const Layout &panel);
+  Layout getBlockPanel(const PartInfo &part, bool followsSums) const;
+  void add(StoragePart part, int bits, int blockRows, int blockColumns,
+           const Layout &panel, int firstBit = 0);
 
   Packing &packing;
   const Route &route = packing.route;
@@ -92,26 +92,30 @@ Layout Describer::getOperand(int depth, int blockColumns) const {
 
 /// A step that passes the end of an array must mask its loads. So arrays are
 /// padded to deep steps, as far as that costs little.
-void Describer::add(PackedArray::Kind kind, int bits, int blockRows,
-                    int blockColumns, const Layout &panel) {
-  bool isLarge = kind == Codes || kind == Indices;
+void Describer::add(StoragePart part, int bits, int blockRows, int blockColumns,
+                    const Layout &panel, int firstBit) {
+  bool isLarge = !isOfBlocks(part);
   int depth = findDepth(route.getLeastK(), deepestStep, isLarge ? 0.02 : 0.125);
   int64_t columns = alignTo(divideCeil(alignTo(k, depth), blockColumns),
                             panel.getExtent(Dim::Column));
   packing.arrays.push_back(
-      {kind, bits, blockRows, blockColumns, columns, panel});
+      {part, firstBit, bits, blockRows, blockColumns, columns, panel});
 }
 
 /// A panel is no deeper than a large tile's step, which would else load what it
 /// has no use for. Narrow codes fill a lane's 16 bytes from several fragments.
 void Describer::addCodes() {
-  int bits = route.rhs.getPackedBits(), thinning = route.isSparse() ? 2 : 1;
+  int firstBit = 0, thinning = route.isSparse() ? 2 : 1;
   int depth = std::max(route.getLeastK(), 16 * route.laneGroups);
   int fragments = scalePanelRows / fragmentRows;
-  add(Codes, bits, 1, thinning,
-      getPanel(getOperand(depth, thinning) *
-                   repeatRows(bits == 6 ? 1 : fragments),
-               bits));
+  for (int bits : route.rhs.getPlanes()) {
+    add(Data, bits, 1, thinning,
+        getPanel(getOperand(depth, thinning) *
+                     repeatRows(bits == 6 ? 1 : fragments),
+                 bits),
+        firstBit);
+    firstBit += bits;
+  }
   if (route.isSparse())
     add(Indices, 2, 1, 2,
         getPanel(getOperand(std::max(depth, 32 * route.laneGroups), 2) *
@@ -121,8 +125,9 @@ void Describer::addCodes() {
 
 /// At most a cache line: of the blocks of the rows that a lane widens, or of
 /// those that it has partial sums for.
-Layout Describer::getBlockPanel(int bits, bool followsSums) const {
-  int blockK = route.rhs.getBlockK();
+Layout Describer::getBlockPanel(const PartInfo &part, bool followsSums) const {
+  int bits = part.bits,
+      blockK = std::max(route.rhs.getBlockK(), part.blockColumns);
   int blocks = 8 * Chip::cacheLineBytes / fragmentRows / bits;
   int depth = findDepth(
       route.span, std::min(std::min(blockK, deepestStep) * blocks, deepestStep),
@@ -147,16 +152,20 @@ void Describer::addScales() {
         Layout::identity(scalePanelRows / fragmentRows, Dim::Offset, Dim::Row));
   } else if (route.rhs.hasBlockScales()) {
     // Scales that any route to 16 bits widens with lie alike for all of those.
-    bool mayWiden =
-        getBits(route.rhs.type) == 16 && format.scale != ScaleType::F32;
-    add(Scales, bits, 1, format.blockColumns, getBlockPanel(bits, !mayWiden));
+    bool mayWiden = getBits(route.rhs.type) == 16 &&
+                    (format.scale != ScaleType::F32 || format.isCompound());
+    add(Scales, bits, 1, format.blockColumns,
+        getBlockPanel(format.describe(Scales), !mayWiden));
   }
-  if (format.hasZeroPoints)
-    add(ZeroPoints, 8, 1, route.rhs.getBlockK(),
-        getBlockPanel(8, /*followsSums=*/false));
+  for (StoragePart part : format.getBlockParts())
+    if (PartInfo info = format.describe(part); part != Scales)
+      add(part, info.bits, 1,
+          std::max(route.rhs.getBlockK(), info.blockColumns),
+          getBlockPanel(info, /*followsSums=*/false));
   if (scaling == Scaling::Epilogue || format.hasFactor ||
       packing.clearsNanScales())
-    packing.arrays.push_back({RowScales, 32, 1, Format::whole, 1, Layout()});
+    packing.arrays.push_back(
+        {std::nullopt, 0, 32, 1, Format::whole, 1, Layout()});
 }
 
 Packing::Packing(const Chip &chip, const Route &route, int64_t rows,
@@ -186,9 +195,10 @@ std::string Packing::getDigest() const {
       formatv("{0} {1} {2} {3} {4} {5}", operand.format.str(), rows, columns,
               paddedRows, getDealtParts(operand), clearsNanScales());
   for (const PackedArray &array : arrays)
-    text += formatv(" [{0} {1} {2} {3} {4} {5}]", int(array.kind), array.bits,
-                    array.blockRows, array.blockColumns, array.columns,
-                    array.panel.str());
+    text += formatv(" [{0} {1} {2} {3} {4} {5}]",
+                    array.part ? getName(*array.part) : "row scales",
+                    array.bits, array.blockRows, array.blockColumns,
+                    array.columns, array.panel.str());
   for (uint32_t code : seq(1u << std::min(operand.format.getBits(), 8)))
     text += char(recode(*chip, operand, code));
   return utohexstr(xxh3_64bits(text), /*LowerCase=*/true, /*Width=*/16);

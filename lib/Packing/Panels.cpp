@@ -18,15 +18,9 @@ using namespace rocq;
 /// one stream of bits.
 static int findBit(const OperandRoute &operand, const PackedArray &array,
                    int offset, int shift) {
-  if (array.kind != PackedArray::Kind::Codes || keepsBitStream(operand))
+  if (array.part != StoragePart::Data || keepsBitStream(operand))
     return offset * array.bits + shift;
-  int parts = getDealtParts(operand);
-  if (array.bits != 6)
-    return getDealtBit(offset, array.bits, parts) + shift;
-  // Sixteen codes fill three dwords: their low four bits, then the other two.
-  int start = offset / 16 * 96, index = offset % 16;
-  return shift < 4 ? start + getDealtBit(index, 4, parts) + shift
-                   : start + 64 + getDealtBit(index, 2, parts);
+  return getDealtBit(offset, array.bits, getDealtParts(operand)) + shift;
 }
 
 Panels::Panels(const Packing &packing, const PackedArray &array)
@@ -51,8 +45,9 @@ Panels::Panels(const Packing &packing, const PackedArray &array)
         if (inGroup >= high)
           bit += panelsAcross * size * highPlaneBits - high;
       }
-      digits[element.row].push_back(
-          {element.column, shift, bit / 8, int(bit % 8), size * planeBits / 8});
+      digits[element.row].push_back({element.column, array.firstBit + shift,
+                                     bit / 8, int(bit % 8),
+                                     size * planeBits / 8});
     }
   }
 }
@@ -76,7 +71,6 @@ void Panels::write(uint8_t *bytes, int64_t row,
 
 void Panels::read(const uint8_t *bytes, int64_t row,
                   MutableArrayRef<uint32_t> elements) const {
-  fill(elements, 0);
   forEachDigit(row, [=, mask = mask](Digit digit, int64_t column, int64_t at) {
     elements[column] |= (bytes[at] >> digit.bit & mask) << digit.shift;
   });

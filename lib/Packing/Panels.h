@@ -19,6 +19,7 @@ public:
   /// The row's bits must be zero so far.
   void write(uint8_t *bytes, int64_t row,
              llvm::ArrayRef<uint32_t> elements) const;
+  /// Adds this array's bits to those that `elements` have.
   void read(const uint8_t *bytes, int64_t row,
             llvm::MutableArrayRef<uint32_t> elements) const;
 

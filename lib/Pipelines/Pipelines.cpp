@@ -34,6 +34,7 @@ void rocq::buildSourceToFused(OpPassManager &pm,
   pm.addPass(createFormScattersPass());
   pm.addPass(createChooseSparsityPass({options.allowPruning}));
   pm.addPass(createInsertChecksPass());
+  pm.addPass(createFormGathersPass());
   pm.addPass(createSplitReductionsPass());
   pm.addPass(createFusePass());
 }

@@ -72,7 +72,7 @@ void StepDescriber::stageActivations(int copies) {
        .lead = 1});
 }
 
-/// What one step's weights, indices, zero points and scales take.
+/// What one step's weights and scales take.
 int StepDescriber::countLoadedRegisters() const {
   auto getBlocks = [&](const OperandRoute &operand) -> int {
     return divideCeil(tiling.k, operand.getBlockK());
@@ -80,8 +80,9 @@ int StepDescriber::countLoadedRegisters() const {
   int perFragment = route.getLaneWeights(tiling.k) * rhs.getPackedBits() / 32;
   if (route.isSparse())
     perFragment += divideCeil(laneK, 32);
-  if (rhs.format.hasZeroPoints)
-    perFragment += divideCeil(getBlocks(rhs), 4);
+  for (StoragePart part : rhs.format.getBlockParts())
+    if (PartInfo info = rhs.format.describe(part); part != StoragePart::Scales)
+      perFragment += divideCeil(info.getColumns(tiling.k) * info.bits, 32);
   int scaleBytes = getBlocks(rhs) * getBytes(rhs.format.scale);
   if (rhs.scaling == Scaling::PartialSum && rhs.format.blockRows == 1)
     scaleBytes *= route.instruction->getLaneAccumulators();

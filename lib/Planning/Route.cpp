@@ -19,10 +19,12 @@ using namespace llvm;
 using namespace rocq;
 
 StringRef rocq::getName(Recipe recipe) {
-  static constexpr StringRef names[] = {
-      "as stored",          "as FNUZ",     "decoded once", "bit masks",
-      "mixed FMAs",         "tables",      "byte moves",   "byte look-ups",
-      "scaled conversions", "through f32", "as two terms"};
+  static constexpr StringRef names[] = {"as stored",     "as FNUZ",
+                                        "decoded once",  "bit masks",
+                                        "mixed FMAs",    "FMAs of subnormals",
+                                        "tables",        "byte moves",
+                                        "byte look-ups", "scaled conversions",
+                                        "through f32",   "as two terms"};
   return names[int(recipe)];
 }
 
@@ -46,16 +48,33 @@ float rocq::getFp6ByteFactor(const Chip &chip, Element element) {
 int OperandRoute::getPackedBits() const {
   if (recipe == Recipe::Expanded)
     return getBits(type);
-  return getInfo(format.element).isFloat() ? format.getBits()
-                                           : PowerOf2Ceil(format.getBits());
+  // Padded, int3 and int6 suit the integer instructions.
+  bool isPadded = !getInfo(format.element).isFloat() && !format.isReadOnly();
+  return isPadded ? PowerOf2Ceil(format.getBits()) : format.getBits();
+}
+
+SmallVector<int, 2> OperandRoute::getPlanes() const {
+  unsigned bits = getPackedBits(), low = bit_floor(bits);
+  if (low == bits || isNative())
+    return {int(bits)};
+  return {int(low), int(bits - low)};
 }
 
 double OperandRoute::getPackedBytes(bool isSparse) const {
   double bits = getPackedBits();
   if (isSparse)
     bits = bits / 2 + 1;
-  int scaleBytes = getBytes(format.scale) + format.hasZeroPoints;
-  return bits / 8 + 1.0 * scaleBytes / getBlockK();
+  for (StoragePart part : format.getBlockParts())
+    if (PartInfo info = format.describe(part);
+        info.blockColumns != Format::whole)
+      bits += 1.0 * info.bits / info.blockColumns;
+  return bits / 8;
+}
+
+int OperandRoute::getFetchingCost() const {
+  return getInfo(format.element).coding == Coding::Table ? 16
+         : getPlanes().size() > 1                        ? 8
+                                                         : 0;
 }
 
 int OperandRoute::getWideningCost(const Chip &chip) const {
@@ -67,15 +86,23 @@ int OperandRoute::getWideningCost(const Chip &chip) const {
   case Recipe::Expanded:
     return 0;
   case Recipe::IntegerToF16:
-    return 9 + scale;
+    return 9 + scale + getFetchingCost();
   case Recipe::IntegerToBF16:
-    return !scale ? 17 : chip.has(Feature::PackedBf16Conversion) ? 18 : 34;
+    return (!scale                                    ? 17
+            : chip.has(Feature::PackedBf16Conversion) ? 18
+                                                      : 34) +
+           getFetchingCost();
+  case Recipe::Compound:
+    return (type == MatrixType::F16                   ? 17
+            : chip.has(Feature::PackedBf16Conversion) ? 21
+                                                      : 37) +
+           getFetchingCost();
   case Recipe::Ternary:
     return scale ? (type == MatrixType::F16 ? 14 : 15)
            : chip.has(Feature::ScaledConversions) ? 8
                                                   : 13;
   case Recipe::IntegerToI8:
-    return bits == 2 ? 4 : 3;
+    return bits <= 2 ? 4 : 3;
   case Recipe::LookUp:
     return (bits == 6 ? 12 : 8) + (type == MatrixType::F16 ? 4 + scale : 0);
   case Recipe::ScaledConversion:
@@ -97,10 +124,7 @@ int Route::getPartialK() const {
 }
 
 int Route::getLeastK() const {
-  // Widened FP6 is packed as a plane of four bits and a plane of two.
-  int bits = rhs.getPackedBits();
-  if (bits == 6 && !rhs.isNative())
-    bits = 2;
+  int bits = rhs.getPlanes().back();
   int k = span;
   while (getLaneWeights(k) * bits < 32)
     k *= 2;
@@ -151,8 +175,11 @@ std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
     return std::nullopt;
 
   bool isFloat = getInfo(element).isFloat();
+  if (format.isCompound())
+    return getBits(type) == 16 ? std::optional(Recipe::Compound) : std::nullopt;
   if (type == MatrixType::I8) {
-    if (isFloat || format.hasZeroPoints)
+    if (isFloat || format.hasZeroPoints ||
+        (format.isReadOnly() && element != Element::Sign))
       return std::nullopt;
     return isWeight ? Recipe::IntegerToI8 : Recipe::Expanded;
   }
@@ -172,7 +199,8 @@ std::optional<Recipe> rocq::findRecipe(const Chip &chip, const Format &format,
   if (!isFloat && type == MatrixType::F16)
     return Recipe::IntegerToF16;
   if (!isFloat)
-    return format.getBits() <= 4 ? Recipe::IntegerToBF16 : Recipe::ThroughF32;
+    return format.getBits() <= 4 || format.isReadOnly() ? Recipe::IntegerToBF16
+                                                        : Recipe::ThroughF32;
   // The conversion applies no scale but a power of two, and bf16 has no packed
   // multiplication to apply another.
   if (chip.has(Feature::ScaledConversions) &&
@@ -193,7 +221,7 @@ static bool mayRound(const OperandRoute &operand, const Format &other) {
     return false;
   if (operand.type == MatrixType::F16)
     return other.element == Element::F16 && scale == ScaleType::F16;
-  return other.element == Element::BF16 &&
+  return other.element == Element::BF16 && operand.format.getBits() <= 5 &&
          (scale == ScaleType::F16 || scale == ScaleType::BF16);
 }
 
@@ -203,6 +231,8 @@ static Scaling placeScales(const MatrixInstruction &instruction,
   const Format &format = operand.format;
   if (!format.isScaled())
     return Scaling::None;
+  if (format.isCompound())
+    return Scaling::Widening;
   if (format.blockColumns == Format::whole)
     return Scaling::Epilogue;
   if (instruction.takesScales() && format.scale == ScaleType::E8M0 &&
@@ -227,7 +257,7 @@ static float getFactor(const Chip &chip, const OperandRoute &operand) {
   // A field is moved to the top of its byte, which extends its sign. Ternary's
   // -1 to 2 fit two signed bits only once they are negated.
   if (operand.recipe == Recipe::IntegerToI8 && operand.getPackedBits() < 8)
-    return element == Element::Ternary ? -1.0f / 64 : 1.0f / 16;
+    return operand.getPackedBits() <= 2 ? -1.0f / 64 : 1.0f / 16;
   if (operand.recipe == Recipe::LookUp && operand.format.getBits() == 6)
     return getFp6ByteFactor(chip, element);
   return 1;
@@ -240,7 +270,9 @@ routeOperand(const Chip &chip, const MatrixInstruction &instruction,
   SmallVector<OperandRoute> routes;
   for (MatrixType type : instruction.getTypes()) {
     std::optional<Recipe> recipe = findRecipe(chip, format, type, isWeight);
-    if (!recipe)
+    // Only plain f16 activations show that the weights are within its range.
+    if (!recipe || (recipe == Recipe::Compound && type == MatrixType::F16 &&
+                    other.element != Element::F16))
       continue;
     OperandRoute operand{format, type, *recipe};
     operand.scaling = placeScales(instruction, operand, other, rounding);
@@ -292,6 +324,11 @@ Expected<Route> rocq::planRoute(const Chip &chip, const Format &lhs,
                                 StringRef mnemonic, Rounding rounding) {
   // 2^17 products of -128 by -128 would overflow an i32.
   constexpr int64_t deepestIntegerSum = (1 << 17) - 1;
+  if (rhs.isCompound() && rounding == Rounding::Never)
+    return createStringError(formatv(
+        "there is no exact route for {0}: weights with minimums or super "
+        "scales are always rounded to 16 bits",
+        rhs.str()));
   SmallVector<Route> routes;
   for (const MatrixInstruction *instruction : getInstructions(chip)) {
     if (instruction->m != fragmentRows || instruction->isSparse() != isSparse)

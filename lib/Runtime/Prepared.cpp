@@ -8,26 +8,11 @@
 
 #include "Runtime/Signature.h"
 #include "rocq/Packing/HostPacking.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 
 using namespace llvm;
 using namespace rocq;
 using namespace rocq::runtime;
-
-/// The bytes of each part that `weights` have, in the order of storage.
-static SmallVector<MutableArrayRef<uint8_t>> getParts(HostTensor &weights) {
-  const Format &format = weights.type.format;
-  SmallVector<MutableArrayRef<uint8_t>> parts{weights.data};
-  if (format.isScaled())
-    parts.push_back(weights.scales);
-  if (format.hasZeroPoints)
-    parts.push_back(weights.zeroPoints);
-  if (format.hasFactor)
-    parts.emplace_back(reinterpret_cast<uint8_t *>(&weights.factor),
-                       sizeof(float));
-  if (weights.type.isSparse)
-    parts.push_back(weights.indices);
-  return parts;
-}
 
 Error Prepared::checkWeight(const Tensor &weight) const {
   std::optional<int64_t> matrices = countMatrices(*packing, weight.shape);
@@ -36,16 +21,8 @@ Error Prepared::checkWeight(const Tensor &weight) const {
                 make_range(shape.begin(), shape.end()),
                 make_range(weight.shape.begin(), weight.shape.end()));
   HostType type = packing->getType(*matrices);
-  const Format &format = type.format;
-  SmallVector<int64_t> sizes{type.getAllRows() * type.getRowBytes()};
-  if (format.isScaled())
-    sizes.push_back(type.getBlocks() * getBytes(format.scale));
-  if (format.hasZeroPoints)
-    sizes.push_back(type.getBlocks());
-  if (format.hasFactor)
-    sizes.push_back(sizeof(float));
-  if (type.isSparse)
-    sizes.push_back(type.getAllRows() * getIndexBytes(type.columns));
+  auto sizes = map_to_vector(
+      type.getParts(), [&](StoragePart part) { return type.getBytes(part); });
   if (!weight.digest.empty() || weight.parts.size() != sizes.size())
     return fail("the weight must be given as its {0} parts", sizes.size());
   for (auto [index, part, size] : enumerate(weight.parts, sizes))
@@ -83,17 +60,14 @@ Expected<Prepared> Prepared::create(const Program &program, size_t argument,
   if (Error error = prepared.checkWeight(weight))
     return std::move(error);
 
-  HostTensor source;
-  const HostType &type = source.type =
-      packing->getType(countMatrices(*packing, shape).value_or(0));
-  source.data.resize(weight.parts.front().bytes);
-  source.scales.resize(type.getBlocks() * getBytes(type.format.scale));
-  source.zeroPoints.resize(type.format.hasZeroPoints ? type.getBlocks() : 0);
-  source.indices.resize(type.isSparse ? weight.parts.back().bytes : 0);
-  for (auto [to, from] : zip_equal(getParts(source), weight.parts))
+  HostTensor source(
+      packing->getType(countMatrices(*packing, shape).value_or(0)));
+  for (auto [part, from] : zip_equal(source.type.getParts(), weight.parts)) {
+    source[part].resize(from.bytes);
     if (from.bytes != 0)
-      if (Error error = device.download(to.data(), from, stream))
+      if (Error error = device.download(source[part].data(), from, stream))
         return std::move(error);
+  }
   if (Error error = verifyParts(source))
     return fail("{0}", toString(std::move(error)));
 
@@ -119,9 +93,9 @@ Error Prepared::unprepare(const Tensor &weight, Stream stream) const {
       return error;
   HostTensor source = unpack(
       *packing, countMatrices(*packing, shape).value_or(0), packed, remainder);
-  for (auto [to, from] : zip_equal(weight.parts, getParts(source)))
+  for (auto [to, part] : zip_equal(weight.parts, source.type.getParts()))
     if (to.bytes != 0)
-      if (Error error = device->upload(to, from.data(), stream))
+      if (Error error = device->upload(to, source[part].data(), stream))
         return error;
   return Error::success();
 }

@@ -18,8 +18,8 @@ using namespace rocq;
 using namespace rocq::python;
 
 using Bytes = Array<uint8_t>;
-/// Data, scales, zero points, factor and indices, flat. Absent ones are empty.
-using Parts = std::tuple<Bytes, Bytes, Bytes, float, Bytes>;
+/// Those that a type has, flat and in storage order.
+using Parts = std::vector<Bytes>;
 
 template <typename T>
 static llvm::ArrayRef<T> view(const Array<T> &array) {
@@ -35,18 +35,19 @@ static Bytes adopt(std::vector<uint8_t> bytes) {
 }
 
 static Parts adopt(HostTensor tensor) {
-  return {adopt(std::move(tensor.data)), adopt(std::move(tensor.scales)),
-          adopt(std::move(tensor.zeroPoints)), tensor.factor,
-          adopt(std::move(tensor.indices))};
+  Parts parts;
+  for (StoragePart part : tensor.type.getParts())
+    parts.push_back(adopt(std::move(tensor[part])));
+  return parts;
 }
 
 namespace {
 /// Parts that have been checked against their type.
 struct Tensor {
   Tensor(const HostType &type, const Parts &parts) : owner(parts) {
-    const auto &[data, scales, zeroPoints, factor, indices] = parts;
-    ref = {type,   view(data),   view(scales), view(zeroPoints),
-           factor, view(indices)};
+    ref.type = type;
+    for (auto [part, bytes] : llvm::zip(type.getParts(), parts))
+      ref[part] = view(bytes);
     check(withoutGil([&] { return verifyParts(ref); }));
   }
 
@@ -101,6 +102,17 @@ static void bindPacking(py::module_ &module) {
       });
 }
 
+/// The number and the columns of the block of each part, by its key.
+static py::dict describeParts(const Format &format, bool isSparse) {
+  py::dict parts;
+  for (StoragePart part : format.getParts(isSparse)) {
+    PartInfo info = format.describe(part);
+    parts[py::str(getKey(part))] =
+        py::make_tuple(getName(info.number).str(), info.blockColumns);
+  }
+  return parts;
+}
+
 void rocq::python::bindNumerics(py::module_ module) {
   py::class_<Format>(module, "Format")
       .def(py::init(
@@ -114,8 +126,19 @@ void rocq::python::bindNumerics(py::module_ module) {
       .def_property_readonly("bits", &Format::getBits)
       .def_readonly("block_rows", &Format::blockRows)
       .def_readonly("block_columns", &Format::blockColumns)
+      .def_readonly("super_columns", &Format::superColumns)
       .def_readonly("has_zero_points", &Format::hasZeroPoints)
       .def_readonly("has_factor", &Format::hasFactor)
+      .def_readonly("has_minimums", &Format::hasMinimums)
+      .def_property_readonly("is_read_only", &Format::isReadOnly)
+      .def("parts", &describeParts)
+      .def("with_block",
+           [](Format self, int32_t rows, int32_t columns) {
+             self.blockRows = rows;
+             self.blockColumns = columns;
+             check(self.verify());
+             return self;
+           })
       .def("scale_rows", &Format::getScaleRows)
       .def("scale_columns", &Format::getScaleColumns);
 
@@ -131,6 +154,12 @@ void rocq::python::bindNumerics(py::module_ module) {
         return getIndexBytes(self.columns);
       });
 
+  module.def("part_names", [] {
+    std::vector<std::string> names;
+    for (StoragePart part : allParts)
+      names.push_back(getKey(part));
+    return names;
+  });
   module.def("presets", [] {
     std::vector<std::string> names;
     for (const Preset &preset : getPresets())
@@ -170,6 +199,7 @@ void rocq::python::bindNumerics(py::module_ module) {
               const std::optional<Mask::Description> &array) {
              if (self.ref.type.isSparse)
                throw py::value_error("the tensor is 2:4 already");
+             check(self.ref.type.format.verifyNotReadOnly("make 2:4 of"));
              if (!array)
                return adopt(withoutGil([&] { return sparsify(self.ref); }));
              Mask mask(*array, self.ref.type);

@@ -3,6 +3,7 @@
 from . import emulator
 from ._attention import attention, paged_attention
 from ._functions import wait
+from ._joining import concatenate, stack
 from ._kv_cache import write_cache
 from ._linear import linear
 from ._moe import moe
@@ -11,12 +12,14 @@ from .checkpoint import Checkpoint, CheckpointError, load, save
 from .compiler import CompileError, compile, emit
 from .cost import Estimate, estimate
 from .emulator import EmulatorError
+from .inputs import Inputs
 from .prepared import Prepared, prepare
 from .program import Emulation, Group, Program
-from .tensor import FORMATS, QTensor, compliance, quantize, sparsify
+from .tensor import FORMATS, READ_ONLY_FORMATS, QTensor, compliance, quantize, sparsify
 
 __all__ = [
     "FORMATS",
+    "READ_ONLY_FORMATS",
     "Checkpoint",
     "CheckpointError",
     "CompileError",
@@ -24,12 +27,14 @@ __all__ = [
     "EmulatorError",
     "Estimate",
     "Group",
+    "Inputs",
     "Prepared",
     "Program",
     "QTensor",
     "attention",
     "compile",
     "compliance",
+    "concatenate",
     "emit",
     "emulator",
     "estimate",
@@ -42,6 +47,7 @@ __all__ = [
     "route",
     "save",
     "sparsify",
+    "stack",
     "wait",
     "write_cache",
 ]

@@ -45,8 +45,9 @@ def copy_to_host(weight: Any, stream: int) -> tuple[Any, str | None]:
     source = weight.as_stored() if isinstance(weight, QTensor) else weight
     parts, gpus = zip(*(_copy_array(part, stream) for part in source.parts), strict=True)
     copy = QTensor.from_parts(weight.format, weight.shape, parts, weight.sparse)
-    if (order := getattr(weight, "column_order", None)) is not None:
-        copy = dataclasses.replace(copy, column_order=order.copy())
+    if isinstance(weight, QTensor):
+        order = None if weight.column_order is None else weight.column_order.copy()
+        copy = dataclasses.replace(copy, column_order=order, inputs=weight.inputs)
     return copy, next(filter(None, gpus), None)
 
 

@@ -12,6 +12,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+_DYNAMIC = -(2**63)
+
 
 class Tensor(NamedTuple):
     """A tensor's type. None is a dynamic size, and `element` is a format if it is quantized."""
@@ -132,15 +134,26 @@ class Function:
     def columns(self, matrix: Value, first: int, count: int, step: int) -> Value:
         """Some columns of a matrix whose rows are dynamic."""
         assert isinstance(matrix.type, Tensor)
-        dynamic = -(2**63)
         return self.op_of_groups(
             "tensor.extract_slice",
             [[matrix], [], [self.dim(matrix, 0)], []],
             [matrix.type._replace(shape=(None, count))],
             static_offsets=Spelled(f"array<i64: 0, {first}>"),
-            static_sizes=Spelled(f"array<i64: {dynamic}, {count}>"),
+            static_sizes=Spelled(f"array<i64: {_DYNAMIC}, {count}>"),
             static_strides=Spelled(f"array<i64: 1, {step}>"),
         )[0]
+
+    def split_columns(self, matrix: Value, block: int) -> Value:
+        """[rows, blocks, block], of a matrix whose rows are dynamic."""
+        assert isinstance(matrix.type, Tensor)
+        blocks = (matrix.type.shape[1] or 0) // block
+        return self.op(
+            "tensor.expand_shape",
+            [matrix, self.dim(matrix, 0)],
+            matrix.type._replace(shape=(None, blocks, block)),
+            reassociation=Spelled("[[0], [1, 2]]"),
+            static_output_shape=Spelled(f"array<i64: {_DYNAMIC}, {blocks}, {block}>"),
+        )
 
     def map(
         self,

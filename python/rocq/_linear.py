@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _ir
+from . import _input_steps, _ir
 from ._arrays import DTYPES
 from ._functions import Kind, Operand, check_flag, describe_operand, program_for, take_operand
+from ._input_steps import Steps
 from ._operands import Array, DeviceArray, Shape, allocate_result, as_array
 from ._rocq import numerics
 from ._session import Call
-from .prepared import AsStored, Prepared, as_given
+from .prepared import AsStored, Prepared, arrays_beside, as_given
 from .tensor import QTensor, element_name
 
 
@@ -38,7 +39,7 @@ class _Layer:
     activations: str | None
     bias: str | None
     result: str
-    is_reordered: bool
+    steps: Steps
     is_batch_invariant: bool
     is_exact: bool
 
@@ -49,19 +50,10 @@ class _Layer:
         x = f.argument("x", x_type)
         w = f.argument("w", _ir.Tensor((self.outputs, self.inputs), *self.weight), weight=True)
 
-        def gather(column: _ir.Value) -> _ir.Value:
-            row = f.op("linalg.index", [], "index", dim=0)
-            index = f.op("arith.index_cast", [column], "index")
-            return f.op("tensor.extract", [x, row, index], self.x.element)
-
         def add(sum: _ir.Value, term: _ir.Value) -> _ir.Value:
             return f.convert(f.op("arith.addf", [sum, f.convert(term, "f32")], "f32"), self.result)
 
-        if self.is_reordered:
-            order = f.argument("order", _ir.Tensor((self.inputs,), "i64"), weight=True)
-            x = f.map([order], x_type, x, gather)
-        if self.activations and self.activations != self.x.element:
-            x = f.op("rocq.quantize", [x], _ir.Tensor(x_type.shape, self.activations, True))
+        x = _input_steps.build(f, x, self.steps, self.activations)
         exact = {"rocq.exact": self.is_exact}
         if self.bias is None:
             y = f.op("rocq.matmul", [x, w], y_type, **exact)
@@ -72,13 +64,14 @@ class _Layer:
         return f.finish(y, batch_invariant=self.is_batch_invariant)
 
 
-def _as_stored(w: Any) -> Sequence[Any]:
-    """The weight, followed by the order of its columns if that is act-order."""
-    if isinstance(w, Prepared) and w._order is not None:
-        return [AsStored(w), w._order]
-    if isinstance(w, QTensor) and w.column_order is not None:
-        return [w.as_stored(), w.column_order]
-    return [w]
+def _as_stored(w: Any) -> tuple[Sequence[Any], Steps]:
+    """The weight and the arrays that go with it, and what is done with those."""
+    if isinstance(w, Prepared):
+        return [AsStored(w), *w._beside.values()], Steps.of(w._inputs, "order" in w._beside)
+    if isinstance(w, QTensor):
+        steps = Steps.of(w.inputs, w.column_order is not None)
+        return [w.as_stored(), *arrays_beside(w).values()], steps
+    return [w], Steps()
 
 
 def _reshape(array: Any, shape: Shape) -> Any:
@@ -92,7 +85,7 @@ def _describe(
     w: Operand,
     bias: Any,
     options: Options,
-    is_reordered: bool,
+    steps: Steps,
 ) -> _Layer:
     activations, dtype = options.activations, options.dtype
     if len(w.shape) != 2 or x.shape[-1:] != w.shape[1:]:
@@ -109,11 +102,11 @@ def _describe(
             "no matrix instruction takes a float32 x; say what to round it to, "
             'as in activations="bf16"'
         )
-    is_changed = is_reordered or activations not in (None, x_kind.element)
+    is_changed = steps.changes_values or activations not in (None, x_kind.element)
     if x_kind.is_quantized and (len(x.shape) != 2 or is_changed):
         raise ValueError(
             "a quantized x must be a matrix, and can be neither quantized again nor reordered "
-            "for an act-order w"
+            "or transformed for w"
         )
     if dtype is None:
         dtype = getattr(x, "dtype", np.float32)
@@ -125,7 +118,7 @@ def _describe(
         activations=activations,
         bias=None if bias is None else element_name(bias.dtype, "bias"),
         result=element_name(np.dtype(dtype), "the result"),
-        is_reordered=is_reordered,
+        steps=steps,
         is_batch_invariant=check_flag(options.batch_invariant, "batch_invariant"),
         is_exact=check_flag(options.exact, "exact"),
     )
@@ -139,7 +132,7 @@ class WarmLayer:
         self._call, self._inputs, self._outputs = call, layer.inputs, layer.outputs
         self._x_bytes = layer.inputs * x_dtype.itemsize
         self._y_bytes = layer.outputs * self.dtype.itemsize
-        self._weights = call.arguments[1 : 2 + layer.is_reordered]
+        self._weights = call.arguments[1 : 2 + len(layer.steps.list_arguments(layer.inputs))]
         self._bias_bytes = layer.outputs * DTYPES[layer.bias].itemsize if layer.bias else 0
 
     def issue(self, rows: int, x: int, bias: int | None, y: int, stream: int) -> None:
@@ -185,14 +178,16 @@ def find_warm_layer(x: Any, w: Prepared, bias: Any, options: Options) -> WarmLay
 
 
 def _call_anew(x: Any, w: Any, bias: Any, y: Array | None, options: Options, stream: int) -> Any:
-    weights = _as_stored(w)
+    weights, steps = _as_stored(w)
     matrix = w if isinstance(w, Prepared) else take_operand(weights[0], "w", stream)
     key, chosen = _warm_key(x, bias, options), options
     if isinstance(w, Prepared):
         chosen = options._replace(
-            activations=options.activations or w.activations, target=options.target or w.target
+            activations=options.activations or w._defaults[0], target=options.target or w.target
         )
-    layer = _describe(x, matrix, bias, chosen, is_reordered=len(weights) > 1)
+    if chosen.activations is None and not getattr(x, "format", None):
+        chosen = chosen._replace(activations=steps.format)
+    layer = _describe(x, matrix, bias, chosen, steps)
     program = program_for(layer, chosen.target, chosen.device, x, matrix, bias, y)
 
     rows, shape = math.prod(x.shape[:-1]), (*x.shape[:-1], layer.outputs)
@@ -227,8 +222,9 @@ def linear(
     """Computes `x @ w.T + bias` for x of the shape [..., K] and w of [N, K].
 
     `w` is a QTensor or an f16 or bf16 array, which is packed at each call, or what `rocq.prepare`
-    made of one. With `activations`, a format, x is quantized on the way. The result has x's type
-    unless `dtype` gives another. With `batch_invariant`, a row's bits do not depend on the other
+    made of one. With `activations`, a format, x is quantized on the way; a weight from a checkpoint
+    brings its maker's, and any transform of x. The result has x's type unless
+    `dtype` gives another. With `batch_invariant`, a row's bits do not depend on the other
     rows. With `exact`, scaled weights are not rounded to x's type. `target` defaults to the chip of
     the GPU, and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
 

@@ -13,7 +13,7 @@ from ._gates import GATES
 from ._heads import take_integers
 from ._operands import Shape, as_array
 from ._rocq import numerics
-from .prepared import Prepared, as_given
+from .prepared import as_given
 from .program import Program
 from .tensor import element_name
 
@@ -61,10 +61,7 @@ def hidden_format(activations: str) -> str:
     format = numerics.Format(activations)
     if format.scale == "none" or format.block_columns != 0:
         return activations
-    others = ", zero_points" * format.has_zero_points + ", factor" * format.has_factor
-    return str(
-        numerics.Format(f"<{format.element}, scale = {format.scale}, block = 1x128{others}>")
-    )
+    return str(format.with_block(1, 128))
 
 
 class _Builder:
@@ -231,8 +228,8 @@ def find_program(
         raise ValueError(f"activation must be one of {', '.join(GATES)}, not {activation!r}")
     arguments = _take_arguments(x, [gate_up, down], weights, experts, options)
     target, dtype = options.get("target"), options.get("dtype")
-    if isinstance(gate_up, Prepared):
-        activations, target = activations or gate_up.activations, target or gate_up.target
+    activations = activations or getattr(gate_up, "activations", None)
+    target = target or getattr(gate_up, "target", None)
     types = {name: _describe(name, each) for name, each in arguments.items()}
     if types["x"].element == "f32" and activations is None:
         raise TypeError(

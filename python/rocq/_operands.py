@@ -13,7 +13,7 @@ from . import _strides, _tensors
 from ._arrays import DTYPES, FROM_DLPACK, TO_DLPACK, as_numpy, is_negated, is_on_host, resolve
 from ._devices import open_gpu
 from ._rocq import numerics, runtime
-from .tensor import QTensor, _layout
+from .tensor import QTensor, part_layouts
 
 Shape = tuple[int, ...]
 # An entry of a plan's `arguments` or `results`.
@@ -308,7 +308,7 @@ def _check_parts(
     name: str, format: str, shape: Shape, sparse: bool, shapes: tuple[Shape, ...]
 ) -> None:
     """The runtime counts only bytes, of which transposed scales have as many."""
-    layout = _layout(numerics.Format(format), shape, sparse)
+    layout = part_layouts(numerics.Format(format), shape, sparse)
     for (part, (expected, _)), given in zip(layout.items(), shapes, strict=True):
         if given != expected:
             raise ValueError(f"the {part} of {name} must have the shape {expected}, not {given}")

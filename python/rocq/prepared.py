@@ -13,10 +13,17 @@ from ._devices import default_target, open_device
 from ._forms import Form, HostWeight, Place
 from ._operands import Operand, Shape, TensorType, upload
 from ._rocq import numerics, runtime
-from .tensor import QTensor
+from .inputs import Inputs
+from .tensor import TRANSFORMED, QTensor
 
 # The key of a form that is not packed. A packed one has its packing's digest.
 _AS_GIVEN = ""
+
+
+def arrays_beside(weight: QTensor) -> dict[str, np.ndarray]:
+    """What `rocq.linear` passes after the weight itself."""
+    order = {} if weight.column_order is None else {"order": weight.column_order}
+    return order | (weight.inputs.arrays if weight.inputs else {})
 
 
 class Prepared:
@@ -24,13 +31,14 @@ class Prepared:
 
     __slots__ = (
         "__weakref__",
+        "_beside",
         "_calls",
         "_defaults",
         "_device",
         "_forms",
+        "_inputs",
         "_is_read",
         "_lock",
-        "_order",
         "_place",
         "_type",
         "_uploads",
@@ -38,12 +46,14 @@ class Prepared:
 
     def __init__(self, *, _weight: HostWeight, _device: str | None, _place: Place) -> None:
         """It stays on the host until `_settle`."""
-        # For an act-order weight, that of its columns.
-        self._order: Prepared | None = None
+        # The order of an act-order weight's columns, and the arrays of `_inputs`.
+        self._beside: dict[str, Prepared] = {}
+        self._inputs: Inputs | None = None
         if isinstance(_weight, QTensor):
             self._type = _Type(_weight.shape, _weight.format, _weight.sparse, None)
-            if (order := _weight.column_order) is not None:
-                self._order = Prepared(_weight=order, _device=_device, _place=_place)
+            self._inputs = _weight.inputs
+            for name, array in arrays_beside(_weight).items():
+                self._beside[name] = Prepared(_weight=array, _device=_device, _place=_place)
             _weight = _weight.as_stored()
         else:
             self._type = _Type(_weight.shape, None, False, _weight.dtype)
@@ -84,7 +94,7 @@ class Prepared:
     @property
     def activations(self) -> str | None:
         """The default of `rocq.linear`, if one was given."""
-        return self._defaults[0]
+        return self._defaults[0] or (self._inputs and self._inputs.format)
 
     @property
     def target(self) -> str | None:
@@ -100,9 +110,10 @@ class Prepared:
         """A new QTensor or NumPy array with the weight's bits."""
         with self._lock:
             weight: Any = self._read_back(0)
-        if self._order is None:
+        if not self._beside and self._inputs is None:
             return weight
-        return dataclasses.replace(weight, column_order=self._order.unprepare())
+        order = self._beside["order"].unprepare() if "order" in self._beside else None
+        return dataclasses.replace(weight, column_order=order, inputs=self._inputs)
 
     def __repr__(self) -> str:
         type = f"{self.format or self.dtype}{', 2:4' * self.sparse}"
@@ -150,8 +161,8 @@ class Prepared:
         weight: Any = self._forms.pop(_AS_GIVEN)
         form = _forms.make_form(weight, packing, self._place, stream)
         self._forms[packing.digest if packing else _AS_GIVEN] = form
-        if self._order is not None:
-            self._order._settle(None, stream)
+        for array in self._beside.values():
+            array._settle(None, stream)
 
     def _repack(self, packing: numerics.Packing, stream: int) -> bool:
         """Declines if the weight would then be held twice."""
@@ -209,7 +220,7 @@ def _is_refused(given: _Type, taken: TensorType) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class AsStored:
-    """An act-order weight as it lies, for a call that reorders its activations."""
+    """A weight as it lies, for a call that reorders or transforms its activations."""
 
     weight: Prepared
 
@@ -217,11 +228,13 @@ class AsStored:
 def find_prepared(value: Any) -> Prepared | None:
     if isinstance(value, AsStored):
         return value.weight
-    if isinstance(value, Prepared) and value._order is not None:
+    if isinstance(value, Prepared) and "order" in value._beside:
         raise ValueError(
             "this is an act-order weight: use rocq.linear, or multiply "
             "x[..., w.column_order] by rocq.prepare(w.as_stored())"
         )
+    if isinstance(value, Prepared) and value._inputs and value._inputs.transforms:
+        raise ValueError(TRANSFORMED)
     return value if isinstance(value, Prepared) else None
 
 

@@ -12,12 +12,20 @@ from numpy.typing import DTypeLike
 
 from ._arrays import BFLOAT16, as_numpy, as_real, half_name
 from ._rocq import numerics
+from .inputs import Inputs
 
-FORMATS: tuple[str, ...] = tuple(numerics.presets())
-PART_NAMES = ("data", "scales", "zero_points", "factor", "indices")
+FORMATS = tuple(name for name in numerics.presets() if not numerics.Format(name).is_read_only)
+READ_ONLY_FORMATS = tuple(name for name in numerics.presets() if name not in FORMATS)
+PART_NAMES = tuple(numerics.part_names())
+
+TRANSFORMED = (
+    "this weight needs its input transformed: use rocq.linear, or do what w.inputs says and "
+    "multiply by w.as_stored()"
+)
 
 _BYTE = np.dtype(np.uint8)
 _FLOAT_SCALES = {"f16": np.dtype(np.float16), "bf16": BFLOAT16, "f32": np.dtype(np.float32)}
+_NUMBERS = {**_FLOAT_SCALES, "i8": np.dtype(np.int8)}
 # What else may stand for a part's bytes.
 _BYTE_TYPES = {"int8", "uint8"}
 _FP8_TYPES = {
@@ -42,29 +50,24 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"{shape} is empty, and may then have at most 2^24 rows and columns")
 
 
-def _layout(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _Layout:
+def part_layouts(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _Layout:
     """The shape and type of each part that the tensor has, in storage order."""
     host = numerics.HostType(format, shape, sparse)
     rows = tuple(format.scale_rows(extent) for extent in shape[-2:-1])
-    blocks = (*shape[:-2], *rows, format.scale_columns(shape[-1]))
-    layout: _Layout = {"data": ((*shape[:-1], host.row_bytes), _BYTE)}
-    if format.scale != "none":
-        layout["scales"] = (blocks, _FLOAT_SCALES.get(format.scale, _BYTE))
-    if format.has_zero_points:
-        layout["zero_points"] = (blocks, _BYTE)
-    if format.has_factor:
-        layout["factor"] = ((1,), _FLOAT_SCALES["f32"])
-    if sparse:
-        layout["indices"] = ((*shape[:-1], host.index_bytes), _BYTE)
+    shapes = {
+        "data": (*shape[:-1], host.row_bytes),
+        "factor": (1,),
+        "indices": (*shape[:-1], host.index_bytes),
+    }
+    layout: _Layout = {}
+    for name, (number, width) in format.parts(sparse).items():
+        blocks = (*shape[:-2], *rows, -(-shape[-1] // width) if width else 1)
+        layout[name] = shapes.get(name, blocks), _NUMBERS.get(number, _BYTE)
     return layout
 
 
 def part_dtypes(format: str, sparse: bool) -> list[np.dtype]:
-    return [dtype for _, dtype in _layout(numerics.Format(format), (1, 1), sparse).values()]
-
-
-def _bytes(part: np.ndarray | None) -> np.ndarray:
-    return np.empty(0, _BYTE) if part is None else part.reshape(-1).view(_BYTE)
+    return [dtype for _, dtype in part_layouts(numerics.Format(format), (1, 1), sparse).values()]
 
 
 @functools.cache
@@ -98,7 +101,8 @@ class QTensor:
     that the format does not have is None. With `indices` the tensor is 2:4.
 
     `column_order` is set for act-order weights, whose columns are stored sorted by scale group:
-    stored column j is column `column_order[j]` of the tensor.
+    stored column j is column `column_order[j]` of the tensor. `inputs` says what a layer
+    does to its input before that, and how it quantizes it.
     """
 
     format: str
@@ -109,6 +113,10 @@ class QTensor:
     factor: np.ndarray | None = None
     indices: np.ndarray | None = None
     column_order: np.ndarray | None = None
+    minimums: np.ndarray | None = None
+    super_scales: np.ndarray | None = None
+    super_minimums: np.ndarray | None = None
+    inputs: Inputs | None = None
 
     def __post_init__(self) -> None:
         format = numerics.Format(self.format)
@@ -117,7 +125,7 @@ class QTensor:
         object.__setattr__(self, "format", str(format))
         object.__setattr__(self, "shape", shape)
 
-        layout = _layout(format, shape, self.sparse)
+        layout = part_layouts(format, shape, self.sparse)
         aliases = {"data": _FP8_TYPES.get(format.element), "scales": _FP8_TYPES.get(format.scale)}
         for name in PART_NAMES:
             part = getattr(self, name)
@@ -133,6 +141,8 @@ class QTensor:
             if not np.array_equal(np.sort(order, axis=-1), np.arange(shape[-1])):
                 raise ValueError(f"column_order is not a permutation of {shape[-1]} columns")
             object.__setattr__(self, "column_order", order.astype(np.int64, copy=False))
+        if self.inputs is not None:
+            self.inputs.check(shape[-1])
 
     def _checked(
         self, name: str, part: np.ndarray, shape: tuple[int, ...], dtype: np.dtype, fp8: str | None
@@ -151,7 +161,7 @@ class QTensor:
         cls, format: str, shape: Sequence[int], parts: Sequence[Any], sparse: bool = False
     ) -> "QTensor":
         """The inverse of `parts`."""
-        names = _layout(numerics.Format(format), tuple(shape), sparse)
+        names = part_layouts(numerics.Format(format), tuple(shape), sparse)
         if len(parts) != len(names):
             raise ValueError(
                 f"{format} has {len(names)} parts ({', '.join(names)}), not {len(parts)}"
@@ -166,7 +176,14 @@ class QTensor:
                 "this is an act-order weight: use rocq.linear, or multiply "
                 "x[..., w.column_order] by w.as_stored()"
             )
+        if self.inputs and self.inputs.transforms:
+            raise ValueError(TRANSFORMED)
         return tuple(getattr(self, name) for name in self.part_names)
+
+    @property
+    def activations(self) -> str | None:
+        """The default of `rocq.linear`, if the weight's maker gave one."""
+        return self.inputs and self.inputs.format
 
     @property
     def part_names(self) -> tuple[str, ...]:
@@ -191,19 +208,24 @@ class QTensor:
         return f"!rocq.tensor<{shape}, {self.format}{', 2:4' if self.sparse else ''}>"
 
     def as_stored(self) -> "QTensor":
-        """The tensor with its columns in the order in which they are stored."""
-        return self if self.column_order is None else dataclasses.replace(self, column_order=None)
+        """The tensor with its columns in the order and the basis in which they are stored."""
+        if self.column_order is None and self.inputs is None:
+            return self
+        return dataclasses.replace(self, column_order=None, inputs=None)
 
     def dequantize(self, dtype: DTypeLike = np.float32) -> np.ndarray:
-        if self.column_order is None and np.dtype(dtype) == np.float32:
+        """The values that multiply the layer's own input, in whatever basis they are stored."""
+        inputs = self.inputs if self.inputs and self.inputs.transforms else None
+        is_plain = self.column_order is None and inputs is None
+        if is_plain and np.dtype(dtype) == np.float32:
             return self._native().dequantize(0, math.prod(self.shape)).reshape(self.shape)
-        chunks = self._chunks(_CHUNK_ELEMENTS)
+        chunks = self._chunks(_CHUNK_ELEMENTS) if is_plain else self._rows()
         if self.column_order is not None:
             stored_at = np.argsort(self.column_order)
-            chunks = (rows.take(stored_at, 1).reshape(-1) for rows in self._rows())
+            chunks = (rows.take(stored_at, 1) for rows in chunks)
         values, first = np.empty(math.prod(self.shape), dtype), 0
-        for chunk in chunks:
-            values[first : first + chunk.size] = chunk
+        for chunk in map(inputs.fold, chunks) if inputs else chunks:
+            values[first : first + chunk.size] = chunk.reshape(-1)
             first += chunk.size
         return values.reshape(self.shape)
 
@@ -217,32 +239,48 @@ class QTensor:
         chunks = self._chunks(max(_CHUNK_ELEMENTS // columns, 1) * columns)
         return (chunk.reshape(-1, columns) for chunk in chunks)
 
-    def __getitem__(self, index: int) -> "QTensor":
-        """One entry of a stack of matrices, such as an expert, without a copy."""
-        if len(self.shape) < 3:
-            raise TypeError(f"only a stack of matrices can be indexed, and this is {self.type}")
-        index = operator.index(index)
-        entries = {name: part[index] for name, part in self._parts_with_rows.items()}
-        return dataclasses.replace(self, shape=self.shape[1:], **entries)
+    def __getitem__(self, index: Any) -> "QTensor":
+        """Takes slices of any axes, and one matrix of a stack. Columns go in whole blocks."""
+        from ._joining import take_range
+
+        indices = list(index) if isinstance(index, tuple) else [index]
+        if ... in indices:
+            gap = indices.index(...)
+            indices[gap : gap + 1] = [slice(None)] * (len(self.shape) - len(indices) + 1)
+        if len(indices) > len(self.shape):
+            raise IndexError(f"{self.type} has only {len(self.shape)} axes")
+        tensor = self
+        for axis, each in enumerate(indices, -len(self.shape)):
+            if isinstance(each, slice):
+                tensor = take_range(tensor, axis, each)
+                continue
+            if axis >= -2:
+                raise TypeError(
+                    f"only a stack of matrices can be indexed, and this is {tensor.type}; "
+                    "take a slice of its rows or columns"
+                )
+            at = (..., operator.index(each), *[slice(None)] * (-1 - axis))
+            entries = {name: part[at] for name, part in tensor._parts_with_rows.items()}
+            shape = (*tensor.shape[:axis], *tensor.shape[axis + 1 :])
+            tensor = dataclasses.replace(tensor, shape=shape, **entries)
+        return tensor
 
     def __repr__(self) -> str:
         return f"QTensor({self.type})"
 
     def _native(self) -> numerics.Tensor:
         host = numerics.HostType(numerics.Format(self.format), self.shape, self.sparse)
-        factor = 1.0 if self.factor is None else float(self.factor[0])
-        data, scales, zero_points = map(_bytes, (self.data, self.scales, self.zero_points))
-        return numerics.Tensor(host, (data, scales, zero_points, factor, _bytes(self.indices)))
+        parts = [getattr(self, name).reshape(-1).view(_BYTE) for name in self.part_names]
+        return numerics.Tensor(host, parts)
 
 
 def _from_native(
     format: str, shape: tuple[int, ...], sparse: bool, native: "numerics.Parts"
 ) -> QTensor:
-    data, scales, zero_points, factor, indices = native
-    flat = (data, scales, zero_points, np.array([factor], np.float32), indices)
-    arrays = dict(zip(PART_NAMES, flat, strict=True))
-    layout = _layout(numerics.Format(format), shape, sparse)
-    parts = [arrays[name].view(dtype).reshape(size) for name, (size, dtype) in layout.items()]
+    layout = part_layouts(numerics.Format(format), shape, sparse).values()
+    parts = [
+        flat.view(dtype).reshape(size) for flat, (size, dtype) in zip(native, layout, strict=True)
+    ]
     return QTensor.from_parts(format, shape, parts, sparse)
 
 
@@ -268,7 +306,7 @@ def quantize(array: Any, format: str, rule: str = "even") -> QTensor:
 def _sparsify(tensor: QTensor, mask: np.ndarray | None) -> QTensor:
     marks = None if mask is None else _source(mask, bool, tensor.column_order)
     result = _from_native(tensor.format, tensor.shape, True, tensor._native().sparsify(marks))
-    return dataclasses.replace(result, column_order=tensor.column_order)
+    return dataclasses.replace(result, column_order=tensor.column_order, inputs=tensor.inputs)
 
 
 def _sparsify_strided(array: np.ndarray, format: str, mask: np.ndarray | None) -> QTensor:
@@ -276,7 +314,7 @@ def _sparsify_strided(array: np.ndarray, format: str, mask: np.ndarray | None) -
     parsed = numerics.Format(format)
     if mask is not None:
         numerics.verify_mask(numerics.HostType(parsed, array.shape, False), _source(mask, bool))
-    data, indices = (np.empty(*part) for part in _layout(parsed, array.shape, True).values())
+    data, indices = (np.empty(*part) for part in part_layouts(parsed, array.shape, True).values())
     for slab in _slabs(array.shape):
         rows = _sparsify(_wrap_halves(array[slab], format), None if mask is None else mask[slab])
         data[slab], indices[slab] = rows.parts
@@ -308,6 +346,9 @@ def sparsify(tensor: Any, mask: Any = None) -> QTensor:
 
 def compliance(tensor: Any) -> float:
     """The share of the groups of four, along the last axis, that have at most two non-zeros."""
+    if isinstance(tensor, QTensor) and numerics.Format(tensor.format).is_read_only:
+        shares = [(compliance(rows), len(rows)) for rows in tensor._rows()] or [(1.0, 1)]
+        return sum(share * rows for share, rows in shares) / sum(rows for _, rows in shares)
     if isinstance(tensor, QTensor):
         return tensor._native().compliance()
     array = as_real(tensor)

@@ -31,7 +31,7 @@ struct Plan {
 
   /// A dense, row-major array.
   struct Part {
-    /// "data", "scales", "zero_points", "factor" or "indices".
+    /// Such as "data", "scales" or "zero_points"; docs/formats.md lists them.
     std::string name;
     /// As MLIR spells it, such as "bf16".
     std::string dtype;

@@ -4,16 +4,23 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// An element is worth (value(code) - zero point) * scale * factor, where the
-// scale and zero point are those of its block and the factor is the tensor's.
+// A format is a list of parts. An element is worth
+//
+//   (value(code) - zero point) * scale * super scale * factor
+//       + minimum * super minimum
+//
+// where each number is that of its block, its super-block or the tensor, and
+// one that the format lacks has no effect.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef ROCQ_NUMERICS_FORMAT_H
 #define ROCQ_NUMERICS_FORMAT_H
 
+#include "rocq/Numerics/Parts.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/Hashing.h"
+#include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
 
@@ -41,12 +48,44 @@ enum class Element : uint8_t {
   MxInt8,
   /// Two bits, worth code - 1.
   Ternary,
+  // rocq reads the rest, but does not quantize to them.
+  /// One bit, worth -1 or 1.
+  Sign,
+  UInt2,
+  Int5,
+  UInt5,
+  UInt8,
+  /// Four bits, which choose among the 16 integers of GGUF's IQ4 types.
+  IQ4,
+  Last = IQ4
 };
 
-enum class ScaleType : uint8_t { None, E8M0, E4M3, F16, BF16, F32 };
+enum class ScaleType : uint8_t {
+  None,
+  E8M0,
+  E4M3,
+  F16,
+  BF16,
+  F32,
+  /// These integers count steps of a super scale.
+  I8,
+  /// The low nibble of a byte, whose high nibble is the minimum.
+  U4
+};
+
+/// How the codes of an element give their values.
+enum class Coding : uint8_t {
+  Float,
+  Signed,
+  Unsigned,
+  /// Evenly spaced, from the least value up.
+  Biased,
+  Table
+};
 
 struct ElementInfo {
   llvm::StringRef name;
+  Coding coding;
   int bits;
   /// Zero for the integer elements.
   int exponentBits;
@@ -54,8 +93,10 @@ struct ElementInfo {
   int bias;
   /// The largest magnitude that quantizing writes.
   double largest;
+  /// The value of each code, where no formula gives it.
+  llvm::ArrayRef<int8_t> table = {};
 
-  bool isFloat() const { return exponentBits != 0; }
+  bool isFloat() const { return coding == Coding::Float; }
 };
 
 const ElementInfo &getInfo(Element element);
@@ -67,6 +108,25 @@ uint32_t getNanBits(ScaleType type);
 /// These fail with the list of the names that exist.
 llvm::Expected<Element> parseElement(llvm::StringRef name);
 llvm::Expected<ScaleType> parseScaleType(llvm::StringRef name);
+
+/// What each element of one part is, and stands for.
+struct PartInfo {
+  /// `None` for codes, indices and unsigned bytes.
+  ScaleType number;
+  int bits;
+  /// It belongs to such a block of the dense tensor.
+  int32_t blockRows, blockColumns;
+
+  int64_t getRows(int64_t rows) const { return count(rows, blockRows); }
+  int64_t getColumns(int64_t columns) const {
+    return count(columns, blockColumns);
+  }
+
+private:
+  static int64_t count(int64_t size, int32_t block) {
+    return block == 0 ? 1 : (size + block - 1) / block;
+  }
+};
 
 struct Format {
   /// As a block extent: the whole axis.
@@ -83,11 +143,31 @@ struct Format {
   bool hasZeroPoints = false;
   /// One f32 multiplies the whole tensor.
   bool hasFactor = false;
+  /// Each scale comes with a number of its type, added to the scaled elements.
+  bool hasMinimums = false;
+  /// Unless it is 0, an f16 multiplies the scales of so many columns of a row,
+  /// and another their minimums.
+  int32_t superColumns = 0;
 
   bool operator==(const Format &) const = default;
 
   int getBits() const { return getInfo(element).bits; }
   bool isScaled() const { return scale != ScaleType::None; }
+  /// Whether a value is more than an element times one number of its block.
+  /// Only widening can apply such scales.
+  bool isCompound() const { return hasMinimums || superColumns != 0; }
+  /// Whether rocq only reads the format, as weights and in `dequantize`.
+  bool isReadOnly() const { return isCompound() || element > Element::Ternary; }
+  /// Fails for such a format. `use` completes "cannot ...".
+  llvm::Error verifyNotReadOnly(llvm::StringRef use) const;
+
+  /// Every format has data. Indices belong to a 2:4 type, not to its format.
+  bool has(StoragePart part) const;
+  /// In storage order.
+  llvm::SmallVector<StoragePart> getParts(bool isSparse = false) const;
+  /// Those of them that are `isOfBlocks`.
+  llvm::SmallVector<StoragePart> getBlockParts() const;
+  PartInfo describe(StoragePart part) const;
 
   /// Bytes that `elements` consecutive elements take in one row.
   int64_t getRowBytes(int64_t elements) const {
@@ -111,7 +191,8 @@ struct Format {
   ///
   ///   format ::= preset
   ///            | `<` element (`,` `scale` `=` type `,` `block` `=` block)?
-  ///                  (`,` `zero_points`)? (`,` `factor`)? `>`
+  ///                  (`,` `zero_points`)? (`,` `factor`)? (`,` `minimums`)?
+  ///                  (`,` `super` `=` integer)? `>`
   ///   block  ::= (integer | `?`) `x` (integer | `?`)
   static llvm::Expected<Format> parse(llvm::StringRef text);
 };
@@ -119,7 +200,8 @@ struct Format {
 inline llvm::hash_code hash_value(const Format &format) {
   return llvm::hash_combine(format.element, format.scale, format.blockRows,
                             format.blockColumns, format.hasZeroPoints,
-                            format.hasFactor);
+                            format.hasFactor, format.hasMinimums,
+                            format.superColumns);
 }
 
 /// In a 2:4 tensor, a row has this many groups. The last may be partial.

@@ -41,30 +41,32 @@ struct HostType {
     return isSparse ? getKeptColumns(columns) : columns;
   }
   int64_t getRowBytes() const { return format.getRowBytes(getStoredColumns()); }
-  int64_t getBlocks() const {
-    return matrices * format.getScaleRows(rows) *
-           format.getScaleColumns(columns);
+  llvm::SmallVector<StoragePart> getParts() const {
+    return format.getParts(isSparse);
   }
+  /// 0 for a part that the type does not have.
+  int64_t getBytes(StoragePart part) const;
 };
 
-/// The parts of a tensor as row-major, little-endian bytes. A part that the
-/// type does not have is empty.
-template <typename Bytes>
-struct HostParts {
+/// The parts of a tensor as row-major, little-endian bytes.
+struct HostTensorRef : PartsOf<llvm::ArrayRef<uint8_t>> {
+  /// 1 if it has none.
+  float getFactor() const;
+
   HostType type;
-  Bytes data;
-  Bytes scales;
-  Bytes zeroPoints;
-  float factor = 1;
-  Bytes indices;
 };
 
-using HostTensorRef = HostParts<llvm::ArrayRef<uint8_t>>;
+struct HostTensor : PartsOf<std::vector<uint8_t>> {
+  explicit HostTensor(const HostType &type) : type(type) {}
 
-struct HostTensor : HostParts<std::vector<uint8_t>> {
   operator HostTensorRef() const {
-    return {type, data, scales, zeroPoints, factor, indices};
+    HostTensorRef ref{{}, type};
+    for (StoragePart part : allParts)
+      ref[part] = (*this)[part];
+    return ref;
   }
+
+  HostType type;
 };
 
 /// The functions below work on pieces of a row of at most this many columns, so

@@ -35,24 +35,17 @@ Layout getPanel(const Layout &held, int bits);
 /// four fragments, so one load serves 64 rows by 128 columns.
 Layout getScalePanel(const MatrixInstruction &instruction);
 
-/// Panels of six-bit elements lie in two planes. So many neighbours give the
-/// first two thirds of their bytes to one plane, and the rest to the other.
+/// FP6 that an instruction reads lies in two planes of one array. So many
+/// neighbours give the first two thirds of their bytes to one plane, and the
+/// rest to the other.
 int getPlaneGroup(const Layout &panel);
 
 /// A row-major grid of panels.
 struct PackedArray {
-  enum class Kind : uint8_t {
-    Codes,
-    Indices,
-    /// Those that the K loop applies.
-    Scales,
-    ZeroPoints,
-    /// An f32 a row, for the epilogue.
-    RowScales
-  };
-
-  Kind kind;
-  int bits;
+  /// None for the f32 of each row that the epilogue applies.
+  std::optional<StoragePart> part;
+  /// A plane of codes has `bits` of each, from `firstBit` on.
+  int firstBit, bits;
   /// An element stands for such a block of the dense weights.
   int blockRows, blockColumns;
   /// The elements of a row, which fill whole panels.
@@ -93,7 +86,7 @@ struct Packing {
   const Chip *chip;
   Route route;
   int64_t rows, columns, paddedRows;
-  llvm::SmallVector<PackedArray, 5> arrays;
+  llvm::SmallVector<PackedArray, 2> arrays;
 };
 
 } // namespace rocq

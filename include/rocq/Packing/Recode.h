@@ -30,7 +30,8 @@ inline int getDealtParts(const OperandRoute &operand) {
   if (keepsBitStream(operand))
     return 1;
   if (operand.recipe == Recipe::IntegerToF16 ||
-      operand.recipe == Recipe::IntegerToBF16)
+      operand.recipe == Recipe::IntegerToBF16 ||
+      operand.recipe == Recipe::Compound)
     return 2;
   return operand.recipe == Recipe::Ternary ? 8 : 4;
 }
@@ -70,8 +71,12 @@ Bits recode(const Chip &chip, const OperandRoute &operand, Bits code) {
   // value.
   if (operand.recipe == Recipe::Ternary)
     return code ^ (code >> 1) ^ 3;
-  if (format.element == Element::Ternary)
-    return operand.recipe == Recipe::IntegerToI8 ? code ^ 1 : code;
+  Coding coding = getInfo(format.element).coding;
+  if (coding == Coding::Biased)
+    return operand.recipe == Recipe::IntegerToI8 &&
+                   format.element == Element::Ternary
+               ? code ^ 1
+               : code;
   if (getInfo(format.element).isFloat()) {
     if (format.getBits() != 6 || !chip.has(Feature::FnuzFp8))
       return code;
@@ -82,7 +87,7 @@ Bits recode(const Chip &chip, const OperandRoute &operand, Bits code) {
   if (operand.recipe == Recipe::IntegerToI8)
     return ((code ^ sign) - sign) & ((1 << operand.getPackedBits()) - 1);
   // Flipping the sign of two's complement adds a bias.
-  return format.hasZeroPoints ? code : code ^ sign;
+  return coding == Coding::Signed ? code ^ sign : code;
 }
 
 } // namespace rocq

@@ -34,6 +34,9 @@ enum class Recipe : uint8_t {
   IntegerToF16,
   /// The same pairs, each half through a v_fma_mix_f32 and back to 16 bits.
   IntegerToBF16,
+  /// The same pairs as subnormals, each half through a v_fma_mix that applies
+  /// a scale and a minimum of f32.
+  Compound,
   /// Ternary to 16 bits: a table of the block's four values, or FP4's
   /// conversion where there is no scale to apply.
   Ternary,
@@ -92,6 +95,9 @@ struct OperandRoute {
   bool hasBlockScales() const {
     return scaling != Scaling::None && scaling != Scaling::Epilogue;
   }
+  /// The bits of a packed weight in each of its planes, from the lowest. Each
+  /// plane is an array of its own, and a power of two wide.
+  llvm::SmallVector<int, 2> getPlanes() const;
   /// Bits that an element takes once packed.
   int getPackedBits() const;
   /// Bytes that a position takes once packed, with its share of the scales.
@@ -102,6 +108,8 @@ struct OperandRoute {
   }
   /// Vector instructions to make eight weights what the instruction reads.
   int getWideningCost(const Chip &chip) const;
+  /// Those of them that come before the recipe's own.
+  int getFetchingCost() const;
 };
 
 /// Whether a scaled weight is rounded to the activations' type, where the

@@ -24,6 +24,15 @@ inline Int getShared(Distributor &k, mlir::Value tile, int index,
                 : 0;
 }
 
+/// The same for each of the parts that blocks share.
+inline PartsOf<Int> getBlockBits(Distributor &k, mlir::Value tile, int index,
+                                 const PartsOf<mlir::Value> &parts) {
+  PartsOf<Int> bits;
+  for (StoragePart part : llvm::make_filter_range(allParts, isOfBlocks))
+    bits[part] = getShared(k, tile, index, parts[part]);
+  return bits;
+}
+
 /// For each register of `blocks`, what the lane holds of that block of `tile`.
 llvm::SmallVector<mlir::Value> getBlocks(Distributor &k, mlir::Value tile,
                                          mlir::Value blocks);

@@ -1,5 +1,6 @@
 rocq_add_library(RocqBlockToTile MLIR
   Blocks.cpp
+  Butterflies.cpp
   Codecs.cpp
   ControlFlow.cpp
   Distribute.cpp

@@ -13,27 +13,35 @@ using namespace rocq;
 
 namespace rocq::block {
 
-/// How weights of `format`, which are packed as `packed`, become `element`s on
-/// this chip.
+/// How weights of `format` become `element`s on this chip.
 static FailureOr<OperandRoute> findRoute(Distributor &k, Operation *op,
-                                         const Format &format, Value packed,
-                                         Type element) {
+                                         const Format &format, Type element) {
   const Chip &chip = k.getTarget().chip;
   for (MatrixType type :
        llvm::enum_seq_inclusive(MatrixType::FP8, MatrixType::I8,
                                 llvm::force_iteration_on_noniterable_enum)) {
     std::optional<Recipe> recipe =
         findRecipe(chip, format, type, /*isWeight=*/true);
-    if (!recipe || getOperandType(k.getContext(), chip, type) != element)
-      continue;
-    OperandRoute operand{format, type, *recipe};
-    if (Type needed = getPackedType(k.getContext(), chip, operand);
-        needed != getElementTypeOrSelf(packed))
-      return op->emitOpError("needs codes that are packed as ") << needed;
-    return operand;
+    if (recipe && getOperandType(k.getContext(), chip, type) == element)
+      return OperandRoute{format, type, *recipe};
   }
   return op->emitOpError("has no recipe on ")
          << chip.name << " from " << format.str() << " to " << element;
+}
+
+static LogicalResult verifyPlane(Distributor &k, Operation *op,
+                                 const OperandRoute &operand, size_t plane,
+                                 Value packed) {
+  if (plane >= operand.getPlanes().size())
+    return packed ? op->emitOpError("has a high plane, which its codes lack")
+                  : success();
+  Type needed =
+      getPackedType(k.getContext(), k.getTarget().chip, operand, int(plane));
+  if (!packed || needed != getElementTypeOrSelf(packed))
+    return op->emitOpError(plane ? "needs a high plane of "
+                                 : "needs codes that are packed as ")
+           << needed;
+  return success();
 }
 
 /// How many of a lane's registers are arranged together, in whole dwords.
@@ -66,9 +74,12 @@ static void lowerLegalizeIndices(Distributor &k, LegalizeIndicesOp op) {
 static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
   Value result = op.getArranged();
   FailureOr<OperandRoute> operand =
-      findRoute(k, op, op.getFormat(), result, op.getOperandType());
+      findRoute(k, op, op.getFormat(), op.getOperandType());
+  if (failed(operand) ||
+      failed(verifyPlane(k, op, *operand, op.getHigh(), result)))
+    return failure();
   FailureOr<int> group = getGroup(op, result);
-  if (failed(operand) || failed(group))
+  if (failed(group))
     return failure();
 
   Registers codes = k.get(op.getCodes());
@@ -84,7 +95,8 @@ static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
           llvm::map_to_vector(llvm::seq(first, first + *group), [&](int code) {
             return codes.getField(k, code);
           });
-      for (Int dword : arrangeCodes(k.getTarget().chip, *operand, fields))
+      for (Int dword :
+           arrangeCodes(k.getTarget().chip, *operand, op.getHigh(), fields))
         arranged.append(k.i32(dword));
     }
   }
@@ -95,10 +107,15 @@ static LogicalResult lowerArrange(Distributor &k, ArrangeOp op) {
 static LogicalResult lowerWiden(Distributor &k, WidenOp op) {
   Value codes = op.getCodes();
   Type element = op.getType().getElementType();
-  FailureOr<OperandRoute> operand =
-      findRoute(k, op, op.getFormat(), codes, element);
-  FailureOr<int> group = getGroup(op, codes);
-  if (failed(operand) || failed(group))
+  FailureOr<OperandRoute> operand = findRoute(k, op, op.getFormat(), element);
+  if (failed(operand) || failed(verifyPlane(k, op, *operand, 0, codes)) ||
+      failed(verifyPlane(k, op, *operand, 1, op.getHigh())))
+    return failure();
+  SmallVector<Value, 2> planes{codes};
+  if (op.getHigh())
+    planes.push_back(op.getHigh());
+  FailureOr<int> group = getGroup(op, planes.back());
+  if (failed(group))
     return failure();
   if (!operand->isWidened())
     return op.emitOpError("has codes that the instruction reads as they are");
@@ -109,16 +126,18 @@ static LogicalResult lowerWiden(Distributor &k, WidenOp op) {
   if (length < 4)
     return op.emitOpError("needs each lane to hold 4 neighbouring columns");
 
-  Registers packed = k.get(codes), widened(element);
+  Registers widened(element);
   ArrayRef<int64_t> position = op.getStaticIndices();
   for (int first = 0; first < to.size(); first += length) {
     SmallVector<Int> dwords;
     for (int next = first; next < first + length; next += 4) {
       int index = *from.find(int(position[0]) + to[next].row,
                              int(position[1]) + to[next].column);
-      BlockBits block{getShared(k, codes, index, op.getScales()),
-                      getShared(k, codes, index, op.getZeroPoints())};
-      Int bits = k.wrap(packed.getDwords(k, index - index % *group, *group));
+      PartsOf<Int> block = getBlockBits(k, codes, index, op.getParts());
+      auto bits = llvm::map_to_vector(planes, [&](Value plane) {
+        int own = findRegister(codes, index - index % *group, plane);
+        return k.wrap(k.get(plane).getDwords(k, own, *group));
+      });
       dwords.append(widenFour(k, k.getTarget().chip, *operand, bits,
                               index % *group, block));
     }

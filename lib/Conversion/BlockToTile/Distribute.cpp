@@ -25,6 +25,7 @@ struct Distribute : rocq::impl::DistributePassBase<Distribute> {
   void runOnOperation() override {
     Lowerings lowerings;
     populateArriveLowering(lowerings);
+    populateButterfliesLowering(lowerings);
     populateCodecLowerings(lowerings);
     populateControlFlowLowerings(lowerings);
     populateGatherLowerings(lowerings);

@@ -51,6 +51,7 @@ private:
 };
 
 void populateArriveLowering(Lowerings &lowerings);
+void populateButterfliesLowering(Lowerings &lowerings);
 void populateCodecLowerings(Lowerings &lowerings);
 void populateControlFlowLowerings(Lowerings &lowerings);
 void populateGatherLowerings(Lowerings &lowerings);

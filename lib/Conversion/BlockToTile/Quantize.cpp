@@ -168,8 +168,13 @@ static LogicalResult lowerDequantize(Distributor &k, DequantizeOp op) {
        first += *length) {
     Value data =
         k.get(codes).getDwords(k, findRegister(op, first, codes), *length);
-    values.append(Quantizer(k, format).decode(
-        {getBlockScale(k, op, op, first), *length, data}));
+    Quantizer quantizer(k, format);
+    values.append(
+        format.isCompound()
+            ? quantizer.decode({{}, *length, data},
+                               getBlockBits(k, op, first, op.getParts()))
+            : quantizer.decode(
+                  {getBlockScale(k, op, op, first), *length, data}));
   }
   k.set(op, values);
   return success();

@@ -216,6 +216,8 @@ static std::vector<ScaleSearch> getSearches(ProgramBuilder &program,
                                             QuantizeOp op) {
   std::vector<ScaleSearch> searches;
   Format format = op.getType().getFormat();
+  if (op.getScale())
+    return searches;
   if (format.hasFactor)
     searches.emplace_back(program, op, /*isFactor=*/true);
   if (findsScalesApart(format))

@@ -102,6 +102,8 @@ Values FusionEmitter::compute(Operation *op, const Position &position) {
     return {dequantize(conversion)};
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
     return {computeInsert(insert, position)};
+  if (auto rotation = dyn_cast<HadamardOp>(op))
+    return {rotate(rotation)};
   if (auto gather = dyn_cast<GatherRowsOp>(op))
     return {computeGather(gather, position)};
   // A reshape or a slice only changes the position.
@@ -138,6 +140,14 @@ Value FusionEmitter::computeInsert(tensor::InsertSliceOp op,
   return select(isOutside,
                 TileValue(k, getOperand(op.getDestMutable(), position)),
                 TileValue(k, getOperand(op.getSourceMutable(), position)));
+}
+
+Value FusionEmitter::rotate(HadamardOp op) {
+  Value tile = convertFloat(k, getWhole(op.getInput()), k.getF32Type());
+  block::TileValue sums(
+      k, block::ButterfliesOp::create(k, tile, op.getBlockSize()));
+  return (sums * (1 / std::sqrt(op.getBlockSize())))
+      .convert(op.getType().getElementType());
 }
 
 Value FusionEmitter::computeGather(GatherRowsOp op, const Position &position) {
@@ -251,7 +261,7 @@ QuantizedTile FusionEmitter::getQuantized(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   QuantizedTile tile;
   if (!isa<QuantizedType>(tensor.getType()))
-    tile.codes = getWhole(tensor);
+    tile.data = getWhole(tensor);
   else if (!op || op->getParentOp() != fusion)
     tile = loadQuantizedTile(k, place, tensor);
   else if (auto conversion = dyn_cast<QuantizeOp>(op))
@@ -276,12 +286,44 @@ Value FusionEmitter::getQuantizeInput(QuantizeOp op) {
                      columns);
 }
 
+QuantizedTile FusionEmitter::quantizeStatically(QuantizeOp op, Value values) {
+  using block::TileValue;
+  Format format = op.getType().getFormat();
+  Type f32 = k.getF32Type();
+  TileValue scale(
+      k, loadNumber(k, k.getProgram().getStorage(op.getScale()).data, f32));
+  // This keeps a NaN.
+  auto saturate = [](TileValue x, TileValue most) {
+    return select(most < x, most, select(x < most * -1, most * -1, x));
+  };
+  double largest = getInfo(format.element).largest;
+  TileValue x = TileValue(k, values).convert(f32);
+  if (format.hasFactor) {
+    x = saturate(x, scale * (largest * getInfo(Element::E4M3).largest));
+    auto all = block::QuantizeOp::create(k, format, op.getRule(), x, scale);
+    return {.data = all.getCodes(), .scales = all.getScales(), .factor = scale};
+  }
+  x = saturate(x * (1 / scale),
+               TileValue::fill(k, k.getF32FloatAttr(float(largest)), 1, 1));
+  Type code = block::getCodeType(k.getContext(), format.element);
+  Value codes =
+      isa<FloatType>(code)
+          ? Value(x.convert(code))
+          : arith::FPToSIOp::create(
+                k, block::getTileType(x).clone(code),
+                math::RoundEvenOp::create(k, Value(select(isEqual(x, x), x, 0)))
+                    .getResult());
+  return {codes, scale.repeat(place.rows, 1)};
+}
+
 QuantizedTile FusionEmitter::quantize(QuantizeOp op) {
   Format format = op.getType().getFormat();
   Value values = getQuantizeInput(op);
   Type code = block::getCodeType(k.getContext(), format.element);
   if (!format.isScaled())
-    return {.codes = convertFloat(k, values, code)};
+    return {.data = convertFloat(k, values, code)};
+  if (op.getScale())
+    return quantizeStatically(op, values);
 
   auto getFactor = [&] {
     return format.hasFactor && foundScales.factor ? foundScales.factor
@@ -305,11 +347,12 @@ QuantizedTile FusionEmitter::quantize(QuantizeOp op) {
     Value factor = getFactor();
     auto all =
         block::QuantizeOp::create(k, format, op.getRule(), values, factor);
-    return {all.getCodes(), all.getScales(), all.getZeroPoints(), {}, factor};
+    return {.data = all.getCodes(),
+            .scales = all.getScales(),
+            .zeroPoints = all.getZeroPoints(),
+            .factor = factor};
   }
-  tile.codes = block::EncodeOp::create(
-      k, block::getTileType(values).clone(code), format, values, tile.scales,
-      tile.zeroPoints, tile.factor);
+  tile.data = block::EncodeOp::create(k, format, values, tile);
   return tile;
 }
 
@@ -325,29 +368,22 @@ QuantizedTile FusionEmitter::sparsify(SparsifyOp op) {
     mask =
         fillPastEnd(k, place, mask ? mask : k.i1(1), k.getBoolAttr(false), end);
   auto kept = RankedTensorType::get({place.rows, place.columns / 2},
-                                    getElementTypeOrSelf(tile.codes));
+                                    getElementTypeOrSelf(tile.data));
   auto sparse = block::SparsifyOp::create(k, kept, kept.clone(k.getI2Type()),
-                                          op.getType().getFormat(), tile.codes,
+                                          op.getType().getFormat(), tile.data,
                                           tile.zeroPoints, mask);
-  tile.codes = sparse.getKept();
+  tile.data = sparse.getKept();
   tile.indices = sparse.getIndices();
   return tile;
 }
 
 Value FusionEmitter::dequantize(DequantizeOp op) {
-  Format format = op.getInput().getType().getFormat();
   QuantizedTile tile = getQuantized(op.getInput());
-  Type f32 = k.getF32Type();
-  Value values =
-      format.isScaled()
-          ? block::DequantizeOp::create(
-                k, block::getTileType(tile.codes).clone(f32), format,
-                tile.codes, tile.scales, tile.zeroPoints, tile.factor)
-          : convertFloat(k, tile.codes, f32);
+  Value values = dequantizeCodes(k, op.getInput().getType().getFormat(), tile);
   if (tile.indices)
     values = block::DensifyOp::create(
-        k, RankedTensorType::get({place.rows, place.columns}, f32), values,
-        tile.indices);
+        k, RankedTensorType::get({place.rows, place.columns}, k.getF32Type()),
+        values, tile.indices);
   return convertFloat(k, values, getElementTypeOrSelf(op.getResult()));
 }
 
@@ -372,7 +408,7 @@ void FusionEmitter::store(Value tensor) {
     if (tensor.getDefiningOp<QuantizeOp>() &&
         findsScalesApart(type.getFormat()) &&
         !k.getProgram().getStorage(tensor).packed)
-      tile = {.codes = tile.codes};
+      tile = {.data = tile.data};
     return storeQuantizedTile(k, place, tile, tensor);
   }
   if (access.shapes.getExtent(tensor) == access.domain)

@@ -68,11 +68,13 @@ private:
   mlir::Value computeInsert(mlir::tensor::InsertSliceOp op,
                             const Position &position);
   mlir::Value computeGather(GatherRowsOp op, const Position &position);
+  mlir::Value rotate(HadamardOp op);
   Values finishReduction(mlir::linalg::LinalgOp op, const Position &position);
 
   QuantizedTile getQuantized(mlir::Value tensor);
   mlir::Value getQuantizeInput(QuantizeOp op);
   QuantizedTile quantize(QuantizeOp op);
+  QuantizedTile quantizeStatically(QuantizeOp op, mlir::Value values);
   QuantizedTile sparsify(SparsifyOp op);
   mlir::Value dequantize(DequantizeOp op);
 

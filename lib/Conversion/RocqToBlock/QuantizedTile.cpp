@@ -6,31 +6,28 @@
 
 #include "Conversion/RocqToBlock/Indexing.h"
 
+#include "Dialect/Tile/Utils/Real.h"
 using namespace mlir;
 using namespace rocq;
 
-static Shape getScalesShape(ProgramBuilder &program, Value tensor) {
+static Shape getBlocksShape(ProgramBuilder &program, Value tensor,
+                            StoragePart part) {
   return getPartShape(cast<QuantizedType>(tensor.getType()),
-                      program.getShapes().getShape(tensor),
-                      StoragePart::Scales);
+                      program.getShapes().getShape(tensor), part);
 }
 
 /// A part whose rows are the tensor's.
 static block::ViewType getViewType(ProgramBuilder &program, Value tensor,
                                    StoragePart part) {
-  MLIRContext *context = program.getContext();
-  Format format = getFormatOf(tensor.getType());
-  AffineExpr rows = program.getRows(tensor);
-  if (part == StoragePart::Scales || part == StoragePart::ZeroPoints)
-    return block::ViewType::get(rows, getScalesShape(program, tensor).back(),
-                                part == StoragePart::Scales
-                                    ? block::getScaleType(context, format.scale)
-                                    : IntegerType::get(context, 8));
   AffineExpr columns = program.getColumns(tensor);
-  return block::ViewType::get(
-      rows, isSparse(tensor.getType()) ? columns.ceilDiv(4) * 2 : columns,
-      part == StoragePart::Data ? block::getCodeType(context, format.element)
-                                : IntegerType::get(context, 2));
+  if (isOfBlocks(part))
+    columns = getBlocksShape(program, tensor, part).back();
+  else if (isSparse(tensor.getType()))
+    columns = columns.ceilDiv(4) * 2;
+  return block::ViewType::get(program.getRows(tensor), columns,
+                              block::getPartType(program.getContext(),
+                                                 getFormatOf(tensor.getType()),
+                                                 part));
 }
 
 /// Scales or zero points of blocks that span rows. Such blocks start again with
@@ -40,7 +37,7 @@ static Value gatherBlocks(LaunchBuilder &k, const TilePlace &place,
                           int rowStep) {
   ProgramBuilder &program = k.getProgram();
   Format format = getFormatOf(tensor.getType());
-  Shape blocks = getScalesShape(program, tensor);
+  Shape blocks = getBlocksShape(program, tensor, StoragePart::Scales);
   auto getBlock = [&](AffineExpr index, int size) {
     return size == Format::whole ? program.getSize(0) : index.floorDiv(size);
   };
@@ -87,25 +84,26 @@ QuantizedTile rocq::loadScales(LaunchBuilder &k, const TilePlace &place,
   ProgramBuilder &program = k.getProgram();
   Format format = getFormatOf(tensor.getType());
   Storage storage = program.getStorage(tensor);
-  auto load = [&](StoragePart part) -> Value {
-    if (!storage[part])
-      return {};
+  auto load = [&](StoragePart part) {
     block::ViewType type = getViewType(program, tensor, part);
     if (format.blockRows != 1 && getShapeOf(tensor.getType()).size() > 1)
       return gatherBlocks(k, place, tensor, storage[part],
                           type.getElementType(),
                           part == StoragePart::Scales ? rowStep : 1);
-    return loadBlocks(k, place, storage[part], type, format.blockColumns);
+    return loadBlocks(k, place, storage[part], type,
+                      format.describe(part).blockColumns);
   };
-  return {.scales = load(StoragePart::Scales),
-          .zeroPoints = load(StoragePart::ZeroPoints),
-          .factor = loadFactorTile(k, tensor)};
+  QuantizedTile tile;
+  for (StoragePart part : format.getBlockParts())
+    tile[part] = load(part);
+  tile.factor = loadFactorTile(k, tensor);
+  return tile;
 }
 
 QuantizedTile rocq::loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
                                       Value tensor, int rowStep) {
   if (!isa<QuantizedType>(tensor.getType()))
-    return {.codes = loadTile(k, place, tensor)};
+    return {.data = loadTile(k, place, tensor)};
   Storage storage = k.getProgram().getStorage(tensor);
   auto load = [&](StoragePart part) {
     return loadBlocks(k, place, storage[part],
@@ -115,9 +113,54 @@ QuantizedTile rocq::loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
   Value codes = load(StoragePart::Data);
   Value indices = storage.indices ? load(StoragePart::Indices) : Value();
   QuantizedTile tile = loadScales(k, place, tensor, rowStep);
-  tile.codes = codes;
+  tile.data = codes;
   tile.indices = indices;
   return tile;
+}
+
+QuantizedTile rocq::gatherQuantizedTile(LaunchBuilder &k,
+                                        const TilePlace &place, Value tensor,
+                                        Value list, Value rows) {
+  using block::TileValue;
+  ProgramBuilder &program = k.getProgram();
+  Format format = getFormatOf(tensor.getType());
+  Storage storage = program.getStorage(tensor);
+  Value view = block::createView(
+      k, k.read(storage.data), getViewType(program, tensor, StoragePart::Data),
+      place.getRow(), place.baseColumn,
+      {.endRow = k.scalar(program.getDim(list, 0)),
+       .rowList = k.read(program.getStorage(list).data)});
+  auto gatherPart = [&](StoragePart part) {
+    Shape blocks = getBlocksShape(program, tensor, part);
+    int blockColumns = format.describe(part).blockColumns;
+    auto getBlock = [](TileValue index, int size) {
+      return size == Format::whole ? index * 0 : index / size;
+    };
+    int step = std::gcd(blockColumns, place.columns);
+    TileValue row(k, rows),
+        column = getBlock(TileValue::count(k, 1, place.columns / step) * step +
+                              place.getColumn(),
+                          blockColumns);
+    TileValue isMissing = isOutside(row, k.scalar(program.getRows(tensor))) |
+                          isOutside(column, k.scalar(blocks[1]));
+    return createGather(
+        k, storage[part], getViewType(program, tensor, part).getElementType(),
+        getBlock(row, format.blockRows) * k.scalar(blocks[1]) + column,
+        place.columns / step, 0, getProduct(blocks, k.getContext()),
+        isEqual(isMissing, TileValue(k, k.i1(0))));
+  };
+  QuantizedTile tile{block::createLoad(k, view, 0, place.column, place.rows,
+                                       place.columns, place.inBounds)};
+  for (StoragePart part : format.getBlockParts())
+    tile[part] = gatherPart(part);
+  tile.factor = loadFactorTile(k, tensor);
+  return tile;
+}
+
+Value rocq::dequantizeCodes(LaunchBuilder &k, const Format &format,
+                            const QuantizedTile &tile) {
+  return format.isScaled() ? block::DequantizeOp::create(k, format, tile)
+                           : convertFloat(k, tile.data, k.getF32Type());
 }
 
 void rocq::storeQuantizedTile(LaunchBuilder &k, const TilePlace &place,
@@ -130,11 +173,11 @@ void rocq::storeQuantizedTile(LaunchBuilder &k, const TilePlace &place,
       storeBlocks(k, place, part, storage[kind],
                   getViewType(k.getProgram(), tensor, kind), blockColumns);
   };
-  store(tile.codes, StoragePart::Data, tile.indices ? 2 : 1);
+  store(tile.data, StoragePart::Data, tile.indices ? 2 : 1);
   store(tile.indices, StoragePart::Indices, 2);
   Format format = getFormatOf(tensor.getType());
   if (format.blockRows != 1)
     return;
-  store(tile.scales, StoragePart::Scales, format.blockColumns);
-  store(tile.zeroPoints, StoragePart::ZeroPoints, format.blockColumns);
+  for (StoragePart part : format.getBlockParts())
+    store(tile[part], part, format.describe(part).blockColumns);
 }

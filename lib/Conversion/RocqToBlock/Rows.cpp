@@ -41,7 +41,7 @@ struct FormatNeeds {
   bool converts = false;
   /// A thread's elements stay within a block.
   int maxVector = 32;
-  /// A tile holds whole blocks, if it is to find their scales.
+  /// A tile holds whole blocks, if it is to find their scales or rotate them.
   int minColumns = 1;
 };
 
@@ -49,6 +49,8 @@ struct FormatNeeds {
 
 FormatNeeds::FormatNeeds(FusedOp fusion) {
   for (Operation &op : fusion.getBody()->without_terminator()) {
+    if (auto rotation = dyn_cast<HadamardOp>(op))
+      minColumns = std::max(minColumns, int(rotation.getBlockSize()));
     if (getKind(&op) != OpKind::Conversion)
       continue;
     converts = true;
@@ -71,6 +73,8 @@ static RowTiling chooseTiling(ProgramBuilder &program, FusedOp fusion) {
   // Long vectors share the work on a scale among many values. Short ones make
   // each access of a wave contiguous.
   int vector = needs.converts ? needs.maxVector : 8;
+  while (vector * usualThreads < needs.minColumns && vector < needs.maxVector)
+    vector *= 2;
   std::optional<int64_t> known = getConstant(columns);
   if (!known) {
     int threads = std::max(program.getTarget().chip.waveSize * 2,
@@ -99,7 +103,10 @@ static RowTiling chooseTiling(ProgramBuilder &program, FusedOp fusion) {
   while (threads > 1 && threads * vector > needs.minColumns &&
          int64_t(llvm::alignTo(vectors, threads)) * 7 > vectors * 8)
     threads /= 2;
-  return {vector, threads, usualThreads, program.getSize(covered)};
+  if (covered >= needs.minColumns)
+    threads = std::max(threads, needs.minColumns / vector);
+  return {vector, threads, std::max(threads, usualThreads),
+          program.getSize(covered)};
 }
 
 /// As "reduce_quantize_mxfp4".
@@ -111,7 +118,7 @@ static std::string getKernelName(FusedOp fusion) {
       words.insert("reduce");
     if (getKind(&op) == OpKind::Scatter)
       words.insert("scatter");
-    if (isa<TopKOp, GatherRowsOp>(op))
+    if (isa<TopKOp, GatherRowsOp, HadamardOp>(op))
       words.insert(op.getName().stripDialect());
     if (getKind(&op) != OpKind::Conversion)
       continue;
@@ -165,10 +172,8 @@ static void emitSweeps(LaunchBuilder &k, FusedOp fusion, TilePlace place,
 /// parts that no one row owns.
 static void copySharedParts(ProgramBuilder &program, SparsifyOp op) {
   for (StoragePart part : getParts(op.getType())) {
-    bool isOfBlocks =
-        part == StoragePart::Scales || part == StoragePart::ZeroPoints;
     if (part == StoragePart::Factor ||
-        (isOfBlocks && op.getType().getFormat().blockRows != 1))
+        (isOfBlocks(part) && op.getType().getFormat().blockRows != 1))
       copyBuffer(program, op.getLoc(), program.getStorage(op.getInput())[part],
                  program.getStorage(op)[part], program.getBytes(op, part));
   }

@@ -112,7 +112,7 @@ void rocq::scatterTile(LaunchBuilder &k, const TilePlace &place,
                        ValueRange indices) {
   Storage storage = k.getProgram().getStorage(result);
   Scatterer scatterer(k, place, result, indices);
-  scatterer.store(tile.codes, storage.data, 1, /*raises=*/true);
+  scatterer.store(tile.data, storage.data, 1, /*raises=*/true);
   if (!tile.scales)
     return;
   int block = getFormatOf(result.getType()).blockColumns;

@@ -9,6 +9,7 @@
 
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 #include "Dialect/Block/Utils/Build.h"
+#include "rocq/Numerics/Format.h"
 
 namespace rocq {
 
@@ -63,20 +64,28 @@ mlir::Value loadTile(LaunchBuilder &k, const TilePlace &place,
 void storeTile(LaunchBuilder &k, const TilePlace &place, mlir::Value tile,
                mlir::Value tensor);
 
-/// The tiles of a quantized tensor; null for the parts that it lacks. Scales
-/// and zero points have all the tile's rows, and at least one column. With 2:4,
-/// codes and indices have half its columns. The factor is 1 x 1.
-struct QuantizedTile {
-  mlir::Value codes, scales, zeroPoints, indices, factor;
-};
+/// The tiles of a quantized tensor; null for the parts that it lacks. Those of
+/// blocks have all the tile's rows, and at least one column. With 2:4, codes
+/// and indices have half its columns. The factor is 1 x 1.
+using QuantizedTile = PartsOf<mlir::Value>;
 
 /// From row-major storage, with zero bits past the last column. A plain tensor
 /// gives only `codes`. Scales that span rows are read at every `rowStep`th.
 QuantizedTile loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
                                 mlir::Value tensor, int rowStep = 1);
-/// Only the scales, the zero points and the factor.
+/// All but the codes and the indices.
 QuantizedTile loadScales(LaunchBuilder &k, const TilePlace &place,
                          mlir::Value tensor, int rowStep = 1);
+/// The f32 values of the codes that `tile` has.
+mlir::Value dequantizeCodes(LaunchBuilder &k, const Format &format,
+                            const QuantizedTile &tile);
+
+/// Those rows of a dense matrix that a list of i32 has at the rows of `place`,
+/// which are also given as `rows`. A row outside the matrix reads as zero bits.
+QuantizedTile gatherQuantizedTile(LaunchBuilder &k, const TilePlace &place,
+                                  mlir::Value tensor, mlir::Value list,
+                                  mlir::Value rows);
+
 /// Null unless the format of `tensor` has a factor.
 mlir::Value loadFactorTile(LaunchBuilder &k, mlir::Value tensor);
 

@@ -54,23 +54,19 @@ Value reference::packRows(GenericBuilder &b, Value codes, int bits) {
 }
 
 Parts Unpacked::pack(GenericBuilder &b) const {
-  Parts parts = {packRows(b, codes, format.getBits()), scales, zeroPoints,
-                 factor};
-  llvm::erase(parts, Value());
-  return parts;
+  return llvm::map_to_vector(format.getParts(), [&](StoragePart part) {
+    return part == StoragePart::Data ? packRows(b, codes, format.getBits())
+                                     : (*this)[part];
+  });
 }
 
 Unpacked reference::unpack(GenericBuilder &b, Type type, ValueRange parts) {
-  Unpacked result = {getFormatOf(type)};
-  Value data = parts.front(), indices;
-  auto quantized = dyn_cast<QuantizedType>(type);
-  if (quantized) {
-    Value *places[] = {&data, &result.scales, &result.zeroPoints,
-                       &result.factor, &indices};
-    for (auto [part, value] :
-         llvm::zip_equal(quantized.getStorageParts(), parts))
-      *places[llvm::to_underlying(part)] = value;
-  }
+  Unpacked result = {.format = getFormatOf(type)};
+  for (auto [part, value] :
+       llvm::zip_equal(result.format.getParts(isSparse(type)), parts))
+    result[part] = value;
+  Value data = result.data, indices = result.indices;
+  bool quantized = isa<QuantizedType>(type);
   int bits = result.format.getBits();
   auto getCode = [&](const Index &index) {
     if (!indices)
@@ -120,6 +116,10 @@ Real reference::getScaleValue(GenericBuilder &b, ScaleType type, Value stored) {
   if (isa<FloatType>(stored.getType()))
     return Real(b, stored);
   Int code = narrow(Int(b, stored));
+  if (type == ScaleType::I8)
+    return decode(b, Element::Int8, code);
+  if (type == ScaleType::U4)
+    return Real::fromSigned(code & 15);
   if (type == ScaleType::E4M3)
     return decode(b, Element::E4M3, code);
   return select(code == 0, 0x1p-127f,
@@ -135,11 +135,36 @@ Real Unpacked::getUnscaled(GenericBuilder &b, const Index &index) const {
   return zeroPoints ? value - Real::fromSigned(getZeroPoint(b, index)) : value;
 }
 
+static Real getCompoundValue(GenericBuilder &b, const Unpacked &tensor,
+                             const Index &index) {
+  const Format &format = tensor.format;
+  auto withSuper = [&](Real own, Value part) {
+    return part ? own * Real(b, b.read(part, atColumn(index,
+                                                      index.back() /
+                                                          format.superColumns)))
+                : own;
+  };
+  Index block = getBlock(format, index);
+  Value scale = b.read(tensor.scales, block);
+  Real value =
+      tensor.getUnscaled(b, index) *
+      withSuper(getScaleValue(b, format.scale, scale), tensor.superScales);
+  if (!format.hasMinimums)
+    return value;
+  Real minimum = tensor.minimums ? getScaleValue(b, format.scale,
+                                                 b.read(tensor.minimums, block))
+                                 : Real::fromSigned(narrow(Int(b, scale)) >> 4);
+  return value + withSuper(minimum, tensor.superMinimums);
+}
+
 Value Unpacked::getValue(GenericBuilder &b, const Index &index,
                          Type type) const {
   auto widen = [&](Real number) {
     return convertFloat(b, number.get(b), type);
   };
+  // Such values are defined in f32.
+  if (format.isCompound())
+    return widen(getCompoundValue(b, *this, index));
   Value value = widen(getUnscaled(b, index));
   if (scales) {
     Value stored = b.read(scales, getBlock(format, index));

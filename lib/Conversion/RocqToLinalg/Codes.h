@@ -15,14 +15,13 @@ namespace rocq::reference {
 using Parts = llvm::SmallVector<mlir::Value>;
 
 /// A tensor whose bit streams are unpacked.
-struct Unpacked {
+struct Unpacked : PartsOf<mlir::Value> {
   /// The code of what a 2:4 tensor does not keep.
   static constexpr int64_t absent = 1 << 16;
 
   Format format;
   /// An i32 for each element.
   mlir::Value codes;
-  mlir::Value scales, zeroPoints, factor;
 
   /// The parts of a dense tensor that holds `codes`.
   Parts pack(GenericBuilder &b) const;
@@ -47,7 +46,7 @@ Real getScaleValue(GenericBuilder &b, ScaleType type, mlir::Value stored);
 /// `mask` may be null.
 Parts sparsify(GenericBuilder &b, const Unpacked &dense, mlir::Value mask);
 Parts quantize(GenericBuilder &b, mlir::Value input, QuantizedType type,
-               ScaleRule rule);
+               ScaleRule rule, mlir::Value staticScale);
 
 } // namespace rocq::reference
 

@@ -45,6 +45,7 @@ public:
       : b(b), input(input), type(type), format(type.getFormat()), rule(rule) {}
 
   Parts run();
+  Parts runStatically(Value scale);
 
 private:
   /// The largest `measure(bits(x))` among the elements that `map` sends to each
@@ -72,7 +73,7 @@ private:
   /// For each block: the bits of its largest magnitude, and of that on each
   /// side of zero.
   Value largest, above, below;
-  Unpacked result = {format};
+  Unpacked result = {.format = format};
 };
 } // namespace
 
@@ -196,7 +197,7 @@ Parts Quantizer::run() {
     below = findLargestOfBlocks(
         [&](Int bits) { return ifPositive(bits ^ 0x80000000); });
   }
-  if (format.hasFactor)
+  if (format.hasFactor && !result.factor)
     result.factor = chooseFactor();
 
   Sizes blocks = b.getSizes(largest);
@@ -225,7 +226,34 @@ Parts Quantizer::run() {
   return result.pack(b);
 }
 
+Parts Quantizer::runStatically(Value scale) {
+  Sizes sizes = b.getSizes(input);
+  auto getScale = [&] { return Real(b, b.read(scale, Int(0))); };
+  if (format.hasFactor) {
+    result.factor = scale;
+    input = b.generate(sizes, b.getF32Type(), [&](const Index &index) {
+      Real x(b, b.read(input, index)), most = getScale() * (6 * 448);
+      return select(most < x, most, select(x < 0 - most, 0 - most, x)).get(b);
+    });
+    return run();
+  }
+  result.scales =
+      b.generate(Sizes(sizes.size(), b.getIndexAttr(1)), b.getF32Type(),
+                 [&](const Index &) { return getScale().get(b); });
+  int nan = format.element == Element::E4M3FNUZ ? 0x80
+            : getInfo(format.element).isFloat() ? 0x7F
+                                                : 0;
+  result.codes = b.generate(sizes, b.getI32Type(), [&](const Index &index) {
+    Real y = Real(b, b.read(input, index)) * (1 / getScale());
+    return select(abs(y).getBits() > infinityBits, nan,
+                  encode(format.element, y))
+        .get(b);
+  });
+  return result.pack(b);
+}
+
 Parts reference::quantize(GenericBuilder &b, Value input, QuantizedType type,
-                          ScaleRule rule) {
-  return Quantizer(b, input, type, rule).run();
+                          ScaleRule rule, Value staticScale) {
+  Quantizer quantizer(b, input, type, rule);
+  return staticScale ? quantizer.runStatically(staticScale) : quantizer.run();
 }

@@ -129,6 +129,39 @@ static Value multiply(GenericBuilder &b, MatmulOpInterface op,
   });
 }
 
+/// In f64, by the matrix itself.
+static Value rotate(GenericBuilder &b, HadamardOp op) {
+  Type f64 = b.getF64Type(), element = op.getType().getElementType();
+  int64_t block = op.getBlockSize();
+  Sizes sizes = b.getSizes(op.getInput());
+  unsigned rank = sizes.size();
+  AffineMap loops = b.getMultiDimIdentityMap(rank + 1);
+  Value terms = tensor::EmptyOp::create(b, ArrayRef(block), f64);
+  Value sums = b.accumulate(
+      sizes, f64, terms, {loops.getMinorSubMap(1), loops.dropResult(rank)},
+      [&](ValueRange values) -> Value {
+        Index index;
+        for (unsigned loop : llvm::seq(rank))
+          index.push_back(b.getLoopIndex(loop));
+        Int column = index.back(), term = b.getLoopIndex(rank);
+        Value x =
+            convertFloat(b,
+                         b.read(op.getInput(),
+                                atColumn(index, column / block * block + term)),
+                         f64);
+        Int bits(b, math::CtPopOp::create(b, (column & term).get(b)));
+        x = arith::SelectOp::create(b, (bits % 2 == 1).get(b),
+                                    arith::NegFOp::create(b, x), x);
+        return arith::AddFOp::create(b, values[1], x);
+      });
+  return b.generate(sizes, element, [&](const Index &index) {
+    Value root =
+        arith::ConstantOp::create(b, b.getF64FloatAttr(std::sqrt(block)));
+    Value y = arith::DivFOp::create(b, b.read(sums, index), root);
+    return convertFloat(b, convertFloat(b, y, b.getF32Type()), element);
+  });
+}
+
 /// One part, element by element. A quantized tensor's rows go whole.
 static Value scatter(GenericBuilder &b, ScatterOp op, Value source,
                      Value destination) {
@@ -189,7 +222,8 @@ static Parts lower(GenericBuilder &b, Operation *op,
             getElementTypeOrSelf(op.getInput()).getIntOrFloatBitWidth())};
       })
       .Case([&](QuantizeOp op) {
-        return quantize(b, operands[0][0], op.getType(), op.getRule());
+        return quantize(b, operands[0][0], op.getType(), op.getRule(),
+                        op.getScale());
       })
       .Case([&](DequantizeOp op) -> Parts {
         return {dequantize(b, op.getInput().getType(), operands[0],
@@ -214,7 +248,14 @@ static Parts lower(GenericBuilder &b, Operation *op,
       })
       .Case([&](TopKOp op) { return Parts(selectTop(b, op)); })
       .Case([&](SortByExpertOp op) { return Parts(sortByExpert(b, op)); })
-      .Case([&](GatherRowsOp op) -> Parts { return {gatherRows(b, op)}; })
+      .Case([&](GatherRowsOp op) -> Parts {
+        Type f32 = b.getF32Type(), type = op.getTable().getType();
+        return {gatherRows(b, op,
+                           isa<QuantizedType>(type)
+                               ? dequantize(b, type, operands[0], f32, f32)
+                               : op.getTable())};
+      })
+      .Case([&](HadamardOp op) -> Parts { return {rotate(b, op)}; })
       .Case([&](ScatterOp op) {
         Parts parts;
         size_t count = op.getSources().size();

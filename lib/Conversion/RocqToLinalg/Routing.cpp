@@ -187,9 +187,9 @@ SmallVector<Value> reference::sortByExpert(GenericBuilder &b,
   return results;
 }
 
-Value reference::gatherRows(GenericBuilder &b, GatherRowsOp op) {
+Value reference::gatherRows(GenericBuilder &b, GatherRowsOp op, Value values) {
   Type f32 = b.getF32Type(), element = op.getType().getElementType();
-  Sizes table = b.getSizes(op.getTable());
+  Sizes table = b.getSizes(values);
   Sizes sizes = {b.getSizes(op.getIndices())[0], table[1]};
   return b.generate(sizes, element, [&](Index index) {
     Value sum = sumOver(b, op.getTerms(), f32, [&](Int term) {
@@ -198,7 +198,7 @@ Value reference::gatherRows(GenericBuilder &b, GatherRowsOp op) {
       b.require((row < b.toInt(table[0])) | (row == skipped),
                 "an index is neither -1 nor a row of the table");
       return readIf(b, row != skipped, [&] {
-        return convertFloat(b, b.read(op.getTable(), {row, index[1]}), f32);
+        return convertFloat(b, b.read(values, {row, index[1]}), f32);
       });
     });
     return convertFloat(b, sum, element);

@@ -17,7 +17,8 @@ namespace rocq::reference {
 llvm::SmallVector<mlir::Value> selectTop(GenericBuilder &b, TopKOp op);
 llvm::SmallVector<mlir::Value> sortByExpert(GenericBuilder &b,
                                             SortByExpertOp op);
-mlir::Value gatherRows(GenericBuilder &b, GatherRowsOp op);
+/// `values` are those of its table.
+mlir::Value gatherRows(GenericBuilder &b, GatherRowsOp op, mlir::Value values);
 
 } // namespace rocq::reference
 

@@ -17,11 +17,6 @@
 using namespace mlir;
 using namespace rocq;
 
-Value &Storage::operator[](StoragePart part) {
-  Value *parts[] = {&data, &scales, &zeroPoints, &factor, &indices};
-  return *parts[llvm::to_underlying(part)];
-}
-
 SmallVector<StoragePart> rocq::getParts(Type type) {
   if (auto quantized = dyn_cast<QuantizedType>(type))
     return quantized.getStorageParts();
@@ -57,13 +52,13 @@ static Value getOuter(Value tensor) {
   return tensor;
 }
 
-static Value getKey(Value tensor) {
+static Value getRepresentative(Value tensor) {
   return isa<FusedOp>(tensor.getParentBlock()->getParentOp()) ? getOuter(tensor)
                                                               : tensor;
 }
 
 Storage ProgramBuilder::getStorage(Value tensor) {
-  auto [entry, isNew] = storages.try_emplace(getKey(tensor));
+  auto [entry, isNew] = storages.try_emplace(getRepresentative(tensor));
   ElementsAttr constant;
   if (isNew && matchPattern(tensor, m_Constant(&constant))) {
     if (auto bits = dyn_cast<DenseIntElementsAttr>(constant);
@@ -81,11 +76,11 @@ Storage ProgramBuilder::getStorage(Value tensor) {
 }
 
 void ProgramBuilder::setStorage(Value tensor, Storage storage) {
-  storages[getKey(tensor)] = storage;
+  storages[getRepresentative(tensor)] = storage;
 }
 
 bool ProgramBuilder::isPrepared(Value tensor) const {
-  return prepared.contains(getKey(tensor));
+  return prepared.contains(getRepresentative(tensor));
 }
 
 void ProgramBuilder::markPrepared(Value tensor) { prepared.insert(tensor); }

@@ -21,14 +21,11 @@ namespace rocq {
 
 /// Where a tensor lives: `!rocq_plan.buffer`s, null for the parts it lacks. A
 /// plain tensor has only `data`, in which an i1 takes a byte.
-struct Storage {
-  mlir::Value data, scales, zeroPoints, factor, indices;
+struct Storage : PartsOf<mlir::Value> {
   /// In place of the row-major parts.
   std::optional<PackedMatrix> packed;
   /// The `rocq.stride` of a plain tensor; 0 if it is dense.
   int64_t stride = 0;
-
-  mlir::Value &operator[](StoragePart part);
 };
 
 /// The parts of a plain or quantized tensor, in storage order.

@@ -280,6 +280,16 @@ LogicalResult FunctionLowering::provideFor(FusedOp fusion) {
     else if (failed(takeOver(result, *destination)))
       return failure();
   }
+  // A static scale is a part of the result, which no kernel stores.
+  for (Value result : fusion.getYield().getOperands())
+    if (auto quantize = result.getDefiningOp<QuantizeOp>();
+        quantize && quantize.getScale() && !program.getStorage(result).packed) {
+      StoragePart part = quantize.getType().getStorageParts().back();
+      copyBuffer(program, quantize.getLoc(),
+                 program.getStorage(quantize.getScale()).data,
+                 program.getStorage(result)[part],
+                 program.getBytes(result, part));
+    }
   for (ScatterOp scatter : fusion.getOps<ScatterOp>())
     program.createFlag(scatter,
                        "an index or a slot lies outside the destination");

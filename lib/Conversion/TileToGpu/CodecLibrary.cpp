@@ -105,7 +105,7 @@ struct AddCodecLibrary : impl::AddCodecLibraryPassBase<AddCodecLibrary> {
     for (const Preset &preset : getPresets())
       if (preset.format.blockRows == 1 &&
           preset.format.blockColumns != Format::whole &&
-          !preset.format.hasFactor)
+          !preset.format.hasFactor && !preset.format.isReadOnly())
         addCodec(k, library, preset);
   }
 };

@@ -17,6 +17,7 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/ChooseSparsity.cpp
   Transforms/Combiner.cpp
   Transforms/Decompose.cpp
+  Transforms/FormGathers.cpp
   Transforms/FormScatters.cpp
   Transforms/Fuse.cpp
   Transforms/Fusion.cpp

@@ -1,6 +1,7 @@
 """The steps from codes and scales to a QTensor that the schemes share."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -48,12 +49,16 @@ def split_fields(packed: np.ndarray, bits: int) -> np.ndarray:
 
 
 def join_fields(fields: np.ndarray, bits: int) -> np.ndarray:
-    count = 8 // bits
-    packed = np.zeros((*fields.shape[:-1], math.ceil(fields.shape[-1] / count)), np.uint8)
+    """Each row as a little-endian bit stream."""
+    count = 8 // math.gcd(bits, 8)
+    size = count * bits // 8
+    packed = np.zeros((*fields.shape[:-1], math.ceil(fields.shape[-1] / count) * size), np.uint8)
     for index in range(count):
-        column = fields[..., index::count]
-        packed[..., : column.shape[-1]] |= column << (bits * index)
-    return packed
+        column, (byte, bit) = fields[..., index::count], divmod(bits * index, 8)
+        packed[..., byte::size][..., : column.shape[-1]] |= column << bit
+        if bit + bits > 8:
+            packed[..., byte + 1 :: size][..., : column.shape[-1]] |= column >> (8 - bit)
+    return packed[..., : math.ceil(fields.shape[-1] * bits / 8)]
 
 
 def nibbles(words: np.ndarray, interleaved: bool = False) -> np.ndarray:
@@ -67,6 +72,23 @@ def nibbles(words: np.ndarray, interleaved: bool = False) -> np.ndarray:
 def nibbles_by_row(words: np.ndarray, rows: int, interleaved: bool = False) -> np.ndarray:
     """[N, C] nibbles from words of the shape [C, N / 8]."""
     return np.ascontiguousarray(nibbles(words, interleaved)[:, :rows].T)
+
+
+def _in_pieces(rows: int, columns: int, make: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """Rows of bytes, made a few at a time so that little else takes memory."""
+    made, step = np.empty((rows, columns), np.uint8), 8 * max(2**15 // max(columns, 1), 1)
+    for first in range(0, rows, step):
+        made[first : first + step] = make(slice(first, first + step))
+    return made
+
+
+def take_columns(data: np.ndarray, bits: int, order: np.ndarray) -> np.ndarray:
+    """Reorders the fields of each row of a matrix of words or bytes, and gives bytes."""
+    return _in_pieces(
+        len(data),
+        math.ceil(len(order) * bits / 8),
+        lambda rows: join_fields(split_fields(data[rows], bits).take(order, -1), bits),
+    )
 
 
 def act_order(groups: np.ndarray | None, block: Block) -> np.ndarray | None:
@@ -84,6 +106,11 @@ def check_has_no_zero_points(weight: Weight) -> None:
     role = "weight_zero_point"
     if role in weight and (weight.get(role) != 0).any():
         raise ValueError(f"'{weight.key(role)}' is not zero, but only 4-bit integers can have one")
+
+
+def flip(data: np.ndarray, bits: int) -> np.ndarray:
+    """In place, unless the bytes are the file's, which cannot be written."""
+    return np.bitwise_xor(data, bits, out=data if data.flags.writeable else None)
 
 
 def build(
@@ -111,7 +138,7 @@ def build(
         scales = scales.reshape(blocks) if scales.size == math.prod(blocks) else scales
 
     extents = "x".join("?" if extent is None else str(extent) for extent in block)
-    flag = ", zero_points" if element == "uint4" else ""
+    flag = ", zero_points" if "zero_points" in parts else ""
     format = f"<{element}, scale = {scale}, block = {extents}{flag}>"
     return QTensor(format, shape, data, scales, **parts)
 
@@ -124,12 +151,13 @@ def build_int4(
     block: Block,
     order: np.ndarray | None = None,
 ) -> QTensor:
-    """From unsigned nibbles along each row. No zeros means 8."""
+    """From unsigned nibbles along each row, in bytes or words. No zeros means 8."""
     if order is not None:
-        data = join_fields(np.take(split_fields(data, 4), order, axis=-1), 4)
+        data = take_columns(data, 4, order)
+    data = np.ascontiguousarray(data).view(np.uint8)
     shape, data = (*data.shape[:-1], columns), data[..., : (columns + 1) // 2]
     if zeros is None:
-        return build("int4", shape, data ^ 0x88, scales, block, column_order=order)
+        return build("int4", shape, flip(data, 0x88), scales, block, column_order=order)
     return build("uint4", shape, data, scales, block, zero_points=zeros, column_order=order)
 
 
@@ -148,7 +176,12 @@ class Int4(NamedTuple):
         groups, rows = scales.shape
         words = weight.get(roles[0], "int32", (None, -(-rows // 8)))
         zeros = weight.get(roles[2], "int32", (groups, words.shape[1]))
-        data = join_fields(nibbles_by_row(words, rows, interleaved), 4)
+
+        def transpose(some: slice) -> np.ndarray:
+            own = words[:, some.start // 8 : some.stop // 8]
+            return join_fields(nibbles_by_row(own, rows - some.start, interleaved), 4)
+
+        data = _in_pieces(rows, (len(words) + 1) // 2, transpose)
         return cls(len(words), data, scales.T, nibbles_by_row(zeros, rows, interleaved))
 
     def unsigned(self, block: Block) -> QTensor:
@@ -156,7 +189,7 @@ class Int4(NamedTuple):
 
     def signed(self, block: Block) -> QTensor:
         zeros = self.zeros ^ 8 if self.zeros.any() else None
-        return build_int4(self.columns, self.data ^ 0x88, self.scales, zeros, block)
+        return build_int4(self.columns, flip(self.data, 0x88), self.scales, zeros, block)
 
 
 def build_packed(element: str, data: np.ndarray, scales: np.ndarray, block: Block) -> QTensor:

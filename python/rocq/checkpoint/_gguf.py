@@ -1,6 +1,7 @@
 """GGUF files, and the models that are split over several."""
 
 import bisect
+import dataclasses
 import functools
 import math
 from pathlib import Path
@@ -14,6 +15,7 @@ from ._base import Checkpoint, CheckpointError, Tensor, check_is_present, number
 from ._gguf_blocks import LAYOUTS, PLAIN, Layout, decode, scaled
 from ._gguf_header import Entry, read_header
 from ._gguf_keys import UnknownKeys
+from ._prism import find_rotation
 from ._weight import is_coded, starting_with
 
 
@@ -49,7 +51,7 @@ class _Stored(NamedTuple):
             names = {known.value: known.name for known in gguf.GGMLQuantizationType}
             raise ValueError(
                 f"its GGUF type is {names.get(type, type)}; rocq reads Q1_0, Q2_0, PQ2_0, "
-                "TQ2_0, Q4_0, Q8_0, MXFP4 and the unquantized types"
+                "TQ1_0, TQ2_0, Q4_0, Q8_0, MXFP4, NVFP4 and the unquantized types"
             )
         layout = self.layouts[0]
         if not shape or shape[-1] % layout.values:
@@ -108,6 +110,7 @@ class _Model:
 
     def __init__(self, metadata: dict[str, Any], tensors: dict[str, _Stored]) -> None:
         self._tensors, self._names = tensors, sorted(tensors)
+        self._metadata = metadata
         self._unknown_keys = UnknownKeys(metadata, tensors)
 
     def scale_of(self, name: str) -> str | None:
@@ -132,6 +135,16 @@ class _Model:
                 raise ValueError(f"rocq does not know what the tensor '{other}' does to its values")
 
     def read(self, name: str) -> Tensor:
+        tensor = self._read_scaled(name)
+        if (inputs := find_rotation(self._metadata, name, tensor.shape)) is None:
+            return tensor
+        if isinstance(tensor, QTensor):
+            return dataclasses.replace(tensor, inputs=inputs)
+        values = inputs.fold(tensor.astype(np.float32))
+        values.flags.writeable = False
+        return values
+
+    def _read_scaled(self, name: str) -> Tensor:
         tensor = self._tensors[name].read()
         is_quantized = isinstance(tensor, QTensor) or is_coded(tensor)
         self._unknown_keys.check(name, is_quantized)

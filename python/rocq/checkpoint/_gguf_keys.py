@@ -6,6 +6,8 @@ from typing import Any
 
 import gguf
 
+from . import _prism
+
 # Records of the tokenizer, the files, the calibration and the publisher.
 _RECORDS = (
     *("tokenizer.", "split.", "quantize.imatrix.", "imatrix.", "mradermacher."),
@@ -14,7 +16,6 @@ _RECORDS = (
 # Keys that describe the model. Each new architecture adds some, so they cannot be listed.
 _DESCRIPTIONS = {"general", "adapter", "diffusion", "xielu", *gguf.MODEL_ARCH_NAMES.values()}
 _ABOUT_STORAGE = re.compile(r"hadamard|rotat|transform(?!er)|permut|quant|smooth|awq", re.I)
-_PRISM = "prism.hadamard."
 
 
 def _is_harmless(key: str, architecture: str) -> bool:
@@ -37,19 +38,18 @@ class UnknownKeys:
         self._by_tensor: dict[str, str] = {}
         general = []
         architecture = str(metadata.get("general.architecture"))
+        # Prism's keys describe the rotation of the tensors that it lists, which is read.
+        is_rotated = type(metadata.get(f"{_prism.PREFIX}weight_names")) is list
         for key, value in metadata.items():
-            if not _is_harmless(key, architecture):
+            if not (
+                _is_harmless(key, architecture) or (is_rotated and key.startswith(_prism.PREFIX))
+            ):
                 named = {name: key for name in _mentions(key, value) if name in tensors}
                 self._by_tensor |= named
                 general += [] if named else [key]
-        # Prism's other keys describe the rotation of the tensors that it lists.
-        if any(key.startswith(_PRISM) for key in self._by_tensor.values()):
-            general = [key for key in general if not key.startswith(_PRISM)]
         self._general = general[0] if general else None
 
     def check(self, name: str, is_quantized: bool) -> None:
         key = self._by_tensor.get(name, self._general if is_quantized else None)
-        if key is not None and key.startswith(_PRISM):
-            raise ValueError(f"the key '{key}' says that it is stored in a rotated basis")
         if key is not None:
             raise ValueError(f"rocq does not know what the key '{key}' does to its values")

@@ -13,13 +13,15 @@ import safetensors.numpy
 
 from .._arrays import as_numpy
 from .._files import is_replaced, kind_of_tensors, refuse_to_replace, replacing, spare_others
+from ..inputs import Inputs
 from ..tensor import PART_NAMES, QTensor
 from ._base import CheckpointError, Readers
 from ._safetensors import read_json
 
 METADATA_KEY = "rocq"
-_VERSION = 1
-_FIELDS = (*PART_NAMES, "column_order")
+# The second is for a file with `inputs`, which an older rocq would leave out.
+_VERSIONS = (1, 2)
+_FIELDS = (*PART_NAMES, "column_order", "inputs")
 _PART_SUFFIX = re.compile(rf"\.({'|'.join(_FIELDS)})$")
 
 
@@ -77,13 +79,15 @@ def write_tensors(path: Path, tensors: Mapping[str, Any]) -> None:
         else:
             parts = {name: as_numpy(tensor)}
         for key, part in parts.items():
+            part = part.to_bytes() if isinstance(part, Inputs) else part
             if key in arrays:
                 raise ValueError(f"'{key}' names both a tensor and a part of a QTensor")
             if key == "__metadata__":
                 raise ValueError(f"safetensors keeps the name '{key}' for itself")
             arrays[key] = np.asarray(part, order="C")
 
-    metadata = {METADATA_KEY: json.dumps({"version": _VERSION, "tensors": described})}
+    version = _VERSIONS[any("inputs" in entry["parts"] for entry in described.values())]
+    metadata = {METADATA_KEY: json.dumps({"version": version, "tensors": described})}
     try:
         safetensors.numpy.save_file(arrays, path, metadata)
     except safetensors.SafetensorError as error:
@@ -93,6 +97,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Any]) -> None:
 def _assemble(format: str, shape: tuple[int, ...], parts: dict[str, Any]) -> QTensor:
     if missing := [field for field, part in parts.items() if part is None]:
         raise ValueError(f"the tensor of its {missing[0]} is missing")
+    if "inputs" in parts:
+        parts = parts | {"inputs": Inputs.from_bytes(parts["inputs"])}
     return QTensor(format, shape, **parts)
 
 
@@ -102,13 +108,15 @@ def take_saved(path: Path, arrays: dict[str, np.ndarray], metadata: str) -> Read
     try:
         content = json.loads(metadata)
         version = content["version"]
-        for name, entry in content["tensors"].items() if version == _VERSION else ():
+        for name, entry in content["tensors"].items() if version in _VERSIONS else ():
             fields = [field for field in _FIELDS if field == "data" or field in entry["parts"]]
             parts = {field: arrays.pop(f"{name}.{field}", None) for field in fields}
             format, shape = str(entry["format"]), tuple(map(int, entry["shape"]))
             readers[name] = functools.partial(_assemble, format, shape, parts)
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as e:
         raise CheckpointError(f"rocq's metadata in {path} is damaged: {e!r}") from e
-    if version != _VERSION:
-        raise CheckpointError(f"{path} has version {version}; this rocq reads version {_VERSION}")
+    if version not in _VERSIONS:
+        raise CheckpointError(
+            f"{path} has version {version}; this rocq reads up to {_VERSIONS[-1]}"
+        )
     return readers

@@ -1,11 +1,14 @@
 """Which tensors store a quantized weight, and which others belong to its layer."""
 
 import bisect
+import dataclasses
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from ..inputs import Inputs, is_static_scale, takes_scale
 from ._config import Config
 
 # What schemes store a weight in. These tensors are listed under the weight's one name.
@@ -16,7 +19,7 @@ _PARTS = (
     *("qweight", "qzeros", "scales", "g_idx", "compressed", "bitmask", "shape"),
 )
 # Only a config can say that these are parts.
-_CONFIGURED_PARTS = ("scale", "qscale_weight")
+_CONFIGURED_PARTS = ("scale", "qscale_weight", "input_rotation")
 # Any of these shows that there is a quantized weight.
 _SIBLING_SIGNS = ("qweight", "qzeros", "compressed", "bitmask")
 _CODE_SUFFIXES = ("_packed", "_blocks", ".blocks")
@@ -108,6 +111,8 @@ class Weight:
         self._prefix = name.removesuffix("weight") if is_named_weight(name) else None
         self.layer = name if self._prefix is None else self._prefix[:-1]
         self._explained: set[str] = set()
+        # What its scheme has found that the layer does to its input.
+        self.inputs: Inputs | None = None
 
     def key(self, role: str) -> str:
         if self._prefix is not None:
@@ -151,6 +156,23 @@ class Weight:
         """A matrix, or a stack of them."""
         array = self.get(role, dtype)
         return array if array.ndim > 1 else self.get(role, dtype, (None, None))
+
+    def transforms_input(self, transform: Inputs) -> None:
+        steps = {key: getattr(transform, key) for key in ("factors", "hadamard", "matrix")}
+        self.inputs = dataclasses.replace(self.inputs or transform, **steps)
+
+    def quantizes_input(self, format: str | None, scale: Any = None, rule: str = "even") -> None:
+        """The kernels measure their own scale, unless one number was calibrated."""
+        if format is None:
+            return
+        is_static = scale is not None and is_static_scale(scale) and takes_scale(format)
+        self.inputs = dataclasses.replace(
+            self.inputs or Inputs(), format=format, rule=rule, scale=scale if is_static else None
+        )
+
+    def find(self, *roles: str) -> np.ndarray | None:
+        """The first tensor that the layer has, of these. That does not explain it."""
+        return self.model.arrays.get(self.key(self.first_of(*roles)))
 
     def ignore(self, *roles: str) -> None:
         """Declares that these tensors do not bear on the weight's values."""

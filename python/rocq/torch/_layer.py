@@ -1,7 +1,7 @@
 """A linear layer with a quantized weight."""
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from typing import Any, Self
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -34,7 +34,7 @@ def prepare_beside(
     stream, place = (
         (0, None) if gpu is None else (_tensors.get_stream(gpu), _gpu.place_on(like, gpu))
     )
-    activations = activations or _HALVES.get(like.dtype)
+    activations = activations or weight.activations or _HALVES.get(like.dtype)
     now = None if gpu is None else activations
     if not isinstance(weight, Prepared):
         return copy_weight(weight, now, target, name, stream, place)
@@ -52,7 +52,6 @@ def prepare_beside(
 
 @torch.compiler.assume_constant_result
 def _as_constants(weight: Prepared) -> tuple[torch.Tensor, ...]:
-    """The parts, and then any column order."""
     return tuple(_state.to_entries(weight.unprepare()).values())
 
 
@@ -88,7 +87,7 @@ class Linear(torch.nn.Module):
         self.out_features, self.in_features = weight.shape
         self.format, self.sparse = format, weight.sparse
         if isinstance(weight, Prepared):
-            activations, target = activations or weight.activations, target or weight.target
+            activations, target = activations or weight._defaults[0], target or weight.target
         self.batch_invariant = check_flag(batch_invariant, "batch_invariant")
         self.exact = check_flag(exact, "exact")
         self.activations = None if activations is None else str(numerics.Format(activations))
@@ -158,12 +157,13 @@ class Linear(torch.nn.Module):
     def _forward_with_constants(self, x: torch.Tensor) -> torch.Tensor:
         """A graph that is stored must hold the weight itself."""
         parts = [entry.to(x.device) for entry in _as_constants(self._prepared)]
-        if parts[-1].dtype == torch.int64:
+        inputs = self._prepared._inputs
+        if inputs is None and parts[-1].dtype == torch.int64:
             torch._check(x.shape[-1] == self.in_features)
             x = x.index_select(-1, parts.pop())
         weight = parts, self.format, self.in_features, self.sparse
         options = self.activations, self.target, self.batch_invariant, self.exact
-        return _ops.linear(x, *weight, self.bias, *options)
+        return _ops.linear(x, *weight, self.bias, *options, inputs is not None)
 
     def extra_repr(self) -> str:
         return (
@@ -177,20 +177,22 @@ class Linear(torch.nn.Module):
     def _entries(self) -> dict[str, torch.Tensor]:
         return _state.to_entries(self.quantized_weight)
 
-    def _describe(self, ordered: bool) -> Description:
+    def _describe(self, keys: Container[str]) -> Description:
         shape = self.out_features, self.in_features
         options = self.activations, self.target, self.batch_invariant, self.exact
-        return Description(self.format, shape, self.sparse, ordered, *options)
+        ordered, has_inputs = _state.ORDER in keys, _state.INPUTS in keys
+        return Description(self.format, shape, self.sparse, ordered, *options, has_inputs)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         entries = self._entries()
-        description = self._describe(_state.ORDER in entries).encode()
+        description = self._describe(entries).encode()
         for key, entry in ({_state.DESCRIPTION: description} | entries).items():
             destination[prefix + key] = ReadOnly(entry)
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _describe_own(self) -> Description:
-        return self._describe(self._prepared._order is not None)
+        is_ordered, inputs = "order" in self._prepared._beside, self._prepared._inputs
+        return self._describe([_state.ORDER] * is_ordered + [_state.INPUTS] * bool(inputs))
 
     def _read(self, entries: _state.Entries) -> QTensor:
         if _state.DESCRIPTION not in entries:
@@ -199,7 +201,7 @@ class Linear(torch.nn.Module):
             _state.check_undescribed(entries, own)
             return weight
         stored = Description.decode(entries[_state.DESCRIPTION])
-        if stored.type != (own_type := self._describe(stored.ordered).type):
+        if stored.type != (own_type := self._describe(()).type):
             raise ValueError(f"the state is {stored.type}, but the layer is {own_type}")
         return _state.from_entries(entries, stored)
 
@@ -246,4 +248,4 @@ class Linear(torch.nn.Module):
         entries = {key: entry for key, entry in stored.items() if entry is not None}
         like = self._buffers.pop("_like")
         assert like is not None
-        self._hold(_state.from_entries(entries, self._describe(_state.ORDER in entries)), like)
+        self._hold(_state.from_entries(entries, self._describe(entries)), like)

@@ -1,5 +1,6 @@
 """The ops in `torch.ops.rocq`."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .. import _linear, _tensors
 from .._operands import DeviceQTensor
 from .._rocq import numerics
+from ..inputs import Inputs
 from ..prepared import Prepared
 from ..tensor import QTensor, part_dtypes
 from . import _gpu
@@ -97,6 +99,16 @@ def _count_rows(parts: Sequence[torch.Tensor]) -> int:
     return parts[0].shape[0]
 
 
+def _with_inputs(
+    parts: Sequence[torch.Tensor], format: str, shape: tuple[int, int], sparse: bool
+) -> Any:
+    *own, inputs = (part.cpu() for part in parts)
+    order: Any = own.pop() if own and own[-1].dtype == torch.int64 else None
+    weight = as_weight(own, format, shape, sparse)
+    assert isinstance(weight, QTensor)
+    return dataclasses.replace(weight, column_order=order, inputs=Inputs.from_bytes(inputs.numpy()))
+
+
 @torch.library.custom_op("rocq::linear", mutates_args=())
 def linear(
     x: torch.Tensor,
@@ -109,8 +121,15 @@ def linear(
     target: str | None = None,
     batch_invariant: bool = False,
     exact: bool = False,
+    has_inputs: bool = False,
 ) -> torch.Tensor:
-    weight = as_weight(parts, format, (_count_rows(parts), in_features), sparse)
+    """With `has_inputs`, the parts end with any column order and the bytes of `Inputs`."""
+    shape = _count_rows(parts), in_features
+    weight = (
+        _with_inputs(parts, format, shape, sparse)
+        if has_inputs
+        else as_weight(parts, format, shape, sparse)
+    )
     options = _linear.Options(activations, None, target, "auto", batch_invariant, exact)
     return multiply(x, weight, bias, options)
 

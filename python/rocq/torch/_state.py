@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from .._rocq import numerics
+from ..inputs import Inputs
 from ..tensor import FORMATS, PART_NAMES, QTensor, quantize
 from ._ops import as_weight
 
@@ -19,8 +20,10 @@ Entries = Mapping[str, torch.Tensor]
 DESCRIPTION = "weight"
 ORDER = "column_order"
 PART_KEYS = tuple(f"weight_{name}" for name in PART_NAMES)
-KEYS = (DESCRIPTION, *PART_KEYS, ORDER)
-_VERSION = 2
+INPUTS = "inputs"
+KEYS = (DESCRIPTION, *PART_KEYS, ORDER, INPUTS)
+# The second is for a weight with `inputs`, which an older rocq would leave out.
+_VERSIONS = (2, 3)
 # Of a state with no description, this many rows are searched for signs of another format.
 _SAMPLE_ROWS = 256
 
@@ -35,13 +38,15 @@ class Description:
     target: str | None
     batch_invariant: bool = False
     exact: bool = False
+    has_inputs: bool = False
 
     @property
     def type(self) -> str:
         return f"{self.shape[0]}x{self.shape[1]} of {self.format}{' 2:4' * self.sparse}"
 
     def encode(self) -> torch.Tensor:
-        text = json.dumps({"rocq": _VERSION} | dataclasses.asdict(self))
+        fields = dataclasses.asdict(self)
+        text = json.dumps({"rocq": _VERSIONS[fields.pop("has_inputs")]} | fields)
         return torch.tensor(list(text.encode()), dtype=torch.uint8, device="cpu")
 
     @classmethod
@@ -51,12 +56,14 @@ class Description:
         try:
             fields = json.loads(bytes(entry.tolist()))
             version = fields.pop("rocq")
-            if version == _VERSION:
+            if version in _VERSIONS:
                 rows, columns = fields["shape"]
-                return cls(**fields | {"shape": (rows, columns)})
+                return cls(
+                    **fields | {"shape": (rows, columns)}, has_inputs=version == _VERSIONS[1]
+                )
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"the state's description is damaged: {error!r}") from error
-        raise ValueError(f"the state has version {version}; this rocq reads up to {_VERSION}")
+        raise ValueError(f"the state has version {version}; this rocq reads up to {_VERSIONS[-1]}")
 
 
 def to_entries(weight: QTensor) -> dict[str, torch.Tensor]:
@@ -64,28 +71,30 @@ def to_entries(weight: QTensor) -> dict[str, torch.Tensor]:
     arrays = {f"weight_{name}": getattr(weight, name).view("u1") for name in weight.part_names}
     if weight.column_order is not None:
         arrays[ORDER] = weight.column_order
+    if weight.inputs is not None:
+        arrays[INPUTS] = weight.inputs.to_bytes()
     return {key: torch.from_numpy(array) for key, array in arrays.items()}
 
 
 def part_keys(format: str, sparse: bool) -> list[str]:
-    parsed = numerics.Format(format)
-    present = (True, parsed.scale != "none", parsed.has_zero_points, parsed.has_factor, sparse)
-    return [key for key, is_present in zip(PART_KEYS, present, strict=True) if is_present]
+    return [f"weight_{name}" for name in numerics.Format(format).parts(sparse)]
 
 
 def expected_keys(description: Description) -> list[str]:
-    return part_keys(description.format, description.sparse) + [ORDER] * description.ordered
+    beside = [ORDER] * description.ordered + [INPUTS] * description.has_inputs
+    return part_keys(description.format, description.sparse) + beside
 
 
 def from_entries(entries: Entries, description: Description) -> QTensor:
     expected, given = expected_keys(description), [key for key in KEYS[1:] if key in entries]
     if given != expected:
         raise ValueError(f"{description.type} is stored as {expected}, but the state has {given}")
-    parts = [entries[key].cpu().contiguous() for key in expected if key != ORDER]
+    parts = [entries[key].cpu().contiguous() for key in expected if key in PART_KEYS]
     weight = as_weight(parts, description.format, description.shape, description.sparse)
     assert isinstance(weight, QTensor)
     order: Any = entries[ORDER].cpu() if description.ordered else None
-    return dataclasses.replace(weight, column_order=order)
+    inputs = Inputs.from_bytes(entries[INPUTS].cpu().numpy()) if INPUTS in entries else None
+    return dataclasses.replace(weight, column_order=order, inputs=inputs)
 
 
 def _looks_quantized(entries: Entries, format: str, like: Description) -> bool:

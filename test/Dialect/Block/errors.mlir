@@ -377,7 +377,7 @@ func.func @arrange_into_other_lanes(%a: tensor<4x2xf4E2M1FN, #down>) {
 // -----
 
 func.func @widen_without_zero_points(%a: tensor<8x128xi4>) {
-  // expected-error @+1 {{takes zero points of i8 if its format has any}}
+  // expected-error @+1 {{needs zero points for uint4_g128}}
   %0 = rocq_block.widen <uint4_g128> %a[0, 0] : tensor<8x128xi4> -> tensor<8x128xf16>
   return
 }
@@ -385,7 +385,7 @@ func.func @widen_without_zero_points(%a: tensor<8x128xi4>) {
 // -----
 
 func.func @widen_with_other_scales(%a: tensor<8x32xi4>, %s: tensor<8x1xf16>) {
-  // expected-error @+1 {{has other scales than its format}}
+  // expected-error @+1 {{needs scales of 'f8E8M0FNU' for mxfp4}}
   %0 = rocq_block.widen <mxfp4> %a[0, 0] scale(%s : tensor<8x1xf16>) : tensor<8x32xi4> -> tensor<8x32xf16>
   return
 }

@@ -25,7 +25,7 @@ func.func private @wrong_scale(!rocq.tensor<8x64, <int4, scale = e8m0, block = 1
 
 // -----
 
-// expected-error @+1 {{uint4 elements need 'zero_points'}}
+// expected-error @+1 {{uint4 elements need either 'zero_points' or 'minimums'}}
 func.func private @no_zero_points(!rocq.tensor<8x64, <uint4, scale = f16, block = 1x32>>)
 
 // -----

@@ -187,8 +187,13 @@ def test_modelopt(tmp_path, rng, algorithm, format, is_mixed):
     weight = rocq.load(write(tmp_path, tensors))["fc.weight"]
     assert weight.format == format
     assert_allclose(weight.dequantize(), reference.decode(parts, (4, 64), format), rtol=2**-23)
-    write(tmp_path, tensors | {"pre_quant_scale": np.ones(64, "f2")})
-    assert "'fc.pre_quant_scale' scales the layer's input" in refusal(tmp_path)
+    activations = {"W4A8_MXFP4_FP8": "fp8_tensor", "W8A16": None}.get(algorithm, format)
+    assert weight.activations == activations
+    is_static = activations in ("fp8_tensor", "nvfp4")
+    assert (weight.inputs and weight.inputs.scale) == (2 if is_static else None)
+    factors = np.arange(64, dtype="f2")
+    smoothed = rocq.load(write(tmp_path, tensors | {"pre_quant_scale": factors}))["fc.weight"]
+    assert_array_equal(smoothed.dequantize(), weight.dequantize() * factors)
 
 
 @pytest.mark.parametrize("is_transposed", [False, True])
@@ -355,7 +360,7 @@ def test_rocq_run_reads_a_makers_checkpoint(tmp_path, rng):
         ({"qzeros": np.zeros((16, 1), np.int32)}, GPTQ, r"'fc\.qzeros' has the shape \(16, 1\)"),
         ({"g_idx": None}, GPTQ | {"group_size": 16}, r"scales .* of shape \(16, 4\)"),
         ({}, GPTQ | {"bits": 3}, "bits = 3"),
-        ({}, GPTQ | {"dynamic": {"+:f.*": {"bits": 8}}}, "bits = 8"),
+        ({}, GPTQ | {"dynamic": {"+:f.*": {"bits": 3}}}, "bits = 3"),
         ({}, GPTQ | {"checkpoint_format": "marlin"}, "'marlin'"),
         ({}, GPTQ | {"dynamic": ["fc"]}, "malformed"),
         ({}, {"quant_method": "gptq", "bits": 4}, "lacks 'group_size'"),

@@ -274,7 +274,7 @@ def test_save_replaces_a_file_whole_or_not_at_all(folder):
 @pytest.mark.parametrize(
     ("metadata", "message"),
     [
-        ('{"version": 2}', "has version 2"),
+        ('{"version": 3}', "has version 3"),
         ("[", "metadata .* is damaged"),
         ('{"version": 1, "tensors": {"w": {}}}', "metadata .* is damaged"),
         (

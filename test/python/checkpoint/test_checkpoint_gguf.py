@@ -9,6 +9,7 @@ import pytest
 import reference
 from checkpoints import refusal
 from gguf import GGMLQuantizationType as GGML
+from gguf_files import HALVES, random_blocks, write_gguf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rocq
@@ -19,32 +20,35 @@ def rng():
     return np.random.default_rng(0)
 
 
-def write_gguf(path, tensors, keys=None, **options):
-    """`tensors` maps a name to its bytes, its shape and its type's number."""
-    writer = gguf.GGUFWriter(path, "llama", **options)
-    writer.add_token_list(["a", "b"])
-    for key, value in (keys or {}).items():
-        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-    for name, (blocks, shape, type) in tensors.items():
-        # With this dtype, the writer takes the shape as it is, and needs no table of types.
-        writer.add_tensor(name, blocks.view(np.int8), raw_shape=shape, raw_dtype=type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
 def made_by_gguf(rng, type, shape=(2, 3, 512)):
     blocks = gguf.quantize(rng.standard_normal(shape, np.float32), type)
     return (blocks, shape, type), gguf.dequantize(blocks, type)
 
 
-@pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "TQ2_0", "MXFP4", "F32", "F16", "BF16"])
+@pytest.mark.parametrize("name", ["Q4_0", "Q8_0", "TQ1_0", "TQ2_0", "MXFP4", "F32", "F16", "BF16"])
 def test_gguf_types_that_the_package_encodes(tmp_path, rng, name):
     tensor, expected = made_by_gguf(rng, GGML[name])
     weight = rocq.load(write_gguf(tmp_path / "m.gguf", {"w": tensor}))["w"]
     assert_array_equal(weight if "F" in name[:2] else weight.dequantize(), expected)
+
+
+@pytest.mark.parametrize("name", HALVES)
+def test_gguf_types_that_the_package_decodes(tmp_path, rng, name):
+    tensor, expected = random_blocks(rng, name, (2, 1100, 256))
+    weight = rocq.load(write_gguf(tmp_path / "m.gguf", {"w": tensor}))["w"]
+    assert weight.format == name.lower()
+    assert_array_equal(weight.dequantize(), expected)
+    rocq.save(tmp_path / "w.safetensors", {"w": weight})
+    assert_array_equal(rocq.load(tmp_path / "w.safetensors")["w"].dequantize(), expected)
+
+
+def test_gguf_nvfp4(tmp_path, rng):
+    blocks = rng.integers(0, 256, (8, 36), np.uint8)
+    blocks[:, :4] &= 0x7F
+    blocks[0, :2] = 0, 0x7F
+    weight = rocq.load(write_gguf(tmp_path / "m.gguf", {"w": (blocks, (4, 128), GGML.NVFP4)}))["w"]
+    assert weight.format == "nvfp4"
+    assert_array_equal(weight.dequantize(), gguf.dequantize(blocks, GGML.NVFP4).reshape(4, 128))
 
 
 def low_bit_blocks(rng, shape, type, bits, size):
@@ -64,7 +68,7 @@ def test_gguf_ternary_and_binary_types(tmp_path, rng, type, bits, size):
     made = {name: low_bit_blocks(rng, shape, type, bits, size) for name, shape in shapes.items()}
     write_gguf(tmp_path / "m.gguf", {name: tensor for name, (tensor, _) in made.items()})
     for name, weight in rocq.load(tmp_path).items():
-        assert weight.format == {64: "q2_0", 128: "q2_0_g128"}[size]
+        assert weight.format == ("q1_0" if bits == 1 else {64: "q2_0", 128: "q2_0_g128"}[size])
         assert_array_equal(weight.dequantize(), made[name][1])
 
 
@@ -75,11 +79,12 @@ def test_ambiguous_q2_0_is_refused(tmp_path, rng):
 
 
 def test_split_gguf_with_a_type_that_rocq_lacks(tmp_path, rng):
-    (first, expected), (second, _) = (made_by_gguf(rng, type) for type in (GGML.Q8_0, GGML.Q5_1))
+    first, expected = made_by_gguf(rng, GGML.Q8_0)
+    second = np.zeros((2, 66), np.uint8), (2, 256), GGML.IQ2_XXS
     write_gguf(tmp_path / "m.gguf", {"a": second, "b": first}, split_max_tensors=1)
     checkpoint = rocq.load(tmp_path / "m-00001-of-00002.gguf")
     assert_array_equal(checkpoint["b"].dequantize(), expected)
-    with pytest.raises(rocq.CheckpointError, match=r"'a'.*GGUF type is Q5_1"):
+    with pytest.raises(rocq.CheckpointError, match=r"'a'.*GGUF type is IQ2_XXS"):
         checkpoint["a"]
     assert list(checkpoint.compliance()) == ["b"]
     assert checkpoint.files == tuple(sorted(tmp_path.iterdir()))
@@ -192,7 +197,7 @@ PRISM = {
 @pytest.mark.parametrize(
     ("keys", "refused"),
     [
-        (PRISM, {"up": "hadamard.weight_names", "token_embd": "inverse_weight_names"}),
+        (PRISM, dict.fromkeys(["up", "token_embd"], "'prism.hadamard.version' is None")),
         ({"prism.hadamard.version": 3}, dict.fromkeys(["up", "down"], "prism.hadamard.version")),
         ({"acme.twist": 1}, dict.fromkeys(["up", "down"], "acme.twist")),
         ({"llama.input_rotation": True}, dict.fromkeys(["up", "down"], "llama.input_rotation")),

@@ -1,5 +1,6 @@
 """Checkpoints that their makers' own packages write and decode."""
 
+import copy
 import importlib.util
 import json
 import runpy
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.flows
 LAYERS = ("model.layers.0.self_attn.q_proj", "model.layers.0.mlp.down_proj")
 
 
-def tiny_llama():
+def tiny_llama(inner=256):
     import torch
     import transformers
 
@@ -25,7 +26,7 @@ def tiny_llama():
     config = transformers.LlamaConfig(
         vocab_size=32,
         hidden_size=128,
-        intermediate_size=256,
+        intermediate_size=inner,
         num_hidden_layers=1,
         num_attention_heads=2,
     )
@@ -114,19 +115,38 @@ def test_compressed_tensors(tmp_path, schemes, formats):
         assert_allclose(weight.dequantize(), expected, rtol=2**-7 * (weight.format == "nvfp4"))
 
 
-def test_compressed_tensors_with_rotations(tmp_path):
+def assert_layer_runs_as(weight, layer, tolerance):
+    """`layer` is the maker's. Its activations are quantized if the weight's are."""
+    import torch
+
+    x = torch.randn(5, weight.shape[1]).half()
+    expected = layer(x.float()).detach().numpy()
+    y = rocq.linear(x.numpy(), weight, dtype=np.float32)
+    assert np.linalg.norm(y - expected) < tolerance * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"type": "hadamard", "head_dim": 64},
+        {"type": "hadamard", "randomize": True},
+        {"type": "random-hadamard", "head_dim": 32},
+        {"type": "random-matrix", "head_dim": 16},
+    ],
+    ids=str,
+)
+def test_compressed_tensors_with_rotations(tmp_path, scheme):
     from compressed_tensors.transform import TransformArgs, TransformConfig, TransformScheme
 
     places = [
         TransformArgs(targets=["re:.*down_proj"], location="input"),
         TransformArgs(targets=["re:.*(down|q)_proj"], location="weight_input", inverse=True),
     ]
-    scheme = TransformScheme(type="hadamard", head_dim=64, apply=places)
-    model = write_compressed(tmp_path, ["W4A16"], TransformConfig(config_groups={"R4": scheme}))
-    folded, online = LAYERS
-    assert "transform_config.config_groups.R4" in refusal(tmp_path, f"{online}.weight")
-    expected = model.get_submodule(folded).weight.detach()
-    assert_array_equal(rocq.load(tmp_path)[f"{folded}.weight"].dequantize(), expected)
+    transforms = TransformConfig(config_groups={"R4": TransformScheme(**scheme, apply=places)})
+    model = write_compressed(tmp_path, ["W4A16"], transforms)
+    folded, online = (rocq.load(tmp_path)[f"{name}.weight"] for name in LAYERS)
+    assert_array_equal(folded.dequantize(), model.get_submodule(LAYERS[0]).weight.detach())
+    assert_layer_runs_as(online, model.get_submodule(LAYERS[1]), 3e-3)
 
 
 def test_a_model_that_transformers_loaded_runs_on_its_checkpoints_weights(tmp_path):
@@ -195,11 +215,45 @@ def test_quark(tmp_path, monkeypatch, scheme, mode, format):
         assert_allclose(checkpoint[f"{name}.weight"].dequantize(), expected[name], rtol=tolerance)
 
 
-def auto_gptq_layer(module, **options):
+@pytest.mark.parametrize(
+    ("scheme", "inner", "size", "activations"),
+    [
+        ("mxfp4", 256, 32, "mxfp4"),
+        ("mxfp4_mxfp6_e2m3", 256, None, "mxfp6_e2m3"),
+        ("int4_wo_32", 384, None, None),
+        ("fp8", 256, 64, "fp8_tensor"),
+    ],
+)
+def test_quark_with_rotations_and_its_activations(
+    tmp_path, monkeypatch, scheme, inner, size, activations
+):
+    monkeypatch.setenv("QUARK_DISABLE_COMPILE", "1")
+    import torch
+    from quark.torch import LLMTemplate, ModelQuantizer, export_safetensors
+    from quark.torch.quantization.config.config import RotationConfig
+
+    config = LLMTemplate.get("llama").get_config(scheme)
+    first = {"prev_modules": ["model.embed_tokens"], "next_modules": [LAYERS[0]]}
+    first["norm_module"] = "model.layers.0.input_layernorm"
+    layers = {"first_layer": [first], "middle_layers": [], "last_layer": []}
+    config.algo_config = [
+        RotationConfig(scaling_layers=layers, r1=False, r2=False, r4=True, rotation_size=size)
+    ]
+    quantizer = ModelQuantizer(config)
+    prompts = torch.utils.data.DataLoader(torch.arange(8)[None])
+    model = quantizer.freeze(quantizer.quantize_model(tiny_llama(inner), prompts))
+    layer = copy.deepcopy(model.get_submodule(LAYERS[1]))
+    export_safetensors(model, tmp_path)
+    weight = rocq.load(tmp_path)[f"{LAYERS[1]}.weight"]
+    assert weight.inputs.transforms and weight.activations == activations
+    assert_layer_runs_as(weight, layer, 2e-3)
+
+
+def auto_gptq_layer(module, bits=4, **options):
     """Only the layer is loaded: the rest of the package needs an older transformers."""
     (package,) = importlib.util.find_spec("auto_gptq").submodule_search_locations
     return runpy.run_path(f"{package}/nn_modules/qlinear/{module}.py")["QuantLinear"](
-        bits=4, group_size=32, infeatures=256, outfeatures=64, bias=False, **options
+        bits=bits, group_size=32, infeatures=256, outfeatures=64, bias=False, **options
     )
 
 
@@ -224,21 +278,50 @@ def test_auto_gptq_with_zero_points_of_0_and_15(tmp_path):
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="auto-gptq has no wheel")
 @pytest.mark.parametrize(("symmetric", "act_order"), [(True, False), (False, True)])
-def test_auto_gptq(tmp_path, symmetric, act_order):
+@pytest.mark.parametrize("bits", [4, 8])
+def test_auto_gptq(tmp_path, symmetric, act_order, bits):
     import torch
     from safetensors.torch import save_file
 
-    packed = auto_gptq_layer("qlinear_cuda")
+    packed = auto_gptq_layer("qlinear_cuda", bits)
     torch.manual_seed(0)
     groups = (torch.randperm(256) if act_order else torch.arange(256)).int() // 32
     scales = (torch.rand(64, 8) + 0.5).half().float()
-    zeros = torch.full((64, 8), 8) if symmetric else torch.randint(1, 16, (64, 8))
+    zeros = torch.full((64, 8), 2**bits // 2) if symmetric else torch.randint(1, 2**bits, (64, 8))
     layer = torch.nn.Linear(256, 64, bias=False).requires_grad_(False)
-    layer.weight.copy_((torch.randint(16, (64, 256)) - zeros[:, groups]) * scales[:, groups])
+    layer.weight.copy_((torch.randint(2**bits, (64, 256)) - zeros[:, groups]) * scales[:, groups])
     packed.pack(layer, scales, zeros, groups)
     save_file(packed.state_dict(prefix="fc."), tmp_path / "model.safetensors")
-    config = {"bits": 4, "group_size": 32, "sym": symmetric, "desc_act": act_order}
+    config = {"bits": bits, "group_size": 32, "sym": symmetric, "desc_act": act_order}
     (tmp_path / "quantize_config.json").write_text(json.dumps(config))
+    assert_array_equal(rocq.load(tmp_path)["fc.weight"].dequantize(), layer.weight)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(
+    ("packing", "module"),
+    [("auto_round", "qlinear_torch"), ("auto_round:auto_gptq", "qlinear_torch_zp")],
+)
+def test_auto_round(tmp_path, packing, module, bits):
+    import torch
+
+    torch.manual_seed(0)
+    packed = importlib.import_module(f"auto_round_extension.torch.{module}").QuantLinear(
+        bits, 32, 256, 64, False
+    )
+    scales, zeros = (torch.rand(64, 8) + 0.5).half().float(), torch.randint(1, 2**bits, (64, 8))
+    layer = torch.nn.Linear(256, 64, bias=False).requires_grad_(False)
+    codes = torch.randint(2**bits, (64, 8, 32))
+    layer.weight.copy_(((codes - zeros[..., None]) * scales[..., None]).flatten(1))
+    packed.device = "cpu"
+    packed.pack(layer, scales, zeros, device="cpu")
+    config = {
+        "quant_method": "auto-round",
+        "packing_format": packing,
+        "autoround_version": "0.16.1",
+    }
+    config |= {"bits": 2, "group_size": 32, "sym": False, "data_type": "int", "iters": 200}
+    write(tmp_path, packed.state_dict(), config | {"extra_config": {"fc": {"bits": bits}}})
     assert_array_equal(rocq.load(tmp_path)["fc.weight"].dequantize(), layer.weight)
 
 

@@ -174,7 +174,6 @@ def rotation(**keys):
         ("awq", {"rotation_config": {"block_size": 32}}, "'rotation_config'"),
         ("fp8", {"fmt": "e5m2"}, "where the scheme has e5m2"),
         ("fp8", {"weight_scale_semantics": "log"}, "weight_scale_semantics = 'log'"),
-        ("compressed-tensors", transform("input"), "'transform_config.config_groups.R4'"),
         ("compressed-tensors", transform("output", "re:f"), "transforms the layer's output"),
         ("compressed-tensors", {"format": "marlin-24"}, "format = 'marlin-24'"),
         ("quark", rotation(r4=True), "'algo_config.1.r4'"),

@@ -5,6 +5,7 @@ import mlir_runner
 import numpy as np
 import pytest
 import reference
+from gguf_files import random_weight
 
 import rocq
 
@@ -218,3 +219,30 @@ def test_a_paged_cache():
     [result] = mlir_runner.run(source, *batch.arguments, new, slots)
     batch.k.reshape(-1, 2, 8)[slots[0]] = 1
     batch.assert_matches(result)
+
+
+@pytest.mark.parametrize("format", rocq.READ_ONLY_FORMATS)
+def test_read_only_formats(format):
+    w, values = random_weight(np.random.default_rng(0), format, (2, 3, 512))
+    source = f"""func.func @f(%w: {w.type}) -> tensor<2x3x512xf32> {{
+      %y = rocq.dequantize %w : {w.type} -> tensor<2x3x512xf32>
+      return %y : tensor<2x3x512xf32>
+    }}"""
+    assert_same(mlir_runner.run(source, *w.parts), [values])
+
+
+def test_a_rotation_a_static_scale_and_an_embedding_agree_with_their_kernels():
+    rng = np.random.default_rng(0)
+    table = random_weight(rng, "q4_k", (9, 256))[0]
+    rows, q = "tensor<3x256xf32>", "!rocq.tensor<3x256, fp8_tensor>"
+    source = f"""func.func @f(%t: {table.type}, %ids: tensor<3xi32>, %s: tensor<1xf32>) -> ({rows}, {q}) {{
+      %x = rocq.gather_rows %t[%ids] : {table.type}, tensor<3xi32> -> {rows}
+      %h = rocq.hadamard %x block 64 : {rows}
+      %q = rocq.quantize %x scale(%s : tensor<1xf32>) : {rows} -> {q}
+      return %h, %q : {rows}, {q}
+    }}"""
+    others = np.int32([8, 0, 8]), np.float32([0.003])
+    rotated, quantized = rocq.compile(source, "gfx950").emulate(table, *others).outputs
+    expected, *parts = mlir_runner.run(source, *table.parts, *others)
+    np.testing.assert_allclose(rotated, expected, atol=1e-5)
+    assert_same(parts, quantized.parts)

@@ -91,7 +91,7 @@ def test_a_faulty_state_is_refused(torch):
         ({"weight": torch.ones(24, 256)}, "has a dense weight"),
         ({"weight_data": state["weight_data"]}, "is stored as .*weight_scales"),
         (state | {"weight_scales": state["weight_scales"][:1]}, "the scales of"),
-        (state | {"weight": text(b'{"rocq": 3}')}, "has version 3"),
+        (state | {"weight": text(b'{"rocq": 4}')}, "has version 4"),
         (state | {"weight": text(b"{")}, "description is damaged"),
         (undescribed(rocq.torch.Linear(ordered)), "the state has .*column_order"),
     ]:

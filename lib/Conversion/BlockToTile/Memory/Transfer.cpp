@@ -98,7 +98,7 @@ FailureOr<Transfer> Transfer::plan(Operation *op, ArrayRef<Placement> planes,
 //===----------------------------------------------------------------------===//
 
 static Type getStoredType(Type element) {
-  return element.isInteger(1)
+  return element.isSignlessInteger(1)
              ? IntegerType::get(element.getContext(), getStoredBits(element))
              : element;
 }

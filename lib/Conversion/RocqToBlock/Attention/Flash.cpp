@@ -198,7 +198,7 @@ TileValue Flash::sum(Value weights, TileValue weighted, Int firstKey) {
                            [&](const HeadsPart &part) {
                              return reader.load(part, firstKey, tiling.k);
                            })
-                     .codes;
+                     .data;
   Value transposed = TransposeOp::create(
       k, getTileType(values).clone({tiling.n, tiling.k}), values);
   return multiply(route.sums, {weights}, {transposed}, weighted, /*vector=*/0,
@@ -271,7 +271,7 @@ TileValue Flash::multiply(const AttentionProduct &product,
                           const QuantizedTile &lhs, const QuantizedTile &rhs,
                           Value accumulators, int vector, bool isInterleaved) {
   const MatrixInstruction &instruction = *product.instruction;
-  std::pair<int, int> phase(getRows(rhs.codes), getColumns(rhs.codes));
+  std::pair<int, int> phase(getRows(rhs.data), getColumns(rhs.data));
   if (!work.isDirect)
     phase = product.getPhase(phase.first, phase.second);
   SmallVector<int64_t, 2> vectors;
@@ -281,8 +281,8 @@ TileValue Flash::multiply(const AttentionProduct &product,
   auto method = MmaAttr::get(
       k.getContext(), instruction.getMnemonic(product.rhs, product.lhs),
       {tiling.getWaves(), 1}, vectors, {tiling.m, phase.first, phase.second});
-  return {k, MmaOp::create(k, accumulators.getType(), lhs.codes, lhs.scales,
-                           rhs.codes, rhs.scales, /*indices=*/nullptr,
+  return {k, MmaOp::create(k, accumulators.getType(), lhs.data, lhs.scales,
+                           rhs.data, rhs.scales, /*indices=*/nullptr,
                            accumulators, method, isInterleaved)};
 }
 

@@ -41,22 +41,19 @@ QuantizedTile rocq::loadHeads(LaunchBuilder &k, const Attention &attention,
   auto loadBlocks = [&](Value buffer, Type element) {
     int block = format.blockColumns == Format::whole ? Format::maxBlockExtent
                                                      : format.blockColumns;
-    return buffer ? load({buffer, element, heads, format.getScaleColumns(size),
-                          /*stride=*/0, block < size ? firstColumn / block : 0,
-                          std::max(columns / block, 1)})
-                  : Value();
+    return load({buffer, element, heads, format.getScaleColumns(size),
+                 /*stride=*/0, block < size ? firstColumn / block : 0,
+                 std::max(columns / block, 1)});
   };
   QuantizedTile tile;
-  tile.codes = load({storage.data, getCodeType(k.getContext(), format.element),
-                     heads, size, /*stride=*/0, firstColumn, columns});
-  tile.scales =
-      loadBlocks(storage.scales, getScaleType(k.getContext(), format.scale));
-  tile.zeroPoints = loadBlocks(storage.zeroPoints, k.getI8Type());
+  tile.data = load({storage.data, getCodeType(k.getContext(), format.element),
+                    heads, size, /*stride=*/0, firstColumn, columns});
+  for (StoragePart part : format.getBlockParts())
+    tile[part] =
+        loadBlocks(storage[part], getPartType(k.getContext(), format, part));
   if (asCodes)
     return tile;
-  Value values = block::DequantizeOp::create(
-      k, getTileType(tile.codes).clone(k.getF32Type()), format, tile.codes,
-      tile.scales, tile.zeroPoints, /*factor=*/Value());
+  Value values = block::DequantizeOp::create(k, format, tile);
   return {convertFloat(k, values, half)};
 }
 

@@ -20,6 +20,10 @@ using Values = KernelBuilder::Values;
 
 namespace {
 
+struct PackedTile : QuantizedTile {
+  Value highCodes;
+};
+
 /// Loads each step's tiles of some rows of an operand.
 class Loader {
 public:
@@ -27,7 +31,7 @@ public:
          const PackedMatrix &matrix, int64_t rows,
          function_ref<Value(const PackedMatrix::Part &)> openPart);
 
-  QuantizedTile load(Int firstK) const;
+  PackedTile load(Int firstK) const;
 
 private:
   bool isInBounds(const PackedMatrix::Part &part) const {
@@ -39,7 +43,7 @@ private:
   const PackedMatrix &matrix;
   int rows, step;
   int64_t paddedK;
-  QuantizedTile views;
+  PackedTile views;
 };
 
 } // namespace
@@ -52,8 +56,9 @@ Loader::Loader(LaunchBuilder &k, const MatmulKernel &kernel,
   auto open = [&](const PackedMatrix::Part &part) {
     return part ? openPart(part) : Value();
   };
-  views = {open(matrix.codes), open(matrix.scales), open(matrix.zeroPoints),
-           open(matrix.indices)};
+  for (StoragePart part : allParts)
+    views[part] = open(matrix[part]);
+  views.highCodes = open(matrix.highCodes);
 }
 
 Value Loader::load(const PackedMatrix::Part &part, Value view,
@@ -65,12 +70,14 @@ Value Loader::load(const PackedMatrix::Part &part, Value view,
                     std::max(step / part.blockColumns, 1), isInBounds(part));
 }
 
-QuantizedTile Loader::load(Int firstK) const {
+PackedTile Loader::load(Int firstK) const {
   // Loads return in order, so a wait for the codes covers what comes before.
-  QuantizedTile tile;
-  tile.zeroPoints = load(matrix.zeroPoints, views.zeroPoints, firstK);
-  tile.scales = load(matrix.scales, views.scales, firstK);
-  tile.codes = load(matrix.codes, views.codes, firstK);
+  PackedTile tile;
+  for (StoragePart part : llvm::reverse(allParts))
+    if (isOfBlocks(part))
+      tile[part] = load(matrix[part], views[part], firstK);
+  tile.highCodes = load(matrix.highCodes, views.highCodes, firstK);
+  tile.data = load(matrix.data, views.data, firstK);
   tile.indices = load(matrix.indices, views.indices, firstK);
   if (tile.indices && !isInBounds(matrix.indices))
     tile.indices =
@@ -80,18 +87,17 @@ QuantizedTile Loader::load(Int firstK) const {
 
 /// The weights as the instruction reads them, with the scales that are left.
 static QuantizedTile widen(LaunchBuilder &k, const OperandRoute &operand,
-                           QuantizedTile tile) {
+                           PackedTile tile) {
   if (!operand.isWidened())
     return tile;
-  Value scales = operand.scaling == Scaling::Widening
-                     ? std::exchange(tile.scales, {})
-                     : Value();
+  QuantizedTile left{.indices = std::exchange(tile.indices, {})};
+  if (operand.scaling != Scaling::Widening)
+    left.scales = std::exchange(tile.scales, {});
   Type element =
       getOperandType(k.getContext(), k.getTarget().chip, operand.type);
-  tile.codes =
-      WidenOp::create(k, getTileType(tile.codes).clone(element), operand.format,
-                      tile.codes, {}, {0, 0}, scales, tile.zeroPoints);
-  return tile;
+  left.data = WidenOp::create(k, getTileType(tile.data).clone(element),
+                              operand.format, tile, tile.highCodes);
+  return left;
 }
 
 static MmaAttr getMethod(LaunchBuilder &k, const Route &route,
@@ -144,8 +150,8 @@ Values rocq::emitKLoop(LaunchBuilder &k, const MatmulKernel &kernel,
     });
     Values results;
     for (auto [b, c] : llvm::zip_equal(bs, accumulators))
-      results.push_back(MmaOp::create(k, c.getType(), a.codes, a.scales,
-                                      b.codes, b.scales, b.indices, c,
+      results.push_back(MmaOp::create(k, c.getType(), a.data, a.scales, b.data,
+                                      b.scales, b.indices, c,
                                       getMethod(k, route, tiling)));
     return results;
   };

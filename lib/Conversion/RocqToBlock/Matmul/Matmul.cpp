@@ -28,9 +28,9 @@ static int64_t countRowsToCombine(ArrayRef<TilingAttr> variants, int matmuls) {
   return rows;
 }
 
-static SmallVector<PackedMatrix> splitInHalves(PackedMatrix matrix) {
+static SmallVector<PackedMatrix, 2> splitInHalves(PackedMatrix matrix) {
   matrix.paddedRows /= 2;
-  SmallVector<PackedMatrix> halves(2, matrix);
+  SmallVector<PackedMatrix, 2> halves(2, matrix);
   for (int half : {0, 1})
     halves[half].half = half;
   return halves;
@@ -68,7 +68,7 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
     if (llvm::Error error = checkTiling(chip, *route, tiling, problem))
       return first.emitError(toString(std::move(error)));
 
-  SmallVector<PackedMatrix> weights;
+  SmallVector<PackedMatrix, 2> weights;
   for (MatmulOpInterface matmul : matmuls) {
     if (!program.isPrepared(matmul.getRhs()))
       mlir::emitRemark(matmul.getLoc())

@@ -51,8 +51,11 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
                              const Route &route, int64_t paddedColumns,
                              Panels panels) {
   bool hasPanels = panels == Panels::All;
-  PackedMatrix packed{route.lhs, program.getRows(tensor),
-                      getShapeOf(tensor.getType()).back(), paddedColumns};
+  PackedMatrix packed{{},
+                      route.lhs,
+                      program.getRows(tensor),
+                      getShapeOf(tensor.getType()).back(),
+                      paddedColumns};
   Type f32 = Float32Type::get(program.getContext());
   Type code = block::getPackedType(program.getContext(),
                                    program.getTarget().chip, route.lhs);
@@ -65,7 +68,7 @@ static PackedMatrix describe(ProgramBuilder &program, Value tensor,
     panel = Layout::identity(route.span, Dim::Offset, Dim::Column) *
             Layout::identity(8 * Chip::cacheLineBytes / (route.span * bits),
                              Dim::Offset, Dim::Row);
-  packed.codes = packed.describe(code, 1, 1, panel);
+  packed.data = packed.describe(code, 1, 1, panel);
 
   if (route.lhs.scaling == Scaling::Instruction)
     packed.scales = packed.describe(
@@ -120,17 +123,19 @@ static Value expand(LaunchBuilder &k, const PackedMatrix &packed,
                     const TilePlace &place, const QuantizedTile &tile) {
   const Format &format = packed.route.format;
   Value values = block::DequantizeOp::create(
-      k, block::getTileType(tile.codes).clone(k.getF32Type()), format,
-      tile.codes,
-      packed.route.scaling == Scaling::Widening ? tile.scales : Value(),
-      tile.zeroPoints, /*factor=*/Value());
+      k, format,
+      QuantizedTile{.data = tile.data,
+                    .scales = packed.route.scaling == Scaling::Widening
+                                  ? tile.scales
+                                  : Value(),
+                    .zeroPoints = tile.zeroPoints});
   // In these formats, the zero bits that pad a row are not worth zero.
   if (packed.columns != packed.paddedColumns &&
       (format.hasZeroPoints || format.element == Element::Ternary))
     values = fillPastEnd(k, place, values, k.getF32FloatAttr(0),
                          k.getAffineConstantExpr(packed.columns));
 
-  Type element = packed.codes.type.getElementType();
+  Type element = packed.data.type.getElementType();
   if (isa<FloatType>(element))
     return convertFloat(k, values, element);
   return arith::FPToSIOp::create(k, block::getTileType(values).clone(element),
@@ -139,15 +144,15 @@ static Value expand(LaunchBuilder &k, const PackedMatrix &packed,
 
 void rocq::storePacked(LaunchBuilder &k, const PackedMatrix &packed,
                        const TilePlace &place, const QuantizedTile &tile) {
-  Value codes = tile.codes;
+  Value codes = tile.data;
   if (packed.route.recipe == Recipe::Expanded)
     codes = expand(k, packed, place, tile);
-  if (Type element = packed.codes.type.getElementType();
+  if (Type element = packed.data.type.getElementType();
       packed.route.recipe == Recipe::AsFnuz)
     codes =
         block::ArrangeOp::create(k, block::getTileType(codes).clone(element),
                                  packed.route.format, element, codes);
-  packed.codes.store(k, place, codes);
+  packed.data.store(k, place, codes);
   if (packed.scales)
     packed.scales.store(
         k, place,
@@ -197,7 +202,7 @@ PackedMatrix rocq::getPackedActivations(ProgramBuilder &program,
   if (columns != 0 && isReadableAsStored(route.lhs, columns)) {
     PackedMatrix stored =
         describe(program, tensor, route, columns, Panels::None);
-    stored.codes.buffer = storage.data;
+    stored.data.buffer = storage.data;
     (route.lhs.hasBlockScales() ? stored.scales : stored.rowScales).buffer =
         storage.scales;
     return stored;

@@ -24,7 +24,7 @@ Part PackedMatrix::describe(Type element, int blockRows, int blockColumns,
 }
 
 void PackedMatrix::allocate(ProgramBuilder &program, Value tensor) {
-  for (Part *part : {&codes, &indices, &scales, &zeroPoints, &rowScales})
+  for (Part *part : {&data, &scales, &rowScales})
     if (part->type)
       part->buffer = program.createBufferFor(tensor, part->type.getBytes());
 }

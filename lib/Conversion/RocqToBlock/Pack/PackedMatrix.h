@@ -22,21 +22,23 @@ namespace rocq {
 
 class LaunchBuilder;
 class ProgramBuilder;
-struct QuantizedTile;
 struct TilePlace;
 
-struct PackedMatrix {
-  /// One array, or none.
-  struct Part {
-    mlir::Value buffer;
-    block::ViewType type;
-    /// An element stands for such a block of the dense operand.
-    int blockRows = 1, blockColumns = 1;
+/// One array, or none.
+struct PackedPart {
+  mlir::Value buffer;
+  block::ViewType type;
+  /// An element stands for such a block of the dense operand.
+  int blockRows = 1, blockColumns = 1;
 
-    explicit operator bool() const { return bool(buffer); }
-    /// Stores the part's tile for `place`.
-    void store(LaunchBuilder &k, TilePlace place, mlir::Value tile) const;
-  };
+  explicit operator bool() const { return bool(buffer); }
+  /// Stores the part's tile for `place`.
+  void store(LaunchBuilder &k, TilePlace place, mlir::Value tile) const;
+};
+
+/// Its parts are those that the K loop reads.
+struct PackedMatrix : PartsOf<PackedPart> {
+  using Part = PackedPart;
 
   OperandRoute route;
   /// Of all batches or experts, and for weights with their padding.
@@ -51,9 +53,8 @@ struct PackedMatrix {
   /// Set if this is the first or the second half of each matrix.
   std::optional<int> half;
 
-  Part codes, indices;
-  /// Those that the K loop applies.
-  Part scales, zeroPoints;
+  /// The second plane of the codes.
+  Part highCodes;
   /// An f32 a row, for the epilogue.
   Part rowScales;
 
@@ -67,7 +68,7 @@ struct PackedMatrix {
   void allocate(ProgramBuilder &program, mlir::Value tensor);
 
   /// The f32 for the epilogue of each of the `rows` rows of `tile`.
-  mlir::Value getRowScales(LaunchBuilder &k, const QuantizedTile &tile,
+  mlir::Value getRowScales(LaunchBuilder &k, const PartsOf<mlir::Value> &tile,
                            int rows) const;
 };
 
@@ -87,7 +88,7 @@ std::optional<PackedMatrix> choosePacking(ProgramBuilder &program,
 
 /// Stores a tile of activations. Their producer covers `paddedColumns`.
 void storePacked(LaunchBuilder &k, const PackedMatrix &activations,
-                 const TilePlace &place, const QuantizedTile &tile);
+                 const TilePlace &place, const PartsOf<mlir::Value> &tile);
 
 } // namespace rocq
 

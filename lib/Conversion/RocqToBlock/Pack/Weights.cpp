@@ -19,10 +19,12 @@ static constexpr int fragments = scalePanelRows / fragmentRows;
 /// Codes are arranged by the lane that will widen them. If its share of a
 /// stored row ends within a byte, one lane does the work of all lane groups.
 static Layout getPackingLayout(const PackedMatrix &packed, const Route &route) {
-  int thinning = packed.codes.blockColumns;
+  int thinning = packed.data.blockColumns;
   Layout held =
       route.instruction
-          ->dealVectors(packed.codes.type.getPanelColumns() * thinning,
+          ->dealVectors((packed.highCodes ? packed.highCodes : packed.data)
+                                .type.getPanelColumns() *
+                            thinning,
                         route.rhs.vector)
           .divide(Dim::Column, thinning);
   if (route.rhs.vector / thinning * route.rhs.format.getBits() % 8 != 0) {
@@ -87,7 +89,7 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
   const Route &route = packing.route;
   Value tensor = matmul.getRhs();
   Layout layout = getPackingLayout(packed, route);
-  int columns = layout.getExtent(Dim::Column) * packed.codes.blockColumns;
+  int columns = layout.getExtent(Dim::Column) * packed.data.blockColumns;
   AffineExpr across = program.getSize(packed.paddedColumns).ceilDiv(columns);
 
   LaunchBuilder k(program, matmul.getLoc(), "pack_weights",
@@ -108,22 +110,24 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
 
   QuantizedTile tile =
       loadQuantizedTile(k, from, tensor, packed.scales.blockRows);
-  auto type = withLayout(tile.codes.getType(), layout);
-  packed.codes.store(
-      k, to,
-      ArrangeOp::create(
-          k, type.clone(packed.codes.type.getElementType()), route.rhs.format,
-          getOperandType(k.getContext(), chip, route.rhs.type), tile.codes));
+  auto type = withLayout(tile.data.getType(), layout);
+  for (const PackedPart *plane : {&packed.data, &packed.highCodes})
+    if (*plane)
+      plane->store(k, to,
+                   ArrangeOp::create(
+                       k, type.clone(plane->type.getElementType()),
+                       route.rhs.format,
+                       getOperandType(k.getContext(), chip, route.rhs.type),
+                       tile.data, plane != &packed.data));
   if (packed.indices)
     packed.indices.store(
         k, to,
         LegalizeIndicesOp::create(k, type.clone(k.getI2Type()), tile.indices));
-  if (packed.zeroPoints)
-    packed.zeroPoints.store(k, to, tile.zeroPoints);
-  if (packed.scales)
-    packed.scales.store(k, to,
-                        packing.clearsNanScales() ? clearNans(k, tile.scales)
-                                                  : tile.scales);
+  for (StoragePart part : route.rhs.format.getBlockParts())
+    if (packed[part])
+      packed[part].store(k, to,
+                         packing.clearsNanScales() ? clearNans(k, tile[part])
+                                                   : tile[part]);
   if (packed.rowScales)
     k.when(to.baseColumn == 0, [&] {
       Value scales = packed.getRowScales(k, tile, to.rows);
@@ -136,21 +140,19 @@ static void launchPacking(ProgramBuilder &program, MatmulOpInterface matmul,
 }
 
 static Type getElementType(Builder &b, const Packing &packing,
-                           PackedArray::Kind kind) {
+                           const PackedArray &array) {
   const OperandRoute &operand = packing.route.rhs;
-  switch (kind) {
-  case PackedArray::Kind::Codes:
-    return getPackedType(b.getContext(), *packing.chip, operand);
-  case PackedArray::Kind::Indices:
-    return b.getI2Type();
-  case PackedArray::Kind::Scales:
-    return getScaleType(b.getContext(), operand.format.scale);
-  case PackedArray::Kind::ZeroPoints:
-    return b.getI8Type();
-  case PackedArray::Kind::RowScales:
-    return b.getF32Type();
-  }
-  llvm_unreachable("every kind is handled");
+  if (array.part == StoragePart::Data)
+    return getPackedType(b.getContext(), *packing.chip, operand,
+                         array.firstBit != 0);
+  return array.part ? getPartType(b.getContext(), operand.format, *array.part)
+                    : b.getF32Type();
+}
+
+static PackedPart &getPart(PackedMatrix &packed, const PackedArray &array) {
+  return !array.part           ? packed.rowScales
+         : array.firstBit != 0 ? packed.highCodes
+                               : packed[*array.part];
 }
 
 PackedMatrix rocq::packWeights(ProgramBuilder &program,
@@ -166,17 +168,15 @@ PackedMatrix rocq::packWeights(ProgramBuilder &program,
   packed.rows = packed.batches * packed.paddedRows;
 
   Builder b(program.getContext());
-  PackedMatrix::Part *parts[] = {&packed.codes, &packed.indices, &packed.scales,
-                                 &packed.zeroPoints, &packed.rowScales};
   for (auto [index, array] : llvm::enumerate(packing.arrays)) {
     auto type = ViewType::get(
         packed.rows.floorDiv(array.blockRows), program.getSize(array.columns),
-        getElementType(b, packing, array.kind),
+        getElementType(b, packing, array),
         array.panel == Layout() ? nullptr
                                 : LayoutAttr::get(b.getContext(), array.panel));
     Value buffer = program.createBufferFor(tensor, type.getBytes());
-    *parts[llvm::to_underlying(array.kind)] = {buffer, type, array.blockRows,
-                                               array.blockColumns};
+    getPart(packed, array) = {buffer, type, array.blockRows,
+                              array.blockColumns};
     // Each element is written by the tile that starts its block.
     packed.paddedColumns =
         std::max(packed.paddedColumns,

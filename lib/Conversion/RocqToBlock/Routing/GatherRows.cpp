@@ -7,6 +7,7 @@
 #include "Conversion/RocqToBlock/Indexing.h"
 #include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Dialect/Block/Utils/TileMath.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -45,6 +46,14 @@ Value rocq::gatherRows(LaunchBuilder &k, const TilePlace &place,
       checkRows(k, place, op, position[0], domain, {k, rows});
 
   Value table = op.getTable();
+  Type element = op.getType().getElementType(), f32 = k.getF32Type();
+  if (auto type = dyn_cast<QuantizedType>(table.getType())) {
+    Value rows = createBroadcast(k, indices[0], place.rows, 1);
+    QuantizedTile tile =
+        gatherQuantizedTile(k, place, table, op.getIndices(), rows);
+    return TileValue(k, dequantizeCodes(k, type.getFormat(), tile))
+        .convert(element);
+  }
   Shape shape = program.getShapes().getShape(table);
   AffineExpr size = getProduct(shape, k.getContext());
   int height =
@@ -63,13 +72,12 @@ Value rocq::gatherRows(LaunchBuilder &k, const TilePlace &place,
                     height, width / run,
                     isFresh || isWithinReach(program, table) ? 32 : 64);
     Value gathered = createGather(
-        k, program.getStorage(table).data,
-        op.getTable().getType().getElementType(), offsets, width, 0, size,
+        k, program.getStorage(table).data, getElementTypeOrSelf(table), offsets,
+        width, 0, size,
         isEqual(isZero, TileValue(k, k.i1(0))).repeat(height, width / run));
     gathered.getDefiningOp<GatherOp>().setCoherent(isFresh);
     return TileValue(k, gathered);
   };
-  Type element = op.getType().getElementType(), f32 = k.getF32Type();
   auto add = [&] {
     auto terms = llvm::map_to_vector(indices, gather);
     TileValue sum = terms.front();

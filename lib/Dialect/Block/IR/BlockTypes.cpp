@@ -163,8 +163,8 @@ int ViewType::getPanelColumns() const {
 AffineExpr ViewType::getStrideBytes() const {
   int64_t bits = getElementType().getIntOrFloatBitWidth();
   AffineExpr columns = getPitch() ? getPitch().getValue() : getColumns();
-  int64_t panelBits =
-      getPanelRows() * int64_t(getPanelColumns()) * (bits == 1 ? 8 : bits);
+  int64_t panelBits = getPanelRows() * int64_t(getPanelColumns()) *
+                      (getElementType().isSignlessInteger(1) ? 8 : bits);
   return (columns.ceilDiv(getPanelColumns()) * panelBits).ceilDiv(8);
 }
 

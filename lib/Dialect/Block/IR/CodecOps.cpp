@@ -32,19 +32,21 @@ LogicalResult LegalizeIndicesOp::verify() {
   return success();
 }
 
+void WidenOp::build(OpBuilder &b, OperationState &state, Type result,
+                    Format format, const PartsOf<Value> &parts, Value high) {
+  build(b, state, result, format, parts.data, {}, {0, 0}, high, parts.scales,
+        parts.zeroPoints, parts.minimums, parts.superScales,
+        parts.superMinimums);
+}
+
 LogicalResult WidenOp::verify() {
   Format format = getFormat();
-  if (format.hasZeroPoints != bool(getZeroPoints()) ||
-      (getZeroPoints() && !getElementTypeOrSelf(getZeroPoints()).isInteger(8)))
-    return emitOpError("takes zero points of i8 if its format has any, and "
-                       "only then");
-  if (getScales() && getElementTypeOrSelf(getScales()) !=
-                         getScaleType(getContext(), format.scale))
-    return emitOpError("has other scales than its format");
+  if (format.hasZeroPoints && !getZeroPoints())
+    return emitOpError("needs zero points for ") << format.str();
   RankedTensorType codes = getCodes().getType();
   if (failed(verifyPosition(*this)) ||
-      failed(verifyBlocksOf(*this, getScales(), codes)) ||
-      failed(verifyBlocksOf(*this, getZeroPoints(), codes)))
+      failed(verifyParts(*this, format, getParts())) ||
+      failed(verifySameShape(*this, getHigh(), getCodes())))
     return failure();
   if (!getIndices().empty())
     return emitOpError("needs a constant position");

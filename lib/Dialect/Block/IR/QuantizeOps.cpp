@@ -10,55 +10,51 @@ using namespace mlir;
 
 namespace rocq::block {
 
-namespace {
+using Parts = PartsOf<Value>;
 
-/// The tiles that an op has of a format's parts; null for those it has not.
-struct Parts {
-  Value codes, scales, zeroPoints, factor;
-
-  /// Each has the format's element, and goes with the codes.
-  LogicalResult verify(Operation *op, Format format) const;
-  /// Also, none of the scales, zero points and factor is missing.
-  LogicalResult verifyComplete(Operation *op, Format format) const;
-};
-
-} // namespace
-
-LogicalResult Parts::verify(Operation *op, Format format) const {
-  Builder b(op);
-  auto verifyPart = [&](StringRef name, Value part, Type element) {
-    if (!part)
-      return true;
-    if (!element)
-      op->emitOpError("has ") << name << ", which " << format.str() << " lacks";
-    else if (getElementTypeOrSelf(part) != element)
-      op->emitOpError("needs ") << name << " of " << element << " for "
-                                << format.str() << ", not " << part.getType();
-    else
-      return !codes || succeeded(verifyBlocksOf(op, part, codes.getType()));
-    return false;
-  };
-  if (factor && getTileType(factor).getNumElements() != 1)
+LogicalResult verifyParts(Operation *op, const Format &format,
+                          const Parts &parts) {
+  if (parts.factor && getTileType(parts.factor).getNumElements() != 1)
     return op->emitOpError("needs a factor of one element");
-  return success(
-      verifyPart("codes", codes, getCodeType(b.getContext(), format.element)) &&
-      verifyPart("scales", scales,
-                 getScaleType(b.getContext(), format.scale)) &&
-      verifyPart("zero points", zeroPoints,
-                 format.hasZeroPoints ? b.getI8Type() : Type()) &&
-      verifyPart("a factor", factor,
-                 format.hasFactor ? b.getF32Type() : Type()));
+  for (StoragePart part : allParts) {
+    StringRef name = part == StoragePart::Data     ? "codes"
+                     : part == StoragePart::Factor ? "a factor"
+                                                   : getName(part);
+    Value tile = parts[part];
+    if (!tile && format.isCompound() && format.has(part))
+      return op->emitOpError("needs ") << name << " for " << format.str();
+    if (!tile)
+      continue;
+    if (!format.has(part))
+      return op->emitOpError("has ")
+             << name << ", which " << format.str() << " lacks";
+    // Widening takes codes as they are packed.
+    if (Type element = getPartType(op->getContext(), format, part);
+        getElementTypeOrSelf(tile) != element &&
+        (part != StoragePart::Data || !isa<WidenOp>(op)))
+      return op->emitOpError("needs ")
+             << name << " of " << element << " for " << format.str() << ", not "
+             << tile.getType();
+    if (parts.data && failed(verifyBlocksOf(op, tile, parts.data.getType())))
+      return failure();
+  }
+  return success();
 }
 
-LogicalResult Parts::verifyComplete(Operation *op, Format format) const {
-  if (!scales)
+/// For an op that quantizes, to which no part that the codes share is missing.
+static LogicalResult verifyComplete(Operation *op, const Format &format,
+                                    const Parts &parts) {
+  if (llvm::Error error = format.verifyNotReadOnly("quantize to"))
+    return op->emitOpError(llvm::toString(std::move(error)));
+  if (!parts.scales)
     return op->emitOpError("needs scales");
-  if (format.hasZeroPoints && !zeroPoints)
+  if (format.hasZeroPoints && !parts.zeroPoints)
     return op->emitOpError("needs zero points for ") << format.str();
-  if (format.hasFactor && !factor)
+  if (format.hasFactor && !parts.factor)
     return op->emitOpError("needs a factor for ") << format.str();
-  return success(succeeded(verify(op, format)) &&
-                 succeeded(verifySameShape(op, zeroPoints, scales)));
+  return success(
+      succeeded(verifyParts(op, format, parts)) &&
+      succeeded(verifySameShape(op, parts.zeroPoints, parts.scales)));
 }
 
 static int countBlocks(Format format, Value tile) {
@@ -102,11 +98,14 @@ LogicalResult QuantizeOp::verify() {
       getColumns(getScales()) != blocks)
     return emitOpError("gives ")
            << blocks << " scales for each row, not " << getColumns(getScales());
-  Parts parts{getCodes(), getScales(), getZeroPoints(), getFactor()};
+  Parts parts{.data = getCodes(),
+              .scales = getScales(),
+              .zeroPoints = getZeroPoints(),
+              .factor = getFactor()};
   return success(
       succeeded(verifySameShape(*this, getCodes(), getValues())) &&
       succeeded(verifyBlocksOfRows(*this, getScales(), getValues())) &&
-      succeeded(parts.verifyComplete(*this, format)));
+      succeeded(verifyComplete(*this, format, parts)));
 }
 
 static LogicalResult verifyRange(Operation *op, ValueRange range, size_t least,
@@ -136,27 +135,46 @@ void ChooseScalesOp::build(OpBuilder &b, OperationState &state, Format format,
 
 LogicalResult ChooseScalesOp::verify() {
   size_t sides = getFormat().hasZeroPoints ? 2 : 1;
-  Parts parts{{}, getScales(), getZeroPoints(), getFactor()};
+  Parts parts{.scales = getScales(),
+              .zeroPoints = getZeroPoints(),
+              .factor = getFactor()};
   return success(
       succeeded(verifyRange(*this, getRange(), sides, sides)) &&
       succeeded(verifySameShape(*this, getScales(), getRange().front())) &&
-      succeeded(parts.verifyComplete(*this, getFormat())));
+      succeeded(verifyComplete(*this, getFormat(), parts)));
 }
 
 LogicalResult ChooseFactorOp::verify() {
-  return Parts{.factor = getFactor()}.verify(*this, getFormat());
+  return verifyParts(*this, getFormat(), {.factor = getFactor()});
+}
+
+void EncodeOp::build(OpBuilder &b, OperationState &state, Format format,
+                     Value values, const Parts &parts) {
+  build(b, state,
+        getTileType(values).clone(getCodeType(b.getContext(), format.element)),
+        format, values, parts.scales, parts.zeroPoints, parts.minimums,
+        parts.superScales, parts.superMinimums, parts.factor);
 }
 
 LogicalResult EncodeOp::verify() {
-  Parts parts{getCodes(), getScales(), getZeroPoints(), getFactor()};
+  Parts parts = getParts();
+  parts.factor = getFactor();
   return success(succeeded(verifySameShape(*this, getCodes(), getValues())) &&
-                 succeeded(parts.verifyComplete(*this, getFormat())));
+                 succeeded(verifyComplete(*this, getFormat(), parts)));
+}
+
+void DequantizeOp::build(OpBuilder &b, OperationState &state, Format format,
+                         const Parts &parts) {
+  build(b, state, getTileType(parts.data).clone(b.getF32Type()), format,
+        parts.data, parts.scales, parts.zeroPoints, parts.minimums,
+        parts.superScales, parts.superMinimums, parts.factor);
 }
 
 LogicalResult DequantizeOp::verify() {
-  Parts parts{getCodes(), getScales(), getZeroPoints(), getFactor()};
+  Parts parts = getParts();
+  parts.factor = getFactor();
   return success(succeeded(verifySameShape(*this, getCodes(), getValues())) &&
-                 succeeded(parts.verify(*this, getFormat())));
+                 succeeded(verifyParts(*this, getFormat(), parts)));
 }
 
 //===----------------------------------------------------------------------===//
@@ -175,11 +193,13 @@ static LogicalResult verifyKept(Operation *op, Value kept, Value indices,
 }
 
 LogicalResult SparsifyOp::verify() {
+  if (llvm::Error error = getFormat().verifyNotReadOnly("make 2:4 of"))
+    return emitOpError(llvm::toString(std::move(error)));
   if (getFormat().hasZeroPoints && !getZeroPoints())
     return emitOpError("needs zero points for ") << getFormat().str();
-  Parts parts{.codes = getCodes(), .zeroPoints = getZeroPoints()};
+  Parts parts{.data = getCodes(), .zeroPoints = getZeroPoints()};
   return success(
-      succeeded(parts.verify(*this, getFormat())) &&
+      succeeded(verifyParts(*this, getFormat(), parts)) &&
       succeeded(verifySameShape(*this, getMask(), getCodes())) &&
       succeeded(verifyKept(*this, getKept(), getIndices(), getCodes())));
 }

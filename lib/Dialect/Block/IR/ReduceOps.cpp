@@ -29,6 +29,14 @@ LogicalResult ReduceOp::verify() {
   return verifyBlocksOf(*this, getResult(), getTile().getType());
 }
 
+LogicalResult ButterfliesOp::verify() {
+  if (!llvm::isPowerOf2_32(getWidth()) ||
+      getColumns(getTile()) % getWidth() != 0)
+    return emitOpError(
+        "needs a width that is a power of two, and divides its columns");
+  return success();
+}
+
 RankedTensorType FoldOp::getFoldedType(Type tile) {
   const Layout &held = getLayout(tile).getValue();
   Layout folded;

@@ -63,6 +63,12 @@ bool block::isTile(Type type) {
 // Elements
 //===----------------------------------------------------------------------===//
 
+/// A signless bit is a mask, which takes a byte in memory.
+static Type getFieldType(MLIRContext *context, int bits) {
+  return IntegerType::get(
+      context, bits, bits == 1 ? IntegerType::Unsigned : IntegerType::Signless);
+}
+
 Type block::getCodeType(MLIRContext *context, Element element) {
   switch (element) {
   case Element::E2M1:
@@ -82,7 +88,7 @@ Type block::getCodeType(MLIRContext *context, Element element) {
   case Element::BF16:
     return BFloat16Type::get(context);
   default:
-    return IntegerType::get(context, getInfo(element).bits);
+    return getFieldType(context, getInfo(element).bits);
   }
 }
 
@@ -100,8 +106,20 @@ Type block::getScaleType(MLIRContext *context, ScaleType type) {
     return BFloat16Type::get(context);
   case ScaleType::F32:
     return Float32Type::get(context);
+  case ScaleType::I8:
+  case ScaleType::U4:
+    return IntegerType::get(context, 8);
   }
   llvm_unreachable("every scale type is handled");
+}
+
+Type block::getPartType(MLIRContext *context, const Format &format,
+                        StoragePart part) {
+  if (part == StoragePart::Data)
+    return getCodeType(context, format.element);
+  PartInfo info = format.describe(part);
+  return info.number == ScaleType::None ? getFieldType(context, info.bits)
+                                        : getScaleType(context, info.number);
 }
 
 std::optional<ScaleType> block::findScaleType(Type element) {
@@ -125,13 +143,14 @@ Type block::getOperandType(MLIRContext *context, const Chip &chip,
 }
 
 Type block::getPackedType(MLIRContext *context, const Chip &chip,
-                          const OperandRoute &operand) {
+                          const OperandRoute &operand, int plane) {
   if (operand.isNative() || operand.recipe == Recipe::Expanded)
     return getOperandType(context, chip, operand.type);
   Type code = getCodeType(context, operand.format.element);
-  return isa<FloatType>(code)
+  SmallVector<int, 2> planes = operand.getPlanes();
+  return isa<FloatType>(code) && planes.size() == 1
              ? code
-             : IntegerType::get(context, operand.getPackedBits());
+             : getFieldType(context, planes[plane]);
 }
 
 //===----------------------------------------------------------------------===//

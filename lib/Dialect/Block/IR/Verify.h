@@ -50,6 +50,10 @@ mlir::LogicalResult verifySameShape(mlir::Operation *op, mlir::Value other,
 mlir::LogicalResult verifyBlocksOfRows(mlir::Operation *op, mlir::Value blocks,
                                        mlir::Value tile);
 
+/// Each tile is a part of the format, has its element, and goes with the codes.
+mlir::LogicalResult verifyParts(mlir::Operation *op, const Format &format,
+                                const PartsOf<mlir::Value> &parts);
+
 } // namespace rocq::block
 
 #endif // ROCQ_DIALECT_BLOCK_IR_VERIFY_H

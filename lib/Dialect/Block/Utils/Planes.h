@@ -13,7 +13,7 @@
 namespace rocq::block {
 
 inline int getStoredBits(mlir::Type element) {
-  return element.isInteger(1) ? 8 : element.getIntOrFloatBitWidth();
+  return element.isSignlessInteger(1) ? 8 : element.getIntOrFloatBitWidth();
 }
 
 /// All of a buffer in LDS, or one of the two planes of six-bit elements.

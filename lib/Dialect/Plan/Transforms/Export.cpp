@@ -137,10 +137,9 @@ LogicalResult Exporter::addTensors(ArrayAttr attributes,
     tensor.format = quantized.getFormat().str();
     tensor.sparse = quantized.isSparse();
     for (StoragePart part : quantized.getStorageParts()) {
-      std::string name = getName(part).str();
-      llvm::replace(name, ' ', '_');
       tensor.parts.push_back(
-          {name, debugString(quantized.getStorageType(part).getElementType()),
+          {getKey(part),
+           debugString(quantized.getStorageType(part).getElementType()),
            toSizes(getPartShape(quantized, Shape(shape), part))});
     }
   }

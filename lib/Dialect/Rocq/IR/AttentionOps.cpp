@@ -59,6 +59,8 @@ static LogicalResult verifyFormat(AttentionOpInterface op, StringRef name,
            << ", but they must have one type";
   }
   Format format = quantized.getFormat();
+  if (llvm::Error error = format.verifyNotReadOnly("attend over"))
+    return op.emitOpError(llvm::toString(std::move(error)));
   if (quantized.isSparse() || format.blockRows != 1 || format.hasFactor)
     return op.emitOpError()
            << "has a " << name << " of " << quantized

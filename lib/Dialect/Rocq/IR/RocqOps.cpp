@@ -49,7 +49,35 @@ LogicalResult QuantizeOp::verify() {
                        "'rocq.sparsify'");
   if (llvm::Error error = verifyScaleRule(getType().getFormat(), getRule()))
     return emitOpError(llvm::toString(std::move(error)));
-  return verifyShapeIsKept(*this);
+  Format format = getType().getFormat();
+  if (llvm::Error error = format.verifyNotReadOnly("quantize to"))
+    return emitOpError(llvm::toString(std::move(error)));
+  bool hasOneScale = format.scale == ScaleType::F32 && format.getBits() == 8 &&
+                     format.blockRows == Format::whole &&
+                     format.blockColumns == Format::whole &&
+                     getType().getRank() <= 2;
+  if (getScale() && !hasOneScale &&
+      !(format.hasFactor && format.blockRows == 1 && format.blockColumns == 16))
+    return emitOpError(
+               "takes a scale only for nvfp4, or for a matrix of FP8 or "
+               "int8 with one f32 scale, not for ")
+           << getType();
+  return success(succeeded(verifyShape(*this, "scale", getScale(), 1)) &&
+                 succeeded(verifyShapeIsKept(*this)));
+}
+
+LogicalResult HadamardOp::verify() {
+  constexpr uint32_t largest = 8192;
+  ArrayRef<int64_t> shape = getType().getShape();
+  uint32_t block = getBlockSize();
+  if (block < 2 || block > largest || !llvm::isPowerOf2_32(block))
+    return emitOpError("needs a block that is a power of two from 2 to ")
+           << largest << ", not " << block;
+  if (shape.empty() || ShapedType::isDynamic(shape.back()) ||
+      shape.back() % block != 0)
+    return emitOpError("needs a static last axis of whole blocks of ")
+           << block << ", but its input is " << spellShape(shape);
+  return success();
 }
 
 LogicalResult DequantizeOp::verify() { return verifyShapeIsKept(*this); }
@@ -194,6 +222,8 @@ LogicalResult SparsifyOp::verify() {
   Type input = getInput().getType();
   if (isSparse(input))
     return emitOpError("input is already 2:4");
+  if (llvm::Error error = getFormatOf(input).verifyNotReadOnly("make 2:4 of"))
+    return emitOpError(llvm::toString(std::move(error)));
   if (failed(verifyShapeIsKept(*this)))
     return failure();
   if (getType() != getSparseType(input))
@@ -249,6 +279,9 @@ static LogicalResult verifyVariants(MatmulOpInterface op) {
 static LogicalResult verifyMatmul(MatmulOpInterface op) {
   ArrayRef<int64_t> lhs = getShapeOf(op.getLhs().getType());
   ArrayRef<int64_t> rhs = getShapeOf(op.getRhs().getType());
+  if (llvm::Error error = getFormatOf(op.getLhs().getType())
+                              .verifyNotReadOnly("take activations in"))
+    return op.emitOpError(llvm::toString(std::move(error)));
   int64_t n = rhs.end()[-2];
   if (ShapedType::isDynamicShape({lhs.back(), rhs.back(), n}))
     return op.emitOpError() << "needs a static N and K, but the operands are "

@@ -54,7 +54,7 @@ static ParseResult parseFormatText(AsmParser &parser, std::string &text) {
     if (failed(parser.parseOptionalEqual()))
       return success();
     text += " = ";
-    if (!isBlock)
+    if (!isBlock && !text.ends_with("super = "))
       return parseWord();
     SmallVector<int64_t> block;
     if (parser.parseDimensionList(block, /*allowDynamic=*/true,
@@ -126,33 +126,18 @@ QuantizedType::verify(function_ref<InFlightDiagnostic()> emitError,
                          << ", but must have from 0 to " << limit;
   if (llvm::Error error = format.verify())
     return emitError() << llvm::toString(std::move(error));
+  if (sparse)
+    if (llvm::Error error = format.verifyNotReadOnly("make 2:4 of"))
+      return emitError() << llvm::toString(std::move(error));
   return success();
 }
 
-StringRef rocq::getName(StoragePart part) {
-  static constexpr StringLiteral names[] = {"data", "scales", "zero points",
-                                            "factor", "indices"};
-  return names[llvm::to_underlying(part)];
-}
-
 SmallVector<StoragePart> QuantizedType::getStorageParts() const {
-  Format format = getFormat();
-  SmallVector<StoragePart> parts = {StoragePart::Data};
-  if (format.isScaled())
-    parts.push_back(StoragePart::Scales);
-  if (format.hasZeroPoints)
-    parts.push_back(StoragePart::ZeroPoints);
-  if (format.hasFactor)
-    parts.push_back(StoragePart::Factor);
-  if (isSparse())
-    parts.push_back(StoragePart::Indices);
-  return parts;
+  return getFormat().getParts(isSparse());
 }
 
 static Type getPartElement(Builder builder, Format format, StoragePart part) {
-  if (part == StoragePart::Factor)
-    return builder.getF32Type();
-  switch (part == StoragePart::Scales ? format.scale : ScaleType::None) {
+  switch (format.describe(part).number) {
   case ScaleType::F16:
     return builder.getF16Type();
   case ScaleType::BF16:

@@ -66,12 +66,24 @@ LogicalResult SortByExpertOp::verify() {
       succeeded(verifyShape(*this, "row_weights", getRowWeights(), rows)));
 }
 
+bool GatherRowsOp::takes(QuantizedType table) {
+  ArrayRef<int64_t> shape = table.getShape();
+  return !table.isSparse() && shape.size() == 2 &&
+         ShapedType::isStaticShape(shape) &&
+         std::max(shape[0], shape[1]) <= INT32_MAX &&
+         shape[0] * table.getFormat().getRowBytes(shape[1]) <= INT32_MAX;
+}
+
 LogicalResult GatherRowsOp::verify() {
+  if (auto table = dyn_cast<QuantizedType>(getTable().getType());
+      table && (isSum() || !takes(table)))
+    return emitOpError("takes single rows of a dense and static matrix of less "
+                       "than 2 GiB, if that is quantized");
   if (failed(verifyCount(*this, "rows in a sum", getTerms(), mostTerms)))
     return failure();
   return verifyShape(*this, "result", getResult(),
                      {getIndices().getType().getDimSize(0),
-                      getTable().getType().getDimSize(1)});
+                      getShapeOf(getTable().getType())[1]});
 }
 
 SortByExpertOp rocq::findSort(Value tensor, Sorted result) {

@@ -29,6 +29,8 @@ static LogicalResult verifyElements(ScatterOp op, Type source,
     return success();
 
   Format format = quantized.getFormat();
+  if (llvm::Error error = format.verifyNotReadOnly("write into"))
+    return op.emitOpError(llvm::toString(std::move(error)));
   if (quantized.isSparse() || other.isSparse() || format.blockRows != 1 ||
       format.hasFactor)
     return op.emitOpError(

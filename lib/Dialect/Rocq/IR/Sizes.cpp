@@ -74,17 +74,15 @@ Shape rocq::getPartShape(QuantizedType type, Shape shape, StoragePart part) {
       columns = columns.ceilDiv(4) * 2;
     columns = (columns * format.getBits()).ceilDiv(8);
     break;
-  case StoragePart::Scales:
-  case StoragePart::ZeroPoints:
-    columns = countBlocks(columns, format.blockColumns);
-    if (shape.size() > 1)
-      shape.end()[-2] = countBlocks(shape.end()[-2], format.blockRows);
-    break;
   case StoragePart::Factor:
     return {one};
   case StoragePart::Indices:
     columns = columns.ceilDiv(8);
     break;
+  default:
+    columns = countBlocks(columns, format.describe(part).blockColumns);
+    if (shape.size() > 1)
+      shape.end()[-2] = countBlocks(shape.end()[-2], format.blockRows);
   }
   return shape;
 }

@@ -18,10 +18,16 @@ static LogicalResult verifyRows(MatmulOpInterface matmul) {
   if (!format.isScaled() || (format.blockRows == 1 && !format.hasFactor))
     return success();
   Operation *source = matmul.getLhs().getDefiningOp();
+  if (auto fusion = dyn_cast_if_present<FusedOp>(source))
+    source = fusion.getYield()
+                 .getOperand(cast<OpResult>(matmul.getLhs()).getResultNumber())
+                 .getDefiningOp();
   while (source && isView(source))
     source = source->getOperand(0).getDefiningOp();
-  // The scales of an argument are the caller's to choose.
-  if (!source)
+  // The scales of an argument are the caller's to choose, and so is a static
+  // one.
+  if (auto quantize = dyn_cast_if_present<QuantizeOp>(source);
+      !source || (quantize && quantize.getScale()))
     return success();
   return matmul.emitError("cannot be batch-invariant: its activations are "
                           "quantized to ")

@@ -106,7 +106,8 @@ struct ChooseSparsity : impl::ChooseSparsityPassBase<ChooseSparsity> {
     DenseMap<Value, Value> sparseByWeight;
     getOperation().walk([&](MatmulOpInterface matmul) {
       Value weight = matmul.getRhs();
-      if (isSparse(weight.getType()))
+      if (isSparse(weight.getType()) ||
+          getFormatOf(weight.getType()).isReadOnly())
         return;
       if (failed(verifyLimits(matmul)))
         return signalPassFailure();

@@ -57,18 +57,21 @@ Extent rocq::getDomain(const Shapes &shapes, FusedOp fusion) {
   return getDomain(shapes, fusion.getYield()->getPrevNode());
 }
 
-static ScaleReach getReach(Operation *op) {
+ScaleReach rocq::getScaleReach(Operation *op) {
   auto quantize = dyn_cast<QuantizeOp>(op);
-  return quantize ? getScaleReach(quantize.getType().getFormat())
-                  : ScaleReach::Lanes;
+  return quantize && !quantize.getScale()
+             ? getScaleReach(quantize.getType().getFormat())
+             : ScaleReach::Lanes;
 }
 
 /// Whether `op` is more than a matmul's epilogue can do.
 static bool isRowOp(Operation *op) {
   return getKind(op) == OpKind::Reduction ||
          getKind(op) == OpKind::Collective || getKind(op) == OpKind::Scatter ||
-         getKind(op) == OpKind::Selection ||
-         getReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
+         isa<TopKOp, HadamardOp>(op) ||
+         getScaleReach(op) != ScaleReach::Lanes || isa<SparsifyOp>(op) ||
+         (isa<GatherRowsOp>(op) &&
+          isa<QuantizedType>(op->getOperand(0).getType())) ||
          (isa<DequantizeOp>(op) && isSparse(op->getOperand(0).getType()));
 }
 
@@ -98,7 +101,7 @@ static bool deliversRows(CollectiveOpInterface op) {
 /// Whether `op` can take its rows from a collective, in the codec's blocks.
 static bool mayFollowCollective(Operation *op) {
   if (getKind(op) != OpKind::Conversion)
-    return !isa<CollectiveOpInterface, ScatterOp, TopKOp>(op);
+    return !isa<CollectiveOpInterface, ScatterOp, TopKOp, HadamardOp>(op);
   return getConvertedFormat(op).blockColumns % WireCodec::blockValues == 0;
 }
 
@@ -113,16 +116,20 @@ static bool mayFollowAttention(Operation *op, Operation *attention) {
 
 /// Whether `operand` is read at no one position, and so comes from memory.
 static bool isReadWhole(OpOperand &operand) {
+  if (isa<QuantizeOp>(operand.getOwner()))
+    return operand.getOperandNumber() == 1;
   if (auto scatter = dyn_cast<ScatterOp>(operand.getOwner()))
     return operand.getOperandNumber() / scatter.getSources().size() == 1;
   return isa<MatmulOpInterface, CollectiveOpInterface, AttentionOpInterface,
              SortByExpertOp, GatherRowsOp>(operand.getOwner());
 }
 
-/// A sum of rows is computed only at its own position.
-static bool sumsRows(Operation *op) {
+/// Whether `op` gathers rows that it must add up or decode, which it does only
+/// at its own position.
+static bool takesRowsWhole(Operation *op) {
   auto gather = dyn_cast<GatherRowsOp>(op);
-  return gather && gather.isSum();
+  return gather &&
+         (gather.isSum() || isa<QuantizedType>(gather.getTable().getType()));
 }
 
 bool Fusion::admitsParts(Operation *op, const Access &access,
@@ -133,7 +140,7 @@ bool Fusion::admitsParts(Operation *op, const Access &access,
     return false;
   auto matmul = dyn_cast<MatmulOpInterface>(op);
   if (!matmul)
-    return getKind(op) == OpKind::Map && !sumsRows(op);
+    return getKind(op) == OpKind::Map && !takesRowsWhole(op);
   Shape rows = shapes->getShape(result);
   rows.pop_back();
   // A half must start with a panel of the packed weights.
@@ -170,11 +177,18 @@ bool Fusion::admits(Operation *op, const Access &access,
            access.getOperandPosition(op->getOpOperand(0), position);
   case OpKind::Map:
     // What is read at other positions may not be covered, or more than once.
-    return isOwn || (!sumsRows(op) && (!isStored || isPerRow));
+    return isOwn || (!takesRowsWhole(op) && (!isStored || isPerRow));
   case OpKind::Reduction:
     return isPerRow && getDomain(*shapes, op) == access.domain;
+  case OpKind::Rotation:
+    return isOwn;
   case OpKind::Conversion:
-    return isOwn && (ops.empty() || getReach(op) != ScaleReach::Tensor);
+    // A sparsify copies a tensor's one scale from memory.
+    if (auto quantize = dyn_cast<QuantizeOp>(op);
+        quantize && quantize.getScale() &&
+        llvm::any_of(ops, llvm::IsaPred<SparsifyOp>))
+      return false;
+    return isOwn && (ops.empty() || getScaleReach(op) != ScaleReach::Tensor);
   case OpKind::Matmul:
     return isOwn && !hasRowOp &&
            (matmuls.empty() ||
@@ -248,7 +262,7 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
   hasCollective |= kind == OpKind::Collective;
   isClosed = (hasCollective && ops.size() == 1) ||
              (kind == OpKind::Attention && ops.size() == 1) ||
-             kind == OpKind::Sort || getReach(op) == ScaleReach::Tensor;
+             kind == OpKind::Sort || getScaleReach(op) == ScaleReach::Tensor;
   return true;
 }
 

@@ -23,6 +23,8 @@ enum class ScaleReach : uint8_t {
 };
 
 ScaleReach getScaleReach(const Format &format);
+/// A quantize with a static scale, and any other op, need not look at all.
+ScaleReach getScaleReach(mlir::Operation *op);
 
 /// The format that a quantize, a dequantize or a sparsify works in.
 Format getConvertedFormat(mlir::Operation *op);

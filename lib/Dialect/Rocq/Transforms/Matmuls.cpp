@@ -90,7 +90,7 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
   if (isa<FusedOp>(matmul->getParentOp()))
     for (QuantizeOp quantize : matmul->getBlock()->getOps<QuantizeOp>())
       if (Format format = getConvertedFormat(quantize);
-          getScaleReach(format) == ScaleReach::Lanes)
+          getScaleReach(quantize) == ScaleReach::Lanes)
         problem.resultBlock =
             std::max(problem.resultBlock, format.blockColumns);
   if (Merging merging = getMerging(matmul); merging == Merging::Halves) {

@@ -42,6 +42,8 @@ OpKind rocq::getKind(Operation *op) {
     return OpKind::Reshape;
   if (isa<QuantizeOp, DequantizeOp, SparsifyOp>(op))
     return OpKind::Conversion;
+  if (isa<HadamardOp>(op))
+    return OpKind::Rotation;
   if (isa<MatmulOpInterface>(op))
     return OpKind::Matmul;
   if (isa<CollectiveOpInterface>(op))

@@ -37,6 +37,8 @@ enum class OpKind : uint8_t {
   Reduction,
   /// Quantize, dequantize or sparsify.
   Conversion,
+  /// A Hadamard transform.
+  Rotation,
   Matmul,
   Collective,
   Attention,

@@ -387,7 +387,10 @@ LogicalResult ShapeInference::infer(Operation *op) {
             AttentionOpInterface, ScatterOp, TopKOp, SortByExpertOp, AssembleOp,
             tensor::ExpandShapeOp, tensor::InsertSliceOp, func::ReturnOp>(
           [&](auto typed) { return infer(typed); })
-      .Case<QuantizeOp, DequantizeOp, SparsifyOp, tensor::CastOp>(
+      .Case([&](QuantizeOp quantize) {
+        return define(quantize, known.getShape(quantize.getInput()));
+      })
+      .Case<DequantizeOp, SparsifyOp, HadamardOp, tensor::CastOp>(
           [&](Operation *) { return inferSame(op); })
       .Case([&](GatherRowsOp gather) {
         return define(gather, {known.getDim(gather.getIndices(), 0),

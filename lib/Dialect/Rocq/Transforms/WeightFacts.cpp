@@ -52,9 +52,9 @@ static std::optional<std::vector<float>> readFloats(Value value) {
   if (!readBytes(value, bytes))
     return std::nullopt;
   if (!getElementTypeOrSelf(value).isF32())
-    return getValues({HostType::get(getFormatOf(value.getType()),
-                                    getShapeOf(value.getType())),
-                      bytes});
+    return getValues({{.data = bytes},
+                      HostType::get(getFormatOf(value.getType()),
+                                    getShapeOf(value.getType()))});
   std::vector<float> values(bytes.size() / sizeof(float));
   llvm::copy(bytes, reinterpret_cast<uint8_t *>(values.data()));
   return values;
@@ -64,11 +64,10 @@ static std::optional<std::vector<float>> readFloats(Value value) {
 static std::optional<HostTensor> readConstant(Value weight) {
   if (ShapedType::isDynamicShape(getShapeOf(weight.getType())))
     return std::nullopt;
-  HostTensor tensor;
-  tensor.type = HostType::get(getFormatOf(weight.getType()),
-                              getShapeOf(weight.getType()));
+  HostTensor tensor(HostType::get(getFormatOf(weight.getType()),
+                                  getShapeOf(weight.getType())));
   if (auto op = weight.getDefiningOp<QuantizeOp>()) {
-    if (std::optional<std::vector<float>> values = readFloats(op.getInput()))
+    if (auto values = op.getScale() ? std::nullopt : readFloats(op.getInput()))
       return quantize(*values, tensor.type, op.getRule());
     return std::nullopt;
   }
@@ -77,14 +76,10 @@ static std::optional<HostTensor> readConstant(Value weight) {
     return readBytes(weight, tensor.data) ? std::optional(std::move(tensor))
                                           : std::nullopt;
 
-  std::vector<uint8_t> factor;
-  std::vector<uint8_t> *places[] = {&tensor.data, &tensor.scales,
-                                    &tensor.zeroPoints, &factor};
   for (auto [part, value] :
        llvm::zip_equal(op.getType().getStorageParts(), op.getParts()))
-    if (!readBytes(value, *places[llvm::to_underlying(part)]))
+    if (!readBytes(value, tensor[part]))
       return std::nullopt;
-  llvm::copy(factor, reinterpret_cast<uint8_t *>(&tensor.factor));
   return tensor;
 }
 

@@ -9,30 +9,20 @@
 using namespace mlir;
 using namespace rocq;
 
-static void appendPlane(ArrayRef<Int> fields, int bits, int parts,
-                        SmallVectorImpl<Int> &dwords) {
-  for (auto [index, field] : enumerate(fields)) {
-    int bit = getDealtBit(int(index), bits, parts) % 32;
+SmallVector<Int> rocq::arrangeCodes(const Chip &chip,
+                                    const OperandRoute &operand, int plane,
+                                    ArrayRef<Int> codes) {
+  SmallVector<int, 2> planes = operand.getPlanes();
+  int bits = planes[plane];
+  SmallVector<Int> dwords;
+  for (auto [index, code] : enumerate(codes)) {
+    Int field = recode(chip, operand, code);
+    if (planes.size() > 1)
+      field = plane ? field >> planes[0] : field & ((1 << bits) - 1);
+    int bit = getDealtBit(int(index), bits, getDealtParts(operand)) % 32;
     if (bit == 0)
       dwords.emplace_back(0);
     dwords.back() = dwords.back() | field << bit;
-  }
-}
-
-SmallVector<Int> rocq::arrangeCodes(const Chip &chip,
-                                    const OperandRoute &operand,
-                                    ArrayRef<Int> codes) {
-  SmallVector<Int> fields, dwords;
-  for (Int code : codes)
-    fields.push_back(recode(chip, operand, code));
-  int parts = getDealtParts(operand);
-  if (operand.getPackedBits() == 6) {
-    appendPlane(map_to_vector(fields, [](Int field) { return field & 15; }), 4,
-                parts, dwords);
-    appendPlane(map_to_vector(fields, [](Int field) { return field >> 4; }), 2,
-                parts, dwords);
-  } else {
-    appendPlane(fields, operand.getPackedBits(), parts, dwords);
   }
   return dwords;
 }

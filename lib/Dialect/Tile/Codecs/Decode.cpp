@@ -162,14 +162,40 @@ static Real decodeE4M3(ImplicitLocOpBuilder &b, Int dwords, int64_t count) {
 }
 
 int rocq::getIntegerBias(Element element) {
-  return -*llvm::min_element(numerics::getValues(element)) *
-         (1 << getInfo(element).mantissaBits);
+  float least = *llvm::min_element(numerics::getValues(element));
+  // A power of two keeps its product with a scale exact.
+  return llvm::PowerOf2Ceil(int(-least * (1 << getInfo(element).mantissaBits)));
+}
+
+Int rocq::lookUpInTable(ImplicitLocOpBuilder &b, Element element, Int dword,
+                        bool isHigh) {
+  uint32_t words[4] = {};
+  for (auto [code, value] : enumerate(getInfo(element).table))
+    words[code / 4] |= uint32_t(value + getIntegerBias(element))
+                       << code % 4 * 8;
+  int shift = isHigh ? 4 : 0;
+  Int index = dword >> shift & 0x07070707;
+  return permute(b, permute(b, words[3], words[2], index),
+                 permute(b, words[1], words[0], index),
+                 (dword >> (shift + 1) & 0x04040404) | 0x03020100);
+}
+
+static Real decodeByTable(ImplicitLocOpBuilder &b, Element element, Int dwords,
+                          int64_t count) {
+  SmallVector<Int> biased;
+  for (int64_t index = 0; index < count; ++index)
+    biased.push_back(lookUpInTable(b, element, dwords[index / 8], index % 2) >>
+                         index % 8 / 2 * 8 &
+                     0xFF);
+  return Real::fromSigned(gather(b, biased) - getIntegerBias(element));
 }
 
 static Real decodeInteger(Element element, Int codes) {
   int bias = getIntegerBias(element);
   // Flipping the sign of two's complement adds the bias.
-  Int biased = element == Element::Ternary ? codes : codes ^ bias;
+  Int biased = getInfo(element).coding == Coding::Signed ? codes ^ bias
+               : element == Element::Sign                ? codes * 2
+                                                         : codes;
   Real x = Real::fromSigned(biased - bias);
   int fractionBits = getInfo(element).mantissaBits;
   return fractionBits ? x * std::ldexp(1.f, -fractionBits) : x;
@@ -186,6 +212,8 @@ Real rocq::decodeCodes(ImplicitLocOpBuilder &b, const Chip &chip,
     return decodeE2M1(b, dwords, count);
   if (element == Element::E4M3)
     return decodeE4M3(b, dwords, count);
+  if (info.coding == Coding::Table)
+    return decodeByTable(b, element, dwords, count);
   Int codes = unpackFields(dwords, info.bits, count);
   return info.isFloat() ? decodeFloat(b, element, codes)
                         : decodeInteger(element, codes);
@@ -226,8 +254,32 @@ Real rocq::decodeScale(ImplicitLocOpBuilder &b, ScaleType type, Int bits) {
     return Real::fromBits(bits << 16);
   case ScaleType::F32:
     return Real::fromBits(bits);
+  case ScaleType::I8:
+    return Real(
+        b, arith::SIToFPOp::create(b, b.getF32Type(), resize(bits, 8).get(b)));
+  case ScaleType::U4:
+    return Real::fromSigned(bits & 15);
   }
   llvm_unreachable("every scale type is handled");
+}
+
+Real rocq::decodeBlockScale(ImplicitLocOpBuilder &b, const Format &format,
+                            const PartsOf<Int> &block, float factor) {
+  Real shared = factor;
+  if (format.superColumns != 0)
+    shared = decodeScale(b, ScaleType::F16, block.superScales) * shared;
+  Real own = decodeScale(b, format.scale, block.scales);
+  return format.superColumns == 0 && factor == 1 ? own : own * shared;
+}
+
+Real rocq::decodeBlockMinimum(ImplicitLocOpBuilder &b, const Format &format,
+                              const PartsOf<Int> &block) {
+  Real own = decodeScale(b, format.scale,
+                         format.scale == ScaleType::U4 ? block.scales >> 4
+                                                       : block.minimums);
+  return format.superColumns == 0
+             ? own
+             : own * decodeScale(b, ScaleType::F16, block.superMinimums);
 }
 
 Real rocq::decodeFiniteScale(ImplicitLocOpBuilder &b, ScaleType type,

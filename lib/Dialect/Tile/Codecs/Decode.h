@@ -41,6 +41,11 @@ mlir::Value extendPair(mlir::ImplicitLocOpBuilder &b, const Chip &chip,
 Int lookUpFp4(mlir::ImplicitLocOpBuilder &b, Int dword, bool isHigh,
               mlir::FloatType type);
 
+/// The low or the high nibble of each byte, as its value in the element's table
+/// plus `getIntegerBias`.
+Int lookUpInTable(mlir::ImplicitLocOpBuilder &b, Element element, Int dword,
+                  bool isHigh);
+
 /// What is added to an integer element to make it a code that is not negative.
 int getIntegerBias(Element element);
 
@@ -48,6 +53,12 @@ int getIntegerBias(Element element);
 Real decodeScale(mlir::ImplicitLocOpBuilder &b, ScaleType type, Int bits);
 /// The same, in fewer instructions, for a scale that is no E8M0 NaN.
 Real decodeFiniteScale(mlir::ImplicitLocOpBuilder &b, ScaleType type, Int bits);
+/// A block's scale times `factor`, which is a power of two, and its minimum.
+/// Each is times that of its super-block, and is exact.
+Real decodeBlockScale(mlir::ImplicitLocOpBuilder &b, const Format &format,
+                      const PartsOf<Int> &block, float factor = 1);
+Real decodeBlockMinimum(mlir::ImplicitLocOpBuilder &b, const Format &format,
+                        const PartsOf<Int> &block);
 /// An E8M0 scale for the scaled conversions, which read only an f32's exponent.
 Real toConversionScale(Int e8m0);
 

@@ -199,6 +199,15 @@ Value Quantizer::decode(const QuantizedVector &codes) const {
   return values.get(k);
 }
 
+Value Quantizer::decode(const QuantizedVector &codes,
+                        const PartsOf<Int> &block) const {
+  Real values =
+      Real(k, decodeUnscaled(codes)) * decodeBlockScale(k, format, block);
+  return (format.hasMinimums ? values + decodeBlockMinimum(k, format, block)
+                             : values)
+      .get(k);
+}
+
 Value Quantizer::accumulate(Value total, const QuantizedVector &codes) const {
   Value values = decodeUnscaled(codes);
   if (!format.isScaled())

@@ -56,6 +56,9 @@ public:
   /// The codes as f32, less the zero point, but not scaled.
   mlir::Value decodeUnscaled(const QuantizedVector &codes) const;
   mlir::Value decode(const QuantizedVector &codes) const;
+  /// For a compound format, whose block has these bits.
+  mlir::Value decode(const QuantizedVector &codes,
+                     const PartsOf<Int> &block) const;
   /// `total` plus the values of `codes`, whose format has neither an f32 scale
   /// nor a factor. Such values are exact in f32, so this rounds once.
   mlir::Value accumulate(mlir::Value total, const QuantizedVector &codes) const;

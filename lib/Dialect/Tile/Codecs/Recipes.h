@@ -8,7 +8,8 @@
 // and puts each code's bits where they are cheapest to fetch. `widenFour` runs
 // in the K loop. Eight 4-bit integers bound for f16, for instance, are packed
 // as the nibbles 0 2 4 6 1 3 5 7, so that one mask isolates a neighbouring
-// pair. FP6 is packed as a plane of its low four bits, then one of its top two.
+// pair. Codes of three, five or six bits are packed as two planes, each of
+// which is dealt out in that way.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,22 +21,20 @@
 
 namespace rocq {
 
-/// The dwords that a lane keeps for these stored codes, in order along K.
+/// The dwords that a lane keeps of one plane for these stored codes, in order
+/// along K.
 llvm::SmallVector<Int> arrangeCodes(const Chip &chip,
-                                    const OperandRoute &operand,
+                                    const OperandRoute &operand, int plane,
                                     llvm::ArrayRef<Int> codes);
 
-/// The bits of the block's scale and zero point, where widening applies them.
-struct BlockBits {
-  Int scale, zeroPoint;
-};
-
-/// Codes `first` to `first + 3` of the vector `dwords`, which `arrangeCodes`
-/// gave, as the dwords that the instruction reads. An E8M0 scale is not NaN.
+/// Codes `first` to `first + 3` of `planes`, which are vectors that
+/// `arrangeCodes` gave, as the dwords that the instruction reads. `block` has
+/// the bits of what widening applies. An E8M0 scale is not NaN.
 llvm::SmallVector<Int, 2> widenFour(mlir::ImplicitLocOpBuilder &b,
                                     const Chip &chip,
-                                    const OperandRoute &operand, Int dwords,
-                                    int first, const BlockBits &block);
+                                    const OperandRoute &operand,
+                                    llvm::ArrayRef<Int> planes, int first,
+                                    const PartsOf<Int> &block);
 
 /// Two vectors of bf16 pairs whose sum is this vector of f16 pairs.
 llvm::SmallVector<mlir::Value, 2> splitF16(mlir::ImplicitLocOpBuilder &b,

@@ -29,9 +29,11 @@ struct Widener {
   Int widenToI8(int first);
   Int lookUpBytes(int first);
   SmallVector<Int, 2> lookUpHalves(int first);
+  std::pair<Int, int> fetchIntegerPair(int first);
   std::pair<Value, int> biasIntegerPair(int first);
   Value widenPairToF16(int first);
   Int widenPairToBf16(int first);
+  Int widenCompoundPair(int first);
   std::pair<Int, Int> getTernaryTable();
   Int widenTernaryPair(int first);
   Value convertPair(int first);
@@ -40,10 +42,11 @@ struct Widener {
 
   Int scaleF16(Value pair);
   Real roundToBf16(Real x);
+  Int roundPairToBf16(Real low, Real high);
   /// Four `bits`-wide fields of a plane, each at the bottom of a byte.
   Int getFields(int plane, int bits, int first) {
     int perDword = 32 / bits;
-    return packed[plane + first / perDword] >> first % perDword / 4 * bits &
+    return planes[plane][first / perDword] >> first % perDword / 4 * bits &
            ((1 << bits) - 1) * eachByte;
   }
   Int toDwords(Value halves) {
@@ -56,15 +59,20 @@ struct Widener {
   ImplicitLocOpBuilder &b;
   const Chip &chip;
   const OperandRoute &operand;
-  Int packed;
-  const BlockBits &block;
+  ArrayRef<Int> planes;
+  const PartsOf<Int> &block;
   const Format &format = operand.format;
+  Int packed = planes.front();
   int bits = operand.getPackedBits();
   bool isScaled = operand.scaling == Scaling::Widening;
 };
 } // namespace
 
 Int Widener::widenToI8(int first) {
+  // The sign's two codes become 64 and -64.
+  if (bits == 1)
+    return (packed[first / 32] << (7 - first % 32 / 4) & 0x80 * eachByte) |
+           0x40 * eachByte;
   if (bits == 2)
     return packed[first / 16] << (6 - first % 16 / 2) & 0xC0 * eachByte;
   Int dword = packed[first * bits / 32];
@@ -78,7 +86,7 @@ Int Widener::lookUpBytes(int first) {
   if (format.element == Element::E2M1)
     return lookUpFp4(b, packed[first / 8], first % 8 != 0,
                      getByteFloat(b, chip, format.element));
-  Int top = getFields(packed.getLength() * 2 / 3, 2, first);
+  Int top = getFields(1, 2, first);
   return getFields(0, 4, first) | permute(b, 0, 0x90801000, top);
 }
 
@@ -89,8 +97,8 @@ Int Widener::scaleF16(Value pair) {
   Value scale =
       format.scale == ScaleType::F16
           ? arith::BitcastOp::create(b, b.getF16Type(),
-                                     resize(block.scale, 16).get(b))
-          : convertFloat(b, decodeScale(b, format.scale, block.scale).get(b),
+                                     resize(block.scales, 16).get(b))
+          : convertFloat(b, decodeScale(b, format.scale, block.scales).get(b),
                          b.getF16Type());
   return toDwords(arith::MulFOp::create(b, pair, broadcast(b, scale, 2)))[0];
 }
@@ -103,14 +111,38 @@ SmallVector<Int, 2> Widener::lookUpHalves(int first) {
   return {spread(0x010C000C), spread(0x030C020C)};
 }
 
+/// Two biased integers, one in each half of a dword, and the bit at which they
+/// start there. They end within the mantissa of an f16.
+std::pair<Int, int> Widener::fetchIntegerPair(int first) {
+  SmallVector<int, 2> widths = operand.getPlanes();
+  auto getPlace = [&](int width) { return first % (32 / width) / 2 * width; };
+  int offset = getPlace(widths[0]) % 8;
+  if (getInfo(format.element).coding == Coding::Table) {
+    Int bytes =
+        lookUpInTable(b, format.element, packed[first / 8], offset != 0);
+    return {getPlace(4) < 8 ? bytes & 0xFF * eachHalf
+                            : permute(b, 0, bytes, 0x0C030C01),
+            0};
+  }
+  // The sign's values are two apart.
+  int bit = offset + (format.element == Element::Sign);
+  Int fields = 0;
+  for (auto [plane, width] : zip_equal(planes, widths)) {
+    Int dword = plane[first * width / 32];
+    int shift = getPlace(width) - bit;
+    fields = fields | ((shift < 0 ? dword << -shift : dword >> shift) &
+                       (((1 << width) - 1) << bit) * eachHalf);
+    bit += width;
+  }
+  return {fields, offset};
+}
+
 /// A field at bit o of the mantissa of 2^(10 - o) adds its own value to it.
 /// Gives a pair of such f16, and the power of two.
 std::pair<Value, int> Widener::biasIntegerPair(int first) {
-  int place = first % (32 / bits) / 2 * bits, offset = place % 8;
+  auto [fields, offset] = fetchIntegerPair(first);
   Int exponents(b, tile::OpaqueCopyOp::create(
                        b, Int(((25 - offset) << 10) * eachHalf).get(b)));
-  Int fields = packed[first * bits / 32] >> (place - offset) &
-               (((1 << bits) - 1) << offset) * eachHalf;
   return {toVector(fields | exponents, b.getF16Type()), 1024 >> offset};
 }
 
@@ -122,18 +154,25 @@ Value Widener::widenPairToF16(int first) {
   };
   Value bias = getPair(power + getIntegerBias(format.element));
   if (format.hasZeroPoints) {
-    bias =
-        toVector(permute(b, 0x64, block.zeroPoint, 0x04000400), b.getF16Type());
+    bias = toVector(permute(b, 0x64, block.zeroPoints, 0x04000400),
+                    b.getF16Type());
     if (power != 1024)
       bias = arith::SubFOp::create(b, bias, getPair(1024 - power));
   }
   return arith::SubFOp::create(b, biased, bias);
 }
 
-/// Rounds half to even, by adding 2^16 times `x` and taking that off again. The
-/// last bit of `x` must be zero, and the sum must not overflow.
+/// Rounds half to even, by taking `x` off 2^16 times itself, which must not
+/// overflow, and seeing what that changed.
 Real Widener::roundToBf16(Real x) {
-  return fma(x, -0x1p16f, fma(x, 0x1p16f, x));
+  return fma(x, 0x1p16f, -fma(x, 0x1p16f, -x));
+}
+
+Int Widener::roundPairToBf16(Real low, Real high) {
+  if (chip.has(Feature::PackedBf16Conversion))
+    return toDwords(convertFloat(b, concatenate(b, {low.get(b), high.get(b)}),
+                                 b.getBF16Type()))[0];
+  return packBf16(b, roundToBf16(low).getBits(), roundToBf16(high).getBits());
 }
 
 /// No step before the rounding is inexact: neither a scale nor a biased integer
@@ -142,12 +181,12 @@ Int Widener::widenPairToBf16(int first) {
   auto [biased, power] = biasIntegerPair(first);
   // LLVM would make a conversion and a sum of an FMA with a plain 1.
   Real scale = isScaled
-                   ? decodeScale(b, format.scale, block.scale)
+                   ? decodeScale(b, format.scale, block.scales)
                    : Real(b, tile::OpaqueCopyOp::create(b, Real(1).get(b)));
   float bias = power + getIntegerBias(format.element);
   Real addend = -bias;
   if (format.hasZeroPoints) {
-    Real zeroPoint = Real::fromSigned(block.zeroPoint);
+    Real zeroPoint = Real::fromSigned(block.zeroPoints);
     addend =
         isScaled ? fma(scale, addend, -zeroPoint * scale) : addend - zeroPoint;
   } else if (isScaled) {
@@ -159,14 +198,30 @@ Int Widener::widenPairToBf16(int first) {
                addend);
   };
   Real low = widen(0), high = widen(1);
-  if (isScaled && chip.has(Feature::PackedBf16Conversion))
-    return toDwords(convertFloat(b, concatenate(b, {low.get(b), high.get(b)}),
-                                 b.getBF16Type()))[0];
-  if (isScaled) {
-    low = roundToBf16(low);
-    high = roundToBf16(high);
-  }
-  return packBf16(b, low.getBits(), high.getBits());
+  return isScaled ? roundPairToBf16(low, high)
+                  : packBf16(b, low.getBits(), high.getBits());
+}
+
+/// A bias in the mantissa would leave no room for the minimum in the addend. So
+/// the fields stay subnormal, and the scale makes up for that.
+Int Widener::widenCompoundPair(int first) {
+  auto [fields, offset] = fetchIntegerPair(first);
+  Real scale = decodeBlockScale(b, format, block, std::ldexp(1.f, 24 - offset));
+  Real addend =
+      format.hasMinimums
+          ? decodeBlockMinimum(b, format, block)
+          : decodeBlockScale(b, format, block, -getIntegerBias(format.element));
+  Value halves = toVector(fields, b.getF16Type());
+  auto widen = [&](int half) {
+    return fma(Real(b, vector::ExtractOp::create(b, halves, half)), scale,
+               addend);
+  };
+  Real low = widen(0), high = widen(1);
+  if (operand.type == MatrixType::BF16)
+    return roundPairToBf16(low, high);
+  return toDwords(
+      concatenate(b, {convertFloat(b, low.get(b), b.getF16Type()),
+                      convertFloat(b, high.get(b), b.getF16Type())}))[0];
 }
 
 /// The high bytes and the low bytes of 1, 2, 0 and -1, times the scale.
@@ -180,7 +235,7 @@ std::pair<Int, Int> Widener::getTernaryTable() {
     first = scaleF16(toVector(0x40003C00, b.getF16Type()));
     second = scaleF16(toVector(0xBC000000, b.getF16Type()));
   } else {
-    Real one = decodeScale(b, format.scale, block.scale);
+    Real one = decodeScale(b, format.scale, block.scales);
     if (format.scale != ScaleType::BF16)
       one = roundToBf16(one);
     first = packBf16(b, one.getBits(), (one + one).getBits());
@@ -219,7 +274,7 @@ Value Widener::convertPair(int first) {
       b, chip, format.element, packed[first / perDword], first % perDword / 2,
       operand.type == MatrixType::F16 ? b.getF16Type() : b.getBF16Type(),
       isScaled && format.scale == ScaleType::E8M0
-          ? toConversionScale(block.scale)
+          ? toConversionScale(block.scales)
           : Real(1));
 }
 
@@ -245,7 +300,7 @@ Real Widener::decodeFour(int first) {
 SmallVector<Int, 2> Widener::widenThroughF32(int first) {
   Real values = decodeFour(first);
   if (isScaled)
-    values = values * decodeFiniteScale(b, format.scale, block.scale);
+    values = values * decodeFiniteScale(b, format.scale, block.scales);
   if (operand.type == MatrixType::F16) {
     Int halves = toDwords(convertFloat(b, values.get(b), b.getF16Type()));
     return {halves[0], halves[1]};
@@ -261,6 +316,8 @@ SmallVector<Int, 2> Widener::widenFour(int first) {
             scaleF16(widenPairToF16(first + 2))};
   case Recipe::IntegerToBF16:
     return {widenPairToBf16(first), widenPairToBf16(first + 2)};
+  case Recipe::Compound:
+    return {widenCompoundPair(first), widenCompoundPair(first + 2)};
   case Recipe::Ternary:
     return {widenTernaryPair(first), widenTernaryPair(first + 2)};
   case Recipe::IntegerToI8:
@@ -279,9 +336,10 @@ SmallVector<Int, 2> Widener::widenFour(int first) {
 }
 
 SmallVector<Int, 2> rocq::widenFour(ImplicitLocOpBuilder &b, const Chip &chip,
-                                    const OperandRoute &operand, Int dwords,
-                                    int first, const BlockBits &block) {
-  return Widener{b, chip, operand, dwords, block}.widenFour(first);
+                                    const OperandRoute &operand,
+                                    ArrayRef<Int> planes, int first,
+                                    const PartsOf<Int> &block) {
+  return Widener{b, chip, operand, planes, block}.widenFour(first);
 }
 
 SmallVector<Value, 2> rocq::splitF16(ImplicitLocOpBuilder &b, Value dwords) {

@@ -29,6 +29,8 @@ static LogicalResult verifyPacking(Operation *op, Element element,
 }
 
 LogicalResult EncodeOp::verify() {
+  if (Format{getElement()}.isReadOnly())
+    return emitOpError("cannot make codes of ") << getInfo(getElement()).name;
   return verifyPacking(*this, getElement(), getValues().getType(),
                        getCodes().getType());
 }

@@ -5,6 +5,7 @@ be harmless. Whatever is then left in either refuses the weight.
 """
 
 import contextlib
+import dataclasses
 import functools
 import math
 import re
@@ -18,16 +19,19 @@ from .._experts import check_orientation
 from .._plain import check_codes, check_floats
 from .._settings import Settings
 from .._weight import Model, Weight, is_coded, is_named_weight
-from . import awq, compressed_tensors, fp8, gpt_oss, gptq, modelopt, quark, unconfigured
+from . import auto_round, awq, compressed_tensors, fp8, gpt_oss, gptq, modelopt, quark, unconfigured
 from .records import LAYER_LISTS
 
 _SCHEMES: dict[str, Callable[[Weight, Settings], QTensor]] = {
+    "auto-round": auto_round.read,
     "awq": awq.read,
     "compressed-tensors": compressed_tensors.read,
+    "fbgemm_fp8": fp8.read_fbgemm,
     "fp8": fp8.read,
     "gptq": gptq.read,
     "modelopt": modelopt.read,
     "mxfp4": gpt_oss.read,
+    "mxfp8": fp8.read_mx,
     "quark": quark.read,
 }
 # The schemes that have something to say about a weight that is stored as floats.
@@ -68,7 +72,7 @@ def _read_weight(name: str, model: Model) -> QTensor:
         cited, more = ", ".join(unknown[:_MAX_CITED]), len(unknown[_MAX_CITED:])
         cited += f" and {more} more" if more else ""
         raise ValueError(f"rocq does not know what these do to its values: {cited}")
-    return tensor
+    return dataclasses.replace(tensor, inputs=weight.inputs) if weight.inputs else tensor
 
 
 def _read_array(name: str, model: Model) -> np.ndarray:

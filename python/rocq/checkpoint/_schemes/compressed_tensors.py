@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..._arrays import half_name
+from ...inputs import Inputs
 from ...tensor import QTensor
 from .._build import (
     BYTE_ELEMENTS,
@@ -45,6 +46,18 @@ _SPARSITY_RECORDS = (
     *("targets", "ignore", "global_sparsity", "sparsity_structure", "registry_requires_subclass"),
 )
 _WEIGHT_RECORDS = ("dynamic", "observer", "observer_kwargs", "scale_dtype", "zp_dtype")
+# By the type, the bits, the strategy and the group size.
+_ACTIVATIONS = {
+    ("float", 8, "token", None): "fp8",
+    ("float", 8, "tensor", None): "fp8_tensor",
+    ("float", 8, "group", 128): "fp8_g128",
+    ("float", 8, "group", 32): "mxfp8_e4m3",
+    ("float", 6, "group", 32): "mxfp6_e2m3",
+    ("float", 4, "group", 32): "mxfp4",
+    ("float", 4, "tensor_group", 16): "nvfp4",
+    ("int", 8, "token", None): "int8",
+    ("int", 8, "tensor", None): "<int8, scale = f32, block = ?x?>",
+}
 # A transform is folded into a weight, or turns queries and keys alike after their layers.
 _HARMLESS_LOCATIONS = ("weight_input", "weight_output", "q_attn", "k_cache")
 
@@ -60,7 +73,30 @@ def _matches(layer: str, targets: Iterable[str]) -> list[str]:
     return [t for t in targets if t == layer] + patterns + classes
 
 
-def _account_for_transforms(weight: Weight, settings: Settings) -> None:
+def _read_transform(
+    weight: Weight, name: str, group: Settings, place: Settings, columns: int
+) -> Inputs:
+    """A matrix is stored as it is applied. A Hadamard matrix lacks its scale and its order."""
+    kind = group.choice("type", among=("hadamard", "random-hadamard", "random-matrix"))
+    role, is_shuffled = f"{name}_input.weight", kind != "random-matrix" and group.flag("randomize")
+    if kind == "hadamard" and role not in weight and not is_shuffled:
+        return Inputs(hadamard=group.get("head_dim", default=columns))
+    matrix = weight.get(role, shape=(None, None)).astype(np.float32)
+    if kind == "random-matrix":
+        return Inputs.from_matrix(matrix, columns)
+    if is_shuffled:
+        order = weight.get(f"{name}_input.perm", shape=matrix.shape[:1])
+        if matrix.shape[1] != len(order) or not np.array_equal(
+            np.sort(order), np.arange(len(order))
+        ):
+            raise ValueError(f"'{weight.key(f'{name}_input.perm')}' is no order of its matrix")
+        matrix = matrix[order][:, order]
+    matrix = matrix.T if place.flag("inverse") else matrix
+    return Inputs.from_matrix(matrix * np.float32(max(len(matrix), 1) ** -0.5), columns)
+
+
+def _account_for_transforms(weight: Weight, settings: Settings, columns: int | None = None) -> None:
+    """With the `columns` of a quantized weight, it may have one transform of its input."""
     is_embedding = weight.layer.endswith(("embed_tokens", "embeddings", "wte"))
     groups = settings.section("transform_config").section("config_groups")
     for name in groups:
@@ -77,10 +113,26 @@ def _account_for_transforms(weight: Weight, settings: Settings) -> None:
                 for target in _matches(weight.layer, place.get("ignore", default=[]))
             )
             targets = set(place.need("targets")) - ({"Linear"} if is_embedding else set())
-            if _matches(weight.layer, targets) and not is_left_out:
+            if is_left_out or not _matches(weight.layer, targets):
+                continue
+            if (
+                location != "input"
+                or columns is None
+                or (weight.inputs and weight.inputs.transforms)
+            ):
                 raise ValueError(
                     f"{groups.cite(name)} transforms the layer's {location} at run time"
                 )
+            weight.transforms_input(_read_transform(weight, name, group, place, columns))
+
+
+def _note_activations(weight: Weight, arguments: Settings) -> None:
+    kind = tuple(map(arguments.get, ("type", "num_bits", "strategy", "group_size")))
+    format = _ACTIVATIONS.get(kind) if arguments.get("symmetric") is not False else None
+    scale = weight.find("input_scale") if not arguments.get("dynamic") else None
+    if format == "nvfp4" and (divisor := weight.find("input_global_scale")) is not None:
+        scale = reciprocal(divisor)
+    weight.quantizes_input(format, scale)
 
 
 def _arguments(weight: Weight, settings: Settings) -> Settings:
@@ -97,6 +149,7 @@ def _arguments(weight: Weight, settings: Settings) -> Settings:
     group = groups.section(group_of[targets[0]])
     group.ignore("targets", "input_activations", "output_activations")
     group.choice("format", among=_FORMATS)
+    _note_activations(weight, group.table("input_activations"))
     arguments = group.section("weights")
     arguments.ignore(*_WEIGHT_RECORDS, "group_size", "block_structure", "actorder")
     return arguments
@@ -227,7 +280,6 @@ def _dense(weight: Weight, arguments: Settings) -> QTensor:
 def read(weight: Weight, settings: Settings) -> QTensor:
     settings.ignore(*_RECORDS)
     weight.ignore(*ACTIVATION_PARAMETERS)
-    _account_for_transforms(weight, settings)
     settings.choice("format", among=_FORMATS)
     sparsity = settings.section("sparsity_config")
     sparsity.ignore(*_SPARSITY_RECORDS, "format")
@@ -238,6 +290,7 @@ def read(weight: Weight, settings: Settings) -> QTensor:
         tensor = _dense(weight, _arguments(weight, settings))
     if "weight_shape" in weight and weight.get("weight_shape").tolist() != list(tensor.shape):
         raise ValueError(f"'{weight.key('weight_shape')}' is not its shape {tensor.shape}")
+    _account_for_transforms(weight, settings, tensor.shape[-1])
     return tensor
 
 

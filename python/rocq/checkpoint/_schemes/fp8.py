@@ -37,13 +37,43 @@ def _stated_type(settings: Settings) -> str:
     return "float8" if stated == "fp8" else stated
 
 
+def _note_activations(weight: Weight, settings: Settings, has_blocks: bool) -> None:
+    """By itself, `dynamic` says only that there is no scale, and engines then choose by the GPU."""
+    are_powers = settings.choice("scale_fmt", among=("float", "ue8m0"), default="float") == "ue8m0"
+    scheme = settings.get("activation_scheme")
+    if scheme == "static":
+        weight.quantizes_input(
+            "fp8_tensor", weight.find("input_scale", "activation_scale", "act_scale", "qscale_act")
+        )
+    elif scheme == "dynamic" and has_blocks and are_powers:
+        weight.quantizes_input("<e4m3, scale = e8m0, block = 1x128>", rule="rceil")
+
+
+def read_fbgemm(weight: Weight, settings: Settings) -> QTensor:
+    """Its bound on the activations' scales is left out, so that no outlier is clipped."""
+    settings.ignore("activation_scale_ub")
+    weight.quantizes_input("fp8")
+    return build_bytes(weight, "e4m3", weight.get("weight_scale"), PER_ROW)
+
+
+def read_mx(weight: Weight, settings: Settings) -> QTensor:
+    settings.ignore(*_ACTIVATIONS)
+    settings.choice("weight_block_size", among=[[1, 32]], default=[1, 32])
+    settings.choice("scale_fmt", among=["ue8m0"], default="ue8m0")
+    scales = weight.get(weight.first_of("weight_scale_inv", "weight_scale"))
+    if scales.itemsize != 1:
+        raise ValueError(f"its scales are {scales.dtype}, and those of MXFP8 are bytes")
+    weight.quantizes_input("mxfp8_e4m3")
+    return build_bytes(weight, "e4m3", scales, MX_BLOCK)
+
+
 def read(weight: Weight, settings: Settings) -> QTensor:
     account_for_tools(weight.layer, settings)
     settings.ignore(*_ACTIVATIONS, *_RESTATED, "is_checkpoint_fp8_serialized")
     settings.table("extra_config").section(weight.layer).ignore(*_RESTATED, *AUTO_ROUND)
-    settings.choice("scale_fmt", among=("float", "ue8m0"), default="float")
     quark.account_for_export(settings)
     stated, size = _stated_type(settings), settings.get("weight_block_size")
+    _note_activations(weight, settings, has_blocks=bool(size))
 
     # Despite its name, weight_scale_inv multiplies, unless GPTQModel wrote it.
     role = weight.first_of("weight_scale_inv", "weight_scale", "scale", "qscale_weight")

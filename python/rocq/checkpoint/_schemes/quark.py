@@ -2,6 +2,9 @@
 
 import fnmatch
 
+import numpy as np
+
+from ...inputs import Inputs
 from ...tensor import QTensor
 from .._build import (
     PER_ROW,
@@ -25,6 +28,12 @@ from .._weight import ACTIVATION_PARAMETERS, Weight
 
 _PACKED = {"fp4": "e2m1", "fp6_e2m3": "e2m3", "fp6_e3m2": "e3m2"}
 _BYTES = {"fp8_e4m3": "e4m3", "fp8_e5m2": "e5m2", "int8": "int8"}
+_MX_ACTIVATIONS = {
+    "fp4": "mxfp4",
+    "fp6_e2m3": "mxfp6_e2m3",
+    "fp6_e3m2": "mxfp6_e3m2",
+    "fp8_e4m3": "mxfp8_e4m3",
+}
 _SCALE_TYPES = ("float", "pof2", "float32", "float16", "bfloat16", "float8_e8m0fnu", None)
 # How the codes were chosen, and what the stored zero points show by themselves.
 _CALIBRATION = (
@@ -35,6 +44,7 @@ _ACTIVATIONS = ("kv_cache_quant_config", "kv_cache_post_rope", "softmax_quant_sp
 # These change the weights, and leave nothing to do at run time.
 _OFFLINE_ALGORITHMS = ("awq", "gptq", "gptaq", "qronos", "autoround", "smooth", "autosmoothquant")
 # R1 and R2 are folded into the weights. R3 turns queries and keys alike, after their layers.
+_SHARED = "shared_input_rotation_"
 _OFFLINE_ROTATION = (
     *("r1", "r2", "r3", "rotation_size", "random", "random_r1", "random_r2", "scaling_layers"),
     *("trainable", "train_smooth", "smooth_positions", "optimized_rotation_path"),
@@ -55,17 +65,71 @@ def is_interleaved(settings: Settings) -> bool:
     return settings.choice("pack_method", among=("reorder", "order"), default=default) == "reorder"
 
 
-def _account_for_algorithms(settings: Settings) -> None:
+def _find_shared_rotation(weight: Weight, algorithm: Settings, columns: int) -> np.ndarray | None:
+    """A model may hold one matrix of each size, for all the layers that rotate."""
+    online = algorithm.section("online_config")
+    online.ignore("shared_parallel", "use_input_prescale")
+    layers = online.get("online_rotation_layers")
+    shared = {
+        key.split(".")[-1]: each for key, each in weight.model.arrays.items() if _SHARED in key
+    }
+    if layers is None:
+        has_own = any(key.endswith(".input_rotation") for key in weight.model.arrays)
+        for key in "r4", "online_r1_rotation":
+            if algorithm.flag(key) and (shared or not has_own):
+                raise ValueError(
+                    f"{algorithm.cite(key)} is set, but nothing says which layers rotate"
+                )
+        return None
+    algorithm.ignore("r4", "online_r1_rotation")
+    if weight.layer not in layers or "input_rotation" in weight:
+        return None
+    if (name := f"{_SHARED}{algorithm.get('rotation_size') or columns}") not in shared:
+        raise ValueError(
+            f"its layer rotates its input, but has no input_rotation, and there is no {name}"
+        )
+    return shared[name]
+
+
+def _account_for_algorithms(weight: Weight, settings: Settings, columns: int) -> None:
+    matrix = (
+        weight.get("input_rotation", shape=(None, None)) if "input_rotation" in weight else None
+    )
     for algorithm in settings.sections("algo_config"):
         name = algorithm.choice("name", among=(*_OFFLINE_ALGORITHMS, "rotation", "quarot"))
         if name in _OFFLINE_ALGORITHMS:
             algorithm.ignore(*algorithm)
             continue
         algorithm.ignore(*_OFFLINE_ROTATION)
-        algorithm.section("online_config").ignore("shared_parallel")
-        for key in "r4", "online_r1_rotation":
-            if algorithm.flag(key):
-                raise ValueError(f"{algorithm.cite(key)} rotates the layers' inputs at run time")
+        if (shared := _find_shared_rotation(weight, algorithm, columns)) is not None:
+            matrix = shared
+    if matrix is None:
+        return
+    # A Hadamard matrix is stored as its signs, and one that was trained as it is applied.
+    if matrix.dtype == np.int8:
+        matrix = matrix * np.float32(max(len(matrix), 1) ** -0.5)
+    factors = weight.get("input_prescale", shape=(columns,)) if "input_prescale" in weight else None
+    weight.transforms_input(Inputs.from_matrix(matrix, columns, factors))
+
+
+def _note_activations(weight: Weight, stages: list[Settings]) -> None:
+    for stage in stages:
+        stage.ignore(*stage)
+    if len(stages) != 1 or stages[0].get("symmetric") is False:
+        return
+    dtype, scheme, group = map(stages[0].get, ("dtype", "qscheme", "group_size"))
+    if (scheme, group, stages[0].get("scale_format")) == ("per_group", 32, "e8m0"):
+        rule = stages[0].choice(
+            "scale_calculation_mode", among=("even", "floor", "ceil"), default="even"
+        )
+        weight.quantizes_input(_MX_ACTIVATIONS.get(dtype), rule=rule)
+    elif dtype in _BYTES:
+        blocks = {"per_tensor": "?x?", "per_channel": "1x?"}
+        if group in (16, 32, 64, 128, 256):
+            blocks["per_group"] = f"1x{group}"
+        block = blocks.get(scheme)
+        scale = None if stages[0].get("is_dynamic") else weight.find("input_scale")
+        weight.quantizes_input(block and f"<{_BYTES[dtype]}, scale = f32, block = {block}>", scale)
 
 
 def _stages(weight: Weight, settings: Settings) -> list[Settings]:
@@ -78,7 +142,8 @@ def _stages(weight: Weight, settings: Settings) -> list[Settings]:
         layer = by_type.section("Linear")
     else:
         layer = settings.section("global_quant_config")
-    layer.ignore("input_tensors", "output_tensors", "bias", "target_device")
+    _note_activations(weight, layer.sections("input_tensors"))
+    layer.ignore("output_tensors", "bias", "target_device")
     if not (stages := layer.sections("weight")):
         raise ValueError("the quantization_config does not quantize its layer's weight")
     for stage in stages:
@@ -123,10 +188,9 @@ def _int4(weight: Weight, interleaved: bool) -> Int4:
     return Int4(8 * words.shape[1], join_fields(nibbles(words, interleaved), 4), scales, zeros)
 
 
-def read(weight: Weight, settings: Settings) -> QTensor:
+def _read_codes(weight: Weight, settings: Settings) -> QTensor:
     settings.ignore("version", "quant_mode", *_ACTIVATIONS)
     weight.ignore(*ACTIVATION_PARAMETERS, "bias_scale", "bias_zero_point")
-    _account_for_algorithms(settings)
     interleaved = is_interleaved(settings)
     stage, *later = _stages(weight, settings)
     if later:
@@ -146,6 +210,12 @@ def read(weight: Weight, settings: Settings) -> QTensor:
         data = weight.get("weight", shape=(None, None)).T
         return build(byte_element(data, "int8"), data.shape, data, scales.T, block)
     return build_bytes(weight, _BYTES[dtype], scales, block)
+
+
+def read(weight: Weight, settings: Settings) -> QTensor:
+    tensor = _read_codes(weight, settings)
+    _account_for_algorithms(weight, settings, tensor.shape[-1])
+    return tensor
 
 
 def check_floats(weight: Weight, settings: Settings) -> None:

@@ -198,4 +198,25 @@ def Block_TokenType : TypeDef<Block_Dialect, "Token"> {
   let summary = "a copy to LDS that is in flight";
 }
 
+/// The parts of a format that its blocks share, as optional operands.
+def Block_BlockParts {
+  dag operands = (ins Optional<Block_Tile>:$scales,
+      Optional<Block_Tile>:$zero_points, Optional<Block_Tile>:$minimums,
+      Optional<Block_Tile>:$super_scales, Optional<Block_Tile>:$super_minimums);
+  string format = [{
+    (`scale` `(` $scales^ `:` type($scales) `)`)?
+    (`zero_point` `(` $zero_points^ `:` type($zero_points) `)`)?
+    (`minimum` `(` $minimums^ `:` type($minimums) `)`)?
+    (`super_scale` `(` $super_scales^ `:` type($super_scales) `)`)?
+    (`super_minimum` `(` $super_minimums^ `:` type($super_minimums) `)`)?
+  }];
+  code declaration = [{
+    /// The codes, and the parts that their blocks share.
+    ::rocq::PartsOf<::mlir::Value> getParts() {
+      return {getCodes(), getScales(), getZeroPoints(), getMinimums(),
+              getSuperScales(), getSuperMinimums()};
+    }
+  }];
+}
+
 #endif // ROCQ_DIALECT_BLOCK_IR_BLOCKBASE_TD

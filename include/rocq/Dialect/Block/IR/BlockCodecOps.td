@@ -17,7 +17,8 @@ def Block_ArrangeOp : Block_Op<"arrange", [Pure,
     cheapest for `rocq_block.widen` on this chip. That op needs the same codes
     in the same registers. Codes that the instruction reads itself stay as they
     are, except that OCP bytes become FNUZ bytes of half their value on a chip
-    that has only those.
+    that has only those. Codes that are packed as two planes take one op for
+    each, of which `high` gives the upper bits.
 
     ```mlir
     %packed = rocq_block.arrange <uint4_g128> %codes for f16
@@ -25,10 +26,10 @@ def Block_ArrangeOp : Block_Op<"arrange", [Pure,
     ```
   }];
   let arguments = (ins Block_FormatAttr:$format, TypeAttr:$operand_type,
-                       Block_Tile:$codes);
+                       Block_Tile:$codes, UnitAttr:$high);
   let results = (outs Block_Tile:$arranged);
   let assemblyFormat = [{
-    $format $codes `for` $operand_type attr-dict
+    $format (`high` $high^)? $codes `for` $operand_type attr-dict
     `:` type($codes) `->` type($arranged)
   }];
   let hasVerifier = 1;
@@ -57,7 +58,7 @@ def Block_WidenOp : Block_IndexedOp<"widen",
   let description = [{
     Takes codes as `rocq_block.arrange` leaves them, which no other op can cut.
     So it also selects the part of them that starts at a constant position.
-    `scales` and `zero_points` go with all of `codes`.
+    The other tiles go with all of `codes`; `high` is their second plane.
 
     Some recipes give each value times a power of two, for which the epilogue
     makes up. An E8M0 scale is not NaN.
@@ -69,11 +70,16 @@ def Block_WidenOp : Block_IndexedOp<"widen",
   }];
   let arguments = !con((ins Block_FormatAttr:$format, Block_Tile:$codes),
       position,
-      (ins Optional<Block_Tile>:$scales, Optional<Block_Tile>:$zero_points));
+      (ins Optional<Block_Tile>:$high), Block_BlockParts.operands);
+  let builders = [OpBuilder<(ins "::mlir::Type":$result, "::rocq::Format":$format,
+      "const ::rocq::PartsOf<::mlir::Value> &":$parts, "::mlir::Value":$high)>];
+  let extraClassDeclaration = Block_BlockParts.declaration;
   let results = (outs Block_Tile:$result);
+  string partsFormat = Block_BlockParts.format;
   let assemblyFormat = "$format $codes" # positionFormat # [{
-    (`scale` `(` $scales^ `:` type($scales) `)`)?
-    (`zero_point` `(` $zero_points^ `:` type($zero_points) `)`)? attr-dict
+    (`high` `(` $high^ `:` type($high) `)`)?
+  }] # partsFormat # [{
+    attr-dict
     `:` type($codes) `->` type($result)
   }];
 }

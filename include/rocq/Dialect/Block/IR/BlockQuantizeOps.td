@@ -22,13 +22,12 @@ def Block_RuleAttr : DefaultValuedOptionalAttr<
 /// An op on the codes of a format, and what their blocks share.
 class Block_ScaledOp<string mnemonic>
     : Block_Op<mnemonic, [Pure, AttrSizedOperandSegments]> {
-  dag scaling = (ins Optional<Block_Tile>:$scales,
-      Optional<Block_Tile>:$zero_points, Optional<Block_F32Tile>:$factor);
-  string scalingFormat = [{
-    (`scale` `(` $scales^ `:` type($scales) `)`)?
-    (`zero_point` `(` $zero_points^ `:` type($zero_points) `)`)?
+  dag scaling = !con(Block_BlockParts.operands,
+                     (ins Optional<Block_F32Tile>:$factor));
+  string scalingFormat = Block_BlockParts.format # [{
     (`factor` `(` $factor^ `:` type($factor) `)`)? attr-dict
   }];
+  let extraClassDeclaration = Block_BlockParts.declaration;
   let hasVerifier = 1;
 }
 
@@ -135,6 +134,8 @@ def Block_EncodeOp : Block_ScaledOp<"encode"> {
   let arguments =
       !con((ins Block_FormatAttr:$format, Block_ValueTile:$values), scaling);
   let results = (outs Block_Tile:$codes);
+  let builders = [OpBuilder<(ins "::rocq::Format":$format,
+      "::mlir::Value":$values, "const ::rocq::PartsOf<::mlir::Value> &":$parts)>];
   let assemblyFormat =
       "$format $values" # scalingFormat # "`:` type($values) `->` type($codes)";
 }
@@ -142,8 +143,8 @@ def Block_EncodeOp : Block_ScaledOp<"encode"> {
 def Block_DequantizeOp : Block_ScaledOp<"dequantize"> {
   let summary = "The values of codes";
   let description = [{
-    Each is `(value(code) - zero point) * scale * factor`, in f32. A part that
-    is left out has no effect.
+    Each is what `!rocq.tensor` says, in f32. A part that is left out has no
+    effect, but a format with minimums or super scales takes all of its parts.
 
     ```mlir
     %x = rocq_block.dequantize <mxfp4> %codes scale(%s : tensor<8x8xf8E8M0FNU>)
@@ -153,6 +154,8 @@ def Block_DequantizeOp : Block_ScaledOp<"dequantize"> {
   let arguments =
       !con((ins Block_FormatAttr:$format, Block_Tile:$codes), scaling);
   let results = (outs Block_F32Tile:$values);
+  let builders = [OpBuilder<(ins "::rocq::Format":$format,
+      "const ::rocq::PartsOf<::mlir::Value> &":$parts)>];
   let assemblyFormat =
       "$format $codes" # scalingFormat # "`:` type($codes) `->` type($values)";
 }

@@ -63,6 +63,22 @@ def Block_ScanOp : Block_Op<"scan", [Pure, AllTypesMatch<["tile", "result"]>]> {
   let assemblyFormat = "$tile attr-dict `:` type($tile)";
 }
 
+def Block_ButterfliesOp : Block_Op<"butterflies", [Pure, AllTypesMatch<["tile", "result"]>]> {
+  let summary = "Multiplies each block of a row by Sylvester's matrix of 1 and -1";
+  let description = [{
+    Columns at the distances 1, 2 and so on below `width` become their sum and their
+    difference, in that order whatever the layout is.
+
+    ```mlir
+    %rotated = rocq_block.butterflies %x by 64 : tensor<4x512xf32>
+    ```
+  }];
+  let arguments = (ins Block_TileOf<[F32], "f32">:$tile, I32Attr:$width);
+  let results = (outs Block_TileOf<[F32], "f32">:$result);
+  let assemblyFormat = "$tile `by` $width attr-dict `:` type($tile)";
+  let hasVerifier = 1;
+}
+
 def Block_AnyOp : Block_Op<"any", [Pure]> {
   let summary = "Whether a wave holds a true element, which it seldom does";
   let description = [{

@@ -28,7 +28,10 @@ mlir::Type getOperandType(mlir::MLIRContext *context, const Chip &chip,
                           MatrixType type);
 /// The element of an operand once it is packed.
 mlir::Type getPackedType(mlir::MLIRContext *context, const Chip &chip,
-                         const OperandRoute &operand);
+                         const OperandRoute &operand, int plane = 0);
+/// The element of a part as it is stored.
+mlir::Type getPartType(mlir::MLIRContext *context, const Format &format,
+                       StoragePart part);
 
 inline mlir::RankedTensorType getTileType(mlir::Value tile) {
   return llvm::cast<mlir::RankedTensorType>(tile.getType());

@@ -87,7 +87,8 @@ def Rocq_QuantizedType : TypeDef<Rocq_Dialect, "Quantized"> {
     !rocq.tensor<512x64, fp8, 2:4>
     ```
 
-    An element is worth `(value(code) - zero point) * scale * factor`. A row
+    An element is worth `(value(code) - zero point) * scale * super scale *
+    factor + minimum * super minimum`, in f32. A row
     runs along the last axis. Blocks tile each matrix of the last two axes from
     its first element, and the last block along either axis may be partial.
 
@@ -97,8 +98,11 @@ def Rocq_QuantizedType : TypeDef<Rocq_Dialect, "Quantized"> {
     | Part | Type | Contents |
     |---|---|---|
     | data | i8 | Each row is a little-endian bit stream, rounded up to whole bytes: element 0 is the low nibble of a 4-bit row. Spare bits may hold anything. |
-    | scales | i8 (E8M0, E4M3), f16, bf16 or f32 | One for each block. |
+    | scales | i8 (E8M0, E4M3, integers), f16, bf16 or f32 | One for each block. |
     | zero points | i8, unsigned | One for each scale. |
+    | minimums | As the scales | One for each scale. With a u4 scale they are no part, but the high nibbles of the scales' bytes. |
+    | super scales | f16 | One for each super-block of a row. |
+    | super minimums | f16 | One for each super scale, if the format has minimums. |
     | factor | `tensor<1xf32>` | One for the tensor. |
     | indices | i8 | 2:4 only. A nibble for each 2:4 group, of four columns, low nibble first. Its low two bits are the column of the first kept element, and its high two that of the second, which must be greater. |
 

@@ -18,11 +18,6 @@ namespace rocq {
 
 struct Target;
 
-/// What a quantized tensor is stored as, in storage order.
-enum class StoragePart : uint8_t { Data, Scales, ZeroPoints, Factor, Indices };
-
-llvm::StringRef getName(StoragePart part);
-
 } // namespace rocq
 
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h.inc"

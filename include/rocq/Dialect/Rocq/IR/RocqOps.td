@@ -36,16 +36,23 @@ def Rocq_QuantizeOp : Rocq_Op<"quantize", [Pure]> {
     Other scale types have one rule each, which [Formats](formats.md) gives,
     and take no `rule`. The bytes are those of `rocq.quantize` in Python.
 
+    A static `scale`, which must be a positive normal number, is taken in place of
+    one that would need the whole tensor. The op then shares a kernel as freely as
+    one with small blocks. It is the factor of `nvfp4`, or the one f32 scale of a
+    matrix of FP8 or int8. Larger values, infinities too, then saturate, and a NaN
+    stays one in FP8 and becomes 0 in int8.
+
     ```mlir
     %q = rocq.quantize %x rule = floor : tensor<8x64xf32> -> !rocq.tensor<8x64, mxfp4>
     ```
   }];
-  let arguments = (ins Rocq_FloatTensor:$input,
+  let arguments = (ins Rocq_FloatTensor:$input, Optional<1DTensorOf<[F32]>>:$scale,
     DefaultValuedOptionalAttr<Rocq_ScaleRuleAttr,
                               "::rocq::ScaleRule::Even">:$rule);
   let results = (outs Rocq_QuantizedType:$result);
   let assemblyFormat = [{
-    $input (`rule` `=` custom<RuleAttr>($rule)^)? attr-dict
+    $input (`rule` `=` custom<RuleAttr>($rule)^)?
+    (`scale` `(` $scale^ `:` type($scale) `)`)? attr-dict
     `:` type($input) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
@@ -67,6 +74,26 @@ def Rocq_DequantizeOp : Rocq_Op<"dequantize", [Pure]> {
   let assemblyFormat = [{
     $input attr-dict `:` qualified(type($input)) `->` type($result)
   }];
+  let hasVerifier = 1;
+}
+
+def Rocq_HadamardOp : Rocq_Op<"hadamard", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Rotate each block of a row by a Hadamard matrix";
+  let description = [{
+    Multiplies each `block` columns by Sylvester's matrix over `sqrt(block)`, in
+    f32. Element (i, j) of that matrix is -1 if `i & j` has an odd number of bits,
+    and else 1. The op is its own inverse. `block` is a power of two from 2 to 8192
+    that divides the last axis, which is static.
+
+    It shares a kernel with a norm before it and a quantize after it.
+
+    ```mlir
+    %y = rocq.hadamard %x block 64 : tensor<?x4096xf32>
+    ```
+  }];
+  let arguments = (ins Rocq_FloatTensor:$input, I32Attr:$block_size);
+  let results = (outs Rocq_FloatTensor:$result);
+  let assemblyFormat = "$input `block` $block_size attr-dict `:` type($input)";
   let hasVerifier = 1;
 }
 
@@ -207,16 +234,19 @@ def Rocq_MatmulOp : Rocq_MatmulBase<"matmul"> {
     K are static.
 
     Each result is the f32 sum, in any order, of the exact products of the
-    operands' values, rounded half to even to the result's type. There are two
-    exceptions, both for integer weights whose scales have blocks along K:
+    operands' values, rounded half to even to the result's type. There are three
+    exceptions, all for integer weights whose scales have blocks along K:
 
     - Against a plain f16 operand, a weight with f16 scales is first rounded
       half to even to f16, unless `instruction` pins a bf16 one.
-    - Against a plain bf16 operand, a weight of up to four bits with f16 or bf16
+    - Against a plain bf16 operand, a weight of up to five bits with f16 or bf16
       scales may first be rounded half to even to bf16. It is where that is
       faster, which can depend on M.
+    - A weight with minimums or super scales is always rounded half to even
+      first: to f16 against a plain f16 operand, unless `instruction` pins a
+      bf16 one, and otherwise to bf16.
 
-    The attribute `rocq.exact` forbids both.
+    The attribute `rocq.exact` forbids the first two, and refuses the third.
 
     Scales may be applied after a sum, which must then fit f32 without them.
     It does while the largest magnitudes of the two rows, each taken as at

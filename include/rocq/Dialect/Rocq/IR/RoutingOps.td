@@ -101,11 +101,14 @@ def Rocq_GatherRowsOp : Rocq_Op<"gather_rows", [Pure]> {
     An index of -1 names a row of zeros. So does any other outside the table,
     which also fails the call. The op shares a kernel with the ops after it.
 
+    With [M] indices, the table may be quantized, if it is dense and static and its
+    codes take less than 2 GiB. Only those rows are then read and dequantized.
+
     ```mlir
     %y = rocq.gather_rows %rows[%places] : tensor<?x256xbf16>, tensor<?x2xi32> -> tensor<?x256xbf16>
     ```
   }];
-  let arguments = (ins 2DTensorOf<[F16, BF16, F32]>:$table,
+  let arguments = (ins AnyTypeOf<[2DTensorOf<[F16, BF16, F32]>, Rocq_QuantizedType]>:$table,
                        TensorRankOf<[I32], [1, 2]>:$indices);
   let results = (outs 2DTensorOf<[F16, BF16, F32]>:$result);
   let assemblyFormat = [{
@@ -115,6 +118,8 @@ def Rocq_GatherRowsOp : Rocq_Op<"gather_rows", [Pure]> {
   let extraClassDeclaration = [{
     static constexpr int64_t mostTerms = 64;
     bool isSum() { return getIndices().getType().getRank() == 2; }
+    /// Whether it can read this table for one index at a time.
+    static bool takes(QuantizedType table);
     int64_t getTerms() { return isSum() ? getIndices().getType().getDimSize(1) : 1; }
   }];
   let hasVerifier = 1;

@@ -63,6 +63,18 @@ def DecomposePass : Pass<"rocq-decompose", "::mlir::ModuleOp"> {
                            "::rocq::RocqDialect"];
 }
 
+def FormGathersPass : Pass<"rocq-form-gathers", "::mlir::ModuleOp"> {
+  let summary = "Dequantize only the rows of a table that are looked up";
+  let description = [{
+    A `tensor.extract` in a `linalg.generic` that reads whole rows of a dequantized
+    matrix, as an embedding does, becomes a `rocq.gather_rows` of the quantized one.
+    Run it after `--rocq-insert-checks`, which refuses an index of -1.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::rocq::RocqDialect"];
+}
+
 def FormScattersPass : Pass<"rocq-form-scatters", "::mlir::ModuleOp"> {
   let summary = "Find the writes into a tensor that should touch only their part";
   let description = [{
