@@ -140,7 +140,8 @@ struct CodeGenPasses : legacy::PassManager {
     StringRef name = info ? info->getPassArgument() : "";
     // It takes time with the square of a block's length, and finds nothing in
     // code that is emitted where it is needed.
-    if (name == "sink") {
+    bool isUseless = name == "sink";
+    if (isUseless || rocq::errata::dropsPass(name, chip.name)) {
       delete pass;
       return;
     }

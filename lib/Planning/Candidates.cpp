@@ -22,8 +22,10 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
   constexpr int leastPersistentSums = 192 * 256;
   // Weights skip LDS, so waves that share them would each load them: most of
   // these put the waves side by side.
-  static constexpr std::pair<int, int> waveGrids[] = {
+  SmallVector<std::pair<int, int>> waveGrids{
       {1, 4}, {1, 8}, {2, 2}, {1, 2}, {1, 1}};
+  if (Tiling{.wavesM = 2}.stagesWeights(route))
+    waveGrids.insert(waveGrids.begin(), {{2, 4}, {4, 2}});
   static constexpr int splitChoices[] = {1, 2, 3, 4, 5, 6, 7, 8, 12, 16};
   auto cover = [](int64_t extent, int64_t least) {
     return std::max<int64_t>(PowerOf2Ceil(extent), least);

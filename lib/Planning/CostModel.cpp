@@ -100,7 +100,8 @@ StepCost::StepCost(const Chip &chip, const Route &route, const Tiling &tiling,
   // Narrow codes lie in panels of several fragments, which are loaded whole.
   double columns = std::max<double>(tiling.n, std::min(16 / rhsBytes, 64.0));
   weightFeedBytes =
-      tiling.k * columns * rhsBytes * (1 + 0.19 * (tiling.wavesM - 1));
+      tiling.k * columns * rhsBytes *
+      (tiling.stagesWeights(route) ? 1 : 1 + 0.19 * (tiling.wavesM - 1));
   const Schedule &schedule = loop.schedule;
   lead =
       0.11 + std::min(schedule.loadLead - 0.5,

@@ -27,6 +27,7 @@ struct StepDescriber {
   void stageActivations(int copies);
   void loadWeightsAndScales();
   void readActivations();
+  void stageWeights();
   void widen();
   void multiply();
   void control();
@@ -77,6 +78,8 @@ int StepDescriber::countLoadedRegisters() const {
   auto getBlocks = [&](const OperandRoute &operand) -> int {
     return divideCeil(tiling.k, operand.getBlockK());
   };
+  // The waves that share staged weights each load a part.
+  int sharers = tiling.stagesWeights(route) ? int(tiling.wavesM) : 1;
   int perFragment = route.getLaneWeights(tiling.k) * rhs.getPackedBits() / 32;
   if (route.isSparse())
     perFragment += divideCeil(laneK, 32);
@@ -91,7 +94,8 @@ int StepDescriber::countLoadedRegisters() const {
 
   // A register has the instruction's scales for one span of four fragments.
   int spans = tiling.k / route.span;
-  int registers = perFragment * columns;
+  int registers = divideCeil(perFragment * columns,
+                             rhs.scaling == Scaling::PartialSum ? 1 : sharers);
   if (rhs.scaling == Scaling::Instruction)
     registers += spans * divideCeil(tiling.getColumnFragments(), 4) * matmuls;
   if (lhs.scaling == Scaling::Instruction)
@@ -119,24 +123,41 @@ void StepDescriber::readActivations() {
                   ? 0
                   : 2 * phaseRegisters;
   add({.kind = LdsRead,
-       .instructions = rows * laneK * lhs.getPackedBits() / 8.0 / accessBytes,
+       .instructions = rows * route.getLaneActivations(tiling.k) *
+                       lhs.getPackedBits() / 8.0 / accessBytes,
        .waits = double(phases),
        .registers = phaseRegisters,
        .lead = 1,
        .scratch = addresses + holes});
 }
 
+void StepDescriber::stageWeights() {
+  double vectors = 1.0 * columns * laneK / 8 / tiling.wavesM;
+  int registers = columns * route.getRhsRegisters(loop.phase.k);
+  add({.kind = Widen, .instructions = vectors * rhs.getWideningCost(chip)});
+  add({.kind = LdsWrite, .instructions = vectors, .waits = 1, .lead = 1});
+  add({.kind = LdsRead,
+       .instructions =
+           1.0 * columns * route.getRhsRegisters(tiling.k) / accessRegisters,
+       .registers = registers * rhs.getTerms(),
+       .lead = 1});
+}
+
 void StepDescriber::widen() {
-  if (!rhs.isNative())
+  if (tiling.stagesWeights(route))
+    stageWeights();
+  else if (!rhs.isNative() || route.getExchangingCost())
     add({.kind = Widen,
-         .instructions = columns * route.getLaneWeights(tiling.k) *
-                         rhs.getWideningCost(chip) / 8.0,
+         .instructions =
+             columns * route.getLaneWeights(tiling.k) *
+             (rhs.getWideningCost(chip) + route.getExchangingCost()) / 8.0,
          .registers =
              columns * route.getRhsRegisters(loop.phase.k) * rhs.getTerms(),
          .lead = loop.phase.widensAhead});
   if (lhs.getTerms() > 1)
     add({.kind = Widen,
-         .instructions = rows * laneK * lhs.getWideningCost(chip) / 8.0,
+         .instructions = rows * route.getLaneActivations(tiling.k) *
+                         lhs.getWideningCost(chip) / 8.0,
          .registers = phaseRegisters * lhs.getTerms(),
          .scratch = phaseRegisters});
 }
@@ -181,6 +202,11 @@ LoopShape::LoopShape(const Chip &chip, const Route &planned,
   for (int bits : getPlaneBits(route.lhs))
     slotBytes += alignTo(tiling.m * tiling.k * bits / 8, turnBytes);
 
+  int64_t lhsBytes = slotBytes;
+  if (tiling.stagesWeights(route))
+    slotBytes +=
+        alignTo(tiling.n * tiling.k * getBits(route.rhs.type) / 8, turnBytes) *
+        matmuls;
   // The epilogue takes over the slots, unless they hold the next tile by then.
   int64_t fragmentBytes =
       tiling.wavesM * route.instruction->n * tiling.n * matmuls * 4;
@@ -197,7 +223,7 @@ LoopShape::LoopShape(const Chip &chip, const Route &planned,
                         accumulatorRegisters > fewAccumulators;
 
   StepDescriber step{*this, chip, route, tiling, matmuls};
-  step.stageActivations(slotBytes / turnBytes);
+  step.stageActivations(lhsBytes / turnBytes);
   step.loadWeightsAndScales();
   step.readActivations();
   step.widen();

@@ -123,6 +123,13 @@ int Route::getPartialK() const {
   return k;
 }
 
+int Route::getExchangingCost() const {
+  if (!instruction->repeatsOperands())
+    return 0;
+  int exchanging = 3 * getBits(rhs.type) / 4;
+  return isSparse() ? 2 * (exchanging + 20) : exchanging;
+}
+
 int Route::getLeastK() const {
   int bits = rhs.getPlanes().back();
   int k = span;
@@ -286,6 +293,11 @@ routeOperand(const Chip &chip, const MatrixInstruction &instruction,
 /// narrower. Fails if one instruction would sum across such blocks.
 static bool chooseVectors(Route &route) {
   const MatrixInstruction &instruction = *route.instruction;
+  if (instruction.repeatsOperands()) {
+    route.span = route.lhs.vector = instruction.k;
+    route.rhs.vector = instruction.k / route.laneGroups;
+    return true;
+  }
   auto getWidestVector = [](MatrixType type) {
     return getBits(type) == 6 ? 32 : 128 / getBits(type);
   };
@@ -310,10 +322,12 @@ static double getCost(const Chip &chip, const Route &route, int lhsFragments) {
   int tiles = lhsFragments * rhsFragments;
   double matrix = 1.0 * tiles * route.lhs.getTerms() * route.rhs.getTerms() *
                   route.getCycles() / route.instruction->k;
-  double vector = (rhsFragments * route.rhs.getWideningCost(chip) /
-                       (route.isSparse() ? 2.0 : 1.0) +
-                   lhsFragments * route.lhs.getWideningCost(chip)) /
-                  (8 * route.laneGroups);
+  double vector =
+      (rhsFragments *
+           (route.rhs.getWideningCost(chip) + route.getExchangingCost()) /
+           (route.isSparse() ? 2.0 : 1.0) +
+       lhsFragments * route.lhs.getWideningCost(chip)) /
+      (8 * route.laneGroups);
   if (int k = route.getPartialK())
     vector += 1.0 * tiles * route.instruction->getLaneAccumulators() / k;
   return matrix + vector * route.laneGroups;

@@ -17,13 +17,14 @@ rocq_add_library(RocqRuntime
   LINK RocqCodeObject RocqEmulator RocqPacking ${CMAKE_DL_LIBS})
 
 # The kernels that check a call's data, which Checks.cpp embeds for each chip.
-# Clang lacks the workarounds of lib/Codegen/Errata, of which they need one.
-foreach(chip gfx942 gfx950 gfx1201)
+# Clang lacks the workarounds of lib/Codegen/Errata, of which they need these.
+foreach(chip gfx942 gfx950 gfx1100 gfx1101 gfx1150 gfx1151 gfx1200 gfx1201)
   set(object "${CMAKE_CURRENT_BINARY_DIR}/Scan-${chip}.hsaco")
   add_custom_command(OUTPUT "${object}" VERBATIM
     COMMAND "${CMAKE_C_COMPILER}" -cl-std=clc++2021 -cl-no-stdinc -ffreestanding -O2 -Wall
             -target amdgcn-amd-amdhsa -mcpu=${chip} -mcode-object-version=5 -nogpulib
             -Xclang -target-feature -Xclang -bitop3-insts
+            -Xclang -target-feature -Xclang -real-true16 -mllvm -amdgpu-enable-vopd=0
             "${CMAKE_CURRENT_SOURCE_DIR}/Scan.clcpp" -o "${object}"
     DEPENDS Scan.clcpp Scan.h)
   set_property(SOURCE Checks.cpp APPEND PROPERTY OBJECT_DEPENDS "${object}")

@@ -42,7 +42,9 @@ constexpr int versionMajorUnit = 10'000'000, versionMinorUnit = 100'000;
 
 /// hipDeviceProp_tR0600, whose layout is fixed from ROCm 6 on.
 struct alignas(8) DeviceProperties {
-  std::array<char, 1160> before;
+  std::array<char, 388> before;
+  int multiProcessorCount;
+  std::array<char, 768> between;
   std::array<char, 256> gcnArchName;
   std::array<char, 56> after;
 };

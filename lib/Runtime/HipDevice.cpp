@@ -28,11 +28,14 @@ namespace {
 class HipDevice : public Device,
                   public std::enable_shared_from_this<HipDevice> {
 public:
-  HipDevice(const Library &hip, int ordinal, std::string chip)
-      : hip(hip), ordinal(ordinal), chipName(std::move(chip)) {}
+  HipDevice(const Library &hip, int ordinal, std::string chip, int units)
+      : hip(hip), ordinal(ordinal), units(units), chipName(std::move(chip)) {}
 
   std::string name() const override { return "hip:" + std::to_string(ordinal); }
   std::string chip() const override { return chipName; }
+  std::string target() const override {
+    return units > 0 ? chipName + ":units=" + std::to_string(units) : chipName;
+  }
   bool usesHostMemory() const override { return false; }
 
   Expected<Handle> loadModule(const CodeObject &object) override {
@@ -253,7 +256,7 @@ private:
                            Stream stream);
 
   Library hip;
-  int ordinal;
+  int ordinal, units;
   std::string chipName;
 };
 
@@ -340,5 +343,7 @@ rocq::runtime::openHipDevice(const Library &hip, int ordinal) {
   properties.gcnArchName.back() = '\0';
   // The chip's name is followed by its features, as in "gfx942:xnack-".
   StringRef chip = StringRef(properties.gcnArchName.data()).split(':').first;
-  return std::make_shared<HipDevice>(hip, ordinal, chip.str());
+  // On RDNA, HIP counts workgroup processors, as rocq does.
+  return std::make_shared<HipDevice>(hip, ordinal, chip.str(),
+                                     properties.multiProcessorCount);
 }

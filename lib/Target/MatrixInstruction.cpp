@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include "llvm/ADT/StringMap.h"
 #include <algorithm>
 
 using namespace llvm;
@@ -18,6 +19,7 @@ using enum Inputs;
 using enum Feature;
 
 static constexpr bool sparse = true;
+static constexpr FeatureSet rdna3{Wmma, RepeatedWmma}, rdna4{Wmma, SplitWmma};
 
 // From AMD's ISA manuals and its matrix instruction calculator. The cycles and
 // vectors of F8F6F4 are those of operands of four or six bits.
@@ -50,14 +52,21 @@ static constexpr MatrixInstruction instructions[] = {
   {"v_smfmac_f32_16x16x64",             {Mfma},     F8,     16, 16,  64, 16,     16, 16, 4, sparse},
   {"v_smfmac_i32_16x16x64_i8",          {Mfma},     I8,     16, 16,  64, 16,     16, 16, 4, sparse},
 
-  {"v_wmma_f32_16x16x16_f16",           {Wmma},     F16,    16, 16,  16, 16,      4,  4, 8},
-  {"v_wmma_f32_16x16x16_bf16",          {Wmma},     BF16,   16, 16,  16, 16,      4,  4, 8},
-  {"v_wmma_f32_16x16x16",               {Wmma},     F8,     16, 16,  16,  8,      8,  8, 8},
-  {"v_wmma_i32_16x16x16_iu8",           {Wmma},     I8,     16, 16,  16,  8,      8,  8, 8},
-  {"v_swmmac_f32_16x16x32_f16",         {Wmma},     F16,    16, 16,  32, 16,      8,  8, 8, sparse},
-  {"v_swmmac_f32_16x16x32_bf16",        {Wmma},     BF16,   16, 16,  32, 16,      8,  8, 8, sparse},
-  {"v_swmmac_f32_16x16x32",             {Wmma},     F8,     16, 16,  32,  8,     16, 16, 8, sparse},
-  {"v_swmmac_i32_16x16x32_iu8",         {Wmma},     I8,     16, 16,  32,  8,     16, 16, 8, sparse},
+  {"v_wmma_f32_16x16x16_f16",           rdna4,      F16,    16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16_bf16",          rdna4,      BF16,   16, 16,  16, 16,      4,  4, 8},
+  {"v_wmma_f32_16x16x16",               rdna4,      F8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_wmma_i32_16x16x16_iu8",           rdna4,      I8,     16, 16,  16,  8,      8,  8, 8},
+  {"v_swmmac_f32_16x16x32_f16",         rdna4,      F16,    16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32_bf16",        rdna4,      BF16,   16, 16,  32, 16,      8,  8, 8, sparse},
+  {"v_swmmac_f32_16x16x32",             rdna4,      F8,     16, 16,  32,  8,     16, 16, 8, sparse},
+  {"v_swmmac_i32_16x16x32_iu8",         rdna4,      I8,     16, 16,  32,  8,     16, 16, 8, sparse},
+
+  {"v_wmma_f32_16x16x16_f16",           rdna3,      F16,    16, 16,  16, 32,     16, 16, 1},
+  {"v_wmma_f32_16x16x16_bf16",          rdna3,      BF16,   16, 16,  16, 32,     16, 16, 1},
+  {"v_wmma_i32_16x16x16_iu8",           rdna3,      I8,     16, 16,  16, 32,     16, 16, 1},
+  {"v_wmma_f32_16x16x16_f16",           rdna3,      F16,    16, 16,  16, 32,      8, 16, 1, sparse},
+  {"v_wmma_f32_16x16x16_bf16",          rdna3,      BF16,   16, 16,  16, 32,      8, 16, 1, sparse},
+  {"v_wmma_i32_16x16x16_iu8",           rdna3,      I8,     16, 16,  16, 32,      8, 16, 1, sparse},
 };
 // clang-format on
 
@@ -117,6 +126,12 @@ static_assert(std::ranges::all_of(instructions,
 
 Layout MatrixInstruction::dealVectors(int columns, int vector) const {
   int laneGroups = getLaneGroups();
+  if (holdsWholeRows(vector)) {
+    Layout whole = Layout::identity(columns, Dim::Register, Dim::Column) *
+                   Layout::identity(m, Dim::Lane, Dim::Row);
+    whole.append(Dim::Lane, Point());
+    return whole;
+  }
   return Layout::identity(vector, Dim::Register, Dim::Column) *
          Layout::identity(m, Dim::Lane, Dim::Row) *
          Layout::identity(laneGroups, Dim::Lane, Dim::Column) *
@@ -143,7 +158,13 @@ Layout MatrixInstruction::getC() const { return dealVectors(m, cVector); }
 std::string MatrixInstruction::getMnemonic(MatrixType a, MatrixType b) const {
   if (inputs != F8)
     return mnemonic.str();
-  return (mnemonic + "_" + getName(a) + "_" + getName(b)).str();
+  return (mnemonic + "_" + rocq::getName(a) + "_" + rocq::getName(b)).str();
+}
+
+std::string MatrixInstruction::getName(MatrixType a, MatrixType b) const {
+  return getMnemonic(a, b) + (isDensified()       ? "_gfx11_densified"
+                              : repeatsOperands() ? "_gfx11"
+                                                  : "");
 }
 
 SmallVector<const MatrixInstruction *> rocq::getInstructions(const Chip &chip) {
@@ -154,19 +175,14 @@ SmallVector<const MatrixInstruction *> rocq::getInstructions(const Chip &chip) {
   return available;
 }
 
-const MatrixInstruction *rocq::findInstruction(StringRef mnemonic) {
-  static constexpr StringRef byteTypes[] = {"_fp8_fp8", "_fp8_bf8", "_bf8_fp8",
-                                            "_bf8_bf8"};
-  for (const MatrixInstruction &row : instructions)
-    if (StringRef rest = mnemonic;
-        rest.consume_front(row.mnemonic) &&
-        (row.inputs == F8 ? is_contained(byteTypes, rest) : rest.empty()))
-      return &row;
-  return nullptr;
-}
-
-const MatrixInstruction *rocq::findInstruction(const Chip &chip,
-                                               StringRef mnemonic) {
-  const MatrixInstruction *row = findInstruction(mnemonic);
-  return row && chip.features.contains(row->features) ? row : nullptr;
+const MatrixInstruction *rocq::findInstruction(StringRef name) {
+  static const StringMap<const MatrixInstruction *> rows = [] {
+    StringMap<const MatrixInstruction *> rows;
+    for (const MatrixInstruction &row : instructions)
+      for (MatrixType a : row.getTypes())
+        for (MatrixType b : row.getTypes())
+          rows[row.getName(a, b)] = &row;
+    return rows;
+  }();
+  return rows.lookup(name);
 }

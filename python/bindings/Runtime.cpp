@@ -209,6 +209,7 @@ static void bindDevice(py::module_ &module) {
   py::class_<Device, std::shared_ptr<Device>>(module, "Device")
       .def_property_readonly("name", &Device::name)
       .def_property_readonly("chip", &Device::chip)
+      .def_property_readonly("target", &Device::target)
       .def_property_readonly("uses_host_memory", &Device::usesHostMemory)
       .def("allocate",
            [](Device &self, uint64_t bytes) {

@@ -132,11 +132,13 @@ static py::list describeInstructions(const std::string &target) {
   for (const auto *row : getInstructions(unwrap(findTarget(target))->chip))
     for (MatrixType a : row->getTypes())
       for (MatrixType b : row->getTypes())
-        instructions.append(py::dict(
-            "mnemonic"_a = row->getMnemonic(a, b), "a"_a = getName(a).str(),
-            "b"_a = getName(b).str(),
-            "shape"_a = py::make_tuple(row->m, row->n, row->k),
-            "sparse"_a = row->isSparse(), "cycles"_a = row->getCycles(a, b)));
+        if (!row->isDensified())
+          instructions.append(py::dict(
+              "name"_a = row->getName(a, b),
+              "mnemonic"_a = row->getMnemonic(a, b), "a"_a = getName(a).str(),
+              "b"_a = getName(b).str(),
+              "shape"_a = py::make_tuple(row->m, row->n, row->k),
+              "sparse"_a = row->isSparse(), "cycles"_a = row->getCycles(a, b)));
   return instructions;
 }
 

@@ -41,4 +41,4 @@ def open_gpu(ordinal: int) -> runtime.Device:
 
 
 def default_target(device: str) -> str:
-    return open_device(device).chip or _EMULATED_CHIP
+    return open_device(device).target or _EMULATED_CHIP

@@ -10,7 +10,7 @@ import rocq
 TYPES = {"f16": np.float16, "bf16": reference.BF16, "f32": np.float32}
 ELEMENTS = {"fp8": "e4m3", "fp4": "e2m1", **{f"int{bits}": f"int{bits}" for bits in (8, 6, 4, 3)}}
 CODECS = ("none", "fp8", "int8", "int6", "int4", "int3", "mxfp4", "fp4")
-CHIPS = ("gfx942", "gfx950", "gfx1201")
+CHIPS = ("gfx942", "gfx950", "gfx1100", "gfx1201")
 RANKS = (2, 4, 8)
 
 

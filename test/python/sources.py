@@ -3,7 +3,9 @@
 import numpy as np
 from reference import BF16
 
-CHIPS = ("gfx942", "gfx950", "gfx1201")
+# One of each instruction set, and then the chips that share theirs.
+CHIPS = ("gfx942", "gfx950", "gfx1100", "gfx1201")
+OTHER_CHIPS = ("gfx1101", "gfx1150", "gfx1151", "gfx1200")
 DTYPES = {
     "f64": np.float64,
     "f32": np.float32,

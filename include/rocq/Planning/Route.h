@@ -136,13 +136,19 @@ struct Route {
   int getLaneWeights(int k) const {
     return k / laneGroups / (isSparse() ? 2 : 1);
   }
+  int getLaneActivations(int k) const {
+    return instruction->repeatsOperands() ? k : k / laneGroups;
+  }
+  /// Vector instructions that make eight weights, once widened, whole rows.
+  int getExchangingCost() const;
   /// The registers that a lane's part of 16 rows by `k` takes, as the
   /// instruction reads it.
   int getLhsRegisters(int k) const {
-    return k / laneGroups * getBits(lhs.type) / 32;
+    return getLaneActivations(k) * getBits(lhs.type) / 32;
   }
   int getRhsRegisters(int k) const {
-    return getLaneWeights(k) * getBits(rhs.type) / 32;
+    return (instruction->repeatsOperands() ? k : getLaneWeights(k)) *
+           getBits(rhs.type) / 32;
   }
   /// The least K at which a lane's packed weights are whole registers.
   int getLeastK() const;

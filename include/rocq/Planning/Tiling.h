@@ -49,6 +49,12 @@ struct Tiling {
 
   auto operator<=>(const Tiling &) const = default;
 
+  /// Whether weights are widened once on their way to LDS, for all the waves
+  /// that share them. That spares those the exchange of `repeatsOperands`.
+  bool stagesWeights(const Route &route) const {
+    return route.instruction->repeatsOperands() && wavesM > 1 &&
+           !route.isSparse();
+  }
   int getWaves() const { return wavesM * wavesN; }
   /// The fragments of one wave.
   int getRowFragments() const { return m / wavesM / fragmentRows; }

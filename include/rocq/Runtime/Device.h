@@ -74,6 +74,8 @@ public:
   virtual std::string name() const = 0;
   /// Such as "gfx942". Empty if the device runs the code of every chip.
   virtual std::string chip() const = 0;
+  /// What to compile for: the chip, and the compute units that this device has.
+  virtual std::string target() const { return chip(); }
   /// Whether kernels take ordinary host pointers.
   virtual bool usesHostMemory() const = 0;
 

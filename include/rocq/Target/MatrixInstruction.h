@@ -14,6 +14,11 @@
 // it holds positions 4 to 7 of row 1 of A, and of B, and the sums of row 1 of B
 // with rows 4 to 7 of A.
 //
+// On RDNA3 every lane needs all 16 positions of its row. An operand with
+// vectors of 16 is held so. One with shorter vectors is dealt to the lane
+// groups as on any other chip, and they exchange their shares before they
+// multiply.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef ROCQ_TARGET_MATRIXINSTRUCTION_H
@@ -59,6 +64,17 @@ struct MatrixInstruction {
   bool hasSparseA = false;
 
   bool isSparse() const { return hasSparseA; }
+  /// Whether both lane groups must give it the same operands.
+  bool repeatsOperands() const {
+    return features.contains({Feature::RepeatedWmma});
+  }
+  /// Whether it stands for the dense instruction, for which A gets its zeros
+  /// back.
+  bool isDensified() const { return isSparse() && repeatsOperands(); }
+  /// Whether a lane with such vectors holds all positions of its rows.
+  bool holdsWholeRows(int vector) const {
+    return repeatsOperands() && vector >= k;
+  }
   /// Lane group g gives the E8M0 scales of block g of its rows, whichever
   /// positions it holds.
   bool takesScales() const { return inputs == Inputs::F8F6F4; }
@@ -71,6 +87,9 @@ struct MatrixInstruction {
   int getLaneAccumulators() const { return m * n / getWaveSize(); }
   int getCycles(MatrixType a, MatrixType b) const;
   std::string getMnemonic(MatrixType a, MatrixType b) const;
+  /// For attributes. A suffix tells it from another chip's of the same
+  /// mnemonic.
+  std::string getName(MatrixType a, MatrixType b) const;
 
   /// From Register and Lane to the operand's Row, and to the position along K
   /// as Column. Register counts elements, and in a sparse A all positions, kept
@@ -85,11 +104,8 @@ struct MatrixInstruction {
 
 llvm::SmallVector<const MatrixInstruction *> getInstructions(const Chip &chip);
 
-/// The row for a mnemonic as `getMnemonic` spells it, or null.
+/// The row that `getName` spells so, or null.
 const MatrixInstruction *findInstruction(llvm::StringRef mnemonic);
-/// Null too if the chip lacks the instruction.
-const MatrixInstruction *findInstruction(const Chip &chip,
-                                         llvm::StringRef mnemonic);
 
 } // namespace rocq
 

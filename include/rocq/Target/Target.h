@@ -25,8 +25,12 @@ enum class Feature : uint8_t {
   Mfma,
   /// CDNA4's shapes of twice the K, and its block-scaled MFMA.
   WideMfma,
-  /// RDNA4's WMMA and SWMMAC.
+  /// Any of RDNA's matrix instructions, which run on the vector unit.
   Wmma,
+  /// RDNA3's, in which both halves of a wave hold all of each operand.
+  RepeatedWmma,
+  /// RDNA4's WMMA and SWMMAC.
+  SplitWmma,
   /// The `fp8` and `bf8` instructions mean the OCP encodings.
   OcpFp8,
   /// The `fp8` and `bf8` instructions mean the FNUZ encodings.
@@ -43,6 +47,8 @@ enum class Feature : uint8_t {
   WideLdsLoads,
   /// Loads, stores and LDS each have a wait instruction, and not s_waitcnt.
   SplitWaits,
+  /// s_waitcnt leaves out stores, which have s_waitcnt_vscnt.
+  StoreWaits,
 };
 
 class FeatureSet {
@@ -145,6 +151,7 @@ llvm::ArrayRef<Target> getTargets();
 
 /// Takes a device or a chip, which stands for its usual device, in any case.
 /// A chip may carry the feature suffixes that ROCm prints, as `:xnack-`.
+/// `:units=28` gives a device like that one with so many compute units.
 llvm::Expected<const Target *> findTarget(llvm::StringRef name);
 
 } // namespace rocq

@@ -19,14 +19,14 @@ using namespace rocq;
 using namespace rocq::errata;
 
 namespace {
-/// A row has one of the three kinds of workaround.
+/// A row has one of the four kinds of workaround.
 struct Erratum {
   /// The names of the chips start with this.
   StringRef chips;
   /// The first major version of LLVM that is known to need no workaround.
   int retiredBy;
 
-  StringRef featureToDrop;
+  StringRef featureToDrop, passToDrop;
   void (*fixFunction)(Function &) = nullptr;
   Pass *(*createPass)() = nullptr;
   StringRef before;
@@ -113,6 +113,22 @@ static constexpr Erratum table[] = {
      .retiredBy = noKnownVersion,
      .fixFunction = widenFp8FromHighWord},
 
+    // The two halves of a VOPD pair may read a stale value if their sources
+    // have
+    // one parity, and LLVM pairs those. llvm#220348.
+    {.chips = "gfx11",
+     .retiredBy = noKnownVersion,
+     .passToDrop = "gcn-create-vopd"},
+
+    // A WMMA is sunk into a divergent branch. llvm#178314.
+    {.chips = "gfx11", .retiredBy = 23, .passToDrop = "machine-sink"},
+
+    // A load of 16 bits disturbs the other half of its register, among other
+    // faults of true16. llvm#157795, #160891 and #218371.
+    {.chips = "gfx11",
+     .retiredBy = noKnownVersion,
+     .featureToDrop = "real-true16"},
+
     // The disassembler fails on an FP4 or FP6 operand of an MFMA in the last
     // four registers, so no tool could read the kernel. Found with
     // llvm-objdump.
@@ -134,6 +150,12 @@ std::string errata::getFeatures(StringRef chip) {
     if (!erratum.featureToDrop.empty())
       features += (",-" + erratum.featureToDrop).str();
   return features;
+}
+
+bool errata::dropsPass(StringRef name, StringRef chip) {
+  return !name.empty() && any_of(getErrata(chip), [&](const Erratum &erratum) {
+    return erratum.passToDrop == name;
+  });
 }
 
 void errata::fixModule(Module &module, StringRef chip) {

@@ -37,6 +37,9 @@ void fixModule(llvm::Module &module, llvm::StringRef chip);
 void createPassesBefore(llvm::StringRef next, llvm::StringRef chip,
                         llvm::SmallVectorImpl<llvm::Pass *> &passes);
 
+/// Whether the pass of LLVM's that has this argument must not run.
+bool dropsPass(llvm::StringRef name, llvm::StringRef chip);
+
 } // namespace rocq::errata
 
 #endif // ROCQ_LIB_CODEGEN_ERRATA_ERRATA_H

@@ -23,4 +23,5 @@ rocq_add_library(RocqBlockToTile MLIR
   Registers.cpp
   Scatter.cpp
   Shape.cpp
+  WholeOperands.cpp
   LINK RocqBlockTransforms)

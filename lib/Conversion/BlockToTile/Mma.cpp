@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Distributor.h"
+#include "Conversion/BlockToTile/WholeOperands.h"
 #include "Dialect/Tile/Codecs/Decode.h"
 #include "Dialect/Tile/Codecs/Recipes.h"
 #include "Dialect/Tile/Utils/Real.h"
@@ -32,7 +33,8 @@ struct Held {
 /// rows, and one part of K.
 class Operand {
 public:
-  Operand(Distributor &k, MmaOp op, Value tile, Value scales);
+  Operand(Distributor &k, MmaOp op, Value tile, Value scales,
+          Value indices = {});
 
   MatrixType getType() const { return type; }
   /// Where a part starts along K.
@@ -49,6 +51,9 @@ public:
 
 private:
   Distributor &k;
+  const MatrixInstruction &instruction;
+  /// Null unless the zeros of a 2:4 operand must be put back.
+  Value indices;
   MatrixType type;
   bool isSplit, hasInstructionScales;
   Held codes;
@@ -62,15 +67,18 @@ private:
 };
 } // namespace
 
-Operand::Operand(Distributor &k, MmaOp op, Value tile, Value scaleTile)
-    : k(k), type(op.getMatrixType(tile)),
+Operand::Operand(Distributor &k, MmaOp op, Value tile, Value scaleTile,
+                 Value indices)
+    : k(k), instruction(op.getMethod().getInstruction()),
+      indices(instruction.isDensified() ? indices : Value()),
+      type(op.getMatrixType(tile)),
       isSplit(getElementTypeOrSelf(tile).isF16() && type == MatrixType::BF16),
       hasInstructionScales(op.isAppliedByInstruction(scaleTile)),
       codes(k, tile) {
   for (int index : llvm::seq(codes.layout.size()))
     if (Point place = codes.layout[index]; place.row == 0)
       columns.push_back(place.column);
-  partLength = columns.size() / (op.getK() / op.getMethod().getInstruction().k);
+  partLength = columns.size() / (op.getK() / instruction.k);
   if (!scaleTile)
     return;
   scales.emplace(k, scaleTile);
@@ -84,6 +92,14 @@ ArrayRef<Value> Operand::getTerms(int row, int part) {
   SmallVector<Value, 2> &known = terms[first];
   if (known.empty()) {
     Value dwords = codes.registers.getDwords(k, first, partLength);
+    int vector = codes.layout.getVectorLength(), bits = getBits(type);
+    if (indices) {
+      dwords = insertZeros(k, dwords,
+                           k.get(indices).getField(k, first, partLength), bits);
+      vector *= 2;
+    }
+    if (instruction.repeatsOperands() && !instruction.holdsWholeRows(vector))
+      dwords = exchangeShares(k, dwords, vector * bits);
     known = isSplit ? splitF16(k, dwords) : SmallVector<Value, 2>{dwords};
   }
   return known;
@@ -143,10 +159,16 @@ private:
 };
 } // namespace
 
+static const MatrixInstruction &getIssued(MmaAttr method) {
+  StringRef name = method.getName();
+  name.consume_back("_densified");
+  return *findInstruction(name);
+}
+
 Multiplier::Multiplier(Distributor &k, MmaOp op)
-    : k(k), op(op), instruction(op.getMethod().getInstruction()),
+    : k(k), op(op), instruction(getIssued(op.getMethod())),
       lhs(k, op, op.getLhs(), op.getLhsScales()),
-      rhs(k, op, op.getRhs(), op.getRhsScales()),
+      rhs(k, op, op.getRhs(), op.getRhsScales(), op.getIndices()),
       accumulators(k, op.getAccumulators()),
       length(instruction.getC().getSize(Dim::Register)),
       sumsInFloatBits(lhs.getType() == MatrixType::I8 &&
@@ -161,7 +183,7 @@ void Multiplier::multiply(Values &fragments, int part) {
     auto [rhsScale, rhsByte] = rhs.getScaleByte(place.column, part);
     auto [lhsScale, lhsByte] = lhs.getScaleByte(place.row, part);
     Value indices;
-    if (op.getIndices()) {
+    if (instruction.isSparse()) {
       auto [dword, bit] =
           k.get(op.getIndices()).locate(k, rhs.find(place.column, part));
       indices = k.i32(dword >> bit);

@@ -12,7 +12,7 @@ using namespace rocq;
 using namespace rocq::tile;
 
 static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter,
-                                const Chip &) {
+                                const Chip &chip) {
   using LLVM::AtomicOrdering;
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   AtomicOrdering ordering =
@@ -21,8 +21,16 @@ static LogicalResult lowerFence(FenceOp op, PatternRewriter &rewriter,
                                               : AtomicOrdering::acq_rel;
   // On CDNA, LLVM's fence for a workgroup leaves stores in flight, and another
   // wave's wider release would miss them.
-  if (op.getScope() == Scope::Workgroup && ordering != AtomicOrdering::acquire)
+  if (op.getScope() == Scope::Workgroup &&
+      ordering != AtomicOrdering::acquire) {
     waitForCounters(b, {.loads = 0, .stores = 0});
+    // The `amdgpu` dialect takes stores for loads on every chip before RDNA4.
+    if (chip.has(Feature::StoreWaits))
+      LLVM::InlineAsmOp::create(
+          b, TypeRange(), ValueRange(), "s_waitcnt_vscnt null, 0", "~{memory}",
+          /*has_side_effects=*/true, /*is_align_stack=*/false,
+          LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  }
   constexpr std::array scopes{"workgroup", "agent", ""};
   rewriter.replaceOpWithNewOp<LLVM::FenceOp>(
       op, ordering, scopes[llvm::to_underlying(op.getScope())]);

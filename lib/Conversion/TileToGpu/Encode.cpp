@@ -238,7 +238,8 @@ Value Encoder::encode(EncodeOp op) {
   if (element == Element::E2M1)
     return encodeE2M1(x).get(*this);
   // OCP has a NaN where FNUZ has its largest value.
-  bool fitsByte = element != Element::E4M3FNUZ || isNativeByte();
+  bool fitsByte =
+      isNativeByte() || (element != Element::E4M3FNUZ && hasByteFloats(chip));
   return (fitsByte ? encodeThroughBytes(x) : encodeFloat(x)).get(*this);
 }
 

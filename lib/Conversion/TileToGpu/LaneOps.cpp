@@ -117,6 +117,12 @@ static LogicalResult lowerShuffle(ShuffleXorOp op, PatternRewriter &rewriter,
                     {distance, 1 ^ distance, 2 ^ distance, 3 ^ distance}));
   } else if (distance == 8) {
     moved = dpp(amdgpu::DPPPerm::row_ror, b.getI32IntegerAttr(8));
+  } else if (distance == 16 && chip.has(Feature::RepeatedWmma)) {
+    Value no = Int::getBool(false).get(b);
+    moved =
+        callIntrinsic(b, op.getLoc(), "permlanex16", i32,
+                      {LLVM::PoisonOp::create(b, i32), bits,
+                       Int(0x76543210).get(b), Int(0xFEDCBA98).get(b), no, no});
   } else if (distance < 32) {
     moved = amdgpu::SwizzleBitModeOp::create(b, bits, /*and_mask=*/0x1F,
                                              /*or_mask=*/0, distance);

@@ -95,6 +95,8 @@ static_assert(EXPAND(hipStreamPerThread).ends_with(")2)") &&
 static_assert(sizeof(IpcMemHandle) == sizeof(hipIpcMemHandle_t));
 static_assert(sizeof(DeviceProperties) == sizeof(hipDeviceProp_tR0600));
 static_assert(alignof(DeviceProperties) == alignof(hipDeviceProp_tR0600));
+static_assert(offsetof(DeviceProperties, multiProcessorCount) ==
+              offsetof(hipDeviceProp_tR0600, multiProcessorCount));
 static_assert(offsetof(DeviceProperties, gcnArchName) ==
               offsetof(hipDeviceProp_tR0600, gcnArchName));
 static_assert(sizeof(DeviceProperties::gcnArchName) ==

@@ -6,6 +6,7 @@
 
 #include "StandInHip.h"
 
+#include "rocq/Target/Target.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Process.h"
 
@@ -18,9 +19,13 @@ using namespace rocq::runtime;
 using namespace rocq::standin;
 
 State::State(StringRef chipList) {
-  for (StringRef chip : split(chipList, ','))
-    if (!chip.empty())
-      gpus.emplace_back(Gpu{chip.str()}).device->configure({.seed = 1});
+  for (StringRef name : split(chipList, ',')) {
+    std::optional<const Target *> target = expectedToOptional(findTarget(name));
+    if (!name.empty())
+      gpus.emplace_back(Gpu{name.split(':').first.str(),
+                            target ? (*target)->device.computeUnits : 1})
+          .device->configure({.seed = 1});
+  }
 }
 
 State &standin::state() {
@@ -221,6 +226,7 @@ int hipSetDevice(int gpu) {
 int hipGetDevicePropertiesR0600(hip::DeviceProperties *properties, int gpu) {
   return serve(__func__, [&] {
     *properties = {};
+    properties->multiProcessorCount = state().gpus.at(gpu).units;
     copy(state().gpus.at(gpu).chip + ":sramecc+:xnack-",
          properties->gcnArchName.begin());
     return hip::success;

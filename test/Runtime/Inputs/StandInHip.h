@@ -7,7 +7,7 @@
 // Has the functions of lib/Runtime/HipApi.h, and is as strict as HIP about
 // pointers, handles and capture. Streams, and the nodes of a graph, run in a
 // random order. Tests steer it through the `standIn` functions, or list its
-// GPUs in ROCQ_STAND_IN_CHIPS.
+// GPUs in ROCQ_STAND_IN_CHIPS, each of which may end as in gfx1201:units=28.
 //
 //===----------------------------------------------------------------------===//
 
@@ -86,6 +86,7 @@ struct Object {
 
 struct Gpu {
   std::string chip;
+  int units;
   std::shared_ptr<EmulatorDevice> device = EmulatorDevice::create();
   std::set<Stream> streams = {nullptr};
 };

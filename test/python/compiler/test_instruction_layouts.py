@@ -50,7 +50,7 @@ def test_an_instruction_multiplies_what_its_layouts_say(chip, row):
     # Each indexes a matrix, to give [lane, element].
     in_a, in_b, in_c = (
         tuple(np.moveaxis(layout, -1, 0))
-        for layout in target.layouts(row["mnemonic"], row["a"], row["b"])
+        for layout in target.layouts(row["name"], row["a"], row["b"])
     )
     held_a, held_b, extras, modifiers = a[in_a], b[in_b], [], ""
 

@@ -10,7 +10,7 @@ import rocq
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 
-LANES = {"gfx942": 64, "gfx950": 64, "gfx1201": 32}
+LANES = {"gfx942": 64, "gfx950": 64, "gfx1100": 32, "gfx1201": 32}
 ELEMENTS = {4: "f4E2M1FN", 6: "f6E2M3FN", 8: "i8", 16: "bf16", 32: "f32"}
 # The fewest elements that fill whole bytes, and the fewest that LDS moves together.
 WHOLE_BYTES = {4: 2, 6: 4, 8: 1, 16: 1, 32: 1}

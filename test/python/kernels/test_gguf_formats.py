@@ -7,11 +7,10 @@ import pytest
 import reference
 from gguf_files import random_weight
 from numpy.testing import assert_array_equal
-from sources import function
+from sources import CHIPS, function
 
 import rocq
 
-CHIPS = ["gfx942", "gfx950", "gfx1201"]
 COMPOUND = [name for name in rocq.READ_ONLY_FORMATS if name not in ("q1_0", "q5_0", "iq4_nl")]
 
 

@@ -10,11 +10,10 @@ import pytest
 import reference
 from gguf_files import random_weight
 from numpy.testing import assert_allclose, assert_array_equal
-from sources import function
+from sources import CHIPS, function
 
 import rocq
 
-CHIPS = ["gfx942", "gfx950", "gfx1201"]
 TYPES = {"f32": np.float32, **products.HALVES}
 
 

@@ -4,10 +4,9 @@ import numpy as np
 import products
 import pytest
 import reference
+from sources import CHIPS
 
 import rocq
-
-CHIPS = ["gfx942", "gfx950", "gfx1201"]
 
 
 def ones(shape, format):

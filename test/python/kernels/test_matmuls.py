@@ -6,10 +6,10 @@ import numpy as np
 import products
 import pytest
 import reference
+from sources import CHIPS
 
 import rocq
 
-CHIPS = ["gfx942", "gfx950", "gfx1201"]
 MX = ["mxfp4", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp8_e4m3", "mxfp8_e5m2"]
 RAGGED, DECODE = (70, 88, 420), (3, 136, 1100)
 

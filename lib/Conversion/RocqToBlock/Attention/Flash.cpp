@@ -275,11 +275,11 @@ TileValue Flash::multiply(const AttentionProduct &product,
   if (!work.isDirect)
     phase = product.getPhase(phase.first, phase.second);
   SmallVector<int64_t, 2> vectors;
-  if (vector && !product.isScaled)
+  if (vector && !product.isScaled && !instruction.repeatsOperands())
     vectors.assign(2, std::min(vector, getLinearExtent(phase.second) /
                                            instruction.getLaneGroups()));
   auto method = MmaAttr::get(
-      k.getContext(), instruction.getMnemonic(product.rhs, product.lhs),
+      k.getContext(), instruction.getName(product.rhs, product.lhs),
       {tiling.getWaves(), 1}, vectors, {tiling.m, phase.first, phase.second});
   return {k, MmaOp::create(k, accumulators.getType(), lhs.data, lhs.scales,
                            rhs.data, rhs.scales, /*indices=*/nullptr,

@@ -104,8 +104,11 @@ static MmaAttr getMethod(LaunchBuilder &k, const Route &route,
                          const Tiling &tiling) {
   Phase phase(k.getTarget().chip, route, tiling);
   return MmaAttr::get(
-      k.getContext(), route.getMnemonic(), {tiling.wavesM, tiling.wavesN},
-      {route.lhs.vector, route.rhs.vector},
+      k.getContext(),
+      route.instruction->getName(route.rhs.type, route.lhs.type),
+      {tiling.wavesM, tiling.wavesN},
+      {route.lhs.vector,
+       tiling.stagesWeights(route) ? route.instruction->k : route.rhs.vector},
       {tiling.wavesM * phase.fragments * fragmentRows, tiling.n, phase.k});
 }
 

@@ -19,7 +19,7 @@ inline llvm::SmallVector<mlir::Operation *> findDecoding(mlir::Value tile) {
   mlir::Operation *op = tile.getDefiningOp();
   if (llvm::isa_and_present<LoadOp>(op))
     return {op};
-  if (!llvm::isa_and_present<DequantizeOp, mlir::arith::ExtFOp,
+  if (!llvm::isa_and_present<DequantizeOp, WidenOp, mlir::arith::ExtFOp,
                              mlir::arith::TruncFOp>(op))
     return {};
   llvm::SmallVector<mlir::Operation *> ops;

@@ -91,6 +91,14 @@ static LogicalResult verifyVectors(MmaOp op) {
   ArrayRef<int64_t> vector = op.getMethod().getVector();
   if (vector.empty())
     return success();
+  // Exchanging puts the positions of either operand in order.
+  if (instruction.repeatsOperands() && !instruction.isSparse())
+    return *llvm::max_element(vector) <= instruction.k &&
+                   *llvm::min_element(vector) * getBits(op.getLhs()) >=
+                       (getBits(op.getLhs()) == 16 ? 16 : 32)
+               ? success()
+               : op.emitOpError("needs vectors of at most 16, and of at least "
+                                "4 for bytes");
   if (op.takesAnyOrder()) {
     if (vector[0] == vector[1] && vector[0] <= op.getLongestVector())
       return success();
@@ -134,8 +142,8 @@ static LogicalResult verifyElements(MmaOp op) {
     if (!::findMatrixType(op, operand))
       return op.emitOpError() << op.getMethod().getName() << " cannot read "
                               << getElementTypeOrSelf(operand);
-  if (std::string name = instruction.getMnemonic(op.getMatrixType(op.getRhs()),
-                                                 op.getMatrixType(op.getLhs()));
+  if (std::string name = instruction.getName(op.getMatrixType(op.getRhs()),
+                                             op.getMatrixType(op.getLhs()));
       name != op.getMethod().getName())
     return op.emitOpError("has the operands of ") << name;
   for (Value scales : {Value(op.getLhsScales()), Value(op.getRhsScales())})

@@ -253,7 +253,15 @@ static void chooseVectors(MmaOp op) {
   Layout b = instruction.getB(op.getMatrixType(op.getLhs()));
   SmallVector<int64_t> vectors{b.getVectorLength(Dim::Register, Dim::Column),
                                a.getVectorLength(Dim::Register, Dim::Column)};
-  if (op.takesAnyOrder()) {
+  if (instruction.repeatsOperands() && !instruction.isSparse()) {
+    // Only what comes from LDS is had whole at little cost.
+    int share = instruction.k / instruction.getLaneGroups();
+    if (hasLayout(op.getLhs()) &&
+        !instruction.holdsWholeRows(TileLayout(op.getLhs()).getVectorLength()))
+      vectors[0] = std::min(TileLayout(op.getLhs()).getVectorLength(), share);
+    if (op->getParentOp()->hasAttr(BlockDialect::directAttrName))
+      vectors[1] = share;
+  } else if (op.takesAnyOrder()) {
     int64_t wanted = hasLayout(op.getLhs())
                          ? TileLayout(op.getLhs()).getVectorLength()
                          : 128 / getBits(op.getLhs());

@@ -40,6 +40,7 @@ private:
   Value allocate(Type reader, int rows, Type writer = {});
   RankedTensorType getLoadedType(Value tile, int laneRows,
                                  int leastWidth) const;
+  RankedTensorType getPackedType(Value tile) const;
   Value endViewWith(LoadOp load);
   void stageOperands(scf::ForOp loop);
   void stageOperand(Value tile);
@@ -98,13 +99,31 @@ static bool isMultiplied(Value tile) {
   });
 }
 
+static bool isPacked(Value tile) {
+  return cast<LoadOp>(findDecoding(tile).front())
+             .getView()
+             .getType()
+             .getPanelRows() >= fragmentRows;
+}
+
+/// The instruction for which each lane needs whole rows of these weights; or
+/// null.
+static const MatrixInstruction *findWholeReader(Value tile) {
+  for (Operation *user : tile.getUsers())
+    if (auto mma = dyn_cast<MmaOp>(user); mma && mma.getRhs() == tile)
+      if (MmaAttr method = mma.getMethod();
+          method.getInstruction().holdsWholeRows(int(method.getVector()[1])))
+        return &method.getInstruction();
+  return nullptr;
+}
+
 /// An operand's layout takes a few bytes from each of many rows, and the same
-/// for several waves. Only memory that is packed in that order serves it well.
+/// for several waves. Only memory that is packed in that order serves it well,
+/// and only if no two lanes would widen the same weights.
 static bool needsStaging(Value tile) {
-  SmallVector<Operation *> decoding = findDecoding(tile);
-  return !decoding.empty() && isMultiplied(tile) &&
-         cast<LoadOp>(decoding.front()).getView().getType().getPanelRows() <
-             fragmentRows;
+  return !findDecoding(tile).empty() && isMultiplied(tile) &&
+         (findWholeReader(tile) ||
+          (!isPacked(tile) && !tile.getDefiningOp<WidenOp>()));
 }
 
 static bool canCopy(LoadOp load, const Chip &chip) {
@@ -148,6 +167,23 @@ RankedTensorType Stager::getLoadedType(Value tile, int laneRows,
                                          chip.waveSize, waves));
 }
 
+/// Lanes hold packed weights as they were arranged, and the waves share them
+/// out.
+RankedTensorType Stager::getPackedType(Value tile) const {
+  const MatrixInstruction &instruction = *findWholeReader(tile);
+  int rows = getRows(tile), columns = getColumns(tile),
+      waves = countWaves(kernel, chip);
+  int down = std::min(waves, rows / instruction.m);
+  Layout layout =
+      instruction.dealVectors(columns,
+                              instruction.k / instruction.getLaneGroups()) *
+      Layout::identity(rows / instruction.m / down, Dim::Register, Dim::Row) *
+      Layout::identity(down, Dim::Wave, Dim::Row);
+  for (; down < waves; down *= 2)
+    layout.append(Dim::Wave, Point());
+  return withLayout(tile.getType(), layout);
+}
+
 /// Decodes `tile` in the layout of `type`. Its users are left for the caller.
 static void retypeDecoding(Value tile, Type type) {
   for (Operation *op : findDecoding(tile)) {
@@ -184,7 +220,7 @@ Value Stager::loadForStaging(LoadOp load, int laneRows) {
 /// What needs decoding is decoded once, on its way to LDS.
 void Stager::stageOperand(Value tile) {
   Operation *op = tile.getDefiningOp();
-  auto load = dyn_cast<LoadOp>(op);
+  auto load = isPacked(tile) ? nullptr : dyn_cast<LoadOp>(op);
   setInsertionPointAfter(op);
   setLoc(op->getLoc());
   int laneRows =
@@ -202,12 +238,14 @@ void Stager::stageOperand(Value tile) {
                                     load.getInBounds()));
   } else {
     // Eight codes of any format are whole bytes.
-    Type loaded = load ? nullptr : getLoadedType(tile, laneRows, 8);
+    Type loaded = load             ? nullptr
+                  : isPacked(tile) ? getPackedType(tile)
+                                   : getLoadedType(tile, laneRows, 8);
     Value rows = load ? loadForStaging(load, laneRows) : tile;
     buffer = allocate(type, getRows(rows),
-                      laneRows == 1 ? nullptr
-                      : load        ? rows.getType()
-                                    : loaded);
+                      laneRows == 1 && !isPacked(tile) ? nullptr
+                      : load                           ? rows.getType()
+                                                       : loaded);
     if (!load)
       retypeDecoding(tile, loaded);
     WriteOp::create(*this, rows, {}, origin, buffer);
@@ -219,9 +257,12 @@ void Stager::stageOperand(Value tile) {
            llvm::none_of(
                users, [&](Operation *user) { return next->isAncestor(user); });
   };
-  while (canPass(&*getInsertionPoint()))
-    setInsertionPointAfter(&*getInsertionPoint());
-  BarrierOp::create(*this, tokens);
+  bool hasBarrier = false;
+  for (; canPass(&*getInsertionPoint());
+       setInsertionPointAfter(&*getInsertionPoint()))
+    hasBarrier |= isa<BarrierOp>(*getInsertionPoint());
+  if (!hasBarrier || !tokens.empty())
+    BarrierOp::create(*this, tokens);
   Value read = ReadOp::create(*this, type, buffer, {}, origin);
   for (Operation *user : users)
     user->replaceUsesOfWith(tile, read);

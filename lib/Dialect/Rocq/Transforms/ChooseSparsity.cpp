@@ -58,6 +58,9 @@ compare(const Target &target, MatmulOpInterface matmul, bool isPreparedOnce) {
                 getRounding(matmul));
   if (!sparse)
     return sparse.takeError();
+  if (sparse->instruction->isDensified())
+    return llvm::createStringError(target.chip.name +
+                                   " has no sparse matrix instruction");
 
   // Compressing reads the weights, and writes about half as much.
   double bytes = 1.5 * first.batches * first.n * rhs.getRowBytes(first.k);

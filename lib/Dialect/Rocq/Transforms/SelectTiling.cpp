@@ -23,6 +23,12 @@ static constexpr int64_t mostDecodeRows = 32;
 
 static void remarkOnRoute(MatmulOpInterface matmul, const Chip &chip,
                           const Route &route) {
+  if (route.instruction->isDensified())
+    mlir::emitRemark(matmul.getLoc())
+        << chip.name
+        << " has no sparse matrix instruction; the 2:4 weights are widened "
+           "inside the kernel for "
+        << route.getMnemonic();
   for (const OperandRoute *operand : {&route.rhs, &route.lhs})
     if (!operand->isNative())
       mlir::emitRemark(matmul.getLoc())

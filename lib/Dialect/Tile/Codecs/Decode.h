@@ -22,6 +22,10 @@ namespace rocq {
 /// Whether the chip has instructions that convert this very element.
 bool convertsInHardware(const Chip &chip, Element element);
 
+inline bool hasByteFloats(const Chip &chip) {
+  return chip.has(Feature::OcpFp8) || chip.has(Feature::FnuzFp8);
+}
+
 /// The chip's own 8-bit float that holds a float element of up to eight bits.
 mlir::FloatType getByteFloat(mlir::Builder &b, const Chip &chip,
                              Element element);

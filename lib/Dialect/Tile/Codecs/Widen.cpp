@@ -37,6 +37,7 @@ struct Widener {
   std::pair<Int, Int> getTernaryTable();
   Int widenTernaryPair(int first);
   Value convertPair(int first);
+  Real decodeThroughHalves(int first);
   Real decodeFour(int first);
   SmallVector<Int, 2> widenThroughF32(int first);
 
@@ -278,6 +279,26 @@ Value Widener::convertPair(int first) {
           : Real(1));
 }
 
+/// Four FP4 or FP6 codes. A byte of FP8 or BF8 is nearly the top of an f16.
+Real Widener::decodeThroughHalves(int first) {
+  bool isFp4 = format.element == Element::E2M1;
+  Int bytes =
+      isFp4 ? lookUpFp4(b, packed[first / 8], first % 8 != 0, b.getF16Type())
+            : lookUpBytes(first);
+  SmallVector<Int> pairs;
+  for (int64_t selector : {0x010C000C, 0x030C020C}) {
+    Int pair = permute(b, 0, bytes, selector);
+    pairs.push_back(format.element == Element::E2M3
+                        ? (pair & 0x8000 * eachHalf) |
+                              (pair >> 1 & 0x3F80 * eachHalf)
+                        : pair);
+  }
+  Real values(b, reinterpret(b, gather(b, pairs).get(b), b.getF16Type()));
+  return isFp4 ? values
+               : values * std::ldexp(1.f, getInfo(Element::F16).bias -
+                                              getInfo(format.element).bias);
+}
+
 Real Widener::decodeFour(int first) {
   auto floats = VectorType::get(4, b.getF32Type());
   if (format.getBits() == 8)
@@ -290,6 +311,8 @@ Real Widener::decodeFour(int first) {
     return codes - Real(getIntegerBias(format.element));
   }
 
+  if (!hasByteFloats(chip))
+    return decodeThroughHalves(first);
   Int bytes = lookUpBytes(first);
   Value low = extendPair(b, chip, format.element, bytes, 0, b.getF32Type());
   Value high = extendPair(b, chip, format.element, bytes, 1, b.getF32Type());

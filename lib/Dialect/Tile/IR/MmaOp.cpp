@@ -39,7 +39,7 @@ Attribute InstructionAttr::parse(AsmParser &parser, Type) {
   if (parser.parseLess() || parser.parseKeyword(&mnemonic))
     return {};
   const MatrixInstruction *row = findInstruction(mnemonic);
-  if (!row) {
+  if (!row || row->isDensified()) {
     parser.emitError(location, "unknown matrix instruction '")
         << mnemonic << "'";
     return {};
@@ -48,7 +48,7 @@ Attribute InstructionAttr::parse(AsmParser &parser, Type) {
   if (parseMatrixType(parser, a) || parseMatrixType(parser, b) ||
       parser.parseGreater())
     return {};
-  if (row->getMnemonic(a, b) != mnemonic) {
+  if (row->getName(a, b) != mnemonic) {
     parser.emitError(location) << mnemonic << " does not multiply "
                                << getName(a) << " by " << getName(b);
     return {};
@@ -58,8 +58,8 @@ Attribute InstructionAttr::parse(AsmParser &parser, Type) {
 }
 
 void InstructionAttr::print(AsmPrinter &printer) const {
-  printer << '<' << getMnemonicOfTypes() << ", " << getName(getAType()) << ", "
-          << getName(getBType()) << '>';
+  printer << '<' << getRow()->getName(getAType(), getBType()) << ", "
+          << getName(getAType()) << ", " << getName(getBType()) << '>';
 }
 
 LogicalResult
@@ -108,7 +108,8 @@ LogicalResult MmaOp::verify() {
   int lanes = row.getWaveSize();
   auto checkOperand = [&](StringRef name, TypedValue<VectorType> dwords,
                           MatrixType type, int elements) -> LogicalResult {
-    int count = elements / lanes, wanted = count * getBits(type) / 32;
+    int count = elements / (row.repeatsOperands() ? row.m : lanes),
+        wanted = count * getBits(type) / 32;
     int64_t given = dwords.getType().getNumElements();
     if (given == wanted)
       return success();
