@@ -49,6 +49,22 @@ static bool isNarrowDot(const Instruction &instruction) {
   return instruction.mnemonic() == "v_dot2_bf16_bf16";
 }
 
+/// A pair of moves is taken to be exempt, which no manual confirms.
+static bool pairsSourcesOfOneParity(const Instruction &instruction) {
+  StringRef text = instruction.text;
+  if (!text.starts_with("v_dual_") || text.count("v_dual_mov_b32") == 2)
+    return false;
+  // Each half lists its result, and then its sources.
+  ArrayRef<Operand> all = instruction.operands;
+  ArrayRef<Operand> first = all.drop_front().take_until(
+      [](const Operand &operand) { return operand.isWritten; });
+  ArrayRef<Operand> second = all.drop_front(first.size() + 2);
+  return any_of(zip(first.take_front(2), second), [](auto pair) {
+    auto [x, y] = pair;
+    return x.isVector() && y.isVector() && x.first % 2 == y.first % 2;
+  });
+}
+
 static bool setsSchedulingMode(const Instruction &instruction) {
   return instruction.mnemonic().starts_with("s_setreg") &&
          StringRef(instruction.text).contains("SCHED_MODE");
@@ -78,10 +94,14 @@ static constexpr Erratum errata[] = {
      "a scale in a scalar register or a constant is read from bits 30:23, but "
      "this one has other bits set",
      "llvm/llvm-project#158117"},
-    {"gfx1201", isNarrowDot, nullptr,
+    {"gfx11", pairsSourcesOfOneParity, nullptr,
+     "the first sources of both halves, or their second ones, are both even "
+     "or both odd vector registers, so one may be read before it is written",
+     "llvm/llvm-project#220348", "; compile with -amdgpu-enable-vopd=0"},
+    {"gfx1", isNarrowDot, nullptr,
      "the sum is truncated to bf16 instead of being rounded",
      "triton-lang/triton#11227"},
-    {"gfx1201", setsSchedulingMode, setsAnyBit,
+    {"gfx12", setsSchedulingMode, setsAnyBit,
      "in expert scheduling mode, a load can overwrite a register that a vector "
      "instruction has yet to read",
      "ROCm/llvm-project#1793"}};
@@ -90,7 +110,7 @@ SmallVector<const Erratum *, 0> findErrata(const Instruction &instruction,
                                            const Chip &chip) {
   SmallVector<const Erratum *, 0> found;
   for (const Erratum &erratum : errata)
-    if (erratum.chip == chip.name && erratum.matches(instruction))
+    if (chip.name.starts_with(erratum.chips) && erratum.matches(instruction))
       found.push_back(&erratum);
   return found;
 }

@@ -13,7 +13,8 @@ namespace rocq::emulator {
 
 /// A form of an instruction that does not do on some chip what its manual says.
 struct Erratum {
-  llvm::StringRef chip;
+  /// How the names of its chips start.
+  llvm::StringRef chips;
   bool (*matches)(const Instruction &);
   /// Whether it goes wrong this time. Null if it always may.
   bool (*strikes)(const Wave &, const Instruction &);

@@ -19,6 +19,7 @@ void Hazards::reset() {
   time = 0;
   writes.fill({});
   lateReads.clear();
+  transcendentals = {};
 }
 
 /// Matrix instructions list D, A, B, and then C or a sparse index.
@@ -224,6 +225,39 @@ bool Hazards::checkAfterRead(Wave &wave, const Instruction &writer,
   return true;
 }
 
+static bool overlap(const Operand &a, const Operand &b) {
+  return a.first < b.end() && b.first < a.end() &&
+         a.shift < b.shift + b.width && b.shift < a.shift + a.width;
+}
+
+/// The rule is LLVM's: the result is safe after six vector instructions, two
+/// more transcendentals, or a wait.
+bool Hazards::checkTranscendentals(Wave &wave, const Instruction &user) const {
+  constexpr unsigned needed = 6;
+  for (auto [writer, written] : transcendentals) {
+    if (!writer || time - written >= needed)
+      continue;
+    const Operand &result = writer->operands[0];
+    for (const Operand &operand : user.operands)
+      if (operand.isRead && overlap(operand, result) &&
+          !report(wave, result.name(result.first) + " is used", *writer,
+                  "wrote it", time - written, {needed}))
+        return false;
+  }
+  return true;
+}
+
+void Hazards::followTranscendentals(const Instruction &instruction) {
+  // An access to LDS or vector memory waits for all vector results by itself.
+  if (instruction.drainsVectorResults ||
+      is_contained({Unit::Lds, Unit::Load, Unit::OtherMemory},
+                   instruction.unit))
+    transcendentals = {};
+  else if (instruction.forwarding == Instruction::Forwarding::Transcendental &&
+           !instruction.operands.empty())
+    transcendentals = {transcendentals[1], {&instruction, time}};
+}
+
 void Hazards::check(Wave &wave, const Instruction &instruction) {
   constexpr unsigned longestWait = 20;
   bool isVector =
@@ -237,8 +271,12 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
         !checkAfterRead(wave, instruction, operand))
       return;
   }
-  if (isVector && !checkExec(wave, instruction))
+  if (isVector && !(checkExec(wave, instruction) &&
+                    checkTranscendentals(wave, instruction)))
     return;
+  // RDNA drops a `v_nop` before it could part a new EXEC from a permlane.
+  if (isVector && instruction.operands.empty() && !wave.chip.isCdna())
+    ++writes[reg::exec].time;
   time += wave.chip.isCdna() ? instruction.waitStates : isVector;
   // An indexed instruction is a temporary copy of the program's.
   const Instruction *writer = &wave.program.instructions[instruction.index];
@@ -246,6 +284,8 @@ void Hazards::check(Wave &wave, const Instruction &instruction) {
     if (operand.isWritten)
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
         writes[reg] = {isVector || reg == reg::m0 ? writer : nullptr, time};
+  if (wave.chip.hasTranscendentalHazard)
+    followTranscendentals(*writer);
   erase_if(lateReads, [&](const LateRead &read) {
     return time - read.time >= read.needed.states;
   });

@@ -45,6 +45,8 @@ private:
   bool checkAfterRead(Wave &wave, const Instruction &writer,
                       const Operand &operand) const;
   bool checkExec(Wave &wave, const Instruction &user) const;
+  bool checkTranscendentals(Wave &wave, const Instruction &user) const;
+  void followTranscendentals(const Instruction &instruction);
 
   /// In wait states; on RDNA, in vector instructions.
   uint64_t time = 0;
@@ -52,6 +54,8 @@ private:
   std::array<Use, reg::end> writes;
   /// Those that may still be going on.
   llvm::SmallVector<LateRead, 4> lateReads;
+  /// The last two transcendentals, unless a wait has covered them since.
+  std::array<Use, 2> transcendentals;
 };
 
 } // namespace rocq::emulator

@@ -45,6 +45,8 @@ struct Mark {
   bool isObserved : 1 = false;
   /// For a store: its workgroup had read or written another value there.
   bool replacesOwn : 1 = false;
+  /// For a store on RDNA3: it has a scope only because it could be atomic.
+  bool mayBePlain : 1 = false;
 
   bool writes() const { return kind != AccessKind::Load; }
 };

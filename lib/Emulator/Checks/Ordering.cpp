@@ -35,8 +35,9 @@ void Ordering::View::join(const View &other) {
   for (auto [mine, theirs] : zip(ordered.own, other.ordered.own))
     mine = std::max(mine, theirs);
   ordered.all.join(other.ordered.all);
-  for (Clock View::*clock : {&View::seenOnDevice, &View::seenInSystem,
-                             &View::releasedToDevice, &View::releasedToSystem})
+  for (Clock View::*clock :
+       {&View::seenOnDevice, &View::seenInSystem, &View::inOuterCache,
+        &View::releasedToDevice, &View::releasedToSystem})
     (this->*clock).join(other.*clock);
 }
 
@@ -183,8 +184,16 @@ void Ordering::invalidate(const Wave &wave, Scope scope) {
     state.view.ordered.all.join(state.view.seenOnDevice);
   if (scope == Scope::System)
     state.view.ordered.all.join(state.view.seenInSystem);
+  state.view.ordered.all.join(state.view.inOuterCache);
   if (isSplit && scope >= Scope::Workgroup)
     state.visible = state.view.ordered;
+}
+
+void Ordering::invalidateOuterCache(const Wave &wave) {
+  settle(wave);
+  View &view = waves[wave.index].view;
+  view.inOuterCache.join(view.seenOnDevice);
+  view.inOuterCache.join(view.seenInSystem);
 }
 
 /// LLVM 22 drops the wait after `buffer_wbl2` if nothing else is outstanding.
@@ -212,12 +221,21 @@ Mark Ordering::beginAccess(Wave &wave, AccessKind kind, Scope scope) {
             .scope = scope};
   if (!mark.writes())
     return mark;
-  if (scope < Scope::Device)
+  // RDNA3 has one instruction for plain and atomic stores. It counts as atomic
+  // wherever something could observe it.
+  if (wave.chip.isRdna3() && scope == Scope::Wave &&
+      (history.hasObservers || dispatch.options.realTime)) {
+    mark.scope = Scope::System;
+    mark.mayBePlain = true;
+  }
+  if (mark.scope < Scope::Device)
     hasPlainStores = true;
   else if (wave.chip.isCdna())
     checkWriteBack(wave);
   else
     release(wave, state.view.releasedToDevice, /*mustComplete=*/true);
+  if (wave.chip.isRdna3())
+    state.view.releasedToSystem.join(state.view.releasedToDevice);
   if (queue == Queue::Load)
     state.lastWrite = mark.number;
   return mark;

@@ -19,7 +19,8 @@ namespace rocq::emulator {
 /// On CDNA that holds within the device too, as another workgroup may have
 /// another XCD's L2. RDNA has one L2, so there a wait alone releases to the
 /// device. An acquire is an atomic read that sees that write, a wait for it,
-/// and an invalidation of the cache.
+/// and an invalidation of the cache. RDNA3 needs no write-back for the system
+/// either, and invalidates two caches, the outer one first.
 ///
 /// Between the waves of the workgroup, a barrier or an atomic passes each stage
 /// on. If the waves may run on different compute units, an access has to be
@@ -38,6 +39,8 @@ public:
 
   void writeBack(const Wave &wave, Scope scope);
   void invalidate(const Wave &wave, Scope scope);
+  /// RDNA3's L1. That acquires nothing until the cache inside it follows.
+  void invalidateOuterCache(const Wave &wave);
 
   /// Precedes the lanes of a memory instruction, and returns its mark.
   Mark beginAccess(Wave &wave, AccessKind kind, Scope scope);
@@ -69,6 +72,8 @@ private:
     Knowledge ordered;
     /// Seen through atomic reads, but not yet acquired.
     Clock seenOnDevice, seenInSystem;
+    /// What had been seen when the outer cache was invalidated.
+    Clock inOuterCache;
     /// Handed on by the next atomic write.
     Clock releasedToDevice, releasedToSystem;
 

@@ -80,11 +80,20 @@ bool LineAccess::changes(ByteMask bytes) const {
   return false;
 }
 
+/// The scope in which both are atomic. Two stores that could be plain are taken
+/// to be, or no race between stores would be found on RDNA3.
+static Scope commonScope(const Mark &a, const Mark &b) {
+  bool areStores = a.kind == AccessKind::Store && b.kind == AccessKind::Store;
+  return areStores && (a.mayBePlain || b.mayBePlain)
+             ? Scope::Wave
+             : std::min(a.scope, b.scope);
+}
+
 /// Whether the access and the mark need no order, though one of them writes.
 bool LineAccess::isHarmless(const Mark &mark, Scope distance) const {
   if (isScreening() && distance > Scope::Workgroup)
     return false;
-  if (std::min(mark.scope, access.scope) >= distance)
+  if (commonScope(mark, access) >= distance)
     return true;
   // The mark of its observer stands for it. And whoever has acquired all that
   // came before a flag may read the flag too.
@@ -162,7 +171,7 @@ bool LineAccess::report(const Mark &mark, Scope distance, Stage stage) const {
                   ? "a buffer atomic with no scope is coherent only in its "
                     "compute unit (ROCm/rocm-libraries#10378)"
                   : explain(distance, stage,
-                            std::min(mark.scope, access.scope) > Scope::Wave)),
+                            commonScope(mark, access) > Scope::Wave)),
       lane.lane);
 }
 
@@ -176,7 +185,8 @@ bool LineAccess::compare(Mark &mark, History::Marks &observed) {
     if ((mark.writes() || access.writes()) && !isHarmless(mark, distance))
       return report(mark, distance, stage);
   } else if ((access.writes() || !mark.writes()) &&
-             access.scope <= mark.scope) {
+             access.scope <= mark.scope &&
+             (access.mayBePlain || !mark.mayBePlain)) {
     if (!isScreening() && access.kind == AccessKind::Store &&
         distance <= Scope::Workgroup)
       access.replacesOwn |=
@@ -185,7 +195,7 @@ bool LineAccess::compare(Mark &mark, History::Marks &observed) {
     return true;
   }
   if (mark.writes() && !mark.isObserved && distance != Scope::Wave &&
-      std::min(mark.scope, access.scope) >= distance &&
+      commonScope(mark, access) >= distance &&
       returnsValue(wave, access.kind)) {
     Mark &part = observed.emplace_back(mark);
     part.bytes &= access.bytes;
@@ -222,6 +232,7 @@ void LineAccess::record(History::Marks &marks) {
                            !ordering.wasShared(wave, mark)))) {
       access.bytes |= std::exchange(mark.bytes, 0);
       access.replacesOwn |= mark.replacesOwn;
+      access.mayBePlain |= mark.mayBePlain;
     }
   erase_if(marks, [](const Mark &mark) { return !mark.bytes; });
   marks.push_back(access);
@@ -251,7 +262,7 @@ void checkRaces(Wave &wave, AccessKind kind, Scope scope,
     return;
   // A signal that another process may have seen cannot be undone.
   if (dispatch.history->mode == History::Screening &&
-      dispatch.options.realTime && scope == Scope::System) {
+      dispatch.options.realTime && access.scope == Scope::System) {
     dispatch.history->isInDoubt = true;
     wave.state = Wave::State::Ended;
   }

@@ -45,11 +45,32 @@ void Scoreboard::failIfUsed(uint32_t read,
   racingReads[read] = message();
 }
 
+bool Scoreboard::isPending(const Load &load, const Instruction &user,
+                           const Operand &operand) const {
+  bool landsInOrder = !operand.isRead && user.queue == load.queue &&
+                      load.queue != Queue::Scalar;
+  return load.number > completed(load.queue) && !landsInOrder;
+}
+
+/// On RDNA3, a load of 16 bits disturbs all of its register until it lands.
+void Scoreboard::checkOtherHalf(Wave &wave, const Instruction &instruction,
+                                const Operand &operand,
+                                const Load &load) const {
+  if (!isPending(load, instruction, operand))
+    return;
+  const Instruction &source = wave.program.instructions[load.instruction];
+  wave.report(FindingKind::MissingWait,
+              formatv("half of {0} is {1} before a wait covers the load of "
+                      "its other half by `{2}` at {3:x} "
+                      "(llvm/llvm-project#157795)",
+                      operand.name(operand.first),
+                      operand.isRead ? "read" : "overwritten", source.text,
+                      source.address));
+}
+
 void Scoreboard::use(Wave &wave, const Instruction &instruction,
                      const Operand &operand, unsigned reg, const Load &load) {
-  bool landsInOrder = !operand.isRead && instruction.queue == load.queue &&
-                      load.queue != Queue::Scalar;
-  if (load.number > completed(load.queue) && !landsInOrder) {
+  if (isPending(load, instruction, operand)) {
     const Instruction &source = wave.program.instructions[load.instruction];
     if (!wave.report(
             FindingKind::MissingWait,
@@ -83,6 +104,8 @@ void Scoreboard::check(Wave &wave, const Instruction &instruction) {
       if (last.number && last.instruction != first.instruction)
         use(wave, instruction, operand, reg, last);
     }
+    if (low == high && operand.count == 1 && wave.chip.isRdna3())
+      checkOtherHalf(wave, instruction, operand, loads[operand.first][1 - low]);
   }
   Load load;
   if (instruction.queue != Queue::None)

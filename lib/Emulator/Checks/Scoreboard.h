@@ -46,6 +46,10 @@ private:
     Queue queue = Queue::Lds;
   };
 
+  bool isPending(const Load &load, const Instruction &user,
+                 const Operand &operand) const;
+  void checkOtherHalf(Wave &wave, const Instruction &instruction,
+                      const Operand &operand, const Load &load) const;
   void use(Wave &wave, const Instruction &instruction, const Operand &operand,
            unsigned reg, const Load &load);
 

@@ -55,13 +55,15 @@ struct Instruction {
   Unit unit = Unit::Salu;
   Queue queue = Queue::None;
   WaitCounts waitsFor = noWaits;
+  /// Whether it is a wait until all vector instructions have their results.
+  bool drainsVectorResults = false;
   /// Whether `run` only computes registers from registers.
   bool isPure = false;
   /// Whether it compares its second operand with its third.
   bool compares = false;
   /// Whether its results may depend on what other workgroups do meanwhile.
   bool communicates = false;
-  /// How a vector result reaches the next vector instruction on CDNA.
+  /// How a vector result reaches the next vector instruction.
   enum class Forwarding : uint8_t { Plain, Transcendental, Shifted, Dot };
   Forwarding forwarding = Forwarding::Plain;
   bool fallsThrough = true;

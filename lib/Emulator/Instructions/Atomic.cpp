@@ -50,8 +50,8 @@ static std::optional<Atomic> integerAtomic(StringRef op) {
             }))
       .Case("cond_sub",
             atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : old; }))
-      .Case("sub_clamp",
-            atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : 0; }))
+      .Cases({"sub_clamp", "csub"},
+             atomicOn<T>([](T old, T x, T) { return old >= x ? old - x : 0; }))
       .Cases({"swap", "wrxchg"}, atomicOn<T>([](T, T x, T) { return x; }))
       .Cases(
           {"cmpswap", "cmpstore"},

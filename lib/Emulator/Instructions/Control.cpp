@@ -91,18 +91,36 @@ static bool bindWait(const Decoding &decoding) {
     decoding.instruction.waitsFor[unsigned(queue)] = left.value_or(noWait);
   };
   StringRef name = decoding.name();
-  if (name == "s_waitcnt" && decoding.chip.isCdna()) {
+  if (name == "s_waitcnt" && !decoding.chip.isRdna4()) {
     std::optional<int64_t> local = decoding.syntax.number("lgkmcnt");
     wait(Queue::Load, decoding.syntax.number("vmcnt"));
     wait(Queue::Lds, local);
     wait(Queue::Scalar, local);
     decoding.syntax.number("expcnt");
+  } else if (name == "s_waitcnt_depctr") {
+    // It waits for no memory. Of its fields, only va_vdst is followed.
+    decoding.instruction.drainsVectorResults =
+        (decoding.firstWord >> 12 & 0xF) == 0;
+    decoding.syntax.ignoreModifiers();
+  } else if (name.consume_front("s_waitcnt_")) {
+    // A register in place of `null` would add to the count.
+    if (decoding.operand(0).kind == Operand::Register)
+      return false;
+    static constexpr std::pair<StringRef, Queue> counters[] = {
+        {"vmcnt", Queue::Load},
+        {"vscnt", Queue::Store},
+        {"lgkmcnt", Queue::Lds},
+        {"lgkmcnt", Queue::Scalar}};
+    for (auto [counter, queue] : counters)
+      if (name == counter)
+        wait(queue, decoding.firstWord & 0x3F);
   } else if (name.consume_front("s_wait_")) {
     static constexpr std::pair<StringRef, Queue> counters[] = {
         {"loadcnt", Queue::Load},
         {"storecnt", Queue::Store},
         {"dscnt", Queue::Lds},
         {"kmcnt", Queue::Scalar}};
+    decoding.instruction.drainsVectorResults = name == "idle";
     // Of two counters, the first has the high byte.
     for (auto [counter, queue] : counters)
       if (name == "idle")
@@ -233,7 +251,7 @@ static bool bindBarrier(const Decoding &decoding) {
   StringRef name = decoding.name();
   bool signals = name == "s_barrier" || name == "s_barrier_signal";
   bool waits = name == "s_barrier" || name == "s_barrier_wait";
-  // Other numbers than -1 name barriers that gfx1201 keeps for the system.
+  // Other numbers than -1 name barriers that RDNA4 keeps for the system.
   if ((!signals && !waits) ||
       (signals != waits && int16_t(decoding.operand(0).value) != -1))
     return false;

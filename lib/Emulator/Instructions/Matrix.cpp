@@ -7,7 +7,8 @@
 // Lane l works on row or column x = l % T of a T x T tile, in group g = l / T.
 // Its registers are one string of bits, which holds n values of k in runs: with
 // G groups and runs of r, element e has k = r * (G * (e / r) + g) + e % r.
-// With r = n that is plain n * g + e.
+// With r = n that is plain n * g + e. On RDNA3, A and B have one group, which
+// the upper half of the wave repeats.
 //
 //===----------------------------------------------------------------------===//
 
@@ -64,6 +65,10 @@ struct MatrixInstruction {
   Input a, b;
   Accumulator accumulator = Accumulator::F32;
   bool isSparse = false, isScaled = false, clamps = false;
+  /// Whether the upper half of the wave must repeat A and B.
+  bool repeatsInputs = false;
+  /// Set if each 16-bit result has a register to itself, and takes this half.
+  std::optional<unsigned> resultHalf;
   /// Where the sparse indices start in their register.
   unsigned indexShift = 0;
   /// The k of each of a lane's dense elements of A, by group.
@@ -76,12 +81,24 @@ struct MatrixInstruction {
   void operator()(Wave &wave, const Instruction &instruction) const;
 
 private:
+  /// Where a lane keeps one element of C or D.
+  struct Field {
+    unsigned word, shift;
+    uint32_t bits;
+  };
+  Field fieldOf(unsigned element) const {
+    if (accumulator < Accumulator::F16)
+      return {element, 0, ~0u};
+    unsigned shift = 16 * resultHalf.value_or(element % 2);
+    return {resultHalf ? element : element / 2, shift, 0xFFFFu << shift};
+  }
+
   uint32_t selectRows(const Wave &wave, const Operand &indices,
                       Factors &factors) const;
   void accumulate(Wave &wave, const Instruction &instruction,
                   const Sums &sums) const;
-  void taintRows(Wave &wave, const Operand &result, uint32_t rows,
-                 StringRef question) const;
+  void leaveOpen(Wave &wave, const Operand &result, uint32_t rows,
+                 uint32_t columns, StringRef question) const;
 };
 
 using Floats = float __attribute__((vector_size(64)));
@@ -223,29 +240,51 @@ void MatrixInstruction::accumulate(Wave &wave, const Instruction &instruction,
           continue;
         }
         Minifloat format = accumulator == Accumulator::F16 ? half : bfloat;
-        unsigned shift = e % 2 * 16;
+        Field field = fieldOf(e);
         double sum =
-            format.decode(from[e / 2][lane] >> shift & 0xFFFF) + sums[i][j];
-        uint32_t &word = results[e / 2][lane];
-        word = (shift ? word : 0) |
-               format.encode(roundToOdd(sum), /*saturate=*/false) << shift;
+            format.decode(from[field.word][lane] >> field.shift & 0xFFFF) +
+            sums[i][j];
+        uint32_t &word = results[field.word][lane];
+        word = (field.shift && !resultHalf ? word : 0) |
+               format.encode(roundToOdd(sum), /*saturate=*/false)
+                   << field.shift;
       }
   }
   for (unsigned word = 0; word < d.count; ++word)
-    wave.write(d.first + word, results[word], wave.allLanes());
+    wave.write(d.first + word, results[word], wave.allLanes(),
+               resultHalf ? fieldOf(0).bits : ~0u);
 }
 
-void MatrixInstruction::taintRows(Wave &wave, const Operand &result,
-                                  uint32_t rows, StringRef question) const {
-  bool isNarrow = accumulator >= Accumulator::F16;
-  for (unsigned i : LanesOf(rows)) {
-    OriginId origin = wave.openQuestion(question, i);
-    unsigned e = resultOffsets[i] / maxLanes,
-             lane = resultOffsets[i] % maxLanes;
-    for (unsigned j = 0; j < tile; ++j)
-      wave.taint.add(result.first + (e >> isNarrow), lane + j,
-                     isNarrow ? 0xFFFFu << e % 2 * 16 : ~0u, origin);
+/// Makes those whole rows and columns of the result undefined.
+void MatrixInstruction::leaveOpen(Wave &wave, const Operand &result,
+                                  uint32_t rows, uint32_t columns,
+                                  StringRef question) const {
+  if (!rows && !columns)
+    return;
+  OriginId origin =
+      wave.openQuestion(question, std::countr_zero(rows ? rows : columns));
+  for (unsigned i = 0; i < tile; ++i) {
+    Field field = fieldOf(resultOffsets[i] / maxLanes);
+    for (unsigned j : LanesOf(hasBit(rows, i) ? lowBits(tile) : columns))
+      wave.taint.add(result.first + field.word, resultOffsets[i] % maxLanes + j,
+                     field.bits, origin);
   }
+}
+
+/// The lanes of the lower half of the wave that the upper half does not repeat.
+static uint32_t findUnrepeated(const Wave &wave, const Operand &operand) {
+  uint32_t found = 0;
+  for (unsigned reg = operand.first; reg < operand.end(); ++reg) {
+    const Row &row = wave.row(reg);
+    for (unsigned x = 0; x < 16; ++x)
+      found |= uint32_t(row[x] != row[16 + x]) << x;
+    // Undefined bits of the lower half reach the result by themselves.
+    if (wave.taint.originOf(Operand::registers(reg)))
+      for (unsigned x = 0; x < 16; ++x)
+        if (wave.taint.bits(reg, 16 + x) & ~wave.taint.bits(reg, x))
+          found |= 1u << x;
+  }
+  return found;
 }
 
 void MatrixInstruction::operator()(Wave &wave,
@@ -269,14 +308,22 @@ void MatrixInstruction::operator()(Wave &wave,
     readScales(operands[4], factors.scaleA.data());
     readScales(operands[5], factors.scaleB.data());
   }
+  bool checksHalves = repeatsInputs && wave.checks;
+  uint32_t unequalRows = checksHalves ? findUnrepeated(wave, operands[1]) : 0;
+  uint32_t unequalColumns =
+      checksHalves ? findUnrepeated(wave, operands[2]) : 0;
   Sums sums;
   multiply(*this, factors, sums);
   accumulate(wave, instruction, sums);
-  taintRows(wave, operands[0], illegalRows,
+  leaveOpen(wave, operands[0], unequalRows, 0,
+            "lanes 16 to 31 of A that do not repeat lanes 0 to 15");
+  leaveOpen(wave, operands[0], 0, unequalColumns,
+            "lanes 16 to 31 of B that do not repeat lanes 0 to 15");
+  leaveOpen(wave, operands[0], illegalRows, 0,
             "a pair of sparse indices that is not ascending");
   // The sources disagree (ROCm/composable_kernel#3753).
   if (isSparse && a.bits == 4)
-    taintRows(wave, operands[0], lowBits(tile),
+    leaveOpen(wave, operands[0], lowBits(tile), 0,
               "which 4-bit value each sparse index belongs to");
 }
 
@@ -315,7 +362,11 @@ static bool parseInputs(const Decoding &decoding, StringRef types,
   return true;
 }
 
-static void layOut(MatrixInstruction &matrix, bool isCdna) {
+static void layOut(MatrixInstruction &matrix, const Chip &chip,
+                   unsigned lanes) {
+  bool isCdna = chip.isCdna();
+  matrix.repeatsInputs = chip.isRdna3();
+  matrix.groups = matrix.repeatsInputs ? 1 : lanes / matrix.tile;
   unsigned n = matrix.elements(), tile = matrix.tile, groups = matrix.groups;
   // A run has at most 16 bytes, but 6-bit values have only one, and dense
   // 16-bit values on RDNA come in fours.
@@ -336,14 +387,16 @@ static void layOut(MatrixInstruction &matrix, bool isCdna) {
   }
   // The rows of the result are dealt out in the same way.
   Input result;
-  result.layOut(tile, groups, tile, isCdna ? 4 : 8);
+  result.layOut(tile, lanes / tile, tile, isCdna ? 4 : chip.isRdna3() ? 1 : 8);
   std::copy_n(result.offsets.begin(), tile, matrix.resultOffsets.begin());
 }
 
-static unsigned cyclesOf(const MatrixInstruction &matrix, bool isCdna,
+static unsigned cyclesOf(const MatrixInstruction &matrix, const Chip &chip,
                          bool mixesFormats) {
   unsigned bits = std::max(matrix.a.bits, matrix.b.bits);
-  if (!isCdna)
+  if (chip.isRdna3())
+    return bits == 4 ? 16 : 32;
+  if (chip.isRdna4())
     return bits == 16 ? 16 : 8;
   return matrix.isF32() || (mixesFormats && bits == 8) ? 2 * matrix.tile
                                                        : matrix.tile;
@@ -373,8 +426,7 @@ bool bindMatrix(const Decoding &decoding) {
       !decoding.operand(2).isVector())
     return false;
   matrix.accumulator = Accumulator(accumulator - accumulators);
-  matrix.groups = decoding.lanes / matrix.tile;
-  layOut(matrix, isCdna);
+  layOut(matrix, decoding.chip, decoding.lanes);
 
   if (matrix.isSparse) {
     unsigned set = syntax.number(isCdna ? "abid" : "index_key").value_or(0);
@@ -390,6 +442,14 @@ bool bindMatrix(const Decoding &decoding) {
       c.value *= 0x10001;
     }
     c.resolve();
+    if (decoding.chip.isRdna3() && matrix.accumulator >= Accumulator::F16) {
+      unsigned selects = syntax.mask("op_sel");
+      if (selects & 3)
+        return false;
+      matrix.resultHalf = selects >> 2;
+      decoding.operand(0).select(*matrix.resultHalf, 16);
+      c.select(*matrix.resultHalf, 16);
+    }
   }
   if (matrix.isScaled) {
     unsigned low = syntax.mask("op_sel"), high = syntax.mask("op_sel_hi");
@@ -400,7 +460,7 @@ bool bindMatrix(const Decoding &decoding) {
     }
   }
   decoding.instruction.matrixCycles =
-      cyclesOf(matrix, isCdna, rest == "f8f6f4");
+      cyclesOf(matrix, decoding.chip, rest == "f8f6f4");
   decoding.instruction.isWideMatrix = matrix.isF32();
   return decoding.bindPure(matrix);
 }

@@ -40,7 +40,7 @@ struct CachePolicy {
   /// Whether an atomic returns the old value.
   bool returns;
 
-  static CachePolicy parse(const Decoding &decoding, bool isAtomic);
+  static CachePolicy parse(const Decoding &decoding, AccessKind kind);
 };
 
 } // namespace rocq::emulator

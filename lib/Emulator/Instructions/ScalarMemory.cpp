@@ -139,9 +139,10 @@ bool bindScalarMemory(const Decoding &decoding) {
   access.offset = decoding.syntax.number("offset").value_or(0);
   // GLC goes past the scalar cache. On an atomic, it asks for the old value.
   bool isCoherent = decoding.syntax.flag("glc");
-  access.scope = CachePolicy::parse(decoding, isAtomic).scope;
+  access.scope = CachePolicy::parse(decoding, access.kind).scope;
   if (isCoherent)
-    access.scope = std::max(access.scope, Scope::Device);
+    access.scope = std::max(
+        access.scope, decoding.chip.isRdna3() ? Scope::System : Scope::Device);
   if (access.kind == GlobalAccess::Load)
     decoding.operand(0).written();
   else if (isAtomic && isCoherent)

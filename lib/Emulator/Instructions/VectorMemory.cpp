@@ -224,9 +224,24 @@ void MemoryInstruction::operator()(Wave &wave,
     scatter(wave, operands[*result].first, element, transfer);
 }
 
-CachePolicy CachePolicy::parse(const Decoding &decoding, bool isAtomic) {
+/// RDNA3 has no scopes: what reaches its L2 is coherent with the system. Every
+/// atomic does, and a load with GLC. So does every store, but only a volatile
+/// one, with DLC alone, is known to be meant so; see `Ordering::beginAccess`.
+static CachePolicy parseRdna3Policy(Syntax &syntax, AccessKind kind) {
+  bool glc = syntax.flag("glc"), slc = syntax.flag("slc"),
+       dlc = syntax.flag("dlc");
+  if (kind == AccessKind::Update)
+    return {Scope::System, glc};
+  bool isCoherent = kind == AccessKind::Load ? glc : dlc && !slc;
+  return {isCoherent ? Scope::System : Scope::Wave, false};
+}
+
+CachePolicy CachePolicy::parse(const Decoding &decoding, AccessKind kind) {
   Syntax &syntax = decoding.syntax;
-  if (!decoding.chip.isCdna()) {
+  bool isAtomic = kind == AccessKind::Update;
+  if (decoding.chip.isRdna3())
+    return parseRdna3Policy(syntax, kind);
+  if (decoding.chip.isRdna4()) {
     std::optional<StringRef> scope = syntax.word("scope");
     // An atomic with no scope is not coherent beyond its workgroup.
     return {scope == "SCOPE_SYS"              ? Scope::System
@@ -243,6 +258,20 @@ CachePolicy CachePolicy::parse(const Decoding &decoding, bool isAtomic) {
   return {Scope(2 * high + low), false};
 }
 
+/// RDNA3 invalidates one cache at a time, and no counter follows that.
+static bool bindCacheInvalidation(const Decoding &decoding) {
+  bool isOuter = decoding.name() == "buffer_gl1_inv";
+  if (!isOuter && decoding.name() != "buffer_gl0_inv")
+    return false;
+  return decoding.bind([=](Wave &wave, const Instruction &) {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (wave.group.ordering && isOuter)
+      wave.group.ordering->invalidateOuterCache(wave);
+    else if (wave.group.ordering)
+      wave.group.ordering->invalidate(wave, Scope::Workgroup);
+  });
+}
+
 static bool bindFence(const Decoding &decoding) {
   StringRef name = decoding.name();
   bool writesBack =
@@ -251,7 +280,7 @@ static bool bindFence(const Decoding &decoding) {
       is_contained({"buffer_inv", "global_inv", "global_wbinv"}, name);
   if (!writesBack && !invalidates)
     return false;
-  Scope scope = CachePolicy::parse(decoding, /*isAtomic=*/false).scope;
+  Scope scope = CachePolicy::parse(decoding, AccessKind::Load).scope;
   decoding.instruction.queue =
       writesBack && !decoding.chip.isCdna() ? Queue::Store : Queue::Load;
   return decoding.bind([=](Wave &wave, const Instruction &) {
@@ -290,7 +319,7 @@ static void placeOperands(const Decoding &decoding, MemoryInstruction &memory,
 }
 
 bool bindVectorMemory(const Decoding &decoding) {
-  if (bindFence(decoding))
+  if (bindFence(decoding) || bindCacheInvalidation(decoding))
     return true;
   Syntax &syntax = decoding.syntax;
   StringRef name = decoding.name();
@@ -305,6 +334,8 @@ bool bindVectorMemory(const Decoding &decoding) {
   MemoryInstruction memory{MemoryInstruction::Space(space - spaces),
                            AccessKind(kind - kinds)};
   memory.loadsToLds = name.consume_front("lds_") || syntax.flag("lds");
+  if (memory.loadsToLds && !decoding.chip.isCdna())
+    return false;
   bool isAtomic = memory.kind == GlobalAccess::Update;
   if (isAtomic) {
     std::optional<Atomic> atomic = Atomic::parse(name);
@@ -321,7 +352,7 @@ bool bindVectorMemory(const Decoding &decoding) {
   memory.hasIndex = syntax.flag("idxen");
   memory.hasOffset = syntax.flag("offen");
   memory.offset = syntax.number("offset").value_or(0);
-  CachePolicy policy = CachePolicy::parse(decoding, isAtomic);
+  CachePolicy policy = CachePolicy::parse(decoding, memory.kind);
   memory.scope = policy.scope;
   placeOperands(decoding, memory, isAtomic && policy.returns);
 

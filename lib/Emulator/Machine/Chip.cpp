@@ -24,26 +24,46 @@ static constexpr uint64_t cdna4Phases[] = {
     lanes(32, 35) | lanes(44, 47) | lanes(52, 59),
     lanes(36, 43) | lanes(48, 51) | lanes(60, 63)};
 
-static constexpr Chip table[] = {{.name = "gfx942",
-                                  .family = Family::Cdna,
-                                  .ldsBytes = 64 << 10,
-                                  .ldsBanks = 32,
-                                  .wideReadPhases = cdna3Phases,
-                                  .hasFnuz = true,
-                                  .overflowIsKnown = true},
-                                 {.name = "gfx950",
-                                  .family = Family::Cdna,
-                                  .ldsBytes = 160 << 10,
-                                  .ldsBanks = 64,
-                                  .wideReadPhases = cdna4Phases,
-                                  .overflowIsKnown = true,
-                                  .extraMatrixWait = 1,
-                                  .hasSlowF64Matrix = true},
-                                 {.name = "gfx1201",
-                                  .family = Family::Rdna,
-                                  .features = "+real-true16",
-                                  .ldsBytes = 64 << 10,
-                                  .ldsBanks = 32}};
+static constexpr Chip rdna4(llvm::StringRef name) {
+  return {.name = name,
+          .family = Family::Rdna4,
+          .features = "+real-true16",
+          .ldsBytes = 64 << 10,
+          .ldsBanks = 32};
+}
+
+/// Its wide reads were measured on a gfx1100, and go as on CDNA3.
+static constexpr Chip rdna3(llvm::StringRef name,
+                            bool hasTranscendentalHazard) {
+  Chip chip = rdna4(name);
+  chip.family = Family::Rdna3;
+  chip.wideReadPhases = cdna3Phases;
+  chip.hasTranscendentalHazard = hasTranscendentalHazard;
+  return chip;
+}
+
+static constexpr Chip table[] = {
+    {.name = "gfx942",
+     .family = Family::Cdna,
+     .ldsBytes = 64 << 10,
+     .ldsBanks = 32,
+     .wideReadPhases = cdna3Phases,
+     .hasFnuz = true,
+     .overflowIsKnown = true},
+    {.name = "gfx950",
+     .family = Family::Cdna,
+     .ldsBytes = 160 << 10,
+     .ldsBanks = 64,
+     .wideReadPhases = cdna4Phases,
+     .overflowIsKnown = true,
+     .extraMatrixWait = 1,
+     .hasSlowF64Matrix = true},
+    rdna3("gfx1100", /*hasTranscendentalHazard=*/true),
+    rdna3("gfx1101", /*hasTranscendentalHazard=*/true),
+    rdna3("gfx1150", /*hasTranscendentalHazard=*/false),
+    rdna3("gfx1151", /*hasTranscendentalHazard=*/false),
+    rdna4("gfx1200"),
+    rdna4("gfx1201")};
 
 llvm::ArrayRef<Chip> chips() { return table; }
 

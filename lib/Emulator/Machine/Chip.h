@@ -14,7 +14,8 @@
 
 namespace rocq::emulator {
 
-enum class Family : uint8_t { Cdna, Rdna };
+/// RDNA 3.5 counts as RDNA3. The instructions that it adds are LLVM's to know.
+enum class Family : uint8_t { Cdna, Rdna3, Rdna4 };
 
 /// The sets of lanes that LDS serves together. Empty where an access simply
 /// takes as many consecutive lanes as fill the banks.
@@ -36,8 +37,12 @@ struct Chip {
   unsigned extraMatrixWait;
   /// Whether f64 products take twice the cycles of CDNA3.
   bool hasSlowF64Matrix;
+  /// Whether software must wait for the result of a transcendental.
+  bool hasTranscendentalHazard;
 
   bool isCdna() const { return family == Family::Cdna; }
+  bool isRdna3() const { return family == Family::Rdna3; }
+  bool isRdna4() const { return family == Family::Rdna4; }
 };
 
 llvm::ArrayRef<Chip> chips();

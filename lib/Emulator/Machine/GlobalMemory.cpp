@@ -171,7 +171,10 @@ static Transfer::Data split(uint64_t value) {
 }
 
 bool GlobalAccess::isAtomicOnHost(const LaneAccess &access) const {
-  return scope >= Scope::Device && isHostWord(access.data, access.size);
+  // On RDNA3, any store may be an atomic one.
+  bool mayBeAtomic =
+      scope >= Scope::Device || (kind == Store && wave.chip.isRdna3());
+  return mayBeAtomic && isHostWord(access.data, access.size);
 }
 
 void GlobalAccess::load(uint64_t address, unsigned size, uint32_t *words) {

@@ -60,7 +60,7 @@ void Workgroup::initializeScalars(Wave &wave) const {
     std::memcpy(&wave.scalars[next++], &dispatch.arguments[4 * word], 4);
 
   next = userCount;
-  for (unsigned axis = 0; dispatch.chip.isCdna() && axis < 3; ++axis)
+  for (unsigned axis = 0; !dispatch.chip.isRdna4() && axis < 3; ++axis)
     if (descriptor.compute_pgm_rsrc2 &
         COMPUTE_PGM_RSRC2_ENABLE_SGPR_WORKGROUP_ID_X << axis)
       wave.scalars[next++] = id[axis];
@@ -68,7 +68,7 @@ void Workgroup::initializeScalars(Wave &wave) const {
   if (dispatch.chip.isCdna()) {
     copy(id, ttmp + 8);
     ttmp[11] = wave.index;
-  } else {
+  } else if (dispatch.chip.isRdna4()) {
     ttmp[7] = id[1] | id[2] << 16;
     ttmp[8] = wave.index << 25;
     ttmp[9] = id[0];
@@ -76,10 +76,10 @@ void Workgroup::initializeScalars(Wave &wave) const {
 
   uint32_t resources = descriptor.compute_pgm_rsrc1;
   wave.mode = resources >> COMPUTE_PGM_RSRC1_FLOAT_ROUND_MODE_32_SHIFT & 0xFF;
-  if (!dispatch.chip.isCdna() ||
+  if (dispatch.chip.isRdna4() ||
       resources & COMPUTE_PGM_RSRC1_GFX6_GFX11_ENABLE_DX10_CLAMP)
     wave.mode |= mode::dx10Clamp;
-  if (dispatch.chip.isCdna() &&
+  if (!dispatch.chip.isRdna4() &&
       resources & COMPUTE_PGM_RSRC1_GFX6_GFX11_ENABLE_IEEE_MODE)
     wave.mode |= mode::ieee;
   if (resources & COMPUTE_PGM_RSRC1_GFX9_PLUS_FP16_OVFL)

@@ -76,6 +76,24 @@ static constexpr UnitDesign rdna4 = {.chip = "gfx1201",
                                      .l1Latency = 112,
                                      .l2Latency = 256};
 
+/// The other RDNA chips have the same rates, and other sizes.
+static constexpr UnitDesign rdna(StringRef chip, unsigned l2Mebibytes,
+                                 unsigned registers = rdna4.registersPerSimd,
+                                 unsigned granule = rdna4.registerGranule) {
+  UnitDesign unit = rdna4;
+  unit.chip = chip;
+  unit.l2Bytes = l2Mebibytes << 20;
+  unit.registersPerSimd = registers;
+  unit.registerGranule = granule;
+  return unit;
+}
+
+static constexpr UnitDesign navi31 = rdna("gfx1100", 6),
+                            navi32 = rdna("gfx1101", 4),
+                            strixPoint = rdna("gfx1150", 2, 1024, 16),
+                            strixHalo = rdna("gfx1151", 2),
+                            navi44 = rdna("gfx1200", 4);
+
 /// By bench/profiler_accuracy.py, to AMD's times of MXFP4 GEMMs on an MI355X.
 static constexpr Calibration fitted = {.launchMicroseconds = 1.42,
                                        .missNanoseconds = 519,
@@ -90,6 +108,20 @@ borrowed(double loadedGigahertz,
           fitted.queueNanoseconds, bandwidthShare, loadedGigahertz};
 }
 
+/// Under load it is taken to keep the same share of its clock as an R9700.
+static constexpr Device radeon(StringRef name, const UnitDesign &unit,
+                               unsigned computeUnits, double gigahertz,
+                               double gigabytesPerSecond,
+                               double bandwidthShare = 0.95) {
+  return {name,
+          unit,
+          computeUnits / 2,
+          1,
+          gigahertz,
+          gigabytesPerSecond / 1000,
+          borrowed(gigahertz * 2.57 / 2.92, bandwidthShare)};
+}
+
 /// The first device of a chip is its usual one.
 static constexpr Device devices[] = {
     {"mi300x", cdna3, 304, 8, 2.1, 5.3, borrowed(1.16)},
@@ -99,9 +131,16 @@ static constexpr Device devices[] = {
     {"mi350x", cdna4, 256, 8, 2.2, 8.0,
      borrowed(fitted.loadedGigahertz * 2.2 / 2.4)},
     {"r9700", rdna4, 32, 1, 2.92, 0.64, borrowed(2.57, 0.95)},
-    {"rx9070xt", rdna4, 32, 1, 2.97, 0.64, borrowed(2.57, 0.95)}};
+    {"rx9070xt", rdna4, 32, 1, 2.97, 0.64, borrowed(2.57, 0.95)},
+    radeon("rx9060xt", navi44, 32, 3.13, 320),
+    radeon("rx7900xtx", navi31, 96, 2.5, 960),
+    radeon("w7900", navi31, 96, 2.5, 864),
+    radeon("rx7800xt", navi32, 60, 2.43, 620),
+    // These two share the host's memory. The 890M's is taken as LPDDR5X-7500.
+    radeon("radeon890m", strixPoint, 16, 2.9, 120, fitted.bandwidthShare),
+    radeon("radeon8060s", strixHalo, 40, 2.9, 256, fitted.bandwidthShare)};
 
-Expected<const Device &> findDevice(StringRef name, StringRef chip) {
+Expected<Device> findDevice(StringRef name, StringRef chip) {
   std::string wanted = (name.empty() ? chip : name).lower();
   const Device *found = find_if(devices, [&](const Device &device) {
     return device.name == wanted || device.unit.chip == wanted;

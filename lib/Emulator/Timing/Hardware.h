@@ -55,9 +55,9 @@ struct Device {
   Calibration calibration;
 };
 
-/// The device of that name, or a chip's usual one. Fails unless it has `chip`.
-llvm::Expected<const Device &> findDevice(llvm::StringRef name,
-                                          llvm::StringRef chip);
+/// A copy of the device of that name, or of a chip's usual one, which the
+/// caller may give other `units`. Fails unless it has `chip`.
+llvm::Expected<Device> findDevice(llvm::StringRef name, llvm::StringRef chip);
 
 } // namespace rocq::emulator
 

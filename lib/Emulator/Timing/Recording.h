@@ -75,7 +75,7 @@ struct Recording {
   /// Keeps `program` alive.
   Module module;
   const Program &program;
-  const Device &device;
+  Device device;
   std::vector<Operation> operations;
   uint64_t workgroups = 0;
   /// Of each workgroup.

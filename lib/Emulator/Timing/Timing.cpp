@@ -115,7 +115,7 @@ static Timing simulate(const std::shared_ptr<const Recording> &recording,
 Expected<Timing> profile(const Launch &launch, const Memory &memory,
                          const Options &options) {
   TimingOptions timing = options.timing.value_or(TimingOptions{.only = true});
-  Expected<const Device &> device =
+  Expected<Device> device =
       findDevice(timing.device, launch.module.codeObject().chip());
   if (!device)
     return device.takeError();
