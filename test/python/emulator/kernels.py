@@ -11,10 +11,20 @@ from rocq.emulator import launch
 
 CHIPS = ["gfx942", "gfx950", "gfx1201"]
 CDNA = CHIPS[:2]
+# One of RDNA3 and one of RDNA 3.5. The others differ from these only in size.
+GFX11 = ["gfx1100", "gfx1151"]
 
 
 def lanes(chip):
-    return 32 if chip == "gfx1201" else 64
+    return 64 if chip in CDNA else 32
+
+
+def is_gfx11(chip):
+    return chip.startswith("gfx11")
+
+
+def is_gfx12(chip):
+    return chip.startswith("gfx12")
 
 
 def _tool(*command, source):
@@ -55,6 +65,9 @@ DEVICE inline void barrier() {
 @functools.cache
 def compile_hip(source, chip, *flags):
     """HIP, without its headers and libraries."""
+    if is_gfx11(chip):
+        # LLVM 22 makes pairs that gfx11 gets wrong, as test_gfx11_faults.py shows.
+        flags = ("-mllvm", "-amdgpu-enable-vopd=0", *flags)
     return _tool(
         *f"clang -x hip -c -O2 --offload-arch={chip} --offload-device-only -std=c++20".split(),
         *["-nogpulib", "-nogpuinc", "--no-gpu-bundle-output", *flags],
@@ -105,7 +118,7 @@ def assemble(body, chip, lds=0, scratch=0):
         scratch=scratch,
         vgprs=128,
         lanes=lanes(chip),
-        wait="s_waitcnt lgkmcnt(0)" if is_cdna else "s_wait_kmcnt 0",
+        wait="s_wait_kmcnt 0" if is_gfx12(chip) else "s_waitcnt lgkmcnt(0)",
         directive=".amdhsa_accum_offset 96" if is_cdna else ".amdhsa_wavefront_size32 1",
     )
     features = [] if is_cdna else ["-mattr=+real-true16"]
@@ -135,15 +148,15 @@ def add(chip):
 
 
 def wait_for_loads(chip, left=0):
-    return f"s_waitcnt vmcnt({left})" if chip in CDNA else f"s_wait_loadcnt {left}"
+    return f"s_wait_loadcnt {left}" if is_gfx12(chip) else f"s_waitcnt vmcnt({left})"
 
 
 def wait_for_lds(chip, left=0):
-    return f"s_waitcnt lgkmcnt({left})" if chip in CDNA else f"s_wait_dscnt {left}"
+    return f"s_wait_dscnt {left}" if is_gfx12(chip) else f"s_waitcnt lgkmcnt({left})"
 
 
 def barrier(chip):
-    return "s_barrier" if chip in CDNA else "s_barrier_signal -1; s_barrier_wait -1"
+    return "s_barrier_signal -1; s_barrier_wait -1" if is_gfx12(chip) else "s_barrier"
 
 
 def pack(values, width):

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from emulator.kernels import CDNA, CHIPS, compile_hip
+from emulator.kernels import CDNA, CHIPS, GFX11, compile_hip
 
 from rocq.emulator import Finding, Launch, launch, launch_ranks
 
-on_every_chip = pytest.mark.parametrize("chip", CHIPS)
+on_every_chip = pytest.mark.parametrize("chip", CHIPS + GFX11[:1])
 
 SOURCE = """
 #define ADD(at, value, order, scope) \\
@@ -57,6 +57,9 @@ KERNEL no_wait(u32 *x, u32 *flag, int waits) {
 #ifdef __GFX9__
   asm volatile("buffer_wbl2 sc1" ::: "memory");
   if (waits) asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#elif defined(__GFX11__)
+  asm volatile("" ::: "memory");
+  if (waits) asm volatile("s_waitcnt_vscnt null, 0" ::: "memory");
 #else
   asm volatile("" ::: "memory");
   if (waits) asm volatile("s_wait_storecnt 0" ::: "memory");

@@ -1,7 +1,7 @@
 """Each hazard is found one wait state short of the manuals' count, and not at it."""
 
 import pytest
-from emulator.kernels import CDNA, run_on_registers
+from emulator.kernels import CDNA, GFX11, run_on_registers
 
 from rocq.emulator import Finding
 
@@ -64,12 +64,18 @@ def test_hazard(chip, first, second, needed):
     check(chip, first, second, needed)
 
 
-def test_hazard_between_wmmas():
-    first = "v_wmma_f32_16x16x16_f16 v[20:27], v[10:13], v[10:13], 0"
-    second = "v_wmma_f32_16x16x16_f16 v[30:37], v[20:23], v[10:13], 0"
-    run_on_registers(f"{first}; v_nop; {second}", "gfx1201", [0])
-    with pytest.raises(Finding, match="hazard"):
-        run_on_registers(f"{first}; s_nop 3; {second}", "gfx1201", [0])
+@pytest.mark.parametrize(("chip", "last"), [("gfx1201", 3), ("gfx1100", 7), ("gfx1151", 7)])
+def test_hazard_between_wmmas(chip, last):
+    def product(result, a, b, c):
+        factors = ", ".join(f"v[{first}:{first + last}]" for first in (a, b))
+        return f"v_wmma_f32_16x16x16_f16 v[{result}:{result + 7}], {factors}, {c}"
+
+    first = product(20, 10, 10, 0)
+    run_on_registers(f"{first}; {product(30, 10, 10, 'v[20:27]')}", chip, [0])
+    for second in product(30, 20, 10, 0), product(30, 10, 20, 0):
+        run_on_registers(f"{first}; v_nop; {second}", chip, [0])
+        with pytest.raises(Finding, match="hazard"):
+            run_on_registers(f"{first}; s_nop 3; {second}", chip, [0])
 
 
 @pytest.mark.parametrize(
@@ -110,8 +116,10 @@ def test_only_a_narrow_product_reads_its_accumulator_late():
     check("gfx942", narrow, "v_mov_b32 v24, 0", 3)
 
 
-def test_rdna_needs_a_vector_instruction_between_a_new_mask_and_a_permlane():
+@pytest.mark.parametrize("chip", ["gfx1201", *GFX11])
+def test_rdna_needs_a_vector_instruction_between_a_new_mask_and_a_permlane(chip):
     permlane = "v_permlanex16_b32 v60, v10, s4, s5"
-    run_on_registers(f"{MASK}; v_mov_b32 v11, v11; {permlane}", "gfx1201", [0])
-    with pytest.raises(Finding, match=r"^hazard: exec is used"):
-        run_on_registers(f"{MASK}; s_nop 3; {permlane}", "gfx1201", [0])
+    run_on_registers(f"{MASK}; v_mov_b32 v11, v11; {permlane}", chip, [0])
+    for too_little in "s_nop 3", "v_nop":
+        with pytest.raises(Finding, match=r"^hazard: exec is used"):
+            run_on_registers(f"{MASK}; {too_little}; {permlane}", chip, [0])

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from emulator.kernels import CHIPS, assemble, barrier, compile_hip, lanes
+from emulator.kernels import CHIPS, GFX11, assemble, barrier, compile_hip, lanes
 
 from rocq.emulator import Finding, Launch, launch, launch_ranks
 
-on_every_chip = pytest.mark.parametrize("chip", CHIPS)
+on_every_chip = pytest.mark.parametrize("chip", CHIPS + GFX11[:1])
 
 SOURCE = """
 KERNEL tiles(u8 *y, int step, int value) { y[GROUP * step + THREAD] = 1 + GROUP * value; }
@@ -106,7 +106,12 @@ def test_a_launch_that_runs_again_leaves_no_trace_of_the_first_try(chip):
 
 @pytest.mark.parametrize(
     ("chip", "flags"),
-    [*[(chip, ()) for chip in CHIPS], ("gfx942", ("-mtgsplit",)), ("gfx1201", ("-mcumode",))],
+    [
+        *[(chip, ()) for chip in CHIPS + GFX11[:1]],
+        ("gfx942", ("-mtgsplit",)),
+        ("gfx1201", ("-mcumode",)),
+        ("gfx1100", ("-mcumode",)),
+    ],
 )
 def test_waves_need_barriers(chip, flags):
     x, y = np.zeros((2, 3 * 128), np.uint32)
@@ -133,14 +138,20 @@ def exchange(chip, wait, invalidate):
     np.testing.assert_array_equal(y, np.arange(len(x)) ^ lanes(chip))
 
 
-def test_waves_on_two_compute_units_need_a_wait_and_an_invalidation():
+@pytest.mark.parametrize(
+    ("chip", "wait", "invalidate"),
+    [
+        ("gfx1201", "s_wait_storecnt 0", "global_inv scope:SCOPE_SE"),
+        ("gfx1100", "s_waitcnt_vscnt null, 0", "buffer_gl0_inv"),
+    ],
+)
+def test_waves_on_two_compute_units_need_a_wait_and_an_invalidation(chip, wait, invalidate):
     exchange("gfx942", "", "")
-    wait, invalidate = "s_wait_storecnt 0", "global_inv scope:SCOPE_SE"
-    exchange("gfx1201", wait, invalidate)
+    exchange(chip, wait, invalidate)
     with pytest.raises(Finding, match="no barrier with a workgroup fence"):
-        exchange("gfx1201", "", invalidate)
+        exchange(chip, "", invalidate)
     with pytest.raises(Finding, match="not invalidated at workgroup scope"):
-        exchange("gfx1201", wait, "")
+        exchange(chip, wait, "")
 
 
 def test_the_kind_can_be_ignored_or_listed():

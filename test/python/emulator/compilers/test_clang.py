@@ -3,11 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from emulator.kernels import CHIPS, compile_hip, lanes
+from emulator.kernels import CHIPS, GFX11, compile_hip, lanes
 
 from rocq.emulator import launch
 
-pytestmark = pytest.mark.parametrize("chip", CHIPS)
+pytestmark = pytest.mark.parametrize("chip", CHIPS + GFX11)
 
 INTEGERS = {f"{s}{n}": np.dtype(f"{s}{n // 8}") for s in "iu" for n in (8, 16, 32, 64)}
 FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

@@ -85,6 +85,8 @@ def check_product(folder, chip, element, m, n, k, attributes=""):
         ("gfx950", "f8E4M3FN", 256, 256, 512),
         ("gfx1201", "f16", 200, 136, 328),
         ("gfx1201", "i8", 256, 128, 256),
+        ("gfx1100", "f16", 200, 136, 328),
+        ("gfx1151", "i8", 256, 128, 256),
     ],
 )
 def test_matmul(tmp_path, chip, element, m, n, k):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from emulator.kernels import CDNA, CHIPS, lanes
+from emulator.kernels import CDNA, CHIPS, GFX11, lanes
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.language.extra import libdevice
@@ -51,6 +51,11 @@ def run(kernel, chip, grid, args, constants, async_copy=False, ignore=(), **opti
     return launch(hsaco, metadata.name, grid, block, args, metadata.shared, ignore=ignore)
 
 
+def faulty_pairs(chip):
+    """On gfx11, Triton's float arithmetic has VOPD pairs whose sources have one parity."""
+    return ["erratum"] * (chip in GFX11)
+
+
 @triton.jit
 def tile(base, ROWS: tl.constexpr, COLUMNS: tl.constexpr, row_step, column_step):
     rows, columns = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
@@ -85,6 +90,7 @@ def check_matmul(chip, a_type, b_type, bk, size, k_major=False, **options):
     return counters.opcodes
 
 
+OTHER_SIZES = ["gfx1101", "gfx1150", "gfx1200"]
 # docs/emulator.md lists these instructions as confirmed.
 MATMULS = [
     ("gfx942", "fp64", "fp64", 16, "v_mfma_f64_16x16x4_f64"),
@@ -113,12 +119,17 @@ MATMULS = [
     ("gfx1201", "fp8e4nv", "fp8e4nv", 32, "v_wmma_f32_16x16x16_fp8_fp8"),
     ("gfx1201", "fp8e4nv", "fp8e5", 32, "v_wmma_f32_16x16x16_bf8_fp8"),
     ("gfx1201", "i8", "i8", 32, "v_wmma_i32_16x16x16_iu8"),
+    ("gfx1100", "fp16", "fp16", 32, "v_wmma_f32_16x16x16_f16"),
+    ("gfx1100", "i8", "i8", 32, "v_wmma_i32_16x16x16_iu8"),
+    ("gfx1151", "bf16", "bf16", 32, "v_wmma_f32_16x16x16_bf16"),
+    ("gfx1151", "fp8e4nv", "fp8e5", 32, "v_wmma_f32_16x16x16_f16"),
+    *[(chip, "fp16", "fp16", 32, "v_wmma_f32_16x16x16_f16") for chip in OTHER_SIZES],
 ]
 
 
 @pytest.mark.parametrize(("chip", "a", "b", "bk", "opcode"), MATMULS)
 def test_matmul(chip, a, b, bk, opcode):
-    size = 0 if chip == "gfx1201" else int(re.search(r"(\d+)x", opcode)[1])
+    size = 0 if chip not in CDNA else int(re.search(r"(\d+)x", opcode)[1])
     assert opcode in check_matmul(chip, a, b, bk, size)
 
 
@@ -215,11 +226,11 @@ def softmax(x, y, n, BLOCK: tl.constexpr):
     tl.store(y + at, weights / tl.sum(weights), columns < n)
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", CHIPS + GFX11)
 def test_softmax(chip):
     x = (np.random.default_rng(0).standard_normal((5, 781)) * 3).astype(TYPES["bf16"])
     y = np.zeros(x.shape, np.float32)
-    run(softmax, chip, 5, [x, y, np.int32(781)], {"BLOCK": 1024})
+    run(softmax, chip, 5, [x, y, np.int32(781)], {"BLOCK": 1024}, ignore=faulty_pairs(chip))
     weights = np.exp(x.astype(np.float64))
     np.testing.assert_allclose(y, weights / weights.sum(1, keepdims=True), 3e-6)
 
@@ -233,12 +244,13 @@ def reductions(x, sums, largest, running, ordered):
     tl.store(tile(ordered + tl.program_id(0) * 32 * 64, 32, 64, 64, 1), tl.sort(values, 1))
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", CHIPS + GFX11)
 def test_reductions_scan_and_sort(chip):
     x = np.random.default_rng(0).integers(-999, 999, (96, 64)).astype(np.float32)
     results = [np.zeros(64, np.float32), np.zeros(96, np.int32), x * 0, x * 0]
     # On gfx1201, Triton gives its buffer atomics no scope.
-    run(reductions, chip, 3, [x, *results], {}, ignore=["erratum"] * (chip == "gfx1201"))
+    ignore = ["erratum"] * (chip == "gfx1201") + faulty_pairs(chip)
+    run(reductions, chip, 3, [x, *results], {}, ignore=ignore)
     expected = [x.sum(0), x.argmax(1), x.cumsum(1), np.sort(x, 1)]
     for result, wanted in zip(results, expected, strict=True):
         np.testing.assert_array_equal(result, wanted)
@@ -294,13 +306,14 @@ def attention(q, k, v, out, n):
     tl.store(tile(out + first * 64, 64, 64, 64, 1), total / weight[:, None])
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", CHIPS + GFX11)
 def test_attention(chip):
     """One product feeds the next, which ties the layout of results to that of inputs."""
     rng = np.random.default_rng(0)
     q, k, v = ((rng.standard_normal((n, 64)) / 2).astype(np.float16) for n in (128, 101, 101))
     out = np.zeros((128, 64), np.float32)
-    run(attention, chip, 2, [q, k, v, out, np.int32(101)], {}, async_copy=chip == "gfx950")
+    args = [q, k, v, out, np.int32(101)]
+    run(attention, chip, 2, args, {}, async_copy=chip == "gfx950", ignore=faulty_pairs(chip))
     shares = np.tril(2 ** (q.astype(np.float64) @ k.T))
     np.testing.assert_allclose(out, shares / shares.sum(1, keepdims=True) @ v, atol=1e-3)
 
@@ -316,11 +329,13 @@ def library_functions(x, y):
     tl.store(y + 1024 + at, libdevice.log1p(a * a))
 
 
-@pytest.mark.parametrize(("chip", "name"), [("gfx942", "fp64"), ("gfx1201", "fp32")])
+@pytest.mark.parametrize(
+    ("chip", "name"), [("gfx942", "fp64"), ("gfx1201", "fp32"), ("gfx1100", "fp32")]
+)
 def test_device_libraries(chip, name):
     x = np.linspace(-9, 9, 256).astype(TYPES[name])
     y = np.zeros((5, 256), x.dtype)
-    run(library_functions, chip, 1, [x, y], {})
+    run(library_functions, chip, 1, [x, y], {}, ignore=faulty_pairs(chip))
     a = x.astype(np.float64)
     expected = [list(map(math.erf, a)), np.tanh(a), np.sin(a), abs(a) ** a, np.log1p(a * a)]
     # OpenCL allows erf and pow 16 units in the last place.

@@ -6,11 +6,11 @@ import pytest
 import triton
 import triton.language as tl
 from emulator.compilers.test_triton import run, tile
-from emulator.kernels import CDNA, CHIPS
+from emulator.kernels import CDNA, CHIPS, GFX11
 
 from rocq.emulator import Finding
 
-on_every_chip = pytest.mark.parametrize("chip", CHIPS)
+on_every_chip = pytest.mark.parametrize("chip", CHIPS + GFX11[:1])
 SPLITS = 4
 
 
@@ -78,6 +78,7 @@ def test_split_k_with_a_last_arriver(chip):
         *[(chip, "release", "gpu") for chip in CHIPS],
         *[(chip, "acq_rel", "cta") for chip in CHIPS],
         (CDNA[1], "acquire", "gpu"),
+        (GFX11[0], "release", "gpu"),
     ],
 )
 def test_split_k_with_too_weak_a_counter(chip, sem, scope):
@@ -90,7 +91,7 @@ def test_split_k_with_too_weak_a_counter(chip, sem, scope):
 )
 @on_every_chip
 def test_split_k_with_atomic_sums(chip, dtype, sem):
-    if chip in CDNA:
+    if chip != "gfx1201":
         check(add_up, chip, [], {"SEM": sem}, dtype)
         return
     # Triton gives its buffer atomics no scope there.

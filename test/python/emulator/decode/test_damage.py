@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from emulator.kernels import CHIPS, assemble, compile_hip
+from emulator.kernels import CHIPS, GFX11, assemble, compile_hip
 
 from rocq.emulator import EmulatorError, Finding, LaunchError, launch
 
@@ -63,7 +63,7 @@ def test_encodings_that_crash_llvms_disassembler(chip, words):
         run(with_words(chip, words))
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", CHIPS + GFX11)
 def test_random_words_are_decoded(chip):
     words = np.random.default_rng(0).integers(0, 2**32, (6000, 8))
     words[::2, 1:] &= words[1::2, 1:]

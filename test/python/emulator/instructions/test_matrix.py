@@ -5,7 +5,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from emulator.kernels import lanes, pack, run_on_registers
+from emulator.kernels import is_gfx11, lanes, pack, run_on_registers
 
 from rocq.emulator import Finding
 
@@ -55,6 +55,8 @@ class Product:
 
     def k(self, name, is_a):
         g, e, width = self.g, np.arange(self.n), width_of(name)
+        if is_gfx11(self.chip):
+            return 0 * g + np.arange(16)
         if self.chip == "gfx1201" and width == 16:
             return 8 * g + e % 8 + 16 * (e // 8) if self.is_sparse else 4 * g + e % 4 + 8 * (e // 4)
         if self.n * width == 256 and not (self.is_sparse and is_a):
@@ -64,6 +66,8 @@ class Product:
 
     def rows(self):
         r = np.arange(self.tile**2 // lanes(self.chip))
+        if is_gfx11(self.chip):
+            return 2 * r + self.g
         return 8 * self.g + r if self.chip == "gfx1201" else 8 * (r // 4) + 4 * self.g + r % 4
 
     def registers(self, values, name):
@@ -125,6 +129,7 @@ INSTRUCTIONS = [
     *family("gfx1201", "wmma", "16x16x32", "iu4"),
     *family("gfx1201", "swmmac", "16x16x32", f"f16 bf16 iu8 iu4 {EIGHT_BITS}"),
     *family("gfx1201", "swmmac", "16x16x64", "iu4"),
+    *family("gfx1100", "wmma", "16x16x16", "f16 bf16 iu8 iu4"),
     ("gfx1201", "v_wmma_f16_16x16x16_f16"),
     ("gfx1201", "v_wmma_bf16_16x16x16_bf16"),
     ("gfx1201", "v_swmmac_f16_16x16x32_f16"),
@@ -136,8 +141,27 @@ def test_layout(chip, opcode):
     Product(chip, opcode).check("neg_lo:[1,1,0]" * ("iu" in opcode))
 
 
-def test_unsigned_operand():
-    product = Product("gfx1201", "v_wmma_i32_16x16x16_iu8")
+@pytest.mark.parametrize("half", [0, 1])
+@pytest.mark.parametrize("name", ["f16", "bf16"])
+def test_gfx11_puts_each_16_bit_result_in_half_of_a_register(name, half):
+    product = Product("gfx1151", f"v_wmma_{name}_16x16x16_{name}")
+
+    def in_halves(matrix, other):
+        pairs = np.full((32, 8, 2), other)
+        pairs[..., half] = matrix[product.rows(), product.x]
+        return product.registers(pairs.reshape(32, 16), name)
+
+    a, b = (product.registers(matrix[product.x[:, 0]], name) for matrix in (product.a, product.b))
+    body = "".join(f"v_mov_b32 v{60 + r}, v{34 + r};" for r in range(8))
+    body += f"{product.opcode} v[60:67], v[10:17], v[18:25], v[26:33] op_sel:[0,0,{half}]"
+    inputs = [*a, *b, *in_halves(product.c, 5), *in_halves(0 * product.c, 7)]
+    result = run_on_registers(body, product.chip, inputs, 8)
+    np.testing.assert_array_equal(result, in_halves(product.a @ product.b.T + product.c, 7))
+
+
+@pytest.mark.parametrize("chip", ["gfx1201", "gfx1100"])
+def test_unsigned_operand(chip):
+    product = Product(chip, "v_wmma_i32_16x16x16_iu8")
     product.check("neg_lo:[0,1,0]", exact=product.a % 256 @ product.b.T)
 
 

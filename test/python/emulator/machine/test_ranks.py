@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from emulator.kernels import CHIPS, compile_hip
+from emulator.kernels import CHIPS, GFX11, compile_hip
 
 from rocq.emulator import Finding, Launch, Memory, launch_ranks
 
-on_each_chip = pytest.mark.parametrize("chip", CHIPS)
+on_each_chip = pytest.mark.parametrize("chip", CHIPS + GFX11[:1])
 
 # Each workgroup sends 128 values to the next rank, and then raises a flag there.
 SOURCE = """
@@ -62,8 +62,14 @@ def test_release_and_acquire_order_a_message(chip):
         assert [each.regions["inbox"].written.bytes for each in counters] == [2 * 129 * 4] * 3
 
 
-@pytest.mark.parametrize("missing", [RELEASE, ACQUIRE, BARRIER, SYSTEM_SCOPE])
-@on_each_chip
+@pytest.mark.parametrize(
+    ("chip", "missing"),
+    [
+        *[(chip, step) for chip in CHIPS for step in (RELEASE, ACQUIRE, BARRIER, SYSTEM_SCOPE)],
+        # On gfx11, the waits of the barrier are a release to the system.
+        *[("gfx1100", steps) for steps in (ACQUIRE, BARRIER, BARRIER + RELEASE)],
+    ],
+)
 def test_missing_ordering_is_found_in_every_interleaving(chip, missing):
     for seed in range(10):
         with pytest.raises(

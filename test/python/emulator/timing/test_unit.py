@@ -71,6 +71,9 @@ FP8 = "v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[8:15], v[16:23], a[0:3]"
 FP4 = "v_mfma_f32_16x16x128_f8f6f4 a[0:3], v[8:11], v[12:15], a[0:3] cbsz:4 blgp:4"
 SCALED = FP4.replace("mfma", "mfma_scale").replace(" cbsz", ", v2, v3 cbsz")
 WMMA = "v_wmma_f32_16x16x16_f16 v[16:23], v[8:11], v[12:15], v[16:23]"
+WMMA_GFX11 = "v_wmma_f32_16x16x16_f16 v[16:23], v[8:15], v[8:15], v[16:23]"
+IU8_GFX11 = "v_wmma_i32_16x16x16_iu8 v[16:23], v[8:11], v[12:15], v[16:23]"
+IU4_GFX11 = "v_wmma_i32_16x16x16_iu4 v[16:23], v[8:9], v[12:13], v[16:23]"
 VECTOR = "v_add_f32 v30, v31, v32"
 PACKED = "v_pk_add_f32 v[30:31], v[32:33], v[34:35]"
 READ = "ds_read_b32 v4, v1"
@@ -89,6 +92,10 @@ READ = "ds_read_b32 v4, v1"
         ("gfx950", FP4, 16, READ, 2),
         ("gfx950", SCALED, 16, READ, 1),
         ("gfx1201", WMMA, 16, VECTOR, 0),
+        ("gfx1200", WMMA, 16, VECTOR, 0),
+        ("gfx1100", WMMA_GFX11, 32, VECTOR, 0),
+        ("gfx1151", IU8_GFX11, 32, VECTOR, 0),
+        ("gfx1150", IU4_GFX11, 16, VECTOR, 0),
     ],
 )
 def test_what_hides_behind_a_matrix_instruction(chip, matrix, cycles, other, hidden):
@@ -246,3 +253,31 @@ def test_a_barrier_waits_for_the_slowest_wave(chip):
     in_turn = time(f"{first}; {barrier(chip)}; {second}", chip, waves=2)
     assert in_turn.cycles - together.cycles == pytest.approx(4000 * cycles_each(VECTOR, chip), 0.02)
     assert in_turn.stalls["barrier"] > 1000 and together.stalls["barrier"] == 0
+
+
+@pytest.mark.parametrize(
+    ("chip", "device", "is_usual", "compute_units", "gigabytes", "occupancy"),
+    [
+        ("gfx1100", "rx7900xtx", True, 96, 960, 10),
+        ("gfx1100", "w7900", False, 96, 864, 10),
+        ("gfx1101", "rx7800xt", True, 60, 620, 10),
+        ("gfx1150", "radeon890m", True, 16, 120, 8),
+        ("gfx1151", "radeon8060s", True, 40, 256, 10),
+        ("gfx1200", "rx9060xt", True, 32, 320, 10),
+    ],
+)
+def test_sizes_of_radeons(chip, device, is_usual, compute_units, gigabytes, occupancy):
+    """The kernel has 128 registers, and a workgroup has one wave for each SIMD."""
+    call = assemble("", chip), "test", 1, 128, [None, None]
+    timing = profile(*call, device=device)
+    assert (2 * timing.units, timing.occupancy) == (compute_units, occupancy)
+    assert timing.peak_bytes_per_cycle * timing.gigahertz == pytest.approx(gigabytes)
+    assert (profile(*call).device == device) == is_usual
+
+
+def test_gfx11_waits_for_stores_by_their_own_counter():
+    def stall(wait):
+        store = "v_lshlrev_b32 v1, 2, v0; global_store_b32 v1, v0, s[4:5]"
+        return time(f"{store}; {wait}; buffer_gl1_inv; buffer_gl0_inv", "gfx1100").stalls["memory"]
+
+    assert stall("s_waitcnt vmcnt(0)") == 0 < stall("s_waitcnt_vscnt null, 0")
