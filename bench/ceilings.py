@@ -45,7 +45,8 @@ def stream(matmul: Matmul) -> float:
     sizes, cycles = [], []
     for each in matmul, dataclasses.replace(matmul, k=2 * matmul.k):
         x, w = each.zeros()
-        [timing] = rocq.compile(each.source(), each.chip).profile(x, w).launches
+        packed = rocq.prepare(w, activations=each.lhs, target=each.chip)
+        [timing] = rocq.compile(each.source(), each.chip).profile(x, packed).launches
         sizes.append(w.nbytes)
         cycles.append(timing.cycles)
     return float((sizes[1] - sizes[0]) / (cycles[1] - cycles[0]) / timing.peak_bytes_per_cycle)
@@ -60,7 +61,7 @@ def main() -> None:
         name = name.replace(FNUZ["fp8_block128"], "fp8_block128")
         print_row([name, *(f"{ceiling:.2f}" for ceiling, _ in counted), counted[-1][1].overhead])
     print_header(["Chip", *(f"bf16 x {format}" for format in DECODE)])
-    for chip in BF16_RATES:
+    for chip in (*BF16_RATES, "gfx1100", "gfx1151"):
         shares = (stream(Matmul(chip, "bf16", format, 1, 28672, 8192)) for format in DECODE)
         print_row([chip, *(f"{share:.0%}" for share in shares)])
 

@@ -15,7 +15,7 @@ from workloads import PLAIN, Matmul, Operands
 
 # BM, BN, BK, warps, stages.
 Tile = tuple[int, int, int, int, int]
-LDS_BYTES = {"gfx942": 64 << 10, "gfx950": 160 << 10, "gfx1201": 64 << 10}
+LDS_BYTES = {"gfx942": 64 << 10, "gfx950": 160 << 10, "gfx1100": 64 << 10, "gfx1201": 64 << 10}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _fp8(chip: str, element: str, tiles: Sequence[Tile]) -> Case:
 
 def _uint4(chip: str, tiles: Sequence[Tile]) -> Case:
     decodes = tiles[0][0] == 16
-    mfmas = [0] if chip == "gfx1201" else [16] if decodes else [16, 32]
+    mfmas = [0] if chip.startswith("gfx1") else [16] if decodes else [16, 32]
     configs = [
         config
         for late in ((0, 1) if decodes else (0,))
@@ -136,6 +136,10 @@ def _uint4(chip: str, tiles: Sequence[Tile]) -> Case:
 
 
 _DECODE_TILES = [(16, 64, 128, 4, 2), (16, 128, 128, 4, 2), (16, 128, 128, 2, 2)]
+_RDNA_TILES = [
+    *((128, 128, 64, 8, 2), (128, 128, 64, 4, 2), (256, 128, 64, 8, 1)),
+    *((256, 128, 64, 8, 2), (256, 128, 32, 8, 2), (128, 128, 32, 4, 2)),
+]
 # By the names of `workloads.MATMULS`. Triton cannot compile MXFP6.
 # fmt: off
 CASES = {
@@ -152,9 +156,8 @@ CASES = {
     "uint4-gfx942": _uint4("gfx942", [
         (256, 256, 64, 8, 2), (256, 128, 64, 4, 2), (128, 128, 128, 4, 2), (128, 256, 64, 4, 2),
         (256, 128, 64, 8, 2)]),
-    "uint4-gfx1201": _uint4("gfx1201", [
-        (128, 128, 64, 8, 2), (128, 128, 64, 4, 2), (256, 128, 64, 8, 1), (256, 128, 64, 8, 2),
-        (256, 128, 32, 8, 2), (128, 128, 32, 4, 2)]),
+    "uint4-gfx1100": _uint4("gfx1100", _RDNA_TILES),
+    "uint4-gfx1201": _uint4("gfx1201", _RDNA_TILES),
     "decode-gfx942": _uint4("gfx942", _DECODE_TILES),
     "decode-gfx1201": _uint4("gfx1201", _DECODE_TILES),
 }
@@ -183,7 +186,7 @@ def compile(case: Case, config: Config, cached: bool = True, ragged: Sequence[st
     aligned, small = ["tt.divisibility", 16], ["tt.pointer_range", 32]
     hints = {(i,): [aligned] if type == "i32" else [aligned, small] for i, type in enumerate(types)}
     hints = {at: hint for at, hint in hints.items() if names[at[0]] not in ragged}
-    target = GPUTarget("hip", case.chip, 32 if case.chip == "gfx1201" else 64)
+    target = GPUTarget("hip", case.chip, 32 if case.chip.startswith("gfx1") else 64)
     with triton.knobs.compilation.scope(), triton.knobs.amd.scope():
         triton.knobs.compilation.always_compile = not cached
         triton.knobs.amd.use_async_copy = config.async_copy

@@ -146,6 +146,7 @@ MATMULS = {
     "fp8-gfx950": Matmul("gfx950", "fp8", "fp8"),
     "fp8-gfx942": Matmul("gfx942", "fp8_fnuz", "fp8_fnuz"),
     "uint4-gfx942": Matmul("gfx942", "f16", "uint4_g128"),
+    "uint4-gfx1100": Matmul("gfx1100", "f16", "uint4_g128"),
     "uint4-gfx1201": Matmul("gfx1201", "f16", "uint4_g128"),
     "q2-gfx1201": Matmul("gfx1201", "f16", "q2_0_g128"),
     "decode-gfx942": Matmul("gfx942", "f16", "uint4_g128", m=16),

@@ -15,7 +15,7 @@ Every [format](formats.md) works on every chip, as weights against f16, bf16 and
 activations. The tables show how. Weights are decoded inside the matmul, never expanded in memory.
 
 `--target` takes a device, or a chip, which stands for its first device below. A unit is what one
-workgroup runs on: on RDNA4 a workgroup processor, which AMD counts as two compute units. Only a
+workgroup runs on: on RDNA a workgroup processor, which AMD counts as two compute units. Only a
 calibrated device's [cost model](cost-model.md) was fitted to measured times.
 """
 INSTRUCTIONS = """

@@ -23,10 +23,12 @@ void rocq::buildSourceToFused(OpPassManager &pm,
                               const CompileOptions &options) {
   pm.addPass(createSelectEntryPass({options.entry}));
   pm.addPass(createCheckAttributesPass());
+  pm.addPass(createUnrollLoopsPass());
   pm.addPass(createDecomposePass());
   pm.addPass(createInsertChecksPass({.early = true}));
   pm.addPass(createNormalizePass());
-  pm.addPass(createConvertLinalgToRocqPass({.packArguments = true}));
+  pm.addPass(createConvertLinalgToRocqPass(
+      {.packArguments = true, .roundActivations = options.roundActivations}));
   pm.addPass(createCanonicalizerPass());
   pm.addPass(createCSEPass());
   pm.addPass(createSetTargetPass({options.target, options.batchInvariant}));
@@ -63,6 +65,8 @@ void rocq::buildBlockToTile(OpPassManager &pm) {
 
 void rocq::buildSchedule(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(plan::createPriceLaunchesPass());
+  if (options.joinLaunches)
+    pm.addPass(plan::createJoinLaunchesPass());
   pm.addPass(plan::createScheduleStreamsPass(
       {options.maxStreams, options.maxWavefronts, options.occupancyCeiling,
        options.stagger}));

@@ -12,6 +12,7 @@
 #include "rocq/Dialect/Plan/IR/PlanOps.h"
 #include "rocq/Dialect/Plan/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
+#include "rocq/Dialect/Rocq/Transforms/Interfaces.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 #include "rocq/Dialect/Rocq/Transforms/TilingPasses.h"
 #include "rocq/Dialect/Tile/IR/TileOps.h"
@@ -19,7 +20,9 @@
 #include "rocq/Pipelines/Pipelines.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
@@ -37,12 +40,15 @@ void rocq::registerDialects(DialectRegistry &registry) {
   registry.insert<block::BlockDialect>();
   registry.insert<plan::PlanDialect>();
   registry.insert<tile::TileDialect>();
+  registerShapeInterfaces(registry);
+  registerTilingInterfaces(registry);
 
   registry
-      .insert<amdgpu::AMDGPUDialect, arith::ArithDialect, func::FuncDialect,
-              gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
-              math::MathDialect, quant::QuantDialect, ROCDL::ROCDLDialect,
-              scf::SCFDialect, tensor::TensorDialect, vector::VectorDialect>();
+      .insert<affine::AffineDialect, amdgpu::AMDGPUDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, gpu::GPUDialect,
+              linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+              quant::QuantDialect, ROCDL::ROCDLDialect, scf::SCFDialect,
+              tensor::TensorDialect, vector::VectorDialect>();
 }
 
 void rocq::registerPasses() {

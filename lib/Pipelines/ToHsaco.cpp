@@ -118,6 +118,8 @@ llvm::Expected<CompileOptions> ToHsaco::getOptions() const {
                          allowPruning,     maxStreams, maxWavefronts,
                          occupancyCeiling, stagger};
   options.batchInvariant = batchInvariant;
+  options.joinLaunches = joinLaunches;
+  options.roundActivations = roundActivations;
   if (llvm::Error error = parseStage(emit).moveInto(options.emit))
     return error;
   for (auto [extension, text] :
@@ -237,7 +239,8 @@ std::unique_ptr<Pass> rocq::createToHsacoPass(const CompileOptions &options) {
       stageNames[llvm::to_underlying(options.emit)].str(), options.deviceLibs,
       options.allowPruning, options.maxStreams, options.maxWavefronts,
       options.occupancyCeiling, options.stagger, /*rocqPasses=*/"",
-      /*blockPasses=*/"", /*tilePasses=*/"", options.batchInvariant});
+      /*blockPasses=*/"", /*tilePasses=*/"", options.batchInvariant,
+      options.joinLaunches, options.roundActivations});
   pass->takeExtensions(options);
   return pass;
 }

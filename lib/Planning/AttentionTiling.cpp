@@ -27,6 +27,10 @@ std::pair<int, int> AttentionProduct::getPhase(int n, int k) const {
   int readK =
       std::max(instruction->k, 128 / bits * instruction->getLaneGroups());
   int elements = 32 / bits * phaseRegisters * instruction->getWaveSize();
+  if (instruction->repeatsOperands()) {
+    readK = instruction->k;
+    elements /= instruction->getLaneGroups();
+  }
   int columns = std::gcd(n, std::max(elements / readK, instruction->m));
   return {columns, std::gcd(k, std::max(elements / columns, instruction->k))};
 }
@@ -94,6 +98,12 @@ static bool takeInstruction(const Chip &chip, AttentionProduct &product,
   return product.instruction;
 }
 
+/// How many lanes hold each element of a query.
+static int countCopies(const AttentionRoute &route) {
+  const MatrixInstruction &instruction = *route.scores.instruction;
+  return instruction.repeatsOperands() ? instruction.getLaneGroups() : 1;
+}
+
 static Footprint getFootprint(const Chip &chip, const AttentionRoute &route,
                               const Tiling &tiling) {
   // Addresses, and the state of the softmax.
@@ -103,9 +113,10 @@ static Footprint getFootprint(const Chip &chip, const AttentionRoute &route,
   };
   int64_t stepBytes = getBytes(tiling.k * route.keySize, route.scores.rhs) +
                       getBytes(tiling.k * tiling.n, route.sums.rhs);
-  int64_t queryBytes = getBytes(route.keySize, route.scores.lhs) +
-                       4 * (tiling.n + tiling.k) +
-                       getBytes(tiling.k, route.sums.lhs);
+  int64_t queryBytes =
+      countCopies(route) * getBytes(route.keySize, route.scores.lhs) +
+      4 * (tiling.n + tiling.k) +
+      countCopies(route) * getBytes(tiling.k, route.sums.lhs);
   int64_t laneBytes =
       (tiling.m * queryBytes + stepBytes) / (tiling.wavesM * chip.waveSize);
   return {tiling.getWaves(),
@@ -209,13 +220,19 @@ rocq::rankAttentionTilings(const Chip &chip, const AttentionProblem &problem) {
 Tiling rocq::chooseDecodeTiling(const Chip &chip,
                                 const AttentionProblem &problem) {
   // A lane that decodes blocks must hold eight neighbours of a value.
-  int64_t columns =
+  int64_t most =
       problem.value.isScaled() || problem.valueSize > 128
           ? 128
           : std::max<int64_t>(PowerOf2Ceil(problem.valueSize), problem.padding);
   AttentionProblem alone = problem;
   alone.hasEpilogue = false;
-  for (int64_t keys : {64, 32, 16}) {
+  SmallVector<std::pair<int64_t, int64_t>> steps{
+      {64, most}, {32, most}, {16, most}};
+  // Rather than share a step among waves, read the keys twice.
+  if (chip.has(Feature::RepeatedWmma) && most == 128 &&
+      !problem.value.isScaled())
+    steps.emplace_back(16, 64);
+  for (auto [keys, columns] : steps) {
     Tiling tiling{fragmentRows, columns, keys, 1, 1};
     auto route = expectedToOptional(routeAttention(chip, alone, tiling));
     if (!route)
@@ -229,7 +246,8 @@ Tiling rocq::chooseDecodeTiling(const Chip &chip,
         keys * (getRowBits(problem.key, problem.keySize, route->keySize) +
                 getRowBits(problem.value, problem.valueSize, columns));
     int64_t bits =
-        2 * stored + fragmentRows * (16 * route->keySize + 32 * columns);
+        2 * stored + fragmentRows * (16 * countCopies(*route) * route->keySize +
+                                     32 * columns);
     if (!route->scores.readsCodes() && problem.key.getBits() < 16)
       bits += keys * columns * 16;
     constexpr int mostRegisters = 192;

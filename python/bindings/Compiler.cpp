@@ -55,7 +55,8 @@ static py::dict compile(const std::string &source, const std::string &name,
                         const std::string &entry, const std::string &deviceLibs,
                         bool allowPruning, int maxStreams,
                         int64_t maxWavefronts, double occupancyCeiling,
-                        double stagger, bool batchInvariant) {
+                        double stagger, bool batchInvariant, bool joinLaunches,
+                        const std::string &roundActivations) {
   rocq::CompileOptions options{target,
                                entry,
                                deviceLibs,
@@ -66,6 +67,8 @@ static py::dict compile(const std::string &source, const std::string &name,
                                stagger,
                                rocq::python::unwrap(rocq::parseStage(emit))};
   options.batchInvariant = batchInvariant;
+  options.joinLaunches = joinLaunches;
+  options.roundActivations = roundActivations;
   return run([&](std::function<bool()> isInterrupted) {
     options.isInterrupted = std::move(isInterrupted);
     return rocq::compile(source, name, options);
@@ -93,7 +96,7 @@ void rocq::python::bindCompiler(py::module_ module) {
   module.def("compile", &::compile, "source"_a, "name"_a, "target"_a, "emit"_a,
              "entry"_a, "device_libs"_a, "allow_pruning"_a, "max_streams"_a,
              "max_wavefronts"_a, "occupancy_ceiling"_a, "stagger"_a,
-             "batch_invariant"_a);
+             "batch_invariant"_a, "join_launches"_a, "round_activations"_a);
   module.def("check_text", &checkText, "source"_a);
   module.def("run_passes", &::runPasses, "source"_a, "pipeline"_a);
 }

@@ -2,8 +2,8 @@
 
 import dataclasses
 import operator
-from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -44,46 +44,56 @@ class Options(TypedDict, total=False):
     stream: int
 
 
+class Scoring(NamedTuple):
+    causal: bool
+    scale: float | None
+    window: int | None
+    softcap: float | None
+
+
+def build(
+    f: _ir.Function,
+    operands: Sequence[_ir.Value],
+    sinks: _ir.Value | None,
+    scales: Sequence[_ir.Value],
+    result: _ir.Tensor,
+    scoring: Scoring,
+    has_lse: bool,
+) -> list[_ir.Value]:
+    """The operands are q, k and v, and any tables of pages. `scales` are none, or k's and v's."""
+    optional = sinks and f.cast(sinks, "f32"), *(scales or [None, None])
+    return f.op_of_groups(
+        "rocq.paged_attention" if len(operands) > 3 else "rocq.attention",
+        [[operand] for operand in (*operands, *optional)],
+        [result, _ir.Tensor(result.shape[:-1], "f32")][: 1 + has_lse],
+        causal=scoring.causal,
+        scale=None if scoring.scale is None else _ir.f32(scoring.scale),
+        window=scoring.window and _ir.i32(scoring.window),
+        softcap=scoring.softcap and _ir.f32(scoring.softcap),
+    )
+
+
 @dataclasses.dataclass(frozen=True)
 class _Attention:
     operands: tuple[Type, ...]
     result: _ir.Tensor
     is_paged: bool
-    causal: bool
-    scale: float | None
-    window: int | None
-    softcap: float | None
+    scoring: Scoring
     sinks: str | None
     is_scaled: bool
     has_lse: bool
     is_batch_invariant: bool
 
     def source(self) -> str:
-        name = "paged_attention" if self.is_paged else "attention"
-        f = _ir.Function(name)
-        operands: list[_ir.Value | None] = [
-            f.argument(each, type.tensor, stride=type.stride)
-            for each, type in zip("qkv", self.operands, strict=True)
-        ]
+        f = _ir.Function("paged_attention" if self.is_paged else "attention")
+        operands = [f.argument("heads", type.tensor, stride=type.stride) for type in self.operands]
         if self.is_paged:
             for each, rank in ("table", 2), ("starts", 1), ("lengths", 1):
                 operands.append(f.argument(each, _ir.Tensor((None,) * rank, "i32")))
-        sinks = None
-        if self.sinks:
-            type = _ir.Tensor(self.result.shape[-2:-1], "f32")
-            sinks = f.argument("sinks", type._replace(element=self.sinks))
-            if self.sinks != "f32":
-                sinks = f.map([sinks], type, sinks, lambda sink: f.convert(sink, "f32"))
-        scales = [f.argument(f"{each}_scale", "f32") if self.is_scaled else None for each in "kv"]
-        results = f.op_of_groups(
-            f"rocq.{name}",
-            [[operand] for operand in [*operands, sinks, *scales]],
-            [self.result, _ir.Tensor(self.result.shape[:-1], "f32")][: 1 + self.has_lse],
-            causal=self.causal,
-            scale=None if self.scale is None else _ir.f32(self.scale),
-            window=self.window and _ir.i32(self.window),
-            softcap=self.softcap and _ir.f32(self.softcap),
-        )
+        heads = self.result.shape[-2:-1]
+        sinks = f.argument("sinks", _ir.Tensor(heads, self.sinks)) if self.sinks else None
+        scales = [f.argument("scale", "f32") for _ in range(2 * self.is_scaled)]
+        results = build(f, operands, sinks, scales, self.result, self.scoring, self.has_lse)
         return f.finish(*results, batch_invariant=self.is_batch_invariant)
 
 
@@ -130,7 +140,7 @@ def _choose_result(types: Sequence[Type], dtype: DTypeLike | None) -> str:
     return result
 
 
-def _check_numbers(options: Options) -> tuple[float | None, int | None, float | None]:
+def check_scoring(causal: bool, options: Mapping[str, Any]) -> Scoring:
     scale, window, softcap = options.get("scale"), options.get("window"), options.get("softcap")
     if scale is not None and not abs(scale := float(scale)) <= 2.0**127:
         raise ValueError(f"scale is {scale}, but must be at most 2^127 in magnitude")
@@ -138,7 +148,13 @@ def _check_numbers(options: Options) -> tuple[float | None, int | None, float | 
         raise ValueError(f"window is {window}, but must be from 1 to 2^31 - 1, or None")
     if softcap is not None and not 2.0**-10 <= (softcap := float(softcap)) <= 2.0**10:
         raise ValueError(f"softcap is {softcap}, but must be from 2^-10 to 2^10, or None")
-    return scale, window, softcap
+    return Scoring(check_flag(causal, "causal"), scale, window, softcap)
+
+
+def check_scales(q_scale: float, k_scale: float, v_scale: float) -> list[float]:
+    """Those that the op takes: of the keys, and of the values."""
+    both = _heads.check_scale(q_scale, "q_scale") * _heads.check_scale(k_scale, "k_scale")
+    return [_heads.check_scale(both, "q_scale * k_scale"), _heads.check_scale(v_scale, "v_scale")]
 
 
 def _attend(
@@ -168,21 +184,14 @@ def _attend(
         if isinstance(sinks, np.ndarray) and sinks.dtype == np.float64:
             sinks = sinks.astype(np.float32)
         arrays.append(sinks)
-    k_scale = _heads.check_scale(k_scale, "k_scale")
-    k_scale *= _heads.check_scale(options.get("q_scale", 1), "q_scale")
-    scales = [_heads.check_scale(k_scale, "q_scale * k_scale")]
-    scales.append(_heads.check_scale(v_scale, "v_scale"))
-    scale, window, softcap = _check_numbers(options)
+    scales = check_scales(options.get("q_scale", 1), k_scale, v_scale)
     description = _Attention(
         tuple(types),
         _ir.Tensor(
             (*types[0].tensor.shape[:-1], shape[-1]), _choose_result(types, options.get("dtype"))
         ),
         is_paged=bool(pages),
-        causal=check_flag(causal, "causal"),
-        scale=scale,
-        window=window,
-        softcap=softcap,
+        scoring=check_scoring(causal, options),
         sinks=None if sinks is None else element_name(sinks.dtype, "sinks"),
         is_scaled=scales != [1, 1] or any(type.element in _heads.FP8 for type in types),
         has_lse=check_flag(options.get("lse", False), "lse"),

@@ -51,16 +51,18 @@ def _locked(entry: Path) -> Iterator[None]:
         yield
 
 
-def compile_once(source: str, target: str) -> bytes:
+def compile_once(source: str, target: str, join_launches: bool = False) -> bytes:
     """The HSACO of a program, which is compiled unless an earlier process has done that."""
-    key = hashlib.sha256(repr((_identify_compiler(), target, source)).encode()).hexdigest()
+    compile = functools.partial(compiler.compile, source, target, join_launches=join_launches)
+    request = _identify_compiler(), target, source, join_launches
+    key = hashlib.sha256(repr(request).encode()).hexdigest()
     entry = _folder() / f"{key}.entry"
     if hsaco := _read(entry):
         return hsaco
     try:
         with _locked(entry):
             if not (hsaco := _read(entry)):
-                hsaco = compiler.compile(source, target).hsaco
+                hsaco = compile().hsaco
                 with replacing(entry) as draft:
                     draft.write_bytes(hashlib.sha256(hsaco).digest() + hsaco)
     except OSError as error:
@@ -69,4 +71,4 @@ def compile_once(source: str, target: str) -> bytes:
             "set ROCQ_CACHE_DIR to another folder",
             stacklevel=2,
         )
-    return hsaco or compiler.compile(source, target).hsaco
+    return hsaco or compile().hsaco

@@ -69,8 +69,8 @@ _programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
 
 @functools.cache
-def _program(description: Description, target: str, device: str) -> Program:
-    program = Program(compile_once(description.source(), target), device=device)
+def _program(description: Description, target: str, device: str, join_launches: bool) -> Program:
+    program = Program(compile_once(description.source(), target, join_launches), device=device)
     _programs.add(program)
     return program
 
@@ -85,9 +85,13 @@ def wait(stream: int = 0) -> None:
 
 
 def program_for(
-    description: Description, target: str | None, device: str, *operands: Operand | None
+    description: Description,
+    target: str | None,
+    device: str,
+    *operands: Operand | None,
+    join_launches: bool = False,
 ) -> Program:
     """Compiled once. With no target, it is for the GPU that holds the operands, or for `device`."""
     if target is None:
         target = _chip_of(_find_gpu(*operands) or device)
-    return _program(description, target, device)
+    return _program(description, target, device, join_launches)

@@ -49,73 +49,54 @@ class Steps(NamedTuple):
         return {name: type for name, type in types.items() if isinstance(type, _ir.Tensor)}
 
 
-def _cast(f: _ir.Function, x: _ir.Value, element: str) -> _ir.Value:
-    """From f32, or to it."""
-    assert isinstance(x.type, _ir.Tensor)
-    if x.type.element == element:
-        return x
-    return f.op(
-        "arith.extf" if element == "f32" else "arith.truncf", [x], x.type._replace(element=element)
-    )
-
-
 def _multiply_blocks(f: _ir.Function, x: _ir.Value, matrix: _ir.Value) -> _ir.Value:
     """The matrix is the sum of two bf16 terms, which keeps 16 bits of it."""
-    assert isinstance(x.type, _ir.Tensor) and isinstance(matrix.type, _ir.Tensor)
-
-    def transpose() -> _ir.Value:
-        column, row = (f.op("linalg.index", [], "index", dim=axis) for axis in range(2))
-        return f.op("tensor.extract", [matrix, row, column], "f32")
-
-    weights = f.map([], matrix.type, matrix, transpose)
-    high = _cast(f, weights, "bf16")
-    low = _cast(f, f.op("arith.subf", [weights, _cast(f, high, "f32")], weights.type), "bf16")
-    blocks = f.split_columns(x, matrix.type.shape[0] or 1)
-    assert isinstance(blocks.type, _ir.Tensor)
-    type = blocks.type._replace(element="f32")
-    sums = f.op(
-        "arith.addf", [f.op("rocq.matmul", [blocks, each], type) for each in (high, low)], type
-    )
-    whole = x.type._replace(element="f32")
-    return f.op("tensor.collapse_shape", [sums], whole, reassociation=_ir.Spelled("[[0], [1, 2]]"))
+    empty = f.empty("f32", f.sizes(matrix))
+    weights = f.generic([(matrix, [1, 0])], empty, lambda element: element)
+    high = f.cast(weights, "bf16")
+    low = f.cast(f.op("arith.subf", [weights, f.cast(high, "f32")], weights.type), "bf16")
+    columns, block = (_ir.tensor_type(each).shape[1] or 1 for each in (x, matrix))
+    blocks = f.expand(x, [[0], [1, 2]], [f.sizes(x)[0], columns // block, block])
+    type = _ir.tensor_type(blocks)._replace(element="f32")
+    products = [f.op("rocq.matmul", [blocks, each], type) for each in (high, low)]
+    return f.collapse(f.op("arith.addf", products, type), [[0], [1, 2]])
 
 
 def _transform(
     f: _ir.Function, x: _ir.Value, steps: Steps, given: dict[str, _ir.Value], half: str
 ) -> _ir.Value:
-    assert isinstance(x.type, _ir.Tensor)
-    type = x.type._replace(element="f32")
-    x = _cast(f, x, "f32")
+    x = f.cast(x, "f32")
     if steps.has_factors:
-        x = f.map([x, given["factors"]], type, x, lambda a, b: f.op("arith.mulf", [a, b], "f32"))
+        x = f.map([x, given["factors"]], "f32", lambda a, b: f.op("arith.mulf", [a, b], "f32"))
     if steps.hadamard:
-        x = f.op("rocq.hadamard", [x], type, block_size=_ir.i32(steps.hadamard))
-    return _multiply_blocks(f, _cast(f, x, half), given["matrix"]) if steps.matrix else x
+        x = f.op("rocq.hadamard", [x], x.type, block_size=_ir.i32(steps.hadamard))
+    return _multiply_blocks(f, f.cast(x, half), given["matrix"]) if steps.matrix else x
 
 
 def _reorder(f: _ir.Function, x: _ir.Value, order: _ir.Value) -> _ir.Value:
-    assert isinstance(x.type, _ir.Tensor)
-    element = x.type.element
+    element = _ir.tensor_type(x).element
 
     def gather(column: _ir.Value) -> _ir.Value:
-        row = f.op("linalg.index", [], "index", dim=0)
         index = f.op("arith.index_cast", [column], "index")
-        return f.op("tensor.extract", [x, row, index], element)
+        return f.op("tensor.extract", [x, f.loop(0), index], element)
 
-    return f.map([order], x.type, x, gather)
+    return f.generic([(order, [1])], f.empty(element, f.sizes(x)), gather)
 
 
-def build(f: _ir.Function, x: _ir.Value, steps: Steps, activations: str | None) -> _ir.Value:
-    """Adds the arguments that the steps take. What is transformed is rounded only at the end."""
-    assert isinstance(x.type, _ir.Tensor)
-    shape, own = x.type.shape, x.type.element
-    types = steps.list_arguments(shape[1] or 0)
-    given = {name: f.argument(name, type, weight=True) for name, type in types.items()}
+def build(
+    f: _ir.Function,
+    x: _ir.Value,
+    steps: Steps,
+    given: dict[str, _ir.Value],
+    activations: str | None,
+) -> _ir.Value:
+    """`given` has the steps' arguments. What is transformed is rounded only at the end."""
+    shape, own, _ = _ir.tensor_type(x)
     if steps.has_factors or steps.hadamard or steps.matrix:
         half = next((each for each in (own, activations) if each in ("f16", "bf16")), "bf16")
         x = _transform(f, x, steps, given, half)
         if activations in (None, own):
-            x = _cast(f, x, own)
+            x = f.cast(x, own)
     if steps.is_reordered:
         x = _reorder(f, x, given["order"])
     if activations is None or activations == own:

@@ -7,9 +7,11 @@
 Ops are written in MLIR's generic form, so nothing here knows the syntax of any of them.
 """
 
+import ctypes
 import itertools
+import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 _DYNAMIC = -(2**63)
@@ -34,6 +36,10 @@ class Value(NamedTuple):
     type: Tensor | str
 
 
+# A number, or a value of the type `index`.
+Size = int | Value
+
+
 class Spelled(str):
     """An attribute in MLIR's own syntax."""
 
@@ -43,7 +49,8 @@ Attribute = bool | int | float | str | None
 
 
 def f32(number: float) -> Spelled:
-    return Spelled(f"0x{struct.pack('>f', number).hex()} : f32")
+    """What is too large becomes an infinity."""
+    return Spelled(f"0x{struct.pack('>f', ctypes.c_float(number).value).hex()} : f32")
 
 
 def i32(number: int) -> Spelled:
@@ -71,6 +78,26 @@ def _spell_all(attributes: dict[str, Attribute]) -> str:
     )
 
 
+def tensor_type(value: Value) -> Tensor:
+    assert isinstance(value.type, Tensor)
+    return value.type
+
+
+def _split(sizes: Iterable[Size]) -> tuple[tuple[int | None, ...], list[Value]]:
+    """The shape, and the values of its dynamic sizes."""
+    sizes = list(sizes)
+    shape = tuple(size if isinstance(size, int) else None for size in sizes)
+    return shape, [size for size in sizes if isinstance(size, Value)]
+
+
+def _spell_shape(shape: Sequence[int | None]) -> Spelled:
+    return Spelled(f"array<i64: {', '.join(str(_DYNAMIC if n is None else n) for n in shape)}>")
+
+
+def _spell_groups(groups: Sequence[Sequence[int]]) -> Spelled:
+    return Spelled([list(group) for group in groups])
+
+
 class Function:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -81,8 +108,9 @@ class Function:
     def argument(self, name: str, type: Tensor | str, **attributes: Attribute) -> Value:
         """The attributes are the dialect's, such as `weight` for `rocq.weight`."""
         entries = _spell_all({f"rocq.{key}": value for key, value in attributes.items()})
-        self._arguments.append(f"%{name}: {type}" + f" {{{entries}}}" * bool(entries))
-        return Value(f"%{name}", type)
+        name = f"%{name}_{len(self._arguments)}"
+        self._arguments.append(f"{name}: {type}" + f" {{{entries}}}" * bool(entries))
+        return Value(name, type)
 
     def op(
         self, name: str, operands: Sequence[Value], type: Tensor | str, /, **attributes: Attribute
@@ -127,69 +155,103 @@ class Function:
             return number
         return self.op("arith.extf" if type == "f32" else "arith.truncf", [number], type)
 
-    def empty(self, type: Tensor, like: Value) -> Value:
-        sizes = [self.dim(like, axis) for axis, size in enumerate(type.shape) if size is None]
-        return self.op("tensor.empty", sizes, type)
+    def loop(self, axis: int) -> Value:
+        """The index of a loop, within a formula."""
+        return self.op("linalg.index", [], "index", dim=axis)
 
-    def columns(self, matrix: Value, first: int, count: int, step: int) -> Value:
-        """Some columns of a matrix whose rows are dynamic."""
-        assert isinstance(matrix.type, Tensor)
+    def sizes(self, tensor: Value) -> list[Size]:
+        shape = tensor_type(tensor).shape
+        return [self.dim(tensor, axis) if n is None else n for axis, n in enumerate(shape)]
+
+    def empty(self, element: str, sizes: Iterable[Size]) -> Value:
+        shape, dynamic = _split(sizes)
+        return self.op("tensor.empty", dynamic, Tensor(shape, element))
+
+    def slice(
+        self, tensor: Value, offsets: Sequence[Size], sizes: Iterable[Size], steps: Sequence[int]
+    ) -> Value:
+        (starts, dynamic_starts), (shape, dynamic) = _split(offsets), _split(sizes)
         return self.op_of_groups(
             "tensor.extract_slice",
-            [[matrix], [], [self.dim(matrix, 0)], []],
-            [matrix.type._replace(shape=(None, count))],
-            static_offsets=Spelled(f"array<i64: 0, {first}>"),
-            static_sizes=Spelled(f"array<i64: {_DYNAMIC}, {count}>"),
-            static_strides=Spelled(f"array<i64: 1, {step}>"),
+            [[tensor], dynamic_starts, dynamic, []],
+            [tensor_type(tensor)._replace(shape=shape)],
+            static_offsets=_spell_shape(starts),
+            static_sizes=_spell_shape(shape),
+            static_strides=_spell_shape(steps),
         )[0]
 
-    def split_columns(self, matrix: Value, block: int) -> Value:
-        """[rows, blocks, block], of a matrix whose rows are dynamic."""
-        assert isinstance(matrix.type, Tensor)
-        blocks = (matrix.type.shape[1] or 0) // block
+    def collapse(self, tensor: Value, groups: Sequence[Sequence[int]]) -> Value:
+        type = tensor_type(tensor)
+        parts = [[type.shape[axis] for axis in group] for group in groups]
+        shape = tuple(None if None in part else math.prod(filter(None, part)) for part in parts)
+        joined = type._replace(shape=shape)
         return self.op(
-            "tensor.expand_shape",
-            [matrix, self.dim(matrix, 0)],
-            matrix.type._replace(shape=(None, blocks, block)),
-            reassociation=Spelled("[[0], [1, 2]]"),
-            static_output_shape=Spelled(f"array<i64: {_DYNAMIC}, {blocks}, {block}>"),
+            "tensor.collapse_shape", [tensor], joined, reassociation=_spell_groups(groups)
         )
 
-    def map(
-        self,
-        inputs: Sequence[Value],
-        type: Tensor,
-        like: Value,
-        formula: Callable[..., Value],
-        per_row: Value | None = None,
+    def expand(
+        self, tensor: Value, groups: Sequence[Sequence[int]], sizes: Iterable[Size]
     ) -> Value:
-        """A tensor with the sizes of `like`, each element of which is `formula` of the inputs'.
+        shape, dynamic = _split(sizes)
+        return self.op(
+            "tensor.expand_shape",
+            [tensor, *dynamic],
+            tensor_type(tensor)._replace(shape=shape),
+            reassociation=_spell_groups(groups),
+            static_output_shape=_spell_shape(shape),
+        )
 
-        An input with fewer axes is broadcast, as in NumPy. `per_row` is one more input, which has
-        the first axis alone.
+    def generic(
+        self,
+        inputs: Sequence[tuple[Value, Sequence[int | None]]],
+        output: Value,
+        formula: Callable[..., Value],
+        kept: Sequence[int] | None = None,
+    ) -> Value:
+        """A nest of loops. Each input comes with the loop of each of its axes; None stays at 0.
+
+        With `kept`, the loops of the output's axes, the others reduce into it, and `formula` also
+        gets the total so far.
         """
-        inputs = [*inputs, per_row] if per_row else inputs
-        operands = [*inputs, self.empty(type, like)]
-        tensors = [operand.type for operand in operands if isinstance(operand.type, Tensor)]
-        loops = [f"d{axis}" for axis in range(len(type.shape))]
-        axes = [loops[-len(tensor.shape) :] for tensor in tensors]
-        if per_row:
-            axes[-2] = loops[:1]
-        maps = (f"affine_map<({', '.join(loops)}) -> ({', '.join(each)})>" for each in axes)
-        iterators = ["#linalg.iterator_type<parallel>"] * len(loops)
+        own = range(len(tensor_type(output).shape)) if kept is None else kept
+        operands, places = zip(*inputs, (output, own), strict=True)
+        loops = range(1 + max(loop or 0 for loop in itertools.chain(*places)))
+
+        def spell(axes: Sequence[int | None]) -> str:
+            return ", ".join("0" if loop is None else f"d{loop}" for loop in axes)
+
+        maps = (f"affine_map<({spell(loops)}) -> ({spell(each)})>" for each in places)
+        kinds = ("parallel" if loop in own else "reduction" for loop in loops)
+        iterators = (f"#linalg.iterator_type<{kind}>" for kind in kinds)
         attributes: dict[str, Attribute] = {
             "indexing_maps": Spelled(f"[{', '.join(maps)}]"),
             "iterator_types": Spelled(f"[{', '.join(iterators)}]"),
             "operandSegmentSizes": Spelled(f"array<i32: {len(inputs)}, 1>"),
         }
-        elements = [self._new_value(tensor.element) for tensor in tensors]
+        elements = [self._new_value(tensor_type(operand).element) for operand in operands]
         outside, self._lines = self._lines, []
-        result = formula(*elements[:-1])
+        result = formula(*(elements[:-1] if kept is None else elements))
         body, self._lines = self._lines, outside
         header = f"^bb0({', '.join(f'{value.name}: {value.type}' for value in elements)}):"
         lines = "\n    ".join([header, *body, f"linalg.yield {result.name} : {result.type}"])
         region = f" ({{\n  {lines}\n  }})"
-        return self._append("linalg.generic", operands, [type], attributes, region)[0]
+        return self._append("linalg.generic", operands, [output.type], attributes, region)[0]
+
+    def map(self, inputs: Sequence[Value], element: str, formula: Callable[..., Value]) -> Value:
+        """A tensor like the first input, each element of which is `formula` of the inputs'.
+
+        An input with fewer axes is broadcast, as in NumPy.
+        """
+        rank = len(tensor_type(inputs[0]).shape)
+        placed = [(x, range(rank - len(tensor_type(x).shape), rank)) for x in inputs]
+        return self.generic(placed, self.empty(element, self.sizes(inputs[0])), formula)
+
+    def cast(self, tensor: Value, element: str) -> Value:
+        """As `convert`, for each element."""
+        if tensor_type(tensor).element == element:
+            return tensor
+        type = tensor_type(tensor)._replace(element=element)
+        return self.op("arith.extf" if element == "f32" else "arith.truncf", [tensor], type)
 
     def finish(self, *results: Value, batch_invariant: bool = False) -> str:
         """The source of the function that returns `results`."""

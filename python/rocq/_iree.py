@@ -25,13 +25,18 @@ def _run(options: argparse.Namespace) -> None:
         source = read_rest(sys.stdin.buffer, _MAX_MODULE_BYTES)
     else:
         source = read_within(Path(options.input), _MAX_MODULE_BYTES)
-    result = rewrite(source.removeprefix(codecs.BOM_UTF8), options.target)
+    result = rewrite(
+        source.removeprefix(codecs.BOM_UTF8),
+        options.target,
+        round_activations=options.round_activations,
+        file="<stdin>" if options.input == "-" else options.input,
+    )
     with replacing(output) as draft, draft.open("wb") as file:
         if output.suffix == ".mlirbc":
             result.module.operation.write_bytecode(file)
         else:
             result.module.operation.print(file=file, binary=True)
-    for remark in result.remarks or ["the module has no quantized matmul"]:
+    for remark in result.remarks or ["the module has no matmul in linalg's ops"]:
         print(f"rocq-iree: {remark}", file=sys.stderr)
 
 
@@ -42,6 +47,9 @@ def main() -> int:
     )
     parser.add_argument("input", help="MLIR text or bytecode, or - for standard input")
     parser.add_argument("--target", required=True, help="a chip or a device, such as gfx950")
+    parser.add_argument(
+        "--round-activations", choices=["bf16", "f16"], help="round f32 activations to this type"
+    )
     parser.add_argument(
         "-o",
         dest="output",

@@ -1,6 +1,7 @@
 """Writing keys and values to a paged cache."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from .tensor import element_name
 
 def _encode(f: _ir.Function, new: _ir.Value, scale: _ir.Value, cache: _ir.Tensor) -> _ir.Value:
     """As the cache stores it. FP8 saturates, as an infinity would spoil every later token."""
-    assert isinstance(new.type, _ir.Tensor)
     element = "f32" if cache.is_quantized else cache.element
 
     def divide(number: _ir.Value) -> _ir.Value:
@@ -24,10 +24,33 @@ def _encode(f: _ir.Function, new: _ir.Value, scale: _ir.Value, cache: _ir.Tensor
             number = f.op("arith.maximumf", [number, f.constant(-FP8[element])], "f32")
         return f.convert(number, element)
 
-    stored = f.map([new], new.type._replace(element=element), new, divide)
+    stored = f.map([new], element, divide)
     if cache.is_quantized:
-        return f.op("rocq.quantize", [stored], cache._replace(shape=new.type.shape))
+        return f.op("rocq.quantize", [stored], cache._replace(shape=_ir.tensor_type(new).shape))
     return stored
+
+
+def build(
+    f: _ir.Function, writes: Sequence[tuple[_ir.Value, _ir.Value, _ir.Value]], slots: _ir.Value
+) -> list[_ir.Value]:
+    """Each write is a cache, its new tokens and its scale. Gives the caches afterwards."""
+    # One scatter writes all that has one shape.
+    alike: dict[tuple[int | None, ...], list[tuple[_ir.Value, _ir.Value]]] = {}
+    for cache, new, scale in writes:
+        type = _ir.tensor_type(cache)
+        alike.setdefault(type.shape, []).append((_encode(f, new, scale, type), cache))
+    results = []
+    for (_, page, *_), pairs in alike.items():
+        sources, caches = zip(*pairs, strict=True)
+        place = f"slot floordiv {page}, slot mod {page}, head, column"
+        results += f.op_of_groups(
+            "rocq.scatter",
+            [sources, caches, [slots]],
+            [cache.type for cache in caches],
+            map=_ir.Spelled(f"affine_map<(token, head, column, slot) -> ({place})>"),
+            skip=True,
+        )
+    return results
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,27 +63,15 @@ class _Write:
     def source(self) -> str:
         f = _ir.Function("write_cache")
         slots = f.argument("slots", _ir.Tensor((None,), self.slot))
-        # One scatter writes all that has one shape.
-        writes: dict[tuple[int | None, ...], list[tuple[_ir.Value, _ir.Value]]] = {}
-        for i, ((cache, stride), element) in enumerate(
-            zip(self.caches, self.elements, strict=True)
-        ):
-            old = f.argument(f"cache{i}", cache, tied=i, stride=stride)
-            new = f.argument(f"new{i}", _ir.Tensor((None, *cache.shape[2:]), element))
-            stored = _encode(f, new, f.argument(f"scale{i}", "f32"), cache)
-            writes.setdefault(cache.shape, []).append((stored, old))
-        results = []
-        for (_, page, *_), pairs in writes.items():
-            sources, caches = zip(*pairs, strict=True)
-            place = f"slot floordiv {page}, slot mod {page}, head, column"
-            results += f.op_of_groups(
-                "rocq.scatter",
-                [sources, caches, [slots]],
-                [cache.type for cache in caches],
-                map=_ir.Spelled(f"affine_map<(token, head, column, slot) -> ({place})>"),
-                skip=True,
+        writes = [
+            (
+                f.argument("cache", cache, tied=i, stride=stride),
+                f.argument("new", _ir.Tensor((None, *cache.shape[2:]), self.elements[i])),
+                f.argument("scale", "f32"),
             )
-        return f.finish(*results)
+            for i, (cache, stride) in enumerate(self.caches)
+        ]
+        return f.finish(*build(f, writes, slots))
 
 
 def _check_shapes(cache: Heads, new: Array, slots: Array, name: str) -> None:

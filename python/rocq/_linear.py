@@ -45,23 +45,33 @@ class _Layer:
 
     def source(self) -> str:
         f = _ir.Function("linear")
-        x_type = _ir.Tensor((None, self.inputs), *self.x)
-        y_type = _ir.Tensor((None, self.outputs), self.result)
-        x = f.argument("x", x_type)
+        x = f.argument("x", _ir.Tensor((None, self.inputs), *self.x))
         w = f.argument("w", _ir.Tensor((self.outputs, self.inputs), *self.weight), weight=True)
-
-        def add(sum: _ir.Value, term: _ir.Value) -> _ir.Value:
-            return f.convert(f.op("arith.addf", [sum, f.convert(term, "f32")], "f32"), self.result)
-
-        x = _input_steps.build(f, x, self.steps, self.activations)
-        exact = {"rocq.exact": self.is_exact}
-        if self.bias is None:
-            y = f.op("rocq.matmul", [x, w], y_type, **exact)
-        else:
-            bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias))
-            sums = f.op("rocq.matmul", [x, w], y_type._replace(element="f32"), **exact)
-            y = f.map([sums, bias], y_type, sums, add)
+        types = self.steps.list_arguments(self.inputs)
+        given = {name: f.argument(name, type, weight=True) for name, type in types.items()}
+        bias = f.argument("bias", _ir.Tensor((self.outputs,), self.bias)) if self.bias else None
+        x = _input_steps.build(f, x, self.steps, given, self.activations)
+        y = multiply(f, x, w, bias, self.result, self.is_exact)
         return f.finish(y, batch_invariant=self.is_batch_invariant)
+
+
+def multiply(
+    f: _ir.Function,
+    x: _ir.Value,
+    w: _ir.Value,
+    bias: _ir.Value | None,
+    element: str,
+    is_exact: bool = False,
+) -> _ir.Value:
+    """The bias is added before the sums are rounded."""
+    shape = *_ir.tensor_type(x).shape[:-1], _ir.tensor_type(w).shape[-2]
+    type = _ir.Tensor(shape, "f32" if bias else element)
+    sums = f.op("rocq.matmul", [x, w], type, **{"rocq.exact": is_exact})
+
+    def add(sum: _ir.Value, term: _ir.Value) -> _ir.Value:
+        return f.convert(f.op("arith.addf", [sum, f.convert(term, "f32")], "f32"), element)
+
+    return f.map([sums, bias], element, add) if bias else sums
 
 
 def _as_stored(w: Any) -> tuple[Sequence[Any], Steps]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -41,19 +41,28 @@ class Options(TypedDict, total=False):
     stream: int
 
 
-@dataclasses.dataclass(frozen=True)
-class _Block:
-    # The names and types of the arguments.
-    arguments: tuple[tuple[str, _ir.Tensor], ...]
+class Method(NamedTuple):
     activation: str
     activations: str | None
     interleaved: bool
     result: str
-    is_exact: bool
+    is_exact: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class _Block:
+    # The names and types of the arguments.
+    arguments: tuple[tuple[str, _ir.Tensor], ...]
+    method: Method
     is_batch_invariant: bool
 
     def source(self) -> str:
-        return _Builder(self).build()
+        f = _ir.Function("moe")
+        given = {
+            name: f.argument(name, type, weight=name.endswith(("gate_up", "down")))
+            for name, type in self.arguments
+        }
+        return f.finish(build(f, given, self.method), batch_invariant=self.is_batch_invariant)
 
 
 def hidden_format(activations: str) -> str:
@@ -65,13 +74,12 @@ def hidden_format(activations: str) -> str:
 
 
 class _Builder:
-    def __init__(self, block: _Block) -> None:
-        self.block, self.f = block, _ir.Function("moe")
-        self.types = dict(block.arguments)
-        self.given = {
-            name: self.f.argument(name, type, weight=name.endswith(("gate_up", "down")))
-            for name, type in block.arguments
-        }
+    def __init__(self, f: _ir.Function, given: dict[str, _ir.Value], method: Method) -> None:
+        self.f, self.given, self.method = f, given, method
+        self.types = {name: _ir.tensor_type(value) for name, value in given.items()}
+        tokens, choices = self.types["experts"].shape
+        # Those of the sorted tokens.
+        self.rows = tokens and choices and tokens * choices
 
     def quantize(self, rows: _ir.Value, format: str | None) -> _ir.Value:
         assert isinstance(rows.type, _ir.Tensor)
@@ -80,11 +88,12 @@ class _Builder:
         return self.f.op("rocq.quantize", [rows], _ir.Tensor(rows.type.shape, str(format), True))
 
     def multiply(self, name: str, x: _ir.Value, *grouping: _ir.Value) -> _ir.Value:
+        rows = self.rows if grouping else _ir.tensor_type(x).shape[0]
         return self.f.op(
             "rocq.grouped_matmul" if grouping else "rocq.matmul",
             [x, self.given[name], *grouping],
-            _ir.Tensor((None, self.types[name].shape[-2]), "f32"),
-            **{"rocq.exact": self.block.is_exact},
+            _ir.Tensor((rows, self.types[name].shape[-2]), "f32"),
+            **{"rocq.exact": self.method.is_exact},
         )
 
     def add_bias(self, name: str, sums: _ir.Value, experts: _ir.Value) -> _ir.Value:
@@ -94,22 +103,23 @@ class _Builder:
         return self.f.op("arith.addf", [sums, bias], sums.type)
 
     def activate(self, merged: _ir.Value) -> _ir.Value:
-        f, block = self.f, self.block
+        f, method = self.f, self.method
         assert isinstance(merged.type, _ir.Tensor)
         inner = (merged.type.shape[1] or 0) // 2
-        offset, step = (1, 2) if block.interleaved else (inner, 1)
-        parts = [f.columns(merged, first, inner, step) for first in (0, offset)]
-        format = block.activations and hidden_format(block.activations)
+        offset, step = (1, 2) if method.interleaved else (inner, 1)
+        sizes = f.sizes(merged)[0], inner
+        parts = [f.slice(merged, [0, first], sizes, [1, step]) for first in (0, offset)]
+        format = method.activations and hidden_format(method.activations)
         element = format if format in ("f16", "bf16") else "f32" if format else None
         element = element or self.types["x"].element
 
         def join(gate: _ir.Value, up: _ir.Value) -> _ir.Value:
-            return f.convert(GATES[block.activation](f, gate, up), element)
+            return f.convert(GATES[method.activation](f, gate, up), element)
 
-        return self.quantize(f.map(parts, _ir.Tensor((None, inner), element), merged, join), format)
+        return self.quantize(f.map(parts, element, join), format)
 
     def sort(self) -> list[_ir.Value]:
-        rows = _ir.Tensor((None,), "i32")
+        rows = _ir.Tensor((self.rows,), "i32")
         counts = _ir.Tensor(self.types["gate_up"].shape[:1], "i32")
         return self.f.op_of_groups(
             "rocq.sort_by_expert",
@@ -117,10 +127,10 @@ class _Builder:
             [counts, rows, rows, self.types["experts"], rows._replace(element="f32")],
         )
 
-    def build(self) -> str:
-        f, result = self.f, _ir.Tensor(self.types["x"].shape, self.block.result)
+    def build(self) -> _ir.Value:
+        f, result = self.f, _ir.Tensor(self.types["x"].shape, self.method.result)
         counts, tokens, experts, places, weights = self.sort()
-        x = self.quantize(self.given["x"], self.block.activations)
+        x = self.quantize(self.given["x"], self.method.activations)
         merged = self.multiply("gate_up", x, counts, tokens)
         hidden = self.activate(self.add_bias("gate_up_bias", merged, experts))
         sums = self.add_bias("down_bias", self.multiply("down", hidden, counts), experts)
@@ -131,14 +141,18 @@ class _Builder:
         def add(routed: _ir.Value, shared: _ir.Value) -> _ir.Value:
             return f.convert(f.op("arith.addf", [routed, shared], "f32"), result.element)
 
-        rows = f.map([sums], result, sums, weigh, per_row=weights)
-        if "shared_down" in self.given:
-            shared = self.multiply("shared_down", self.activate(self.multiply("shared_gate_up", x)))
-            routed = f.op("rocq.gather_rows", [rows, places], shared.type)
-            y = f.map([routed, shared], result, shared, add)
-        else:
-            y = f.op("rocq.gather_rows", [rows, places], result)
-        return f.finish(y, batch_invariant=self.block.is_batch_invariant)
+        empty = f.empty(result.element, f.sizes(sums))
+        rows = f.generic([(sums, [0, 1]), (weights, [0])], empty, weigh)
+        if "shared_down" not in self.given:
+            return f.op("rocq.gather_rows", [rows, places], result)
+        shared = self.multiply("shared_down", self.activate(self.multiply("shared_gate_up", x)))
+        routed = f.op("rocq.gather_rows", [rows, places], shared.type)
+        return f.map([routed, shared], result.element, add)
+
+
+def build(f: _ir.Function, given: dict[str, _ir.Value], method: Method) -> _ir.Value:
+    """`given` has the tensors of `moe`, by their names."""
+    return _Builder(f, given, method).build()
 
 
 def check_shapes(shapes: dict[str, Shape]) -> None:
@@ -236,15 +250,15 @@ def find_program(
             "no matrix instruction takes a float32 x; say what to round it to, "
             'as in activations="bf16"'
         )
-    block = _Block(
-        tuple(types.items()),
+    method = Method(
         activation,
         activations and str(numerics.Format(activations)),
         interleaved=check_flag(options.get("interleaved", False), "interleaved"),
         result=types["x"].element if dtype is None else element_name(np.dtype(dtype), "the result"),
         is_exact=check_flag(options.get("exact", False), "exact"),
-        is_batch_invariant=check_flag(options.get("batch_invariant", False), "batch_invariant"),
     )
+    is_batch_invariant = check_flag(options.get("batch_invariant", False), "batch_invariant")
+    block = _Block(tuple(types.items()), method, is_batch_invariant)
     given = list(arguments.values())
     return program_for(
         block, target, options.get("device", "auto"), *given, options.get("out")

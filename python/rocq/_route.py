@@ -15,57 +15,63 @@ _MOST_EXPERTS = 2048
 
 
 @dataclasses.dataclass(frozen=True)
-class _Routing:
-    experts: int
-    logits: str
+class Routing:
+    """The options of `route`, once they are checked."""
+
     top_k: int
     scoring: str
     renormalize: bool
-    bias: str | None
     groups: int
     top_groups: int
     scale: float
     shared_experts: int
 
-    def _score(self, f: _ir.Function, logits: _ir.Value, type: _ir.Tensor) -> _ir.Value:
+    def _score(self, f: _ir.Function, logits: _ir.Value) -> _ir.Value:
         def sigmoid(x: _ir.Value) -> _ir.Value:
             one = f.constant(1)
             power = f.op("math.exp", [f.op("arith.negf", [x], "f32")], "f32")
             return f.op("arith.divf", [one, f.op("arith.addf", [one, power], "f32")], "f32")
 
         if self.scoring == "sigmoid":
-            return f.map([logits], type, logits, sigmoid)
-        return f.op("linalg.softmax", [logits, f.empty(type, logits)], type, dimension=1)
+            return f.map([logits], "f32", sigmoid)
+        empty = f.empty("f32", f.sizes(logits))
+        return f.op("linalg.softmax", [logits, empty], logits.type, dimension=1)
 
-    def source(self) -> str:
-        f = _ir.Function("route")
-        type = _ir.Tensor((None, self.experts), "f32")
-        logits = f.argument("logits", type._replace(element=self.logits))
-        if self.logits != "f32":
-            logits = f.map([logits], type, logits, lambda x: f.convert(x, "f32"))
-        scores = self._score(f, logits, type)
-
+    def build(self, f: _ir.Function, logits: _ir.Value, bias: _ir.Value | None) -> list[_ir.Value]:
         def add(score: _ir.Value, term: _ir.Value) -> _ir.Value:
             return f.op("arith.addf", [score, f.convert(term, "f32")], "f32")
 
+        tokens, experts = _ir.tensor_type(logits).shape
+        logits = f.cast(logits, "f32")
+        scores = self._score(f, logits)
         # Logits that differ can round to one score.
-        keys = logits
-        if self.bias:
-            bias = f.argument("bias", _ir.Tensor((self.experts,), self.bias))
-            keys = f.map([scores, bias], type, scores, add)
-        chosen = _ir.Tensor((None, self.top_k + self.shared_experts), "f32")
-        results = f.op_of_results(
+        keys = f.map([scores, bias], "f32", add) if bias else logits
+        chosen = _ir.Tensor((tokens, self.top_k + self.shared_experts), "f32")
+        return f.op_of_results(
             "rocq.top_k",
             [scores, keys],
             [chosen, chosen._replace(element="i32")],
             groups=_ir.i32(self.groups),
             kept_groups=_ir.i32(self.top_groups),
-            group_top=_ir.i32(min(2 if self.bias else 1, self.experts // self.groups)),
+            group_top=_ir.i32(min(2 if bias else 1, (experts or 0) // self.groups)),
             normalize=self.renormalize,
             scale=None if self.scale == 1 else _ir.f32(self.scale),
             always=_ir.i32(self.shared_experts),
         )
-        return f.finish(*results)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Router:
+    experts: int
+    logits: str
+    bias: str | None
+    routing: Routing
+
+    def source(self) -> str:
+        f = _ir.Function("route")
+        logits = f.argument("logits", _ir.Tensor((None, self.experts), self.logits))
+        bias = f.argument("bias", _ir.Tensor((self.experts,), self.bias)) if self.bias else None
+        return f.finish(*self.routing.build(f, logits, bias))
 
 
 def _check_count(count: Any, name: str, least: int, most: int) -> int:
@@ -82,6 +88,31 @@ def find_result_shape(logits: Shape, top_k: int, shared_experts: int) -> Shape:
     top_k = _check_count(top_k, "top_k", 1, logits[1])
     most_shared = min(logits[1], _MOST_EXPERTS - top_k)
     return logits[0], top_k + _check_count(shared_experts, "shared_experts", 0, most_shared)
+
+
+def describe(
+    experts: int,
+    top_k: int,
+    scoring: str,
+    renormalize: bool,
+    groups: int,
+    top_groups: int | None,
+    scale: float,
+    shared_experts: int,
+) -> Routing:
+    if scoring not in ("softmax", "sigmoid"):
+        raise ValueError(f'scoring must be "softmax" or "sigmoid", not {scoring!r}')
+    groups = _check_count(groups, "groups", 1, experts)
+    if experts % groups:
+        raise ValueError(f"{experts} experts do not make {groups} equal groups")
+    if groups > 1 and top_groups is None:
+        raise ValueError("groups needs top_groups, the number of them to choose from")
+    top_groups = _check_count(1 if top_groups is None else top_groups, "top_groups", 1, groups)
+    if not math.isfinite(scale := float(scale)) or abs(scale) > 2.0**127:
+        raise ValueError(f"scale is {scale}, but must be at most 2^127 in magnitude")
+    top_k = _check_count(top_k, "top_k", 1, experts // groups * top_groups)
+    renormalize, shared = check_flag(renormalize, "renormalize"), operator.index(shared_experts)
+    return Routing(top_k, scoring, renormalize, groups, top_groups, scale, shared)
 
 
 def route(
@@ -111,33 +142,16 @@ def route(
     logits = as_array(logits, "logits", stream)
     find_result_shape(logits.shape, top_k, shared_experts)
     experts = logits.shape[1]
-    if scoring not in ("softmax", "sigmoid"):
-        raise ValueError(f'scoring must be "softmax" or "sigmoid", not {scoring!r}')
-    groups = _check_count(groups, "groups", 1, experts)
-    if experts % groups:
-        raise ValueError(f"{experts} experts do not make {groups} equal groups")
-    if groups > 1 and top_groups is None:
-        raise ValueError("groups needs top_groups, the number of them to choose from")
-    top_groups = _check_count(1 if top_groups is None else top_groups, "top_groups", 1, groups)
-    if not math.isfinite(scale := float(scale)) or abs(scale) > 2.0**127:
-        raise ValueError(f"scale is {scale}, but must be at most 2^127 in magnitude")
+    routing = describe(
+        experts, top_k, scoring, renormalize, groups, top_groups, scale, shared_experts
+    )
     arrays = [logits]
     if bias is not None:
         arrays.append(bias := as_array(as_given(bias, stream), "bias", stream))
         if bias.shape != (experts,):
             raise ValueError(f"bias must have the shape {(experts,)}, not {bias.shape}")
-    description = _Routing(
-        experts=experts,
-        logits=element_name(logits.dtype, "logits"),
-        top_k=_check_count(top_k, "top_k", 1, experts // groups * top_groups),
-        scoring=scoring,
-        renormalize=check_flag(renormalize, "renormalize"),
-        bias=None if bias is None else element_name(bias.dtype, "bias"),
-        groups=groups,
-        top_groups=top_groups,
-        scale=scale,
-        shared_experts=operator.index(shared_experts),
-    )
+    bias_element = None if bias is None else element_name(bias.dtype, "bias")
+    description = _Router(experts, element_name(logits.dtype, "logits"), bias_element, routing)
     if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
         raise TypeError("out must be a pair, for the weights and the experts")
     results = [as_array(each, "out", stream, is_result=True) for each in out or []]

@@ -59,6 +59,8 @@ class Options(TypedDict, total=False):
     device_libs: str | os.PathLike[str] | None
     allow_pruning: bool
     batch_invariant: bool
+    join_launches: bool
+    round_activations: str | None
     max_streams: int | None
     max_wavefronts: int | None
     occupancy_ceiling: float | None
@@ -70,6 +72,8 @@ _DEFAULTS = {
     "device_libs": "",
     "allow_pruning": False,
     "batch_invariant": False,
+    "join_launches": False,
+    "round_activations": "",
     "max_streams": -1,
     "max_wavefronts": -1,
     "occupancy_ceiling": -1,

@@ -6,6 +6,7 @@ what IREE compiled.
 
 import math
 import operator
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,7 @@ ARITHMETIC = {
     "arith.trunci": lambda a: a & 0xFFFFFFFF,
     "util.align": lambda size, unit: -(-size // unit) * unit,
 }
+_FINDING_DEVICES = {"hal.device.query", "hal.devices.count", "hal.executable.create"}
 COMPARISONS = [operator.eq, operator.ne, *[operator.lt, operator.le, operator.gt, operator.ge] * 2]
 
 
@@ -84,19 +86,47 @@ class Module:
             self.blocks = {
                 e["sym_name"].value: [n.value for n in e["workgroup_size"]] for e in exports
             }
-            self.hal = ir.Module.parse(hal)
+        # A second resource of a name in one context would be renamed.
+        self.hal = ir.Module.parse(hal, ir.Context())
         binaries = _find(self.hal, "hal.executable.binary")
         self.objects = {op.parent.attributes["sym_name"].value: _object(op) for op in binaries}
+        self.resources = dict(re.findall(r'^ +(\S+): "0x\w{8}(\w*)"', hal.decode(), re.MULTILINE))
+        self.functions = {f.attributes["sym_name"].value: f for f in _find(self.hal, "util.func")}
+        self.globals, self.kernels = {}, []
+        for initializer in _find(self.hal, "util.initializer"):
+            if not _FINDING_DEVICES & {op.name for op in _walk(initializer)}:
+                self.call(initializer, [])
+        # Those that ran as the module was loaded.
+        self.first_kernels = self.kernels
 
-    def run(self, *arguments):
-        """The f32 result of the public function, and the kernels that ran."""
-        (function,) = (f for f in _find(self.hal, "util.func") if "iree.abi.stub" in f.attributes)
-        (body,) = function.regions[0].blocks
-        values, self.kernels = dict(zip(body.arguments, arguments, strict=True)), []
-        for op in body:
-            result = self.execute(op.operation, [values.get(operand) for operand in op.operands])
-            values.update((value, result) for value in op.results)
-        return result, self.kernels
+    def run(self, *arguments, entry=None):
+        """The f32 result of a public function, and the kernels that ran."""
+        stubs = (f for f in self.functions.values() if "iree.abi.stub" in f.attributes)
+        (function,), self.kernels = [self.functions[entry]] if entry else stubs, []
+        return self.call(function, arguments), self.kernels
+
+    def call(self, function, arguments):
+        block, values = function.regions[0].blocks[0], {}
+        while True:
+            values.update(zip(block.arguments, arguments, strict=True))
+            for op in block:
+                operands = [values.get(operand) for operand in op.operands]
+                result = self.execute(op.operation, operands)
+                values.update((value, result) for value in op.results)
+            if not op.successors:
+                return result
+            # Its one branch asks whether constants could be mapped, and they can.
+            block = op.successors[0]
+            arguments = operands[op.name == "cf.cond_br" :][: len(block.arguments)]
+
+    def read_constant(self, composite):
+        parts = []
+        for text in re.findall(r"dense.*? : (?:tensor|vector)<[^>]*>", str(composite)):
+            if name := re.match(r"dense_resource<(.*?)>", text):
+                parts.append(bytes.fromhex(self.resources[name[1]]))
+            else:
+                parts.append(np.array(ir.Attribute.parse(text, self.hal.context)).tobytes())
+        return np.frombuffer(b"".join(parts), np.uint8).copy()
 
     def execute(self, op, operands):
         if op.name.startswith("arith.") or op.name in ARITHMETIC:
@@ -106,6 +136,20 @@ class Module:
                 return COMPARISONS[op.attributes["predicate"].value](*operands)
             return ARITHMETIC[op.name](*operands)
         match op.name:
+            case "util.global.load":
+                return self.globals.get(op.attributes["global"].value)
+            case "util.global.store":
+                self.globals[op.attributes["global"].value] = operands[0]
+            case "util.call":
+                return self.call(self.functions[op.attributes["callee"].value], operands)
+            case "util.buffer.constant":
+                return self.read_constant(op.attributes["value"])
+            case "hal.allocator.import":
+                return next(each for each in operands if isinstance(each, np.ndarray))
+            case "hal.buffer.subspan":
+                return operands[0][operands[1] :][: operands[2]]
+            case "util.optimization_barrier" | "util.assume.int" | "util.return" if operands:
+                return operands[0]
             case "hal.buffer_view.dim":
                 return operands[0].shape[op.attributes["index"].value]
             case "hal.buffer_view.buffer":
@@ -129,8 +173,6 @@ class Module:
                 return buffer[offset:][: 4 * math.prod(shape)].view(np.float32).reshape(shape)
             case "cf.assert" if not operands[0]:
                 raise ValueError(op.attributes["msg"].value)
-            case "util.return":
-                return operands[0]
         return None
 
     def dispatch(self, op, operands):

@@ -60,6 +60,11 @@ Flag<bool> allowPruning("allow-pruning",
 Flag<bool>
     batchInvariant("batch-invariant",
                    "Keep each row's bits independent of the rest of its batch");
+Flag<bool> joinLaunches("join-launches", "Make short independent launches one");
+Flag<std::string>
+    roundActivations("round-activations",
+                     "Round the f32 activations of an imported matmul",
+                     cl::value_desc("bf16|f16"));
 Flag<int> maxStreams("max-streams", "The most streams to use", cl::init(-1));
 Flag<int64_t> maxWavefronts("max-wavefronts",
                             "The most wavefronts in flight; 0 for no limit",
@@ -120,6 +125,8 @@ static Expected<bool> run() {
                                allowPruning,     maxStreams, maxWavefronts,
                                occupancyCeiling, stagger};
   options.batchInvariant = batchInvariant;
+  options.joinLaunches = joinLaunches;
+  options.roundActivations = roundActivations;
   if (Error error = rocq::parseStage(emit).moveInto(options.emit))
     return error;
   if (Error error = checkFlags(options.emit))

@@ -14,10 +14,10 @@ def ConvertLinalgToRocqPass
   let summary = "Import linalg contractions, with what dequantizes their operands";
   let description = [{
     Replaces a contraction by `rocq.matmul` if each operand is a tensor of f16
-    or bf16, or is `(code - zero point) * scale`. That may be spelled with
+    or bf16, or is `(code - zero point) * scale + minimum`. That may be spelled with
     `arith.scaling_extf`, with `arith` casts or with `quant.dcast`, in the
     contraction's body or in ops before it. Roundings between these steps are
-    dropped. A remark says why a quantized contraction was left as it was.
+    dropped. A remark says why a contraction was left as it was.
     [MLIR](mlir.md) lists the forms.
   }];
   let options = [
@@ -25,8 +25,11 @@ def ConvertLinalgToRocqPass
            "Leave matmuls of two plain tensors as they are">,
     Option<"packArguments", "pack-arguments", "bool", "false",
            "Pass arguments of narrow elements as their bytes">,
+    Option<"roundActivations", "round-activations", "std::string", "",
+           "Round f32 activations to bf16 or f16">,
   ];
   let dependentDialects = [
+    "::mlir::affine::AffineDialect",
     "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
     "::mlir::tensor::TensorDialect", "::rocq::RocqDialect"];
 }

@@ -60,6 +60,10 @@ struct CompileOptions {
   Extension blockPasses;
   /// On the tile level, before launches are scheduled.
   Extension tilePasses;
+  /// Whether short independent launches become one.
+  bool joinLaunches = false;
+  /// "bf16" or "f16" for the f32 activations of an imported matmul, or empty.
+  std::string roundActivations;
   bool batchInvariant = false;
 };
 

@@ -46,6 +46,10 @@ def ToHsacoPass : Pass<"rocq-to-hsaco", "::mlir::ModuleOp"> {
            "Passes to run on the tile level, before launches are scheduled">,
     Option<"batchInvariant", "batch-invariant", "bool", "false",
            "Keep each row's bits independent of the rest of its batch">,
+    Option<"joinLaunches", "join-launches", "bool", "false",
+           "Make short independent launches one">,
+    Option<"roundActivations", "round-activations", "std::string", "",
+           "Round the f32 activations of an imported matmul to bf16 or f16">,
   ];
 }
 

@@ -169,7 +169,10 @@ Int Channel::meet() const {
     Int ownSeen = k.thread() * flagBytes + offsetof(peer::Channel, seen);
     storeShared(k, seen, addressChannel(own, ownSeen));
     storeShared(k, flag, addressChannel(own, offsetof(peer::Channel, wanted)));
-    storeShared(k, k.workgroup() + 1, alarm);
+    // Several channels may raise it.
+    LLVM::AtomicRMWOp::create(k, LLVM::AtomicBinOp::xchg, alarm,
+                              k.i64(k.workgroup() + 1),
+                              AtomicOrdering::monotonic);
   });
   return isBad | isAlarmed;
 }

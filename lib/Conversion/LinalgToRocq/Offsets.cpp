@@ -49,8 +49,9 @@ llvm::Expected<Value> import::subtractOffsets(ImplicitLocOpBuilder &b,
   Value grouped =
       isa<RankedTensorType>(lhs.getType()) ? reshape(b, lhs, shape) : Value();
   if (!grouped || blocks.size() != 2 || getBytes(format.scale) == 1)
-    return llvm::createStringError("such zero points need plain activations, "
-                                   "whole blocks and one matrix of weights");
+    return llvm::createStringError(
+        "such zero points need plain activations, "
+        "whole blocks and one matrix of weights; make them unsigned integers");
 
   Type f32 = b.getF32Type();
   auto widen = [&](ImplicitLocOpBuilder &body, Value value,

@@ -6,103 +6,18 @@
 
 #include "Conversion/LinalgToRocq/Operand.h"
 
+#include "Conversion/LinalgToRocq/Rebuild.h"
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::import;
-
-namespace {
-/// A term as it was before any widening.
-struct Number {
-  Term term;
-  bool isUnsigned = false;
-};
-
-struct Formula {
-  Element element;
-  Number code;
-  std::optional<Number> zeroPoint, scale;
-};
-} // namespace
-
-/// Rounding to such a type makes codes; it is no step of dequantizing them.
-static bool isNarrowFloat(const Term &term) {
-  auto type = dyn_cast<FloatType>(term.getType());
-  return type && type.getWidth() < 16;
-}
-
-static Number findNarrowest(Number number) {
-  const Term &term = number.term;
-  if (isNarrowFloat(term))
-    return number;
-  if (term.is<arith::UIToFPOp, arith::ExtUIOp>())
-    return findNarrowest({term[0], true});
-  if (term.is<arith::ExtFOp, arith::SIToFPOp>() ||
-      (term.is<arith::ExtSIOp>() && !number.isUnsigned))
-    return findNarrowest({term[0]});
-  return number;
-}
-
-static std::optional<Element> getElement(const Number &code) {
-  Type type = code.term.getType();
-  const std::pair<bool, Element> elements[] = {
-      {isa<Float4E2M1FNType>(type), Element::E2M1},
-      {isa<Float6E2M3FNType>(type), Element::E2M3},
-      {isa<Float6E3M2FNType>(type), Element::E3M2},
-      {isa<Float8E4M3FNType>(type), Element::E4M3},
-      {isa<Float8E5M2Type>(type), Element::E5M2},
-      {isa<Float8E4M3FNUZType>(type), Element::E4M3FNUZ},
-      {type.isInteger(4), code.isUnsigned ? Element::UInt4 : Element::Int4},
-      {type.isInteger(8) && !code.isUnsigned, Element::Int8}};
-  for (auto [matches, element] : elements)
-    if (matches)
-      return element;
-  return std::nullopt;
-}
-
-/// `code`, or `code - zero point`.
-static std::optional<Formula> matchUnscaled(const Term &term) {
-  Number code = findNarrowest({term});
-  std::optional<Number> zeroPoint;
-  // Narrower integers could wrap.
-  if ((code.term.is<arith::SubFOp>() && !isNarrowFloat(code.term)) ||
-      (code.term.is<arith::SubIOp>() && !code.isUnsigned &&
-       code.term.getType().isInteger() &&
-       code.term.getType().getIntOrFloatBitWidth() >= 16)) {
-    zeroPoint = findNarrowest({code.term[1]});
-    code = findNarrowest({code.term[0]});
-  }
-  std::optional<Element> element = getElement(code);
-  return element ? std::optional(Formula{*element, code, zeroPoint})
-                 : std::nullopt;
-}
-
-static std::optional<Formula> matchFormula(Term term) {
-  while (term.isNearestFloat() && !isNarrowFloat(term))
-    term = term[0];
-  // With any other scale, this op would first cut it to a power of two.
-  bool scalesBlock = term.is<arith::ScalingExtFOp>() &&
-                     isa<Float8E8M0FNUType>(term[1].getType());
-  if (isNarrowFloat(term) || !(scalesBlock || term.is<arith::MulFOp>()))
-    return matchUnscaled(term);
-  for (unsigned side : {0, 1}) {
-    std::optional<Formula> formula = matchUnscaled(term[side]);
-    Number scale = findNarrowest({term[1 - side]});
-    if (formula && isa<FloatType>(scale.term.getType())) {
-      formula->scale = scale;
-      return formula;
-    }
-  }
-  return std::nullopt;
-}
-
-bool import::isQuantized(const Term &term) {
-  return matchFormula(term).has_value();
-}
 
 static ScaleType getScaleType(Type type) {
   return isa<Float8E8M0FNUType>(type)  ? ScaleType::E8M0
@@ -143,113 +58,248 @@ static DenseElementsAttr getAsBytes(Value tensor, bool isUnsigned, int most) {
       ArrayRef(bytes));
 }
 
-/// Gives the zero points of a format that has them. Those that it cannot hold
-/// go into `operand`.
-static Value convertZeroPoints(ImplicitLocOpBuilder &b, Format format,
-                               Value given, bool isUnsigned, Operand &operand) {
+namespace {
+/// Builds the parts of one operand, with an axis for each of its loops.
+class PartBuilder {
+public:
+  PartBuilder(ImplicitLocOpBuilder &b, const Side &side, const Formula &formula)
+      : b(b), side(side), formula(formula) {}
+  llvm::Expected<Operand> build();
+
+private:
+  llvm::Error findFormat();
+  SmallVector<int64_t> getShape(StoragePart part) const;
+  Value buildCodes();
+  Value buildBlocks(const std::optional<Number> &number, TypedAttr otherwise,
+                    bool asBytes = false);
+  Value buildZeroPoints(Operand &operand);
+  Value fill(TypedAttr number);
+  Value convert(Value tensor, Type element);
+
+  ImplicitLocOpBuilder &b;
+  const Side &side;
+  const Formula &formula;
+  Format format;
+  /// Whether tensors hold the numbers of the blocks as they are needed.
+  bool hasViews = true;
+};
+} // namespace
+
+llvm::Error PartBuilder::findFormat() {
+  Type scale = formula.scale ? formula.scale->term.getType() : b.getF32Type();
+  if (formula.minimum && formula.minimum->term.getType() != scale)
+    scale = b.getF32Type();
+  format = {formula.element, getScaleType(scale)};
+  format.hasMinimums = formula.minimum.has_value();
+  format.hasZeroPoints =
+      getInfo(format.element).coding == Coding::Unsigned && !format.hasMinimums;
+  format.hasFactor = format.scale == ScaleType::E4M3;
+  if (formula.minimum && formula.zeroPoint)
+    return llvm::createStringError(
+        "it has both zero points and minimums; fold one into the other");
+
+  std::optional<std::pair<int32_t, int32_t>> block;
+  std::optional<int32_t> run = 0;
+  for (const std::optional<Number> &number :
+       {formula.scale, formula.zeroPoint, formula.minimum}) {
+    if (!number || number->term.getSplat())
+      continue;
+    std::optional<View> view = View::find(side, number->term);
+    if (view && !block)
+      block = {view->blockRows, view->blockColumns};
+    hasViews &=
+        view && *block == std::pair(view->blockRows, view->blockColumns);
+    std::optional<int32_t> own = findRun(side, number->term);
+    run = run && own ? std::optional(std::gcd(*run, *own)) : std::nullopt;
+  }
+  if (!hasViews && run.value_or(1) == 1)
+    return llvm::createStringError(
+        "its scales and zero points are not one for each block of the "
+        "matrix; give each run of columns one scale");
+  if (!hasViews || (!block && side.rows.size() > 1))
+    block = {1, *run};
+  std::tie(format.blockRows, format.blockColumns) =
+      block.value_or(std::pair(Format::whole, Format::whole));
+  if (llvm::Error error = format.verify())
+    return llvm::createStringError(llvm::toString(std::move(error)) +
+                                   "; quantize to one of rocq's formats");
+  return llvm::Error::success();
+}
+
+SmallVector<int64_t> PartBuilder::getShape(StoragePart part) const {
+  auto type = QuantizedType::get(b.getContext(), side.getShape(), format);
+  return llvm::to_vector(type.getStorageType(part).getShape());
+}
+
+Value PartBuilder::buildCodes() {
+  const Term &code = formula.code.term;
+  std::optional<View> view = View::findWhole(side, code);
+  if (view &&
+      std::cmp_equal(code.getType().getIntOrFloatBitWidth(), format.getBits()))
+    if (Value data =
+            view->build(b, getShape(StoragePart::Data), /*asBytes=*/true))
+      return data;
+  if (!findRun(side, code))
+    return {};
+  if (format.getBits() == 8)
+    return rebuild(b, side, code, 1);
+  return format.getBits() == 4 && side.getShape().back() % 2 == 0
+             ? rebuildNibbles(b, side, code)
+             : Value();
+}
+
+/// Null where rows share a block and their number is dynamic.
+Value PartBuilder::fill(TypedAttr number) {
+  SmallVector<int64_t> shape = getShape(StoragePart::Scales);
+  if (Value constant = createSplat(b, shape, number))
+    return constant;
+  if (format.blockRows > 1 && ShapedType::isDynamic(shape.end()[-2]))
+    return {};
+  SmallVector<OpFoldResult> sizes = side.getSizes(b);
+  sizes.resize(shape.size());
+  for (auto [size, known] : llvm::zip(sizes, shape))
+    if (ShapedType::isStatic(known))
+      size = b.getIndexAttr(known);
+  Value empty = tensor::EmptyOp::create(b, sizes, number.getType());
+  return linalg::FillOp::create(
+             b, arith::ConstantOp::create(b, number).getResult(), empty)
+      .getResult(0);
+}
+
+Value PartBuilder::buildBlocks(const std::optional<Number> &number,
+                               TypedAttr otherwise, bool asBytes) {
+  if (TypedAttr splat = number ? number->term.getSplat() : otherwise) {
+    auto real = dyn_cast<FloatAttr>(splat);
+    return fill(
+        asBytes && real
+            ? b.getIntegerAttr(b.getI8Type(), real.getValue().bitcastToAPInt())
+            : splat);
+  }
+  const Term &term = number->term;
+  // Nibbles that are zero points are stored as bytes.
+  if (hasViews && term.getType().getIntOrFloatBitWidth() >= 8)
+    if (Value blocks = View::find(side, term)
+                           ->build(b, getShape(StoragePart::Scales), asBytes))
+      return blocks;
+  if (format.blockRows != 1 || !findRun(side, term) ||
+      (term.getType().isInteger(4) && !number->isUnsigned) ||
+      (isa<FloatType>(term.getType()) &&
+       term.getType().getIntOrFloatBitWidth() <= 8 && !asBytes))
+    return {};
+  return rebuild(b, side, term, format.blockColumns);
+}
+
+/// Those that the format cannot hold go into `operand`.
+Value PartBuilder::buildZeroPoints(Operand &operand) {
+  Value given = buildBlocks(formula.zeroPoint, b.getI8IntegerAttr(0));
+  if (!given)
+    return {};
+  bool isUnsigned = formula.zeroPoint && formula.zeroPoint->isUnsigned;
   auto type = cast<RankedTensorType>(given.getType());
   if (DenseElementsAttr bytes =
           getAsBytes(given, isUnsigned, format.hasZeroPoints ? 255 : 0))
     return arith::ConstantOp::create(b, bytes);
-  if (format.hasZeroPoints && isUnsigned && type.getElementTypeBitWidth() <= 8)
-    return type.getElementTypeBitWidth() == 8
-               ? given
-               : arith::ExtUIOp::create(b, type.clone(b.getI8Type()), given);
-  operand.offsets = given;
+  if (!formula.zeroPoint)
+    return given;
+  if (format.hasZeroPoints && formula.zeroPoint->liesWithin(0, 255)) {
+    Type bytes = type.clone(b.getI8Type());
+    return type == bytes ? given
+           : type.getElementTypeBitWidth() < 8
+               ? arith::ExtUIOp::create(b, bytes, given).getResult()
+               : arith::TruncIOp::create(b, bytes, given).getResult();
+  }
+  operand.offsets = side.collapse(b, given);
   operand.areOffsetsUnsigned = isUnsigned;
   // The middle code keeps the correction small.
-  operand.bias = format.hasZeroPoints ? 8 : 0;
-  return createSplat(b, type.getShape(), b.getI8IntegerAttr(operand.bias));
+  operand.bias = format.hasZeroPoints ? 1 << (format.getBits() - 1) : 0;
+  return fill(b.getI8IntegerAttr(int8_t(operand.bias)));
 }
 
-static llvm::Expected<Operand> buildQuantized(ImplicitLocOpBuilder &b,
-                                              const Side &side,
-                                              const Formula &formula) {
-  std::optional<View> codes = View::findWhole(side, formula.code.term);
-  if (!codes)
-    return llvm::createStringError("its codes are not a matrix of rows by K");
+/// Scales and minimums of two types both become f32.
+Value PartBuilder::convert(Value tensor, Type element) {
+  if (!tensor || !isa<FloatType>(element) ||
+      getElementTypeOrSelf(tensor) == element)
+    return tensor;
+  Type type = cast<RankedTensorType>(tensor.getType()).clone(element);
+  return getElementTypeOrSelf(tensor).isF64()
+             ? arith::TruncFOp::create(b, type, tensor).getResult()
+             : arith::ExtFOp::create(b, type, tensor).getResult();
+}
 
-  Format format = {formula.element,
-                   formula.scale ? getScaleType(formula.scale->term.getType())
-                                 : ScaleType::F32};
-  format.hasZeroPoints = format.element == Element::UInt4;
-  format.hasFactor = format.scale == ScaleType::E4M3;
-  std::optional<View> blocks;
-  for (const std::optional<Number> &number :
-       {formula.scale, formula.zeroPoint}) {
-    if (!number || number->term.getSplat())
-      continue;
-    std::optional<View> view = View::find(side, number->term);
-    if (!view || (blocks && (view->blockRows != blocks->blockRows ||
-                             view->blockColumns != blocks->blockColumns)))
-      return llvm::createStringError("its scales and zero points are not one "
-                                     "for each block of the matrix");
-    blocks = view;
-    format.blockRows = view->blockRows;
-    format.blockColumns = view->blockColumns;
-  }
-  if (llvm::Error error = format.verify())
+llvm::Expected<Operand> PartBuilder::build() {
+  if (llvm::Error error = findFormat())
     return error;
-
-  auto type = QuantizedType::get(b.getContext(), side.getShape(), format);
-  ArrayRef<int64_t> grid = type.getStorageType(StoragePart::Scales).getShape();
-  auto build = [&](const std::optional<Number> &number, TypedAttr otherwise,
-                   bool asBytes) -> Value {
-    TypedAttr splat = number ? number->term.getSplat() : otherwise;
-    if (!splat)
-      return View::find(side, number->term)->build(b, grid, asBytes);
-    Value constant = createSplat(b, grid, splat);
-    return constant && asBytes ? ToBytesOp::create(b, constant) : constant;
-  };
-
-  Operand operand;
-  Value data = codes->build(
-      b, type.getStorageType(StoragePart::Data).getShape(), /*asBytes=*/true);
-  if (!data)
+  SmallVector<Value> parts{buildCodes()};
+  if (!parts.front())
     return llvm::createStringError(
-        "its codes are not packed along K into rows of whole bytes");
-  operand.scales =
-      build(formula.scale, b.getF32FloatAttr(1), getBytes(format.scale) == 1);
-  SmallVector<Value> parts = {data, operand.scales};
-  if (formula.zeroPoint || format.hasZeroPoints) {
-    Value points = build(formula.zeroPoint, b.getI8IntegerAttr(0), false);
-    if (points)
-      points = convertZeroPoints(
-          b, format, points, formula.zeroPoint && formula.zeroPoint->isUnsigned,
-          operand);
-    if (format.hasZeroPoints || !points)
+        "its codes are not a matrix of rows by K in whole bytes; "
+        "store them with K as the last axis");
+  Operand operand;
+  Type scale = QuantizedType::get(b.getContext(), side.getShape(), format)
+                   .getStorageType(StoragePart::Scales)
+                   .getElementType();
+  bool areBytes = getBytes(format.scale) == 1;
+  parts.push_back(buildBlocks(formula.scale, b.getF32FloatAttr(1), areBytes));
+  if (!areBytes)
+    parts.back() = convert(parts.back(), scale);
+  if (formula.zeroPoint || format.hasZeroPoints)
+    if (Value points = buildZeroPoints(operand);
+        format.hasZeroPoints || !points)
       parts.push_back(points);
+  if (formula.minimum) {
+    Value minimums = convert(buildBlocks(formula.minimum, {}), scale);
+    parts.push_back(minimums && formula.subtractsMinimum
+                        ? arith::NegFOp::create(b, minimums)
+                        : minimums);
   }
-  if (format.hasFactor)
-    parts.push_back(createSplat(b, 1, b.getF32FloatAttr(1)));
   if (llvm::is_contained(parts, Value()))
     return llvm::createStringError(
-        "its scales or zero points do not have the shape of its blocks");
-  operand.value = AssembleOp::create(b, type, parts);
+        "its scales or zero points do not have the shape of its "
+        "blocks; give each row its own");
+  for (Value &part : parts)
+    part = side.collapse(b, part);
+  operand.scales = parts[1];
+  if (format.hasFactor)
+    parts.push_back(createSplat(b, 1, b.getF32FloatAttr(1)));
+  SmallVector<int64_t> shape(getShapeOf(parts.front().getType()));
+  shape.back() = side.getShape().back();
+  operand.value = AssembleOp::create(
+      b, QuantizedType::get(b.getContext(), shape, format), parts);
   return operand;
 }
 
-static llvm::Expected<Operand> buildPlain(ImplicitLocOpBuilder &b,
-                                          const Side &side, Term term) {
+llvm::Expected<Operand> import::buildPlain(ImplicitLocOpBuilder &b,
+                                           const Side &side, Term term,
+                                           Type rounding) {
   while (term.is<arith::ExtFOp>() &&
          term[0].getType().getIntOrFloatBitWidth() >= 16)
     term = term[0];
+  bool isHalf = term.getType().isF16() || term.getType().isBF16();
   std::optional<View> view = View::findWhole(side, term);
   Value matrix =
       view ? view->build(b, side.getShape(), /*asBytes=*/false) : Value();
-  if (!matrix)
-    return llvm::createStringError("it is not a matrix of rows by K");
-  if (auto dequantize = matrix.getDefiningOp<DequantizeOp>())
+  if (auto dequantize = matrix ? matrix.getDefiningOp<DequantizeOp>() : nullptr;
+      dequantize && side.batch.size() < 2 && side.rows.size() < 2)
     return Operand{dequantize.getInput()};
-  if (!term.getType().isF16() && !term.getType().isBF16())
-    return llvm::createStringError("it is neither quantized, nor f16 or bf16");
-  return Operand{matrix};
+  if (!isHalf && !(rounding && term.getType().isF32()))
+    return llvm::createStringError(
+        "it is neither quantized, nor f16 or bf16; round it with arith.truncf" +
+        Twine(term.getType().isF32()
+                  ? ", or activations with --round-activations"
+                  : ""));
+  if (!matrix && findRun(side, term))
+    matrix = rebuild(b, side, term, 1);
+  if (!matrix)
+    return llvm::createStringError(
+        "it is not a matrix of rows by K; compute it as a tensor first");
+  if (!isHalf)
+    matrix = arith::TruncFOp::create(
+        b, cast<RankedTensorType>(matrix.getType()).clone(rounding), matrix);
+  return Operand{side.collapse(b, matrix)};
 }
 
-llvm::Expected<Operand> import::buildOperand(ImplicitLocOpBuilder &b,
-                                             const Side &side,
-                                             const Term &term) {
-  std::optional<Formula> formula = matchFormula(term);
-  return formula ? buildQuantized(b, side, *formula)
-                 : buildPlain(b, side, term);
+llvm::Expected<Operand> import::buildQuantized(ImplicitLocOpBuilder &b,
+                                               const Side &side,
+                                               const Formula &formula) {
+  return PartBuilder(b, side, formula).build();
 }

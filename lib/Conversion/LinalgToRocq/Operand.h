@@ -7,6 +7,7 @@
 #ifndef ROCQ_CONVERSION_LINALGTOROCQ_OPERAND_H
 #define ROCQ_CONVERSION_LINALGTOROCQ_OPERAND_H
 
+#include "Conversion/LinalgToRocq/Formula.h"
 #include "Conversion/LinalgToRocq/View.h"
 
 #include "llvm/Support/Error.h"
@@ -23,13 +24,15 @@ struct Operand {
   int bias = 0;
 };
 
-/// Whether `term` is `(code - zero point) * scale`, for an element that rocq
-/// has.
-bool isQuantized(const Term &term);
-
-/// Builds the operand, or says why it has no format. May leave unused ops.
-llvm::Expected<Operand> buildOperand(mlir::ImplicitLocOpBuilder &b,
-                                     const Side &side, const Term &term);
+/// These build an operand, or say why it has no format and what would help.
+/// They may leave unused ops.
+llvm::Expected<Operand> buildQuantized(mlir::ImplicitLocOpBuilder &b,
+                                       const Side &side,
+                                       const Formula &formula);
+/// Unless `rounding` is null, f32 is rounded to it.
+llvm::Expected<Operand> buildPlain(mlir::ImplicitLocOpBuilder &b,
+                                   const Side &side, Term term,
+                                   mlir::Type rounding);
 
 /// Takes from `product` what the weight's offsets put in: for each block, their
 /// share of the scale times the sum of the activations.

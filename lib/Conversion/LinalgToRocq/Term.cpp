@@ -79,7 +79,7 @@ static std::pair<Value, AffineMap> stepBack(Value value, AffineMap point) {
     return {reshape.getSrc(), getSourcePoint(reshape, point)};
   if (auto reshape = dyn_cast<tensor::CollapseShapeOp>(op))
     return {reshape.getSrc(), getSourcePoint(reshape, point)};
-  if (isa<tensor::SplatOp, quant::StorageCastOp>(op))
+  if (isa<tensor::SplatOp, tensor::CastOp, quant::StorageCastOp>(op))
     return {op->getOperand(0), point};
   return {};
 }
@@ -91,6 +91,7 @@ Term::Term(linalg::LinalgOp contraction, Value value)
 Term::Term(Value value, AffineMap start) : type(getElementTypeOrSelf(value)) {
   for (AffineMap next = start; next && llvm::all_of(next.getResults(), isShort);
        std::tie(value, next) = stepBack(value, point)) {
+    this->value = value;
     op = value.getDefiningOp();
     point = next;
     auto tensor = dyn_cast<RankedTensorType>(value.getType());
@@ -114,4 +115,62 @@ TypedAttr Term::getSplat() const {
     constant = splat.getSplatValue<Attribute>();
   return isa<IntegerAttr, FloatAttr>(constant) ? cast<TypedAttr>(constant)
                                                : TypedAttr();
+}
+
+bool Term::variesWith(unsigned loop, int depth) const {
+  if (auto index = dyn_cast_if_present<linalg::IndexOp>(op))
+    return point.getResult(index.getDim()).isFunctionOfDim(loop);
+  if (!reads.empty() && !reads.back().position.isFunctionOfDim(loop))
+    return false;
+  bool isInBody = op && isa<linalg::LinalgOp>(op->getParentOp());
+  if (depth == 0 || !op || !(isInBody || op->hasTrait<OpTrait::Elementwise>()))
+    return !reads.empty() && !getSplat();
+  return llvm::any_of(llvm::seq(op->getNumOperands()), [&](unsigned index) {
+    return (isInBody && isa<ShapedType>(op->getOperand(index).getType()))
+               ? false
+               : (*this)[index].variesWith(loop, depth - 1);
+  });
+}
+
+ConstantIntRanges Term::getRange(int depth) const {
+  auto any =
+      ConstantIntRanges::maxRange(ConstantIntRanges::getStorageBitwidth(type));
+  std::optional<ConstantIntRanges> range;
+  auto include = [&](const ConstantIntRanges &more) {
+    range = range ? range->rangeUnion(more) : more;
+  };
+  if (!op || depth == 0 || !type.isIntOrIndex())
+    return any;
+  if (auto splat = dyn_cast_if_present<IntegerAttr>(getSplat()))
+    return ConstantIntRanges::constant(splat.getValue());
+
+  // Such a table holds the shifts. Constant codes keep the width they have.
+  constexpr int64_t mostShifts = 16;
+  if (DenseIntElementsAttr table; matchPattern(op, m_Constant(&table))) {
+    if (depth < maxDepth && table.size() <= mostShifts)
+      for (const APInt &number : table)
+        include(ConstantIntRanges::constant(number));
+  } else if (isa<tensor::ConcatOp, tensor::InsertSliceOp,
+                 tensor::ExtractSliceOp>(op)) {
+    for (Value part : op->getOperands())
+      if (auto tensor = dyn_cast<RankedTensorType>(part.getType());
+          tensor && !part.getDefiningOp<tensor::EmptyOp>())
+        include(Term(part, AffineMap::getMultiDimIdentityMap(tensor.getRank(),
+                                                             op->getContext()))
+                    .getRange(depth - 1));
+  } else if (auto arithmetic = dyn_cast<InferIntRangeInterface>(op);
+             arithmetic && isa<arith::ArithDialect>(op->getDialect()) &&
+             llvm::all_of(op->getOperands(), [](Value operand) {
+               return getElementTypeOrSelf(operand).isIntOrIndex();
+             })) {
+    SmallVector<IntegerValueRange> operands;
+    for (unsigned index : llvm::seq(op->getNumOperands()))
+      operands.emplace_back((*this)[index].getRange(depth - 1));
+    arithmetic.inferResultRangesFromOptional(
+        operands, [&](Value result, const IntegerValueRange &found) {
+          if (result == value && !found.isUninitialized())
+            include(found.getValue());
+        });
+  }
+  return range.value_or(any);
 }

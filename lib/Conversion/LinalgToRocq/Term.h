@@ -8,6 +8,7 @@
 #define ROCQ_CONVERSION_LINALGTOROCQ_TERM_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Interfaces/InferIntRangeInterface.h"
 
 namespace rocq::import {
 
@@ -25,12 +26,22 @@ struct Read {
 /// (n, k floordiv 32, k mod 32), and `op` is the `arith.mulf` of the scale.
 class Term {
 public:
+  /// No formula that matters is deeper.
+  static constexpr int maxDepth = 10;
+
   /// `value` lies in the body of `contraction`.
   Term(mlir::linalg::LinalgOp contraction, mlir::Value value);
 
   /// The tensors that hold this very number, the nearest first.
   llvm::ArrayRef<Read> getReads() const { return reads; }
   mlir::Type getType() const { return type; }
+  /// What computes the number: an op on tensors, an op in a body, or neither.
+  mlir::Value getValue() const { return value; }
+  mlir::AffineMap getPoint() const { return point; }
+  /// Whether the number changes along a loop. A repeated one does not.
+  bool variesWith(unsigned loop, int depth = maxDepth) const;
+  /// What masks and shifts leave possible of an integer.
+  mlir::ConstantIntRanges getRange(int depth = maxDepth) const;
   /// The number, if it is the same everywhere.
   mlir::TypedAttr getSplat() const;
 
@@ -52,6 +63,7 @@ private:
 
   llvm::SmallVector<Read, 2> reads;
   mlir::Type type;
+  mlir::Value value;
   mlir::Operation *op = nullptr;
   /// The element of `op`, or the iteration of the linalg op around it.
   mlir::AffineMap point;

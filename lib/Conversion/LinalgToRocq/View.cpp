@@ -8,6 +8,7 @@
 
 #include "rocq/Dialect/Rocq/IR/RocqOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -15,62 +16,15 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::import;
 
-static SmallVector<unsigned> getReductions(linalg::LinalgOp contraction) {
-  SmallVector<unsigned> loops;
-  contraction.getReductionDims(loops);
-  return loops;
-}
-
-SmallVector<int64_t> Side::getShape() const {
-  SmallVector<int64_t> sizes =
-      linalg::LinalgOp(contraction).getStaticLoopRanges();
-  auto getSize = [&](unsigned loop) { return sizes[loop]; };
-  SmallVector<int64_t> shape = llvm::map_to_vector(rows, getSize);
-  if (rows.empty())
-    shape.push_back(1);
-  shape.push_back(llvm::product_of(
-      llvm::map_to_vector(getReductions(contraction), getSize)));
-  return shape;
-}
-
-static int64_t evaluate(AffineExpr expression, ArrayRef<int64_t> loops) {
-  if (auto loop = dyn_cast<AffineDimExpr>(expression))
-    return loops[loop.getPosition()];
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expression);
-  if (!binary)
-    return cast<AffineConstantExpr>(expression).getValue();
-  int64_t a = evaluate(binary.getLHS(), loops),
-          b = evaluate(binary.getRHS(), loops);
-  switch (expression.getKind()) {
-  case AffineExprKind::Add:
-    return a + b;
-  case AffineExprKind::Mul:
-    return a * b;
-  case AffineExprKind::FloorDiv:
-    return b > 0 ? llvm::divideFloorSigned(a, b) : -1;
-  case AffineExprKind::CeilDiv:
-    return b > 0 ? llvm::divideCeilSigned(a, b) : -1;
-  default:
-    return b > 0 ? llvm::mod(a, b) : -1;
-  }
-}
-
 /// The block for which `column` is `k floordiv block` at every k. Reshapes
 /// leave that in many spellings, so it is tried rather than matched.
 static std::optional<int32_t> findBlockColumns(const Side &side,
                                                AffineExpr column) {
-  linalg::LinalgOp contraction = side.contraction;
-  SmallVector<int64_t> sizes = contraction.getStaticLoopRanges(),
-                       loops(sizes.size());
-  SmallVector<unsigned> reductions = getReductions(contraction);
+  column = column.compose(side.getLoops());
+  SmallVector<int64_t> shape = side.getShape(), at(shape.size());
   int32_t block = Format::whole;
-  for (int64_t k = 0, depth = side.getShape().back(); k < depth; ++k) {
-    int64_t rest = k;
-    for (unsigned loop : llvm::reverse(reductions)) {
-      loops[loop] = rest % sizes[loop];
-      rest /= sizes[loop];
-    }
-    int64_t found = evaluate(column, loops);
+  for (int64_t &k = at.back(); k < shape.back(); ++k) {
+    int64_t found = evaluate(column, at);
     if (found != 0 && block == Format::whole)
       block = k;
     if (found != (block == Format::whole ? 0 : k / block))
@@ -91,8 +45,9 @@ static std::optional<View> fit(const Side &side, const Read &read) {
         });
   };
 
-  for (unsigned loop : side.rows) {
-    bool isLast = loop == side.rows.back();
+  for (unsigned loop : llvm::concat<const unsigned>(side.batch, side.rows)) {
+    // Rows that several loops count cannot share a scale.
+    bool isLast = ArrayRef(side.rows) == ArrayRef(loop);
     AffineExpr row = getAffineDimExpr(loop, context);
     size_t placed = view.order.size();
     for (int64_t axis : getFreeAxes()) {
@@ -113,7 +68,7 @@ static std::optional<View> fit(const Side &side, const Read &read) {
         (view.order.size() == placed && isNeeded))
       return std::nullopt;
   }
-  if (side.getShape().end()[-2] == 1)
+  if (side.rows.size() > 1 || side.getShape().end()[-2] == 1)
     view.blockRows = 1;
 
   SmallVector<unsigned> parallel;
@@ -151,6 +106,17 @@ std::optional<View> View::findWhole(const Side &side, const Term &term) {
   return std::nullopt;
 }
 
+Value import::toBytes(ImplicitLocOpBuilder &b, Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  // A kernel may have computed FP8, but nothing narrower.
+  Operation *op = tensor.getDefiningOp();
+  if (op && !op->hasTrait<OpTrait::ConstantLike>() &&
+      isa<FloatType>(type.getElementType()) &&
+      type.getElementTypeBitWidth() == 8)
+    return arith::BitcastOp::create(b, type.clone(b.getI8Type()), tensor);
+  return b.createOrFold<ToBytesOp>(tensor);
+}
+
 Value View::build(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
                   bool asBytes) const {
   auto type = cast<RankedTensorType>(tensor.getType());
@@ -164,7 +130,7 @@ Value View::build(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
     if ((bits < 8 && !isInOrder) || ShapedType::isDynamic(columns) ||
         columns % 8 * bits % 8 != 0)
       return {};
-    result = b.createOrFold<ToBytesOp>(result);
+    result = toBytes(b, result);
   }
   if (!isInOrder) {
     SmallVector<int64_t> permutation(order);

@@ -7,20 +7,11 @@
 #ifndef ROCQ_CONVERSION_LINALGTOROCQ_VIEW_H
 #define ROCQ_CONVERSION_LINALGTOROCQ_VIEW_H
 
+#include "Conversion/LinalgToRocq/Side.h"
 #include "Conversion/LinalgToRocq/Term.h"
 #include "rocq/Numerics/Format.h"
 
 namespace rocq::import {
-
-/// One operand of a contraction, as a matrix. Its columns, K, are the reduction
-/// loops together, whose sizes are static.
-struct Side {
-  mlir::linalg::LinalgOp contraction;
-  /// The loops of its rows, the outermost first. None makes one row.
-  llvm::SmallVector<unsigned> rows;
-
-  llvm::SmallVector<int64_t> getShape() const;
-};
 
 /// A tensor with one element for each block of a side.
 struct View {
@@ -39,6 +30,9 @@ struct View {
   mlir::Value build(mlir::ImplicitLocOpBuilder &b,
                     llvm::ArrayRef<int64_t> shape, bool asBytes) const;
 };
+
+/// Of a tensor whose rows are whole bytes.
+mlir::Value toBytes(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor);
 
 /// The same elements in another shape; null if they do not fill it.
 mlir::Value reshape(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor,

@@ -165,14 +165,16 @@ Value FusionEmitter::computeGather(GatherRowsOp op, const Position &position) {
 /// What the body yields or, in a reduction, what it feeds to the combiners.
 Values FusionEmitter::computeBody(linalg::LinalgOp op,
                                   const Position &position) {
+  // One op may be computed at two positions.
+  BodyEmitter body(k);
   bool isReduction = getKind(op) == OpKind::Reduction;
   for (OpOperand &operand : op->getOpOperands())
     if (op.payloadUsesValueFromOperand(&operand) &&
         !(isReduction && op.isDpsInit(&operand)))
-      numbers.bind(op.getMatchingBlockArgument(&operand),
-                   getOperand(operand, position));
+      body.bind(op.getMatchingBlockArgument(&operand),
+                getOperand(operand, position));
   for (auto index : op.getBlock()->getOps<linalg::IndexOp>())
-    numbers.bind(
+    body.bind(
         index,
         computeIndex(k, place, access.getLoops(op, position)[index.getDim()]));
 
@@ -184,9 +186,9 @@ Values FusionEmitter::computeBody(linalg::LinalgOp op,
   // In the body's order, so that a long one does not recurse deeply.
   for (Operation &inner : op.getBlock()->without_terminator())
     if (!isReduction || !llvm::is_contained(inner.getUsers(), yield))
-      numbers.get(inner.getResult(0));
+      body.get(inner.getResult(0));
   for (Value &output : outputs)
-    output = numbers.get(output);
+    output = body.get(output);
   return outputs;
 }
 

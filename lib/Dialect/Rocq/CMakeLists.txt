@@ -12,6 +12,7 @@ rocq_add_library(RocqDialect MLIR
 
 rocq_add_library(RocqTransforms MLIR
   Transforms/Argmax.cpp
+  Transforms/Assertions.cpp
   Transforms/BatchInvariance.cpp
   Transforms/CheckAttributes.cpp
   Transforms/ChooseSparsity.cpp
@@ -27,6 +28,7 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/MergedWeights.cpp
   Transforms/Normalize.cpp
   Transforms/Positions.cpp
+  Transforms/ReifyShapes.cpp
   Transforms/Requirements.cpp
   Transforms/SelectEntry.cpp
   Transforms/SelectTiling.cpp
@@ -34,6 +36,8 @@ rocq_add_library(RocqTransforms MLIR
   Transforms/ShapeInference.cpp
   Transforms/Shapes.cpp
   Transforms/SplitReductions.cpp
+  Transforms/TilingModels.cpp
+  Transforms/UnrollLoops.cpp
   Transforms/Untangle.cpp
   Transforms/WeightFacts.cpp
   LINK RocqDialect RocqPlan)

@@ -141,12 +141,28 @@ static constexpr Device devices[] = {
     radeon("radeon8060s", strixHalo, 40, 2.9, 256, fitted.bandwidthShare)};
 
 Expected<Device> findDevice(StringRef name, StringRef chip) {
-  std::string wanted = (name.empty() ? chip : name).lower();
+  constexpr unsigned mostUnits = 1024;
+  auto [own, count] = name.split(":units=");
+  unsigned units = 0;
+  if (own != name &&
+      (!to_integer(count, units, 10) || units == 0 || units > mostUnits))
+    return createStringError("a device has from 1 to %u units", mostUnits);
+  std::string wanted = (own.empty() ? chip : own).lower();
   const Device *found = find_if(devices, [&](const Device &device) {
     return device.name == wanted || device.unit.chip == wanted;
   });
-  if (found != std::end(devices) && found->unit.chip == chip)
-    return *found;
+  if (found != std::end(devices) && found->unit.chip == chip) {
+    Device device = *found;
+    if (units != 0) {
+      // The units are dealt evenly to as few dies as hold them.
+      device.dies = std::gcd(
+          units, std::min<unsigned>(PowerOf2Ceil(divideCeil(units * device.dies,
+                                                            device.units)),
+                                    device.dies));
+      device.units = units;
+    }
+    return device;
+  }
   SmallVector<StringRef> fitting;
   for (const Device &device : devices)
     if (device.unit.chip == chip)

@@ -55,8 +55,8 @@ struct Device {
   Calibration calibration;
 };
 
-/// A copy of the device of that name, or of a chip's usual one, which the
-/// caller may give other `units`. Fails unless it has `chip`.
+/// The device of that name, or a chip's usual one, with other units if the name
+/// ends as in `:units=28`. Fails unless it has `chip`.
 llvm::Expected<Device> findDevice(llvm::StringRef name, llvm::StringRef chip);
 
 } // namespace rocq::emulator

@@ -12,7 +12,7 @@ from ._saved import save
 __all__ = ["Checkpoint", "CheckpointError", "load", "save"]
 
 
-def _any_shard(file: str) -> str:
+def any_shard(file: str) -> str:
     """A pattern for a file and those that are numbered like it."""
     return NUMBERED.sub(r"\g<stem>*\g<rest>", file)
 
@@ -36,7 +36,7 @@ def _snapshot(name: str, revision: str | None, files: list[str] | None) -> Path:
 
 
 def _download(name: str, file: str | None, revision: str | None) -> Path:
-    folder = _snapshot(name, revision, [_any_shard(file)] if file else None)
+    folder = _snapshot(name, revision, [any_shard(file)] if file else None)
     if file and file.endswith(".safetensors") and (folder / file).is_file():
         # Only the index knows of shards that are not numbered.
         missing = [each for each in find_shards(folder / file).files if not each.exists()]
@@ -68,7 +68,7 @@ def _is_gguf(path: Path) -> bool:
 
 
 def _only_gguf(folder: Path) -> Path:
-    models = {_any_shard(file.name): file for file in sorted(folder.glob("[!.]*.gguf"))}
+    models = {any_shard(file.name): file for file in sorted(folder.glob("[!.]*.gguf"))}
     if len(models) != 1:
         found = ", ".join(file.name for file in models.values()) or "no GGUF file"
         raise CheckpointError(f"{folder} has no safetensors files, and {found}; name a file")

@@ -50,8 +50,9 @@ class _Stored(NamedTuple):
         if not self.layouts:
             names = {known.value: known.name for known in gguf.GGMLQuantizationType}
             raise ValueError(
-                f"its GGUF type is {names.get(type, type)}; rocq reads Q1_0, Q2_0, PQ2_0, "
-                "TQ1_0, TQ2_0, Q4_0, Q8_0, MXFP4, NVFP4 and the unquantized types"
+                f"its GGUF type is {names.get(type, type)}; rocq reads the K-quants, IQ4_NL, "
+                "IQ4_XS, Q1_0, Q2_0, PQ2_0, TQ1_0, TQ2_0, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, "
+                "NVFP4 and the unquantized types"
             )
         layout = self.layouts[0]
         if not shape or shape[-1] % layout.values:

@@ -1,10 +1,12 @@
-"""A rocq program as an executable of IREE, and a function that dispatches its launches."""
+"""A rocq program as an executable of IREE, and functions that dispatch its launches."""
 
 import base64
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+from iree.compiler import ir
 
 from ..program import Program
 
@@ -17,6 +19,7 @@ _OPERATORS = {
     "ceildiv": "ceildivsi",
     "max": "maxsi",
 }
+_RELATIONS = {"equal": "eq", "at_most": "sle", "at_least": "sge", "multiple_of": "eq"}
 
 
 class _Tensor(NamedTuple):
@@ -29,13 +32,22 @@ class _Tensor(NamedTuple):
         return f"{{{', '.join(self.dynamic_sizes)}}}" if self.dynamic_sizes else ""
 
 
-def _spell(part: dict[str, Any]) -> str:
+def spell(part: dict[str, Any]) -> str:
     sizes = (str(size) if isinstance(size, int) else "?" for size in part["shape"])
     return f"tensor<{'x'.join([*sizes, part['dtype']])}>"
 
 
-def _parts(tensor: dict[str, Any]) -> list[dict[str, Any]]:
-    return tensor.get("parts", [tensor])
+def _list_prepared(plan: dict[str, Any]) -> list[int]:
+    """The buffers that the preparations write, in the order in which they do."""
+    pointers = (each for launch in plan["preparations"] for each in _split(launch)[0])
+    return list(dict.fromkeys(each["buffer"] for each in pointers if each["access"] == "write"))
+
+
+def list_weights(plan: dict[str, Any]) -> list[int]:
+    """The arguments that the preparations read, likewise."""
+    pointers = (each for launch in plan["preparations"] for each in _split(launch)[0])
+    buffers = (plan["buffers"][each["buffer"]] for each in pointers)
+    return list(dict.fromkeys(each["index"] for each in buffers if each["kind"] == "argument"))
 
 
 def _split(launch: dict[str, Any]) -> tuple[list[dict[str, Any]], list[Size]]:
@@ -62,19 +74,21 @@ def _export(ordinal: int, launch: dict[str, Any]) -> str:
 
 
 class _Caller:
-    """Writes the function. Each launch updates its written buffers in place, as tied results."""
+    """Writes a function. Each launch updates its written buffers in place, as tied results."""
 
-    def __init__(self, plan: dict[str, Any], executable: str) -> None:
+    def __init__(self, plan: dict[str, Any], executable: str, arguments: Sequence[int]) -> None:
         self.plan, self.executable = plan, executable
         self.lines: list[str] = []
         self.numbers = itertools.count()
+        self.parameters: list[str] = []
+        # Each keeps its own sizes: given the plan's, IREE would assume what is to be checked.
+        self.shapes = {index: self.take(index) for index in arguments}
         self.symbols: dict[str, str] = {}
-        for index, argument in enumerate(plan["arguments"]):
-            for axis, size in enumerate(argument["shape"]):
-                if isinstance(size, str) and size not in self.symbols:
-                    data = f"%argument{index}.0, {self.size(axis)} : {_spell(_parts(argument)[0])}"
-                    self.symbols[size] = self.emit(f"tensor.dim {data}")
-        self.buffers = [self.buffer(buffer) for buffer in plan["buffers"]]
+        for index, shape in self.shapes.items():
+            for size, value in zip(plan["arguments"][index]["shape"], shape, strict=True):
+                if isinstance(size, str):
+                    self.symbols.setdefault(size, value)
+        self.buffers: dict[int, _Tensor] = {}
 
     def emit(self, text: str, results: int = 1) -> str:
         name = f"%{next(self.numbers)}"
@@ -94,26 +108,51 @@ class _Caller:
             return self.symbols[size]
         return functools.reduce(functools.partial(self.combine, size[0]), map(self.size, size[1:]))
 
-    def require(self, relation: str, a: str, b: str, message: str) -> None:
-        """A matmul's only requirements are that sizes agree and fit, and it has no checks."""
-        holds = self.emit(f"arith.cmpi {relation}, {a}, {b} : index")
-        self.lines.append(f'cf.assert {holds}, "a matmul of rocq needs {message}"')
+    def take(self, index: int) -> list[str]:
+        """Adds an argument of the plan to the function, and gives its sizes."""
+        argument, name = self.plan["arguments"][index], f"%argument{index}"
+        self.parameters.append(f"{name}: {argument.get('scalar') or spell(argument)}")
 
-    def argument(self, index: int, number: int) -> _Tensor:
-        """It keeps its own sizes: given the plan's, IREE would assume what is to be checked."""
-        part = _parts(self.plan["arguments"][index])[number]
-        name = f"the {part.get('name', 'data')} of its {('left', 'right')[index]} operand"
-        value, sizes = f"%argument{index}.{number}", []
-        for axis, size in enumerate(part["shape"]):
-            if not isinstance(size, int):
-                sizes.append(self.emit(f"tensor.dim {value}, {self.size(axis)} : {_spell(part)}"))
-                need = f"{name} to suit the others on axis {axis}"
-                self.require("eq", sizes[-1], self.size(size), need)
-        return _Tensor(value, _spell(part), sizes)
+        def measure(axis: int, size: Size) -> str:
+            if isinstance(size, int):
+                return self.size(size)
+            if "scalar" in argument:
+                return name
+            return self.emit(f"tensor.dim {name}, {self.size(axis)} : {spell(argument)}")
+
+        return list(itertools.starmap(measure, enumerate(argument["shape"])))
+
+    def compare(self, relation: str, a: str, b: str) -> str:
+        return self.emit(f"arith.cmpi {relation}, {a}, {b} : index")
+
+    def require(self, holds: str, need: str) -> None:
+        self.lines.append(
+            f"cf.assert {holds}, {ir.StringAttr.get(f'a matmul of rocq needs {need}')}"
+        )
+
+    def check_sizes(self) -> None:
+        for index, shape in self.shapes.items():
+            for axis, size in enumerate(self.plan["arguments"][index]["shape"]):
+                if not isinstance(size, int):
+                    holds = self.compare("eq", shape[axis], self.size(size))
+                    self.require(holds, f"its operand {index} to suit the others on axis {axis}")
+        symbols = self.symbols
+        for rule in self.plan.get("requirements", []):
+            sizes = (self.shapes[each["argument"]][each["axis"]] for each in rule["dimensions"])
+            self.symbols = {f"s{number}": size for number, size in enumerate(sizes)}
+            size, bound = self.size(rule["size"]), self.size(rule["bound"])
+            if rule["relation"] == "multiple_of":
+                size, bound = self.combine("mod", size, bound), self.size(0)
+            holds = self.compare(_RELATIONS[rule["relation"]], size, bound)
+            for each in rule.get("unless_empty", []):
+                is_empty = self.compare("eq", self.size(each), self.size(0))
+                holds = self.emit(f"arith.ori {holds}, {is_empty} : i1")
+            self.require(holds, rule["rule"].partition(" needs ")[2])
+        self.symbols = symbols
 
     def scalar(self, size: Size) -> str:
         value = self.size(size)
-        self.require("sle", value, self.size(2**31 - 1), "fewer than 2^31 rows")
+        self.require(self.compare("sle", value, self.size(2**31 - 1)), "fewer than 2^31 rows")
         return self.emit(f"arith.index_cast {value} : index to i32")
 
     def buffer(self, buffer: dict[str, Any]) -> _Tensor:
@@ -123,13 +162,16 @@ class _Caller:
             type = f"tensor<{len(data)}xi8>"
             return _Tensor(self.emit(f'arith.constant dense<"0x{data.hex()}"> : {type}'), type, [])
         if kind == "argument":
-            return self.argument(buffer["index"], buffer["part"])
+            index = buffer["index"]
+            sizes = zip(self.plan["arguments"][index]["shape"], self.shapes[index], strict=True)
+            dynamic = [value for size, value in sizes if not isinstance(size, int)]
+            return _Tensor(f"%argument{index}", spell(self.plan["arguments"][index]), dynamic)
         if kind == "result":
-            part = _parts(self.plan["results"][buffer["index"]])[buffer["part"]]
+            part = self.plan["results"][buffer["index"]]
         else:
             part = {"shape": [buffer["bytes"]], "dtype": "i8"}
-        sizes = [self.size(size) for size in part["shape"] if not isinstance(size, int)]
-        tensor = _Tensor("", _spell(part), sizes)
+        dynamic = [self.size(size) for size in part["shape"] if not isinstance(size, int)]
+        tensor = _Tensor("", spell(part), dynamic)
         make = "flow.tensor.empty"
         if buffer.get("zeroed"):
             make = f"flow.tensor.splat {self.emit('arith.constant 0 : i8')}"
@@ -144,12 +186,15 @@ class _Caller:
             # IREE's indices may have 32 bits, as the kernels' sizes do.
             most = min(when["max"], 2**31 - 1)
             bounds += [(self.size(when["min"]), size), (size, self.size(most))]
-        holds = [self.emit(f"arith.cmpi sle, {low}, {high} : index") for low, high in bounds]
+        holds = [self.compare("sle", low, high) for low, high in bounds]
         runs = functools.reduce(lambda a, b: self.emit(f"arith.andi {a}, {b} : i1"), holds)
         return [self.emit(f"arith.select {runs}, {n}, {self.size(0)} : index") for n in counts]
 
     def dispatch(self, launch: dict[str, Any]) -> None:
         pointers, scalars = _split(launch)
+        for number in (each["buffer"] for each in pointers):
+            if number not in self.buffers:
+                self.buffers[number] = self.buffer(self.plan["buffers"][number])
         tensors = [self.buffers[pointer["buffer"]] for pointer in pointers]
         written = [pointer["buffer"] for pointer in pointers if pointer["access"] == "write"]
         constants = list(map(self.scalar, scalars))
@@ -165,25 +210,36 @@ class _Caller:
         for number, buffer in enumerate(written):
             self.buffers[buffer] = self.buffers[buffer]._replace(value=f"{results}#{number}")
 
-    def finish(self, name: str) -> str:
-        parameters = ", ".join(
-            f"%argument{index}.{number}: {_spell(part)}"
-            for index, argument in enumerate(self.plan["arguments"])
-            for number, part in enumerate(_parts(argument))
-        )
-        buffers = zip(self.plan["buffers"], self.buffers, strict=True)
-        (result,) = (tensor for buffer, tensor in buffers if buffer["kind"] == "result")
-        body = "\n".join([*self.lines, f"util.return {result.value} : {result.type}"])
-        return f"util.func private @{name}({parameters}) -> {result.type} {{\n{body}\n}}"
+    def finish(self, name: str, results: Sequence[int]) -> str:
+        values, types, _ = zip(*(self.buffers[each] for each in results), strict=True)
+        body = "\n".join([*self.lines, f"util.return {', '.join(values)} : {', '.join(types)}"])
+        signature = f"({', '.join(self.parameters)}) -> ({', '.join(types)})"
+        return f"util.func private @{name}{signature} {{\n{body}\n}}"
+
+
+def _write_functions(plan: dict[str, Any], name: str, executable: str) -> Iterator[str]:
+    caller, prepared = (
+        _Caller(plan, executable, range(len(plan["arguments"]))),
+        _list_prepared(plan),
+    )
+    if prepared:
+        packer = _Caller(plan, executable, list_weights(plan))
+        for launch in plan["preparations"]:
+            packer.dispatch(launch)
+        yield packer.finish(f"{name}_pack", prepared)
+        for number in prepared:
+            caller.buffers[number] = packer.buffers[number]._replace(value=f"%prepared{number}")
+            caller.parameters.append(f"%prepared{number}: {caller.buffers[number].type}")
+    caller.check_sizes()
+    for launch in plan["launches"]:
+        caller.dispatch(launch)
+    yield caller.finish(name, [n for n, x in enumerate(plan["buffers"]) if x["kind"] == "result"])
 
 
 def embed(program: Program, name: str) -> str:
-    """The MLIR of `@name`, a function from the parts of the arguments to the result."""
+    """The MLIR of `@name`, which takes the arguments and then the results of any `@name_pack`."""
     launches = [*program.plan["preparations"], *program.plan["launches"]]
     executable = f"{name}_kernels"
-    caller = _Caller(program.plan, executable)
-    for launch in launches:
-        caller.dispatch(launch)
     kernels = {launch["kernel"]: launch for launch in launches}
     return f"""
     "hal.executable.source"() <{{
@@ -195,4 +251,4 @@ def embed(program: Program, name: str) -> str:
       {"".join(itertools.starmap(_export, enumerate(kernels.values())))}
       "hal.executable.source_end"() : () -> ()
     }}) : () -> ()
-    {caller.finish(name)}"""
+    {"".join(_write_functions(program.plan, name, executable))}"""

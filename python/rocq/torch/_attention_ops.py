@@ -36,7 +36,7 @@ _SCHEMAS = {
 _HALVES = {torch.float16: DTYPES["f16"], torch.bfloat16: DTYPES["bf16"]}
 
 
-def _find_shape(data: torch.Tensor, format: str | None) -> Shape:
+def find_shape(data: torch.Tensor, format: str | None) -> Shape:
     if format is None:
         return tuple(data.shape)
     return (*data.shape[:-1], data.shape[-1] * 8 // numerics.Format(format).bits)
@@ -45,7 +45,7 @@ def _find_shape(data: torch.Tensor, format: str | None) -> Shape:
 def _join(data: torch.Tensor, parts: Sequence[torch.Tensor] | None, format: str | None) -> Any:
     if format is None:
         return data
-    return as_weight([data, *(parts or [])], format, _find_shape(data, format), sparse=False)
+    return as_weight([data, *(parts or [])], format, find_shape(data, format), sparse=False)
 
 
 def _define_attention(name: str, has_lse: bool) -> None:
@@ -63,7 +63,7 @@ def _define_attention(name: str, has_lse: bool) -> None:
 
     def allocate(*values: Any) -> Any:
         given = bind(values)
-        shapes = [_find_shape(given[x], given["format"] if x in quantized else None) for x in "qkv"]
+        shapes = [find_shape(given[x], given["format"] if x in quantized else None) for x in "qkv"]
         q, k, v = shapes
         shape = _attention.find_result_shape(q, k, v, is_paged, given["value_size"])
         halves = (given[x].dtype for x in "qkv" if given[x].dtype in _HALVES)
@@ -94,7 +94,12 @@ for _name in _SCHEMAS:
 
 
 @torch.library.custom_op(
-    "rocq::write_cache", mutates_args=("k_cache", "v_cache", "k_parts", "v_parts")
+    "rocq::write_cache",
+    mutates_args=("k_cache", "v_cache", "k_parts", "v_parts"),
+    # PyTorch 2.14 infers none for an optional list.
+    schema="(Tensor(a!) k_cache, Tensor(b!)? v_cache, Tensor k, Tensor? v, Tensor slots, "
+    f"{_SCALES}, str? target=None, str? format=None, Tensor(c!)[]? k_parts=None, "
+    "Tensor(d!)[]? v_parts=None) -> ()",
 )
 def write_cache(
     k_cache: torch.Tensor,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .. import _moe, _route
-from ._ops import as_weight, current_stream
+from ._ops import as_weight, current_stream, find_weight
 
 
 def _dense(tensor: torch.Tensor | None) -> torch.Tensor | None:
@@ -69,6 +69,43 @@ def _join(parts: list[torch.Tensor], format: str | None, columns: int) -> Any:
     return parts[0].contiguous()
 
 
+def _mix(
+    x: torch.Tensor,
+    gate_up: Any,
+    down: Any,
+    weights: torch.Tensor,
+    experts: torch.Tensor,
+    activation: str,
+    activations: str | None,
+    interleaved: bool,
+    gate_up_bias: torch.Tensor | None,
+    down_bias: torch.Tensor | None,
+    expert_map: torch.Tensor | None,
+    batch_invariant: bool,
+    target: str | None,
+    exact: bool = False,
+) -> torch.Tensor:
+    return _moe.moe(
+        x.contiguous(),
+        gate_up,
+        down,
+        weights.float().contiguous(),
+        # As int32, a number far outside could pass for one inside.
+        experts.contiguous() if experts.dtype != torch.int64 else experts.clamp(-2, 2**30).int(),
+        activation,
+        activations,
+        interleaved=interleaved,
+        gate_up_bias=_dense(gate_up_bias),
+        down_bias=_dense(down_bias),
+        expert_map=_dense(expert_map),
+        batch_invariant=batch_invariant,
+        exact=exact,
+        target=target,
+        out=x.new_empty(x.shape),
+        stream=current_stream(x),
+    )
+
+
 @torch.library.custom_op("rocq::moe", mutates_args=())
 def moe(
     x: torch.Tensor,
@@ -86,28 +123,36 @@ def moe(
     batch_invariant: bool = False,
     target: str | None = None,
 ) -> torch.Tensor:
-    y, first = x.new_empty(x.shape), _join(gate_up, format, x.shape[-1])
-    _moe.moe(
-        x.contiguous(),
-        first,
-        _join(down, format, first.shape[-2] // 2),
-        weights.float().contiguous(),
-        # As int32, a number far outside could pass for one inside.
-        experts.contiguous() if experts.dtype != torch.int64 else experts.clamp(-2, 2**30).int(),
-        activation,
-        activations,
-        interleaved=interleaved,
-        gate_up_bias=_dense(gate_up_bias),
-        down_bias=_dense(down_bias),
-        expert_map=_dense(expert_map),
-        batch_invariant=batch_invariant,
-        target=target,
-        out=y,
-        stream=current_stream(x),
-    )
-    return y
+    first = _join(gate_up, format, x.shape[-1])
+    matrices = first, _join(down, format, first.shape[-2] // 2)
+    rest = gate_up_bias, down_bias, expert_map, batch_invariant, target
+    return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
+
+
+@torch.library.custom_op("rocq::_prepared_moe", mutates_args=())
+def prepared_moe(
+    x: torch.Tensor,
+    gate_up: torch.Tensor,
+    down: torch.Tensor,
+    weights: torch.Tensor,
+    experts: torch.Tensor,
+    activation: str,
+    activations: str | None,
+    interleaved: bool,
+    gate_up_bias: torch.Tensor | None,
+    down_bias: torch.Tensor | None,
+    expert_map: torch.Tensor | None,
+    batch_invariant: bool,
+    target: str | None,
+    exact: bool,
+) -> torch.Tensor:
+    """`gate_up` and `down` are handles."""
+    matrices = find_weight(gate_up), find_weight(down)
+    rest = gate_up_bias, down_bias, expert_map, batch_invariant, target, exact
+    return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
 
 
 @moe.register_fake
+@prepared_moe.register_fake
 def _(x: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
     return x.new_empty(x.shape)

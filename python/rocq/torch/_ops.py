@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _linear, _tensors
+from .. import _embedding, _linear, _tensors
 from .._operands import DeviceQTensor
 from .._rocq import numerics
 from ..inputs import Inputs
@@ -31,7 +31,7 @@ def is_handle(tensor: torch.Tensor) -> bool:
     return tensor.untyped_storage() in _prepared
 
 
-def _find_weight(handle: torch.Tensor) -> Prepared:
+def find_weight(handle: torch.Tensor) -> Prepared:
     if not is_handle(handle):
         raise ValueError(
             "this graph was traced from a rocq.torch.Linear, and has been parted from its weight; "
@@ -151,7 +151,7 @@ def prepared_linear(
     exact: bool,
 ) -> torch.Tensor:
     options = _linear.Options(activations, None, target, "auto", batch_invariant, exact)
-    return multiply(x, _find_weight(handle), bias, options)
+    return multiply(x, find_weight(handle), bias, options)
 
 
 @prepared_linear.register_fake
@@ -159,12 +159,29 @@ def _(x: torch.Tensor, handle: torch.Tensor, out_features: int, *_: Any) -> torc
     return x.new_empty((*x.shape[:-1], out_features))
 
 
+@torch.library.custom_op("rocq::_prepared_embedding", mutates_args=())
+def prepared_embedding(
+    rows: torch.Tensor, handle: torch.Tensor, columns: int, target: str | None
+) -> torch.Tensor:
+    if rows.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"an embedding takes int32 or int64, not {rows.dtype}")
+    y = handle.new_empty((*rows.shape, columns))
+    flat, stream = rows.contiguous().view(-1), current_stream(rows, "the input")
+    _embedding.embed(flat, find_weight(handle), y.view(-1, columns), target, stream)
+    return y
+
+
+@prepared_embedding.register_fake
+def _(rows: torch.Tensor, handle: torch.Tensor, columns: int, *_: Any) -> torch.Tensor:
+    return handle.new_empty((*rows.shape, columns))
+
+
 @torch.library.custom_op("rocq::_dequantize", mutates_args=())
-def dequantize(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
+def dequantize(handle: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """The weight, in the type and on the device of its handle."""
-    return torch.from_numpy(_find_weight(handle).unprepare().dequantize()).to(handle)
+    return torch.from_numpy(find_weight(handle).unprepare().dequantize()).to(handle)
 
 
 @dequantize.register_fake
-def _(handle: torch.Tensor, out_features: int, in_features: int) -> torch.Tensor:
-    return handle.new_empty((out_features, in_features))
+def _(handle: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    return handle.new_empty(shape)

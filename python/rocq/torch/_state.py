@@ -31,7 +31,7 @@ _SAMPLE_ROWS = 256
 @dataclasses.dataclass(frozen=True)
 class Description:
     format: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     sparse: bool
     ordered: bool
     activations: str | None
@@ -42,7 +42,7 @@ class Description:
 
     @property
     def type(self) -> str:
-        return f"{self.shape[0]}x{self.shape[1]} of {self.format}{' 2:4' * self.sparse}"
+        return f"{'x'.join(map(str, self.shape))} of {self.format}{' 2:4' * self.sparse}"
 
     def encode(self) -> torch.Tensor:
         fields = dataclasses.asdict(self)
@@ -57,9 +57,10 @@ class Description:
             fields = json.loads(bytes(entry.tolist()))
             version = fields.pop("rocq")
             if version in _VERSIONS:
-                rows, columns = fields["shape"]
+                *stacked, rows, columns = fields["shape"]
                 return cls(
-                    **fields | {"shape": (rows, columns)}, has_inputs=version == _VERSIONS[1]
+                    **fields | {"shape": (*stacked, rows, columns)},
+                    has_inputs=version == _VERSIONS[1],
                 )
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"the state's description is damaged: {error!r}") from error

@@ -13,7 +13,8 @@ import torch
 from ..prepared import Prepared
 from ..tensor import QTensor, quantize
 from . import _modules
-from ._layer import Linear, prepare_beside
+from ._layer import Linear
+from ._quantized import prepare_beside
 
 _SKIPPED = "matches `skip`"
 _EMBEDDING = "is an embedding"
@@ -219,7 +220,7 @@ def swap_linears(
 
     _warn(modules, swapped)
     if swapped and "transformers.modeling_utils" in sys.modules:
-        from ..transformers import mark_swapped
+        from ._pretrained import mark_swapped
 
         mark_swapped(model)
     for name in swapped:

@@ -54,7 +54,7 @@ func.func @interleaved_groups(%x: tensor<4x96xf16>, %w: tensor<8x96xi4>, %s: ten
 }
 
 func.func @scales_that_follow_the_activations(%x: tensor<4x96xf16>, %w: tensor<8x96xi4>, %s: tensor<4x8xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
-  // expected-remark @+1 {{its scales and zero points are not one for each block}}
+  // expected-remark @+1 {{the scales of its weights change with the activations}}
   %0 = linalg.generic {indexing_maps = [#x, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>, #y], iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%x, %w, %s : tensor<4x96xf16>, tensor<8x96xi4>, tensor<4x8xf32>) outs(%y : tensor<4x8xf32>) {
   ^bb0(%a: f16, %code: i4, %scale: f32, %sum: f32):
@@ -83,8 +83,11 @@ func.func @odd_blocks(%x: tensor<4x96xf16>, %w: tensor<8x96xi4>, %s: tensor<8x4x
   return %0 : tensor<4x8xf32>
 }
 
+// CHECK-LABEL: @packed_along_n
+// CHECK: rocq.to_bytes %arg1
+// CHECK: arith.shli
+// CHECK: rocq.matmul
 func.func @packed_along_n(%x: tensor<4x96xf16>, %w: tensor<96x8xi4>, %s: tensor<8x3xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
-  // expected-remark @+1 {{its codes are not packed along K}}
   %0 = linalg.generic {indexing_maps = [#x, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (n, k floordiv 32)>, #y], iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%x, %w, %s : tensor<4x96xf16>, tensor<96x8xi4>, tensor<8x3xf32>) outs(%y : tensor<4x8xf32>) {
   ^bb0(%a: f16, %code: i4, %scale: f32, %sum: f32):
@@ -98,8 +101,11 @@ func.func @packed_along_n(%x: tensor<4x96xf16>, %w: tensor<96x8xi4>, %s: tensor<
   return %0 : tensor<4x8xf32>
 }
 
+// CHECK-LABEL: @reversed_codes
+// CHECK: rocq.to_bytes %arg1
+// CHECK: arith.shli
+// CHECK: rocq.matmul
 func.func @reversed_codes(%x: tensor<4x96xf16>, %w: tensor<8x96xi4>, %s: tensor<8x3xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
-  // expected-remark @+1 {{its codes are not a matrix of rows by K}}
   %0 = linalg.generic {indexing_maps = [#x, affine_map<(m, n, k) -> (n, 95 - k)>, affine_map<(m, n, k) -> (n, k floordiv 32)>, #y], iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%x, %w, %s : tensor<4x96xf16>, tensor<8x96xi4>, tensor<8x3xf32>) outs(%y : tensor<4x8xf32>) {
   ^bb0(%a: f16, %code: i4, %scale: f32, %sum: f32):
@@ -113,7 +119,10 @@ func.func @reversed_codes(%x: tensor<4x96xf16>, %w: tensor<8x96xi4>, %s: tensor<
   return %0 : tensor<4x8xf32>
 }
 
+// CHECK-LABEL: @a_scale_that_is_cut_to_a_power_of_two
+// CHECK-NOT: rocq.
 func.func @a_scale_that_is_cut_to_a_power_of_two(%x: tensor<4x96xf16>, %w: tensor<8x96xf4E2M1FN>, %s: tensor<8x3xf32>, %y: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  // expected-remark @+1 {{the right operand has no format}}
   %0 = linalg.generic {indexing_maps = [#x, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (n, k floordiv 32)>, #y], iterator_types = ["parallel", "parallel", "reduction"]}
       ins(%x, %w, %s : tensor<4x96xf16>, tensor<8x96xf4E2M1FN>, tensor<8x3xf32>) outs(%y : tensor<4x8xf32>) {
   ^bb0(%a: f16, %code: f4E2M1FN, %scale: f32, %sum: f32):

@@ -235,14 +235,14 @@ def test_a_rotation_a_static_scale_and_an_embedding_agree_with_their_kernels():
     rng = np.random.default_rng(0)
     table = random_weight(rng, "q4_k", (9, 256))[0]
     rows, q = "tensor<3x256xf32>", "!rocq.tensor<3x256, fp8_tensor>"
-    source = f"""func.func @f(%t: {table.type}, %ids: tensor<3x1xi32>, %s: tensor<1xf32>)
+    source = f"""func.func @f(%t: {table.type}, %ids: tensor<3xi32>, %s: tensor<1xf32>)
         -> ({rows}, {q}) {{
-      %x = rocq.gather_rows %t[%ids] : {table.type}, tensor<3x1xi32> -> {rows}
+      %x = rocq.gather_rows %t[%ids] : {table.type}, tensor<3xi32> -> {rows}
       %h = rocq.hadamard %x block 64 : {rows}
       %q = rocq.quantize %x scale(%s : tensor<1xf32>) : {rows} -> {q}
       return %h, %q : {rows}, {q}
     }}"""
-    others = np.int32([[8], [0], [8]]), np.float32([0.003])
+    others = np.int32([8, 0, 8]), np.float32([0.003])
     rotated, quantized = rocq.compile(source, "gfx950").emulate(table, *others).outputs
     expected, *parts = mlir_runner.run(source, *table.parts, *others)
     np.testing.assert_allclose(rotated, expected, atol=1e-5)

@@ -9,7 +9,7 @@ from linalg_products import ADD_PRODUCT, PRODUCTS, assert_close, maps, scaled_in
 
 pytestmark = pytest.mark.flows
 
-# IREE's own ops around an MXFP4 product of dynamic M, and a ReLU after it.
+# IREE's own ops around an MXFP4 product of dynamic M, and a ReLU that joins its kernel.
 LAYER = f"""util.func public @layer(%x: tensor<?x8x32xbf16>, %data: tensor<256x8x16xi8>,
     %bytes: tensor<256x8xi8>) -> tensor<?x256xf32> {{
   %w = iree_tensor_ext.bitcast %data : tensor<256x8x16xi8> -> tensor<256x8x32xf4E2M1FN>
@@ -52,7 +52,7 @@ def test_a_layer_is_shared_between_rocq_and_iree(tmp_path):
         y, ran = module.run(x.reshape(rows, 8, 32), data, scales)
         exact = x.astype(np.float64) @ reference.decode(parts, (256, 256), "mxfp4").T
         np.testing.assert_allclose(y, np.maximum(exact, 0), atol=1e-5 * exact.max())
-        assert "layer_dispatch" in ran[-1]
+        assert "matmul" in ran[-1]
         variants.add(tuple(ran))
     assert len(variants) == 2
 
@@ -107,13 +107,13 @@ def test_iree_refuses_operands_whose_batches_disagree():
     }}"""
     rewritten = rocq.iree.rewrite(source, "gfx942")
     module = iree_host.Module(str(rewritten.module).encode(), "gfx942")
-    assert b"the scales of its right operand to suit the others" in module.vmfb()
+    assert b"to suit the others" in module.vmfb()
     x, w = np.ones((3, 4, 64), np.float16), np.ones((3, 16, 64), np.int8)
     scales = np.full((3, 16), 2, np.float32)
     np.testing.assert_array_equal(module.run(x, w, scales)[0], np.full((3, 4, 16), 128))
-    with pytest.raises(ValueError, match="the data of its right operand to suit the others"):
+    with pytest.raises(ValueError, match="its operand 1 to suit the others"):
         module.run(x, w[:2], scales)
-    with pytest.raises(ValueError, match="the scales of its right operand to suit the others"):
+    with pytest.raises(ValueError, match="its operand 2 to suit the others"):
         module.run(x, w, scales[:2])
 
 
@@ -123,7 +123,8 @@ def test_a_product_that_rocq_leaves_is_explained(tmp_path):
     )
     done = rocq_iree(source, tmp_path / "out.mlir")
     assert done.returncode == 0
-    assert ":10:8): the contraction is not imported: the left operand" in done.stderr
+    assert "<stdin>:10:8: the contraction is not imported: the left operand" in done.stderr
+    assert "--round-activations" in done.stderr
     assert "arith.scaling_extf" in (tmp_path / "out.mlir").read_text()
     assert "rocq" not in (tmp_path / "out.mlir").read_text()
 
@@ -206,3 +207,45 @@ def test_both_operands_in_mxfp4_with_dynamic_rows():
     assert "!rocq.tensor<?x128, mxfp4> by !rocq.tensor<24x128, mxfp4>" in rewritten.remarks[0]
     module = iree_host.Module(str(rewritten.module).encode(), "gfx950")
     assert_close(module.run(*product.arguments)[0], product)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("int8_per_row", "int8_stored_as_k_by_n", "fp8_per_tensor", "uint4_with_zero_points"),
+        *("q4_1", "gptq_words", "w8a8_per_token", "fp8_with_a_static_scale"),
+    ],
+)
+def test_an_export_of_iree_turbine(torch, name):
+    import iree_host
+    import turbine_layers
+
+    import rocq.iree
+
+    layer = getattr(turbine_layers, name)()
+    inputs = {"prefill": torch.randn(2, 5, 256).half(), "decode": torch.randn(1, 256).half()}
+    rewritten = rocq.iree.rewrite(turbine_layers.export(layer, **inputs), "gfx950")
+    assert sum("rocq multiplies" in each for each in rewritten.remarks) == 2
+    module = iree_host.Module(str(rewritten.module).encode(), "gfx950")
+    assert module.first_kernels.count("pack_weights") == 1
+    for entry, x in (inputs | {"prefill": torch.randn(2, 7, 256).half()}).items():
+        y, ran = module.run(x.numpy(), entry=entry)
+        expected = layer(x).numpy()
+        np.testing.assert_allclose(y, expected, atol=3e-3 * abs(expected).max())
+        # The quantize and the epilogue are rocq's too.
+        assert not [each for each in ran if "dispatch" in each or each == "pack_weights"]
+
+
+def test_f32_activations_are_rounded_only_if_asked(torch):
+    import iree_host
+    import turbine_layers
+
+    import rocq.iree
+
+    layer, x = turbine_layers.int8_per_row(), torch.randn(3, 256)
+    source = turbine_layers.export(layer, main=x)
+    [remark] = rocq.iree.rewrite(source, "gfx942", file="model.mlir").remarks
+    assert remark.startswith("model.mlir:") and "--round-activations" in remark
+    rewritten = rocq.iree.rewrite(source, "gfx942", round_activations="bf16")
+    y, _ = iree_host.Module(str(rewritten.module).encode(), "gfx942").run(x.numpy(), entry="main")
+    np.testing.assert_allclose(y, layer(x.bfloat16().float()), atol=1e-4)

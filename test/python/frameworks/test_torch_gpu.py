@@ -85,3 +85,17 @@ def test_a_warm_layer_sees_its_bias_change_and_refuses_a_wrong_shape(
     assert_right(y, x, weight, 50)
     with pytest.raises(ValueError, match="x must be"):
         layer(x[:, :256])
+
+
+def test_a_compiled_graph_is_captured(torch, caller, streams, weight):
+    layer, x, results = rocq.torch.Linear(weight).half(), torch.randn(3, 512).half(), []
+    compiled = torch.compile(lambda x: layer(x * 2) + 1, backend="rocq", fullgraph=True)
+    streams.append(caller.stream())
+    compiled(x)
+    caller.call("hipDeviceSynchronize")
+    graph = caller.capture(streams[-1], lambda: results.append(compiled(x)))
+    x.mul_(2)
+    caller.replay(graph)
+    caller.call("hipDeviceSynchronize")
+    assert_right(results[0], 2 * x, weight, 1)
+    torch.compiler.reset()

@@ -32,7 +32,7 @@ def launch(function, chip, programs, arguments, **constants):
 
     kinds = [POINTERS[a.dtype.name] if a.ndim else "i32" for a in arguments]
     signature = dict(zip(function.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
-    wave = 32 if chip == "gfx1201" else 64
+    wave = 64 if chip.startswith("gfx9") else 32
     kernel = triton.compile(
         triton.compiler.ASTSource(function, signature, constants),
         GPUTarget("hip", chip, wave),

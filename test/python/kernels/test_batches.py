@@ -83,7 +83,8 @@ def test_all_invariant_tilings_give_the_same_bits(chip, lhs, rhs):
     rng = np.random.default_rng(0)
     x, w = (products.random_operand(rng, (n, 1100), f)[0] for n, f in ((40, lhs), (130, rhs)))
     results = []
-    for block, waves in ("16, 16, 256", "1, 1"), ("64, 128, 128", "1, 8"), ("32, 32, 128", "2, 2"):
+    alone = "16, 16, 128" if chip == "gfx1100" else "16, 16, 256"
+    for block, waves in (alone, "1, 1"), ("64, 128, 128", "1, 8"), ("32, 32, 128", "2, 2"):
         pin = f"tiling = #rocq.tiling<block = [{block}], waves = [{waves}], stages = 2>"
         source = products.source((40, 1100), (130, 1100), lhs, rhs, attributes=pin)
         results.append(rocq.compile(source, chip, batch_invariant=True)(x, w))

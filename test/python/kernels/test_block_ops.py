@@ -286,7 +286,8 @@ def test_a_gather_reads_rows_blocks_or_elements(chip):
 
 def matmul(chip, attributes, steps=None):
     """32 x 32 of `x * transpose(w)`, in steps of 64 columns; `%n` counts them by default."""
-    instruction = f"v_{'wmma' if chip == 'gfx1201' else 'mfma'}_f32_16x16x16_f16"
+    instruction = f"v_{'mfma' if LANES[chip] == 64 else 'wmma'}_f32_16x16x16_f16"
+    instruction += "_gfx11" * (chip == "gfx1100")
     operand, sums = tile((32, 64), "f16"), tile((32, 32), "f32")
     end = "arith.muli %n, %c64" if steps is None else f"arith.constant {64 * steps}"
     return f"""

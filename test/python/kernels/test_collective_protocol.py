@@ -88,8 +88,16 @@ def without_flag_wait(text):
     return re.subn(raised, r"\1arith.ori \2, \2 : i64", text, flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("chip", CHIPS)
-@pytest.mark.parametrize("damage", [without_release, without_acquire, without_flag_wait])
+@pytest.mark.parametrize(
+    ("chip", "damage"),
+    [
+        (chip, damage)
+        for chip in CHIPS
+        for damage in (without_release, without_acquire, without_flag_wait)
+        # There a release is a wait for stores, which the barrier before it has too.
+        if (chip, damage) != ("gfx1100", without_release)
+    ],
+)
 def test_the_emulator_catches_a_broken_protocol(chip, damage):
     text, edits = damage(rocq.emit(expected.source(2, 64, "f16", "shots = 1"), "tile", chip))
     assert edits == 1

@@ -113,7 +113,7 @@ def test_exact_float_ops(chip, element):
     check_float_ops(chip, element, EXACT_FLOAT_OPS, assert_same)
 
 
-@pytest.mark.parametrize(("chip", "element"), [*zip((*CHIPS, "gfx950"), FLOATS, strict=True)])
+@pytest.mark.parametrize(("chip", "element"), [*zip(CHIPS, FLOATS, strict=True)])
 def test_other_float_ops(chip, element):
     tolerance = {"f16": 2.0**-9, "bf16": 2.0**-7, "f32": 2.0**-20, "f64": 2.0**-48}[element]
     least = {"f16": 2.0**-24, "bf16": 2.0**-126, "f32": 2.0**-126, "f64": 2.0**-1022}[element]

@@ -110,7 +110,9 @@ def test_the_instruction_that_runs(chip, lhs, rhs, instruction):
 def test_sparse_weights_run_on_the_sparse_instruction(chip, lhs, rhs):
     for shape in ((70, 88, 422), DECODE):
         opcodes = products.matrix_opcodes(products.check(chip, lhs, rhs, *shape, sparse=True))
-        assert {name.split("_")[1] for name in opcodes} in ({"smfmac"}, {"swmmac"})
+        assert {name.split("_")[1] for name in opcodes} == {
+            {"gfx1100": "wmma", "gfx1201": "swmmac"}.get(chip, "smfmac")
+        }
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,10 @@ def test_any_cache(chip, query, cache):
 
 @pytest.mark.parametrize(
     ("heads", "page"),
-    [((20, 1, 64, 64), 1), ((3, 3, 80, 80), 24), ((6, 2, 192, 128), 256), ((2, 1, 256, 256), 32)],
+    [
+        *(((20, 1, 64, 64), 1), ((3, 3, 80, 80), 24), ((6, 2, 192, 128), 256)),
+        *(((2, 1, 256, 256), 32), ((2, 1, 192, 192), 32)),
+    ],
     ids=str,
 )
 def test_any_heads_and_pages(chip, heads, page):

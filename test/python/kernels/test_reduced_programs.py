@@ -78,3 +78,15 @@ def test_a_stored_infinity_in_e5m2_stays_one_or_becomes_nan(chip):
 def test_a_long_reduction_of_no_rows_is_not_split(chip, shape, dynamic):
     g = Graph()
     g.check(chip, g.reduce("addf", g.input(np.ones(shape), "f32", dynamic)))
+
+
+def test_a_linalg_body_that_two_slices_read_is_computed_for_each(chip):
+    source = """func.func @f(%x: tensor<5x32xf32>) -> tensor<5x16xf32> {
+      %y = linalg.map { math.absf } ins(%x : tensor<5x32xf32>) outs(%x : tensor<5x32xf32>)
+      %a = tensor.extract_slice %y[0, 0] [5, 16] [1, 1] : tensor<5x32xf32> to tensor<5x16xf32>
+      %b = tensor.extract_slice %y[0, 16] [5, 16] [1, 1] : tensor<5x32xf32> to tensor<5x16xf32>
+      %z = arith.subf %a, %b : tensor<5x16xf32>
+      return %z : tensor<5x16xf32>
+    }"""
+    x = np.random.default_rng(0).standard_normal((5, 32), np.float32)
+    np.testing.assert_array_equal(rocq.compile(source, chip)(x), abs(x[:, :16]) - abs(x[:, 16:]))

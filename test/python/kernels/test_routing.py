@@ -49,7 +49,8 @@ def test_routing(chip, experts, top_k, has_bias, options):
 def test_routing_is_one_launch_and_takes_no_tokens():
     weights, experts = rocq.route(np.zeros((0, 8), np.float32), 2)
     assert weights.shape == experts.shape == (0, 2)
-    source = rocq._route._Routing(256, "bf16", 8, "softmax", True, "f32", 8, 4, 2.5, 1).source()
+    routing = rocq._route.Routing(8, "softmax", True, 8, 4, 2.5, 1)
+    source = rocq._route._Router(256, "bf16", "f32", routing).source()
     assert len(rocq.compile(source, "gfx950").plan["launches"]) == 1
 
 

@@ -54,9 +54,18 @@ def buffer(values=(), dtype=np.int32):
 
 BITS = {"fp4": 4, "fp6": 6, "fp8": 8, "bf8": 8, "i8": 8, "f16": 16, "bf16": 16}
 TYPES = {"F16": "f16 f16", "BF16": "bf16 bf16", "I8": "i8 i8", "F8": "bf8 fp8", "F8F6F4": "fp4 fp6"}
-FEATURES = {"gfx942": ["Mfma"], "gfx950": ["Mfma", "WideMfma"], "gfx1201": ["Wmma"]}
-ROWS = re.findall(
-    r'{"(v_\w+)",.*{(\w+)}, *(\w+),', (ROOT / "lib/Target/MatrixInstruction.cpp").read_text()
+FEATURES = {
+    "gfx942": ["{Mfma}"],
+    "gfx950": ["{Mfma}", "{WideMfma}"],
+    "gfx1100": ["rdna3"],
+    "gfx1201": ["rdna4"],
+}
+# A chip with no sparse instruction has rows for widened 2:4 weights, which repeat its dense ones.
+ROWS = dict.fromkeys(
+    re.findall(
+        r'{"(v_\w+)", +({\w+}|rdna\d), *(\w+),',
+        (ROOT / "lib/Target/MatrixInstruction.cpp").read_text(),
+    )
 )
 
 
@@ -87,13 +96,14 @@ def gather(name, dwords):
 @pytest.mark.parametrize("chip", CHIPS)
 def test_every_matrix_instruction(chip):
     """Each row of A and of B is one number, so the test needs no map of lanes along K."""
-    lanes, cases, kernels = 32 if chip == "gfx1201" else 64, [], []
+    lanes, cases, kernels = 64 if chip.startswith("gfx9") else 32, [], []
+    suffix, copies = ("_gfx11", 2) if chip == "gfx1100" else ("", 1)
     for mnemonic, _, inputs in (row for row in ROWS if row[1] in FEATURES[chip]):
         a, b = TYPES[inputs].split()
         mnemonic += f"_{a}_{b}" * (inputs == "F8")
         side, _, k = map(int, re.search(r"(\d+)x(\d+)x(\d+)", mnemonic).groups())
         is_sparse, is_scaled = mnemonic.startswith("v_s"), inputs == "F8F6F4"
-        counts = side * k // lanes >> is_sparse, side * k // lanes
+        counts = copies * side * k // lanes >> is_sparse, copies * side * k // lanes
         dwords = [count * BITS[type] // 32 for count, type in zip(counts, (a, b), strict=True)]
         element = "i32" if a == "i8" else "f32"
         c = f"vector<{side * side // lanes}x{element}>"
@@ -106,14 +116,14 @@ def test_every_matrix_instruction(chip):
         body = f"""%own = arith.muli %thread, %c64 : i32
             {gather("a", dwords[0])} {gather("b", dwords[1])}
             %c = arith.constant dense<{"1" if a == "i8" else "1.0"}> : {c}
-            %d = rocq_tile.mma <{mnemonic}, {a}, {b}>
+            %d = rocq_tile.mma <{mnemonic}{suffix}, {a}, {b}>
                 %a {"indices %n" * is_sparse} {"scale %n[1]" * is_scaled},
                 %b {"scale %n[2]" * is_scaled}, %c
                 : vector<{dwords[0]}xi32>, vector<{dwords[1]}xi32>, {c}
             {stores}"""
         kernels.append(kernel(f"run_{mnemonic}", ["a_data", "b_data", "out"], body, lanes))
         cases.append((mnemonic, (a, b), side, counts, (k >> is_sparse) * (8 if is_scaled else 1)))
-    assert len(cases) >= 8
+    assert len(cases) >= (3 if chip == "gfx1100" else 8)
     hsaco = assemble(module(*kernels), chip)
 
     for mnemonic, types, side, counts, factor in cases:

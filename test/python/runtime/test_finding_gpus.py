@@ -137,7 +137,7 @@ def test_a_gpu_of_another_chip_is_an_error(hip, hsaco):
 
 def test_passes_over_the_gpu_of_a_processor(hip):
     hip.standInReset(b"gfx1036,gfx1201")
-    assert default_target("auto") == "gfx1201"
+    assert default_target("auto") == "gfx1201:units=32"
     hip.standInReset(b"gfx1036")
     with pytest.raises(
         RuntimeError, match="compiles for no GPU of this machine: hip:0 is a gfx1036"

@@ -153,8 +153,11 @@ RankedTensorType Stager::getLoadedType(Value tile, int laneRows,
   }
   width = std::min(std::max(width, leastWidth), columns);
   // Every thread takes part in every load, or some would load rows twice.
+  // A load from pages keeps its height, of which its row is a multiple.
+  auto load = tile.getDefiningOp<LoadOp>();
   int turn =
-      columns == getColumns(tile) && tile.getDefiningOp<LoadOp>()
+      columns == getColumns(tile) && load &&
+              !load.getView().getDefiningOp<PagedViewOp>()
           ? std::max(waves * chip.waveSize * width * laneRows / columns, 1)
           : 1;
   auto type = getTileType(tile).clone(

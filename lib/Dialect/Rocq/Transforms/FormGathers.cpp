@@ -94,6 +94,8 @@ static void formGather(tensor::ExtractOp extract) {
   extract.replaceAllUsesWith(generic.getBlock()->insertArgument(
       position, extract.getType(), extract.getLoc()));
   extract.erase();
+  if (table->use_empty())
+    table.erase();
 }
 
 namespace {

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Rocq/Transforms/Assertions.h"
 #include "Dialect/Rocq/Transforms/CheckBuilder.h"
 #include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
@@ -211,6 +212,14 @@ struct InsertChecks : rocq::impl::InsertChecksPassBase<InsertChecks> {
     // In the program's order, so that an error names the first op that is
     // wrong.
     for (Operation *op : ops) {
+      if (auto assertion = dyn_cast<cf::AssertOp>(op)) {
+        if (failed(replaceAssertion(assertion, *shapes, requirements)) &&
+            !early)
+          return op->emitOpError(
+              "cannot be compiled: it must compare sizes, or bound "
+              "the index of a tensor.extract");
+        continue;
+      }
       requirements.addForSizes(op, *shapes);
       requirements.addForView(op, *shapes);
       for (const auto &[a, b, need] : equalities.lookup(op))

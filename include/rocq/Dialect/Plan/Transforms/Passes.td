@@ -18,6 +18,21 @@ def PriceLaunchesPass : Pass<"rocq-price-launches", "::mlir::ModuleOp"> {
   }];
 }
 
+def JoinLaunchesPass : Pass<"rocq-join-launches", "::mlir::ModuleOp"> {
+  let summary = "Make short independent launches one";
+  let description = [{
+    Up to four launches become one, whose kernel picks a part by the workgroup's
+    number. They must need nothing of each other, have static grids and equal
+    blocks, and each take at most 50 modelled microseconds. Either all of them
+    use matrix instructions or none does. So the projections to Q, K and V of a
+    decoding step are one launch.
+
+    Run it on the tile level, after `--rocq-price-launches`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def ScheduleStreamsPass : Pass<"rocq-schedule-streams", "::mlir::ModuleOp"> {
   let summary = "Spread independent launches over streams";
   let description = [{

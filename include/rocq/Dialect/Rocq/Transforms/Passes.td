@@ -35,6 +35,17 @@ def SelectEntryPass : Pass<"rocq-select-entry", "::mlir::ModuleOp"> {
   ];
 }
 
+def UnrollLoopsPass : Pass<"rocq-unroll-loops", "::mlir::ModuleOp"> {
+  let summary = "Unroll the loops that tiling leaves around ops on tensors";
+  let description = [{
+    A program has no control flow, so each trip of an `scf.for` or `scf.forall`
+    on tensors becomes ops of its own. The bounds must be constant, and a
+    function may have 4096 trips in all.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def CheckAttributesPass : Pass<"rocq-check-attributes", "::mlir::ModuleOp"> {
   let summary = "Refuse the attributes that no pass would honour";
   let description = [{
