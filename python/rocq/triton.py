@@ -10,6 +10,7 @@ import triton.language as tl
 from triton.runtime import driver
 
 from ._files import replacing
+from ._hosts import check_version
 from ._rocq import numerics
 from .compiler import _empty_module, _run_passes, emit
 from .program import Program
@@ -17,11 +18,18 @@ from .tensor import FORMATS
 
 __all__ = ["decode", "encode", "extern_libs", "launch", "library", "load", "store"]
 
+check_version("Triton", triton.__version__)
+
+# Triton 3.5 cannot pass a default that is a plain string.
+_EVEN = tl.constexpr("even")
+
 
 @functools.cache
 def library(target: str) -> str:
     """The codecs for a chip or a device, as LLVM IR."""
-    return emit(_run_passes(_empty_module(target), "rocq-add-codec-library")[0], "llvm")
+    text = emit(_run_passes(_empty_module(target), "rocq-add-codec-library")[0], "llvm")
+    # A hint that the LLVM of Triton 3.5 and 3.6 cannot parse.
+    return text.replace(" nocreateundeforpoison", "")
 
 
 def extern_libs(target: str | None = None) -> dict[str, str]:
@@ -102,7 +110,7 @@ def _largest(bits: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def encode(x: tl.tensor, format: tl.constexpr, rule: tl.constexpr = "even") -> tl.tuple:
+def encode(x: tl.tensor, format: tl.constexpr, rule: tl.constexpr = _EVEN) -> tl.tuple:
     """Quantizes [blocks, block size] floats to [blocks, block size / 8] words and [blocks] scales.
 
     A word is an int64 with eight codes at its low end. A scale is an int32 with the scale's bits,
@@ -179,7 +187,7 @@ def store(
     blocks: tl.tensor,
     mask: tl.tensor,
     format: tl.constexpr,
-    rule: tl.constexpr = "even",
+    rule: tl.constexpr = _EVEN,
 ) -> None:
     """Quantizes row i of `x` into block `blocks[i]` of a tensor, where `mask[i]` holds.
 

@@ -2,7 +2,7 @@
 
 The emulator with all its checks, and the linalg reference, must give what NumPy does. Every fourth
 program is compiled again by another process, to equal bytes. Each seed also gives a program of
-integer_programs.py.
+integer_programs.py, and a call of random_calls.py.
 """
 
 import argparse
@@ -13,14 +13,15 @@ import subprocess
 
 import integer_programs
 import numpy as np
+import random_calls
 import reference
 from graph import EXACT, REDUCTIONS, Dynamic, Graph, Revealed
-from sources import CHIPS
+from sources import CHIPS, OTHER_CHIPS
 
 import rocq
 
 FLOATS = ("f32", "f16", "bf16")
-TARGETS = (*CHIPS, *CHIPS, "mi300a", "mi350x", "rx9070xt")
+TARGETS = (*CHIPS, *CHIPS, *OTHER_CHIPS, "mi300a", "mi350x", "rx9070xt")
 ROWS = (1, 1, 2, 3, 7, 16, 17, 33, 64, 130, 300, 0)
 COLUMNS = (1, 3, 8, 20, 32, 33, 64, 96, 100, 128, 130, 192, 256, 300, 520)
 # Deep enough for a K loop to reach its steady state, and for a row to leave the registers.
@@ -269,6 +270,7 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--show", action="store_true", help="print the programs, and run none")
     parser.add_argument("--integers", action="store_true", help="only the integer programs")
+    parser.add_argument("--calls", action="store_true", help="only the calls")
     options = parser.parse_args()
 
     failures, features = 0, collections.Counter()
@@ -278,8 +280,11 @@ def main():
             print(f"// {generator.target}\n{generator.source()}")
             continue
         try:
-            integer_programs.Generator(seed).check()
-            source = "" if options.integers else check(seed)
+            if not options.calls:
+                integer_programs.Generator(seed).check()
+            if not options.integers:
+                random_calls.check(seed)
+            source = "" if options.integers or options.calls else check(seed)
             features.update(feature for feature in FEATURES if feature in source)
         except Exception as error:
             failures += 1

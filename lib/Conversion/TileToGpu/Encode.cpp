@@ -9,6 +9,7 @@
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -217,7 +218,11 @@ Int Encoder::encodeInteger(Real x) {
 
 Value Encoder::encode(EncodeOp op) {
   Int exponent = op.getExponent() ? Int(*this, op.getExponent()) : Int(127);
-  if (info.bits < 8 && convertsInHardware(chip, element)) {
+  // What is no kernel goes to another compiler, whose LLVM may let the result
+  // of the FP6 conversion overlap its sources. llvm#188809.
+  bool isUnsafe =
+      info.bits == 6 && !op->getParentOfType<gpu::GPUFuncOp>().isKernel();
+  if (info.bits < 8 && convertsInHardware(chip, element) && !isUnsafe) {
     Value scale = toConversionScale(exponent).get(*this);
     return info.bits == 4 ? convertPairs(op.getValues(),
                                          getType<Float4E2M1FNType>(), scale)

@@ -172,7 +172,8 @@ class _Caller:
             part = {"shape": [buffer["bytes"]], "dtype": "i8"}
         dynamic = [self.size(size) for size in part["shape"] if not isinstance(size, int)]
         tensor = _Tensor("", spell(part), dynamic)
-        make = "flow.tensor.empty"
+        # Two `flow.tensor.empty` of one type would be merged, and a launch may write both.
+        make = "flow.tensor.alloca"
         if buffer.get("zeroed"):
             make = f"flow.tensor.splat {self.emit('arith.constant 0 : i8')}"
         return tensor._replace(value=self.emit(f"{make} : {tensor.type}{tensor.sizes}"))

@@ -60,6 +60,6 @@ def test_the_loop_does_what_the_planner_counts(chip, lhs, rhs, sparse, tiling):
     assert sum(get_bytes(body, "lds_read")) == 16 * instructions["LDS read"]
     assert body.count("rocq_tile.barrier") == step["unrolled_steps"]
     # A phase waits once for its reads.
-    phases = [each for each in body.split("rocq_tile.sched_barrier") if "rocq_tile." in each]
+    phases = [each for each in body.split("rocq_tile.sched_barrier") if "rocq_tile.mma" in each]
     assert len(phases) == waits["LDS read"]
     assert sum(math.ceil(size / 4) for size in get_bytes(body, "load")) == registers["load"]

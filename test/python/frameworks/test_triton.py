@@ -1,7 +1,10 @@
 """Triton kernels that call rocq's codecs, compiled by the stock wheel and run on the emulator."""
 
+import importlib
 import re
 import runpy
+import subprocess
+import sys
 import types
 
 import numpy as np
@@ -49,7 +52,7 @@ def launch(function, chip, programs, arguments, **constants):
     ("chip", "format", "rule", "instruction"),
     [
         ("gfx950", "mxfp4", "even", "v_cvt_scalef32_pk_fp4_f32"),
-        ("gfx950", "mxfp6_e2m3", "floor", "v_cvt_scalef32_2xpk16_fp6_f32"),
+        ("gfx950", "mxfp6_e2m3", "floor", None),
         ("gfx950", "mxfp8_e4m3", "rceil", "v_cvt_scalef32_pk_fp8_f32"),
         ("gfx950", "int4_g128", "even", None),
         ("gfx950", "uint4_g32", "even", None),
@@ -57,6 +60,8 @@ def launch(function, chip, programs, arguments, **constants):
         ("gfx942", "fp8_g128", "even", None),
         ("gfx1201", "q2_0", "even", None),
         ("gfx1201", "fp8_g128", "even", "v_cvt_pk_fp8_f32"),
+        ("gfx1201", "mxfp8_e4m3", "even", None),
+        ("gfx1201", "mxfp8_e5m2", "even", None),
     ],
 )
 def test_a_kernel_encodes_and_decodes(chip, format, rule, instruction):
@@ -100,6 +105,21 @@ def test_the_manual_s_kernel_feeds_a_rocq_product(tmp_path):
     exact = reference.round_trip(x, "mxfp6_e2m3") @ reference.round_trip(w, "mxfp4").T
     y = rocq.compile(source, "gfx950", device="emulator")(q, weights)
     np.testing.assert_allclose(y, exact, atol=1e-4)
+
+
+@pytest.mark.parametrize("chip", ["gfx950", "gfx1201"])
+def test_the_example_s_mlp_matches_numpy(chip):
+    command = [sys.executable, ROOT / "examples" / "triton_mlp.py", "--target", chip]
+    assert "from NumPy" in subprocess.check_output(command, text=True)
+
+
+def test_an_older_triton_is_refused_with_the_range(monkeypatch):
+    import triton
+
+    monkeypatch.setattr(triton, "__version__", "3.4.0")
+    monkeypatch.delitem(sys.modules, "rocq.triton", raising=False)
+    with pytest.raises(ImportError, match=r"needs triton>=3\.5,<4, but this is 3\.4\.0"):
+        importlib.import_module("rocq.triton")
 
 
 def refusal(kernel, scales, **constants):

@@ -85,7 +85,7 @@ def test_keys_that_are_the_values(chip):
     ],
 )
 def test_a_pinned_tiling(chip, tiling):
-    program = compile(chip, SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}")
+    program = rocq.compile(source(*SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}"), chip)
     assert program.report["kernels"][-1]["tiling"] == f"#rocq.tiling<{tiling}>"
     for keys in (31, 130, 250):
         arrays = operands(*SMALL, 1, 70, keys)

@@ -4,12 +4,18 @@ import integer_programs
 import margins
 import numpy as np
 import pytest
+import random_calls
 import random_programs
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_matches_numpy(seed):
     random_programs.check(seed)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_calls_match_their_references(seed):
+    random_calls.check(seed)
 
 
 @pytest.mark.parametrize("seed", range(60))
