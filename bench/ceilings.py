@@ -61,7 +61,7 @@ def main() -> None:
         name = name.replace(FNUZ["fp8_block128"], "fp8_block128")
         print_row([name, *(f"{ceiling:.2f}" for ceiling, _ in counted), counted[-1][1].overhead])
     print_header(["Chip", *(f"bf16 x {format}" for format in DECODE)])
-    for chip in (*BF16_RATES, "gfx1100", "gfx1151"):
+    for chip in (*BF16_RATES, "gfx1100"):
         shares = (stream(Matmul(chip, "bf16", format, 1, 28672, 8192)) for format in DECODE)
         print_row([chip, *(f"{share:.0%}" for share in shares)])
 

@@ -7,6 +7,7 @@ rocq_add_library(RocqBackend
   Errata/Errata.cpp
   Errata/IrFixes.cpp
   Errata/MachineFixes.cpp
+  Errata/WaitCounters.cpp
   Intrinsics.cpp
   Link.cpp
   SinkOffsets.cpp

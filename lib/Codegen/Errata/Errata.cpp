@@ -93,6 +93,13 @@ static constexpr Erratum table[] = {
      .createPass = createAwaitWriteBacks,
      .before = "si-mode-register"},
 
+    // LLVM takes a load with 63 after it for complete. CDNA stalls while a
+    // counter is full, but gfx1100 is reported to overflow. llvm#172932.
+    {.chips = "gfx1",
+     .retiredBy = noKnownVersion,
+     .createPass = createBoundCounters,
+     .before = "si-mode-register"},
+
     // The result of an MFMA of 16 passes needs 20 wait states, but LLVM looks
     // only 19 back, and adds none if exactly 19 have passed. llvm#222040.
     {.chips = "gfx950",

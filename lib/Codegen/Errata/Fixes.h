@@ -28,6 +28,7 @@ llvm::Pass *createReadPackedFmaFromLowHalves();
 llvm::Pass *createAddNegativeZero();
 llvm::Pass *createHideShortShifts();
 llvm::Pass *createAwaitWriteBacks();
+llvm::Pass *createBoundCounters();
 llvm::Pass *createPadLongMfmas();
 llvm::Pass *createPadShortPaths();
 

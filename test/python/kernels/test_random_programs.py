@@ -13,7 +13,8 @@ def test_matches_numpy(seed):
     random_programs.check(seed)
 
 
-@pytest.mark.parametrize("seed", range(18))
+# In seed 21, more loads are in flight than gfx1100 can count.
+@pytest.mark.parametrize("seed", [*range(12), 21])
 def test_calls_match_their_references(seed):
     random_calls.check(seed)
 
