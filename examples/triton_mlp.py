@@ -22,25 +22,25 @@ TOLERANCE = 0.005
 
 
 @triton.jit
-def find_row(WIDTH: tl.constexpr):
+def find_row(WIDTH: tl.constexpr) -> tl.tensor:
     """The places of a row's values, as blocks of 32."""
     return tl.arange(0, WIDTH // 32)[:, None] * 32 + tl.arange(0, 32)
 
 
 @triton.jit
-def store_row(values, data, scales, WIDTH: tl.constexpr):
+def store_row(values: tl.tensor, data: tl.tensor, scales: tl.tensor, WIDTH: tl.constexpr) -> None:
     blocks = tl.program_id(0) * (WIDTH // 32) + tl.arange(0, WIDTH // 32)
     rt.store(values, (data, scales), blocks, blocks >= 0, "mxfp6_e2m3")
 
 
 @triton.jit
-def normalize(x, data, scales, WIDTH: tl.constexpr):
+def normalize(x: tl.tensor, data: tl.tensor, scales: tl.tensor, WIDTH: tl.constexpr) -> None:
     row = tl.load(x + tl.program_id(0) * WIDTH + find_row(WIDTH))
     store_row(row * tl.rsqrt(tl.sum(row * row) / WIDTH + 1e-5), data, scales, WIDTH)
 
 
 @triton.jit
-def gate(gate_up, data, scales, WIDTH: tl.constexpr):
+def gate(gate_up: tl.tensor, data: tl.tensor, scales: tl.tensor, WIDTH: tl.constexpr) -> None:
     places = gate_up + tl.program_id(0) * 2 * WIDTH + find_row(WIDTH)
     gates, ups = tl.load(places), tl.load(places + WIDTH)
     store_row(gates * tl.sigmoid(gates) * ups, data, scales, WIDTH)
@@ -58,7 +58,7 @@ def compile_matmul(weights: rocq.QTensor, target: str | None) -> rocq.Program:
       %y = rocq.matmul %a, %w : !a, {weights.type} -> !y
       return %y : !y
     }}"""
-    return rocq.compile(source, target, device="emulator" if target else None)
+    return rocq.compile(source, target, device="emulator" if target else "auto")
 
 
 class Gpu:

@@ -61,7 +61,7 @@ def build(
     has_lse: bool,
 ) -> list[_ir.Value]:
     """The operands are q, k and v, and any tables of pages. `scales` are none, or k's and v's."""
-    optional = sinks and f.cast(sinks, "f32"), *(scales or [None, None])
+    optional = sinks and f.cast(sinks, "f32"), *(scales if scales else (None, None))
     return f.op_of_groups(
         "rocq.paged_attention" if len(operands) > 3 else "rocq.attention",
         [[operand] for operand in (*operands, *optional)],

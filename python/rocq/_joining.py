@@ -123,7 +123,7 @@ def _join_inputs(tensors: Sequence[QTensor], along_columns: bool) -> Inputs | No
         if name == "scale":
             joined[name] = np.max(np.array(own))
         elif name == "factors" and along_columns:
-            joined[name] = np.concatenate(own)
+            joined[name] = np.concatenate([np.asarray(part) for part in own])
         elif not _are_equal(own):
             raise ValueError(f"the tensors differ in the {name} of their inputs")
     return Inputs.from_stored(each[0].settings, joined)
@@ -171,7 +171,7 @@ def concatenate(tensors: Sequence[QTensor], axis: int = 0) -> QTensor:
     tensors = [_with_block(tensor, axis, block) for tensor in tensors]
     for tensor in tensors[:-1] if axis == _COLUMNS else ():
         _check_cut(tensor, tensor.shape[axis])
-    parts = {
+    parts: dict[str, Any] = {
         name: part if name in shared else np.concatenate([getattr(t, name) for t in tensors], axis)
         for name, part in tensors[0]._parts_with_rows.items()
     }
@@ -187,7 +187,7 @@ def stack(tensors: Sequence[QTensor]) -> QTensor:
     _check_alike(tensors, None)
     if len(tensors[0].shape) < 2:
         raise ValueError(f"only matrices can be stacked, and this is {tensors[0].type}")
-    parts = {
+    parts: dict[str, Any] = {
         name: np.stack([getattr(t, name) for t in tensors]) for name in tensors[0]._parts_with_rows
     }
     shape, inputs = (len(tensors), *tensors[0].shape), _join_inputs(tensors, False)

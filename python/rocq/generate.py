@@ -38,7 +38,8 @@ def _encode(tokenizer: Any, prompt: str, is_raw: bool) -> torch.Tensor:
 
 def generate(model: Any, tokenizer: Any, prompt: torch.Tensor, count: int) -> list[int]:
     """Greedily. It prints each token with its launches and their simulated time."""
-    cache, step, tokens = transformers.DynamicCache(config=model.config), prompt, []
+    cache, step = transformers.DynamicCache(config=model.config), prompt
+    tokens: list[int] = []
     print(f"{'token':<16}{'launches':>10}{'simulated ms':>14}{'left to PyTorch':>17}")
     while len(tokens) < count and tokenizer.eos_token_id not in tokens:
         with torch.no_grad(), explain() as did:

@@ -94,7 +94,7 @@ class Prepared:
     @property
     def activations(self) -> str | None:
         """The default of `rocq.linear`, if one was given."""
-        return self._defaults[0] or (self._inputs and self._inputs.format)
+        return self._defaults[0] or (self._inputs.format if self._inputs else None)
 
     @property
     def target(self) -> str | None:

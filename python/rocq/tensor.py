@@ -183,7 +183,7 @@ class QTensor:
     @property
     def activations(self) -> str | None:
         """The default of `rocq.linear`, if the weight's maker gave one."""
-        return self.inputs and self.inputs.format
+        return self.inputs.format if self.inputs else None
 
     @property
     def part_names(self) -> tuple[str, ...]:

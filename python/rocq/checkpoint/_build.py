@@ -119,7 +119,7 @@ def build(
     data: np.ndarray,
     scales: np.ndarray,
     block: Block,
-    **parts: np.ndarray | None,
+    **parts: Any,
 ) -> QTensor:
     """A tensor with float or E8M0 scales, in a preset format where one holds it exactly."""
     if scales.dtype.name in ("uint8", "float8_e8m0fnu"):

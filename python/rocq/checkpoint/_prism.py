@@ -46,7 +46,7 @@ def find_rotation(metadata: dict[str, Any], name: str, shape: tuple[int, ...]) -
     if not any(type(keys.get(each)) is list and name in keys[each] for each in _LISTS):
         return None
     for key, wanted in _FIXED.items():
-        if not np.array_equal(keys.get(key), wanted):
+        if not np.array_equal(np.asarray(keys.get(key)), np.asarray(wanted)):
             raise ValueError(f"'{PREFIX}{key}' is {keys.get(key)!r}, and rocq reads {wanted!r}")
     if unknown := keys.keys() - {*_LISTS, *_FIXED, *_OTHERS}:
         raise ValueError(

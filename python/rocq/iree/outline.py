@@ -150,8 +150,9 @@ def _find_dequantizing(contraction: ir.Operation) -> set[ir.Operation]:
         op = maker(value)
         if _holds_codes(value) or _holds_integers(value):
             return True
-        passes = op is not None and depth < _MAX_CHAIN and is_plain(op) and not is_reduction(op)
-        return passes and any(is_from_codes(each, depth + 1) for each in op.operands)
+        if op is None or depth == _MAX_CHAIN or not is_plain(op) or is_reduction(op):
+            return False
+        return any(is_from_codes(each, depth + 1) for each in op.operands)
 
     found: set[ir.Operation] = set()
     pending = [(value, 0) for value in contraction.operands]

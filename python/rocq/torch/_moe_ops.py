@@ -125,7 +125,7 @@ def moe(
 ) -> torch.Tensor:
     first = _join(gate_up, format, x.shape[-1])
     matrices = first, _join(down, format, first.shape[-2] // 2)
-    rest = gate_up_bias, down_bias, expert_map, batch_invariant, target
+    rest: Any = gate_up_bias, down_bias, expert_map, batch_invariant, target
     return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
 
 
@@ -148,7 +148,7 @@ def prepared_moe(
 ) -> torch.Tensor:
     """`gate_up` and `down` are handles."""
     matrices = find_weight(gate_up), find_weight(down)
-    rest = gate_up_bias, down_bias, expert_map, batch_invariant, target, exact
+    rest: Any = gate_up_bias, down_bias, expert_map, batch_invariant, target, exact
     return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
 
 

@@ -123,4 +123,5 @@ class PagedLayer(DynamicLayer):
         if runs and not runs.is_causal:
             caches = [cache.flatten(0, 1).unsqueeze(1) for cache in caches]
             tables = [_find_slots(runs.rows, runs.keys, batch), runs.starts, runs.lengths]
-        return Step(*caches, slots, *tables, runs.window if runs else self.window, target)
+        window = runs.window if runs else self.window
+        return Step._make([*caches, slots, *tables, window, target])

@@ -43,7 +43,7 @@ class _Compiled:
                 for axis in _find_dynamic_axes(x, keywords.get("cache")):
                     torch._dynamo.maybe_mark_dynamic(x, axis)
         with torch._dynamo.config.patch(_TRACING):
-            return _compile_forward(type(self.module), self.target)(
+            return _compile_forward(self.module.__class__, self.target)(
                 self.module, *arguments, **keywords
             )
 

@@ -70,11 +70,16 @@ def replacement(
     like = _modules.like(module)
     if not is_experts(module):
         return Embedding(weights["weight"], target=options["target"]).to(like).eval()
+    gate_up, down = (weights[name] for name in STACKS)
+    biases: dict[str, Any] = {
+        f"{own}_bias": getattr(module, f"{name}_bias", None) for name, own in STACKS.items()
+    }
     experts = Experts(
-        *(weights[name] for name in STACKS),
+        gate_up,
+        down,
         str(find_activation(module)),
         interleaved=not module.is_concatenated,
-        **{f"{own}_bias": getattr(module, f"{name}_bias", None) for name, own in STACKS.items()},
+        **biases,
         **options,
     )
     return experts.to(like).eval()

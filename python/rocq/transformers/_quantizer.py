@@ -53,8 +53,8 @@ class _Lazy:
         self._tensor = tensor
 
     def __getitem__(self, _: Any) -> torch.Tensor:
-        is_plain = isinstance(self._tensor, np.ndarray)
-        array: Any = np.array(self._tensor, order="C") if is_plain else self._tensor.dequantize()
+        held = self._tensor
+        array = np.array(held, order="C") if isinstance(held, np.ndarray) else held.dequantize()
         bits = torch.from_numpy(array.view(f"u{array.itemsize}"))
         return bits.view(getattr(torch, array.dtype.name))
 

@@ -41,9 +41,11 @@ class Builder:
         return View(value, (), (), torch.int64)
 
     def index(self, size: Size) -> _ir.Size:
-        if not isinstance(size, int) and size not in self._indices:
+        if isinstance(size, int):
+            return size
+        if size not in self._indices:
             self._indices[size] = self.argument("index", lambda frame: frame.size(size))
-        return self._indices.get(size, size)
+        return self._indices[size]
 
     def get(self, node: Node) -> Any:
         """What a node was lowered to. A node outside the region becomes an argument."""
