@@ -77,9 +77,9 @@ def single_op(name: str, op: str, result: str, **arguments: str) -> Case:
 
 def other_cases() -> Iterator[Case]:
     """Kernels whose time is not that of the bytes that they move."""
-    codes, sums = "tensor<1024x1024xi8>", "tensor<1024x1024xi32>"
+    codes, sums = "tensor<1024x1024xi16>", "tensor<1024x1024xi32>"
     matmul = "linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {y}"
-    yield single_op("i8 matmul into i32", matmul, sums, a=codes, b=codes, c=sums)
+    yield single_op("i16 matmul into i32", matmul, sums, a=codes, b=codes, c=sums)
 
     grouped = "rocq.grouped_matmul %x, %w, %counts : {x}, {w}, {counts} -> {y}"
     x, w, counts = "tensor<512x256xf16>", "!rocq.tensor<256x64x256, int4_g32>", "tensor<256xi32>"

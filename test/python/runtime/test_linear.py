@@ -189,9 +189,9 @@ def compiled(monkeypatch, tmp_path):
     monkeypatch.setenv("ROCQ_CACHE_DIR", str(tmp_path / "cache"))
     targets = []
 
-    def compile(source, target):
+    def compile(source, target, **options):
         targets.append(target)
-        return rocq.compile(source, target)
+        return rocq.compile(source, target, **options)
 
     monkeypatch.setattr(rocq.compiler, "compile", compile)
     return targets
@@ -223,7 +223,7 @@ def test_a_cache_that_cannot_be_written_is_only_a_warning(compiled, tmp_path):
 def test_concurrent_processes_compile_once(tmp_path):
     script = """if True:
         import sys, numpy as np, rocq
-        rocq.compiler.compile = lambda *given: print("compiled") or rocq.compile(*given)
+        rocq.compiler.compile = lambda *a, **k: print("compiled") or rocq.compile(*a, **k)
         ones = np.ones((1, 32), np.float16)
         print("ready", flush=True)
         sys.stdin.read()
