@@ -28,9 +28,10 @@ LENGTHS = [
 ]
 
 
-def compile(chip, heads, options=""):
+def compile(chip, heads, options="", may_spill=False):
     program = rocq.compile(source(*heads, options), chip)
-    assert not any(k["vgpr_spills"] or k["sgpr_spills"] for k in program.report["kernels"])
+    spills = any(k["vgpr_spills"] or k["sgpr_spills"] for k in program.report["kernels"])
+    assert may_spill or not spills
     return program
 
 
@@ -85,7 +86,9 @@ def test_keys_that_are_the_values(chip):
     ],
 )
 def test_a_pinned_tiling(chip, tiling):
-    program = rocq.compile(source(*SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}"), chip)
+    # gfx11 holds each operand twice, so four stages do not fit its registers.
+    may_spill = chip == "gfx1100" and "stages = 4" in tiling
+    program = compile(chip, SMALL, f"causal {{tiling = #rocq.tiling<{tiling}>}}", may_spill)
     assert program.report["kernels"][-1]["tiling"] == f"#rocq.tiling<{tiling}>"
     for keys in (31, 130, 250):
         arrays = operands(*SMALL, 1, 70, keys)
