@@ -10,17 +10,17 @@ from .prepared import AsStored, Prepared
 from .tensor import element_name
 
 
-def dequantize(f: _ir.Function, table: _ir.Value, element: str) -> _ir.Value:
+def look_up(f: _ir.Function, table: _ir.Value, rows: _ir.Value, element: str) -> _ir.Value:
     """The compiler decodes only the rows that are looked up."""
-    return f.op("rocq.dequantize", [table], _ir.Tensor(_ir.tensor_type(table).shape, element))
-
-
-def look_up(f: _ir.Function, table: _ir.Value, rows: _ir.Value) -> _ir.Value:
-    element = _ir.tensor_type(table).element
+    type = _ir.tensor_type(table)
+    if type.is_quantized:
+        type = _ir.Tensor(type.shape, element)
+        table = f.op("rocq.dequantize", [table], type)
 
     def read(row: _ir.Value) -> _ir.Value:
         index = f.op("arith.index_cast", [row], "index")
-        return f.op("tensor.extract", [table, index, f.loop(1)], element)
+        value = f.op("tensor.extract", [table, index, f.loop(1)], type.element)
+        return value if type.element == element else f.convert(f.convert(value, "f32"), element)
 
     return f.generic([(rows, [0])], f.empty(element, [*f.sizes(rows), f.sizes(table)[1]]), read)
 
@@ -34,8 +34,7 @@ class _Embedding:
     def source(self) -> str:
         f = _ir.Function("embedding")
         rows = f.argument("rows", _ir.Tensor((None,), self.index))
-        table = dequantize(f, f.argument("table", self.table), self.result)
-        return f.finish(look_up(f, table, rows))
+        return f.finish(look_up(f, f.argument("table", self.table), rows, self.result))
 
 
 def embed(rows: Any, table: Prepared, out: Any, target: str | None, stream: int) -> None:

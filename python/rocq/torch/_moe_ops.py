@@ -125,8 +125,9 @@ def moe(
 ) -> torch.Tensor:
     first = _join(gate_up, format, x.shape[-1])
     matrices = first, _join(down, format, first.shape[-2] // 2)
-    rest: Any = gate_up_bias, down_bias, expert_map, batch_invariant, target
-    return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
+    biases = gate_up_bias, down_bias
+    options = activation, activations, interleaved, *biases, expert_map, batch_invariant, target
+    return _mix(x, *matrices, weights, experts, *options)
 
 
 @torch.library.custom_op("rocq::_prepared_moe", mutates_args=())
@@ -148,8 +149,9 @@ def prepared_moe(
 ) -> torch.Tensor:
     """`gate_up` and `down` are handles."""
     matrices = find_weight(gate_up), find_weight(down)
-    rest: Any = gate_up_bias, down_bias, expert_map, batch_invariant, target, exact
-    return _mix(x, *matrices, weights, experts, activation, activations, interleaved, *rest)
+    biases = gate_up_bias, down_bias
+    options = activation, activations, interleaved, *biases, expert_map, batch_invariant, target
+    return _mix(x, *matrices, weights, experts, *options, exact)
 
 
 @moe.register_fake

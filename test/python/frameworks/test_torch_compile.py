@@ -237,6 +237,14 @@ def test_routing_experts_and_an_embedding(torch, tokens):
     assert len(compare(block, rows, tolerance=2e-3, dynamic=True).calls) == 1
 
 
+@pytest.mark.parametrize("format", ["f16", "bf16"])
+def test_an_embedding_of_plain_values(torch, format):
+    table, rows = rocq.quantize(torch.randn(50, 64), format), torch.tensor([49, 0, 7])
+    embedding = rocq.torch.Embedding(table).half()
+    assert torch.equal(embedding(rows), torch.from_numpy(table.dequantize()).half()[rows])
+    assert len(compare(embedding, rows, tolerance=0).calls) == 1
+
+
 def test_ops_on_parts(torch):
     w = rocq.quantize(torch.randn(32, 64), "mxfp4")
     parts = [torch.from_numpy(each.view("u1").copy()) for each in w.parts]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ... import _embedding, _input_steps, _ir, _linear, _moe, _route
+from ... import _input_steps, _ir, _linear, _moe, _route
 from ..._functions import describe_operand
 from ..._input_steps import Steps
 from ..._rocq import numerics
@@ -115,8 +115,7 @@ def _(b: Builder, given: Given) -> View:
 @lowers(rocq._prepared_embedding)
 def _(b: Builder, given: Given) -> View:
     table = take_prepared(b, given["handle"], is_weight=False)
-    values = _embedding.dequantize(b.f, table, views.element_of(b.result.dtype))
-    return look_up(b, values, b.get(given["rows"]))
+    return look_up(b, table, b.get(given["rows"]))
 
 
 @lowers(rocq.route)

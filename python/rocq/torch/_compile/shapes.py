@@ -88,7 +88,7 @@ def _(b: Builder, parts: Sequence[View], dim: int = 0) -> View:
 def look_up(b: Builder, table: _ir.Value, rows: View) -> View:
     """The node's result, which has a row of the matrix `table` for each of `rows`."""
     flat = b.reshape(rows, (math.prod(rows.shape),))
-    value = _embedding.look_up(b.f, table, b.arrange(flat))
+    value = _embedding.look_up(b.f, table, b.arrange(flat), views.element_of(b.result.dtype))
     return b.reshape(b.wrap(value, (*flat.shape, b.shape[-1]), b.result.dtype), b.shape)
 
 
