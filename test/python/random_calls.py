@@ -1,5 +1,6 @@
-"""Random calls of attention, caches, experts, GGUF's formats and collectives, each from a seed."""
+"""Random calls of rocq's Python functions and of collectives, each from a seed."""
 
+import dataclasses
 import random
 
 import attention_reference as attention
@@ -9,9 +10,11 @@ import ml_dtypes
 import moe_reference
 import numpy as np
 import products
+import reference
 from sources import CHIPS, OTHER_CHIPS
 
 import rocq
+from rocq._embedding import embed
 
 CACHES = ("mxfp8_e4m3", "mxfp6_e2m3", "mxfp4", "uint4_g32", ml_dtypes.float8_e5m2)
 EXPERTS = [
@@ -95,6 +98,55 @@ class Call:
         y, exact = rocq.linear(x, weights, target=self.chip, dtype=np.float32), values.T[columns]
         assert (y == exact).all() or (y == exact.astype(type).astype(np.float32)).all()
 
+    def route(self):
+        groups, size = self.pick((1, 1, 2, 5, 8)), 1 + self.length(255)
+        options = {
+            "scoring": self.pick(("softmax", "sigmoid")),
+            "renormalize": self.pick((False, True)),
+            "groups": groups,
+            "top_groups": self.length(groups),
+            "scale": self.pick((1, 2.5)),
+            "shared_experts": self.pick((0, 0, 1, 2)),
+        }
+        if self.pick((False, True)):
+            options["bias"] = self.numbers.standard_normal(groups * size, np.float32) / 4
+        logits = self.numbers.standard_normal((self.length(100), groups * size))
+        logits = logits.astype(self.pick((np.float32, *products.HALVES.values())))
+        top_k = self.length(min(size * options["top_groups"], 16))
+        weights, experts = rocq.route(logits, top_k, **options, target=self.chip)
+        expected = moe_reference.route(logits, top_k, **options)
+        np.testing.assert_array_equal(experts, expected[1])
+        np.testing.assert_allclose(weights, expected[0], rtol=1e-5)
+
+    def input_steps(self):
+        """Signs and a rotation of small integers are exact, so the quantized input is known."""
+        block = 4 ** self.length(5)
+        shape = self.length(100), max(block, 32) * self.length(5)
+        format = self.pick(("f16", "mxfp4", "mxfp6_e2m3", "int8", "fp8", "fp8_tensor"))
+        scale = np.float32(2**-5) if format == "fp8_tensor" else None
+        signs = self.numbers.choice((-1, 1), shape[1])
+        inputs = rocq.Inputs(signs, block, format=format, scale=scale)
+        weights, values = products.random_operand(self.numbers, shape, self.pick(("mxfp4", "fp8")))
+        x = self.numbers.integers(-9, 10, (self.length(100), shape[1])).astype(np.float16)
+        weights = dataclasses.replace(weights, inputs=inputs)
+        y = rocq.linear(x, weights, target=self.chip, dtype=np.float32)
+        x = reference.rotate(x * signs, block).astype(np.float32)
+        if scale:
+            x = (x / scale).clip(-448, 448).astype(ml_dtypes.float8_e4m3fn).astype(float) * scale
+        products.assert_close(y, (x if scale else reference.round_trip(x, format)) @ values.T)
+
+    def embedding(self):
+        format, rows = self.pick((*rocq.FORMATS, *rocq.READ_ONLY_FORMATS)), self.length(300)
+        if format in rocq.READ_ONLY_FORMATS:
+            shape = rows, 256 * self.length(4)
+            table, values = gguf_files.random_weight(self.numbers, format, shape)
+        else:
+            table, values = products.random_operand(self.numbers, (rows, self.length(900)), format)
+        ids = self.numbers.integers(rows, size=self.length(50), dtype=self.pick(("i4", "i8")))
+        y = np.empty((len(ids), values.shape[1]), np.float32)
+        embed(ids, rocq.prepare(table, target=self.chip), y, self.chip, stream=0)
+        np.testing.assert_array_equal(y, values[ids].astype(np.float32))
+
     def collective(self):
         op = self.pick(("all_reduce", "all_reduce", "reduce_scatter", "all_gather"))
         ranks, codec = self.pick(collectives.RANKS), self.pick(collectives.CODECS)
@@ -110,6 +162,7 @@ class Call:
 KINDS = (
     *(Call.attention, Call.paged_attention, Call.write_cache),
     *(Call.experts, Call.gguf_weights, Call.collective),
+    *(Call.route, Call.input_steps, Call.embedding),
 )
 
 

@@ -293,6 +293,12 @@ def round_trip(x, format, rule="even"):
 
 
 @np.errstate(all="ignore")
+def rotate(x, block):
+    """Each `block` columns times Sylvester's matrix, over its norm."""
+    matrix = functools.reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * (block.bit_length() - 1))
+    return (x.astype(float).reshape(-1, block) @ matrix).reshape(x.shape) / np.sqrt(block)
+
+
 def sparsify(parts, shape, format, mask=None):
     """The 2:4 parts of a dense tensor, by magnitude or by a mask."""
     format, shape = parse(format), tuple(shape)

@@ -1,7 +1,6 @@
 """Rotations, static scales and embeddings, as HSACOs on the emulator."""
 
 import dataclasses
-import functools
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import reference
 from gguf_files import random_weight
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import rotate
 from sources import CHIPS, function
 
 import rocq
@@ -20,11 +20,6 @@ TYPES = {"f32": np.float32, **products.HALVES}
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def rotate(x, block):
-    matrix = functools.reduce(np.kron, [np.float32([[1, 1], [1, -1]])] * (block.bit_length() - 1))
-    return (x.astype(float).reshape(-1, block) @ matrix).reshape(x.shape) / np.sqrt(block)
 
 
 @pytest.mark.parametrize("chip", CHIPS)

@@ -14,7 +14,7 @@ def test_matches_numpy(seed):
 
 
 # In seed 21, more loads are in flight than gfx1100 can count.
-@pytest.mark.parametrize("seed", [*range(12), 21])
+@pytest.mark.parametrize("seed", [*range(18), 21])
 def test_calls_match_their_references(seed):
     random_calls.check(seed)
 
