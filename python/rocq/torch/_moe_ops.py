@@ -3,7 +3,7 @@
 A weight is a list: one plain tensor, or the parts of a tensor of `format`.
 """
 
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
@@ -77,33 +77,15 @@ def _mix(
     experts: torch.Tensor,
     activation: str,
     activations: str | None,
-    interleaved: bool,
-    gate_up_bias: torch.Tensor | None,
-    down_bias: torch.Tensor | None,
-    expert_map: torch.Tensor | None,
-    batch_invariant: bool,
-    target: str | None,
-    exact: bool = False,
+    **options: Unpack[_moe.Options],
 ) -> torch.Tensor:
-    return _moe.moe(
-        x.contiguous(),
-        gate_up,
-        down,
-        weights.float().contiguous(),
-        # As int32, a number far outside could pass for one inside.
-        experts.contiguous() if experts.dtype != torch.int64 else experts.clamp(-2, 2**30).int(),
-        activation,
-        activations,
-        interleaved=interleaved,
-        gate_up_bias=_dense(gate_up_bias),
-        down_bias=_dense(down_bias),
-        expert_map=_dense(expert_map),
-        batch_invariant=batch_invariant,
-        exact=exact,
-        target=target,
-        out=x.new_empty(x.shape),
-        stream=current_stream(x),
-    )
+    # As int32, a number far outside could pass for one inside.
+    experts = experts.clamp(-2, 2**30).int() if experts.dtype == torch.int64 else experts
+    choices = weights.float().contiguous(), experts.contiguous()
+    for name in "gate_up_bias", "down_bias", "expert_map":
+        options[name] = _dense(options[name])
+    options["out"], options["stream"] = x.new_empty(x.shape), current_stream(x)
+    return _moe.moe(x.contiguous(), gate_up, down, *choices, activation, activations, **options)
 
 
 @torch.library.custom_op("rocq::moe", mutates_args=())
@@ -125,9 +107,20 @@ def moe(
 ) -> torch.Tensor:
     first = _join(gate_up, format, x.shape[-1])
     matrices = first, _join(down, format, first.shape[-2] // 2)
-    biases = gate_up_bias, down_bias
-    options = activation, activations, interleaved, *biases, expert_map, batch_invariant, target
-    return _mix(x, *matrices, weights, experts, *options)
+    return _mix(
+        x,
+        *matrices,
+        weights,
+        experts,
+        activation,
+        activations,
+        interleaved=interleaved,
+        gate_up_bias=gate_up_bias,
+        down_bias=down_bias,
+        expert_map=expert_map,
+        batch_invariant=batch_invariant,
+        target=target,
+    )
 
 
 @torch.library.custom_op("rocq::_prepared_moe", mutates_args=())
@@ -149,9 +142,21 @@ def prepared_moe(
 ) -> torch.Tensor:
     """`gate_up` and `down` are handles."""
     matrices = find_weight(gate_up), find_weight(down)
-    biases = gate_up_bias, down_bias
-    options = activation, activations, interleaved, *biases, expert_map, batch_invariant, target
-    return _mix(x, *matrices, weights, experts, *options, exact)
+    return _mix(
+        x,
+        *matrices,
+        weights,
+        experts,
+        activation,
+        activations,
+        interleaved=interleaved,
+        gate_up_bias=gate_up_bias,
+        down_bias=down_bias,
+        expert_map=expert_map,
+        batch_invariant=batch_invariant,
+        target=target,
+        exact=exact,
+    )
 
 
 @moe.register_fake
