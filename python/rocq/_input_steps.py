@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from . import _ir
-from .inputs import Inputs
+from .prepared import Prepared
+from .tensor import QTensor
 
 
 class Steps(NamedTuple):
@@ -19,24 +20,30 @@ class Steps(NamedTuple):
     rule: str = "even"
 
     @classmethod
-    def of(cls, inputs: Inputs | None, is_reordered: bool) -> "Steps":
+    def of(cls, weight: QTensor | Prepared) -> "Steps":
+        if isinstance(weight, Prepared):
+            inputs, is_reordered = weight._inputs, "order" in weight._beside
+        else:
+            inputs, is_reordered = weight.inputs, weight.column_order is not None
         if inputs is None:
             return cls(is_reordered)
-        matrix = None if inputs.matrix is None else len(inputs.matrix)
-        has_factors, has_scale = inputs.factors is not None, inputs.scale is not None
         return cls(
             is_reordered,
-            has_factors,
-            inputs.hadamard,
-            matrix,
-            has_scale,
-            inputs.format,
-            inputs.rule,
+            has_factors=inputs.factors is not None,
+            hadamard=inputs.hadamard,
+            matrix=None if inputs.matrix is None else len(inputs.matrix),
+            has_scale=inputs.scale is not None,
+            format=inputs.format,
+            rule=inputs.rule,
         )
 
     @property
+    def transforms(self) -> bool:
+        return bool(self.has_factors or self.hadamard or self.matrix)
+
+    @property
     def changes_values(self) -> bool:
-        return any(self[:4])
+        return self.is_reordered or self.transforms
 
     def list_arguments(self, columns: int) -> dict[str, _ir.Tensor]:
         """In the order of `arrays_beside`."""
@@ -62,14 +69,22 @@ def _multiply_blocks(f: _ir.Function, x: _ir.Value, matrix: _ir.Value) -> _ir.Va
     return f.collapse(f.op("arith.addf", products, type), [[0], [1, 2]])
 
 
+def apply_factors(f: _ir.Function, x: _ir.Value, factors: _ir.Value) -> _ir.Value:
+    return f.map([x, factors], "f32", lambda a, b: f.op("arith.mulf", [a, b], "f32"))
+
+
+def apply_hadamard(f: _ir.Function, x: _ir.Value, block: int) -> _ir.Value:
+    return f.op("rocq.hadamard", [x], x.type, block_size=_ir.i32(block))
+
+
 def _transform(
     f: _ir.Function, x: _ir.Value, steps: Steps, given: dict[str, _ir.Value], half: str
 ) -> _ir.Value:
     x = f.cast(x, "f32")
     if steps.has_factors:
-        x = f.map([x, given["factors"]], "f32", lambda a, b: f.op("arith.mulf", [a, b], "f32"))
+        x = apply_factors(f, x, given["factors"])
     if steps.hadamard:
-        x = f.op("rocq.hadamard", [x], x.type, block_size=_ir.i32(steps.hadamard))
+        x = apply_hadamard(f, x, steps.hadamard)
     return _multiply_blocks(f, f.cast(x, half), given["matrix"]) if steps.matrix else x
 
 
@@ -92,7 +107,7 @@ def build(
 ) -> _ir.Value:
     """`given` has the steps' arguments. What is transformed is rounded only at the end."""
     shape, own, _ = _ir.tensor_type(x)
-    if steps.has_factors or steps.hadamard or steps.matrix:
+    if steps.transforms:
         half = next((each for each in (own, activations) if each in ("f16", "bf16")), "bf16")
         x = _transform(f, x, steps, given, half)
         if activations in (None, own):

@@ -77,10 +77,9 @@ def multiply(
 def _as_stored(w: Any) -> tuple[Sequence[Any], Steps]:
     """The weight and the arrays that go with it, and what is done with those."""
     if isinstance(w, Prepared):
-        return [AsStored(w), *w._beside.values()], Steps.of(w._inputs, "order" in w._beside)
+        return [AsStored(w), *w._beside.values()], Steps.of(w)
     if isinstance(w, QTensor):
-        steps = Steps.of(w.inputs, w.column_order is not None)
-        return [w.as_stored(), *arrays_beside(w).values()], steps
+        return [w.as_stored(), *arrays_beside(w).values()], Steps.of(w)
     return [w], Steps()
 
 

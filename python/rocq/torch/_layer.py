@@ -2,6 +2,7 @@
 
 import torch
 
+from .._embedding import check_table
 from .._linear import Options
 from ..prepared import Prepared
 from ..tensor import QTensor
@@ -60,6 +61,7 @@ class Embedding(Quantized):
 
     def _prepare(self, weight: QTensor | Prepared, like: torch.Tensor) -> Prepared:
         """Rows are read as they are stored, so it is never packed."""
+        check_table(weight)
         return prepare_beside(weight, like.new_empty(0, dtype=torch.float32), None, self.target)
 
     @property

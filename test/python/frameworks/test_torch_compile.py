@@ -1,5 +1,7 @@
 """`torch.compile(backend="rocq")`, against PyTorch's own results."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -243,6 +245,33 @@ def test_an_embedding_of_plain_values(torch, format):
     embedding = rocq.torch.Embedding(table).half()
     assert torch.equal(embedding(rows), torch.from_numpy(table.dequantize()).half()[rows])
     assert len(compare(embedding, rows, tolerance=0).calls) == 1
+
+
+@pytest.mark.parametrize(("has_signs", "block"), [(True, 64), (True, None), (False, 128)])
+def test_an_embedding_turns_rotated_rows_back(torch, has_signs, block):
+    inputs = rocq.Inputs(torch.randn(128).sign() if has_signs else None, block)
+    table = dataclasses.replace(rocq.quantize(torch.randn(50, 128), "q2_0"), inputs=inputs)
+    embedding, rows = rocq.torch.Embedding(table).half(), torch.tensor([[49, 0, 7]])
+    expected = torch.from_numpy(table.dequantize()).half()[rows]
+    torch.testing.assert_close(embedding(rows), expected)
+    assert len(compare(embedding, rows, tolerance=0).calls) == 1
+
+
+@pytest.mark.parametrize(
+    "change", [{"column_order": np.arange(64)[::-1]}, {"inputs": rocq.Inputs(matrix=np.eye(8))}]
+)
+def test_an_embedding_refuses_columns_that_it_cannot_restore(torch, change):
+    table = dataclasses.replace(rocq.quantize(torch.randn(50, 64), "int8"), **change)
+    with pytest.raises(ValueError, match="neither an act-order table nor one with a matrix"):
+        rocq.torch.Embedding(table)
+
+
+def test_compiled_experts_refuse_a_weight_whose_input_is_rotated(torch):
+    gate_up, down = (rocq.quantize(torch.randn(2, n, 64), "mxfp4") for n in (128, 64))
+    rotated = dataclasses.replace(gate_up, inputs=rocq.Inputs(hadamard=32))
+    experts = torch.compile(rocq.torch.Experts(rotated, down).half(), backend="rocq")
+    with torch.no_grad(), pytest.raises(ValueError, match="needs its input transformed"):
+        experts(torch.randn(2, 64).half(), torch.tensor([[0], [1]]), torch.ones(2, 1))
 
 
 def test_ops_on_parts(torch):

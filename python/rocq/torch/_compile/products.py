@@ -48,11 +48,23 @@ def _(b: Builder, bias: View, x: View, w: View, beta: float = 1, alpha: float = 
     return _multiply(b, x, w, bias)
 
 
-def take_prepared(b: Builder, handle: Node, is_weight: bool = True) -> _ir.Value:
-    weight = b.weights[handle]
-    type = _ir.Tensor(weight.shape, *describe_operand(weight, "the weight"))
+def _take_prepared(
+    b: Builder, handle: Node, as_stored: bool = False, is_weight: bool = True
+) -> _ir.Value:
+    """Unless it is taken `as_stored`, a call refuses a weight that is reordered or transformed."""
+
+    def fetch(frame: Frame) -> Any:
+        weight = _ops.find_weight(frame.tensors[handle])
+        return AsStored(weight) if as_stored else weight
+
+    traced = b.weights[handle]
+    type = _ir.Tensor(traced.shape, *describe_operand(traced, "the weight"))
+    return b.argument(type, fetch, weight=is_weight)
+
+
+def _take_beside(b: Builder, handle: Node, name: str, type: _ir.Tensor) -> _ir.Value:
     return b.argument(
-        type, lambda frame: AsStored(_ops.find_weight(frame.tensors[handle])), weight=is_weight
+        type, lambda frame: _ops.find_weight(frame.tensors[handle])._beside[name], weight=True
     )
 
 
@@ -91,16 +103,10 @@ def _linear_layer(
 def _(b: Builder, given: Given) -> View:
     handle = given["handle"]
     weight = b.weights[handle]
-    steps = Steps.of(weight._inputs, "order" in weight._beside)
-
-    def take(name: str, type: _ir.Tensor) -> _ir.Value:
-        return b.argument(
-            type, lambda frame: _ops.find_weight(frame.tensors[handle])._beside[name], weight=True
-        )
-
+    steps = Steps.of(weight)
     types = steps.list_arguments(weight.shape[1])
-    beside = {name: take(name, type) for name, type in types.items()}
-    return _linear_layer(b, given, take_prepared(b, handle), steps, beside)
+    beside = {name: _take_beside(b, handle, name, type) for name, type in types.items()}
+    return _linear_layer(b, given, _take_prepared(b, handle, as_stored=True), steps, beside)
 
 
 @lowers(rocq.linear)
@@ -114,8 +120,12 @@ def _(b: Builder, given: Given) -> View:
 
 @lowers(rocq._prepared_embedding)
 def _(b: Builder, given: Given) -> View:
-    table = take_prepared(b, given["handle"], is_weight=False)
-    return look_up(b, table, b.get(given["rows"]))
+    handle = given["handle"]
+    steps, factors = Steps.of(b.weights[handle]), None
+    table = _take_prepared(b, handle, as_stored=True, is_weight=False)
+    if steps.has_factors:
+        factors = _take_beside(b, handle, "factors", _ir.Tensor(b.shape[-1:], "f32"))
+    return look_up(b, table, b.get(given["rows"]), steps.hadamard, factors)
 
 
 @lowers(rocq.route)
@@ -164,7 +174,7 @@ def _experts(b: Builder, given: Given, gate_up: _ir.Value, down: _ir.Value) -> V
 
 @lowers(rocq._prepared_moe)
 def _(b: Builder, given: Given) -> View:
-    return _experts(b, given, take_prepared(b, given["gate_up"]), take_prepared(b, given["down"]))
+    return _experts(b, given, _take_prepared(b, given["gate_up"]), _take_prepared(b, given["down"]))
 
 
 @lowers(rocq.moe)

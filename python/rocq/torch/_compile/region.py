@@ -52,8 +52,7 @@ class _Result(NamedTuple):
 
 
 def _describe(weight: Prepared) -> Hashable:
-    steps = Steps.of(weight._inputs, "order" in weight._beside)
-    return weight._type, steps
+    return weight._type, Steps.of(weight)
 
 
 class Region:

@@ -85,10 +85,17 @@ def _(b: Builder, parts: Sequence[View], dim: int = 0) -> View:
     return View(b.f.op("tensor.concat", values, type, dim=axes.index(axis)), axes, shape, dtype)
 
 
-def look_up(b: Builder, table: _ir.Value, rows: View) -> View:
+def look_up(
+    b: Builder,
+    table: _ir.Value,
+    rows: View,
+    hadamard: int | None = None,
+    factors: _ir.Value | None = None,
+) -> View:
     """The node's result, which has a row of the matrix `table` for each of `rows`."""
     flat = b.reshape(rows, (math.prod(rows.shape),))
-    value = _embedding.look_up(b.f, table, b.arrange(flat), views.element_of(b.result.dtype))
+    element = views.element_of(b.result.dtype)
+    value = _embedding.look_up(b.f, table, b.arrange(flat), element, hadamard, factors)
     return b.reshape(b.wrap(value, (*flat.shape, b.shape[-1]), b.result.dtype), b.shape)
 
 
