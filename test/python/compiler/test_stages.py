@@ -49,6 +49,16 @@ def test_the_block_stage_compiles_to_the_right_values(chip):
     products.assert_close(rocq.compile(block)(x, w), exact_x @ exact_w.T)
 
 
+def test_attention_compiles_from_the_block_stage():
+    source = """!t = tensor<1x256x4x64xbf16>
+    func.func @attend(%q: !t, %k: !t, %v: !t) -> !t {
+      %y = rocq.attention %q, %k, %v : !t, !t, !t -> !t
+      return %y : !t
+    }"""
+    block = rocq.emit(source, "block", "gfx942")
+    assert rocq.compile(block).hsaco == rocq.compile(source, "gfx942").hsaco
+
+
 def test_each_level_runs_its_own_passes():
     dump = 'print-ir{label="%s"}'
     levels = " ".join(f"{level}-passes={dump % level}" for level in ("rocq", "block", "tile"))

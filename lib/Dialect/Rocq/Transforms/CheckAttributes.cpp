@@ -144,6 +144,7 @@ LogicalResult rocq::checkAttributes(Operation *op) {
   if (isa<scf::ForOp>(op) && op->getParentOfType<gpu::GPUFuncOp>())
     known.append({block::BlockDialect::stagesAttrName,
                   block::BlockDialect::peelAttrName,
+                  block::BlockDialect::boundedAttrName,
                   block::BlockDialect::directAttrName,
                   block::BlockDialect::persistentAttrName});
   if (isa<linalg::LinalgOp>(op))
