@@ -114,6 +114,17 @@ def embedding(table):
     return function({"ids": "tensor<?xi64>", "table": table.type}, [body], {"y": rows})
 
 
+def test_an_embedding_may_select_away_rows_that_do_not_exist(rng):
+    table, values = products.random_operand(rng, (9, 64), "mxfp4")
+    guard = """%rows = arith.constant 9 : i64
+        %exists = arith.cmpi ult, %id, %rows : i64
+        %zero = arith.constant 0.0 : f32
+        %kept = arith.select %exists, %value, %zero : f32
+        linalg.yield %kept"""
+    program = rocq.compile(embedding(table).replace("linalg.yield %value", guard), "gfx942")
+    assert_array_equal(program(np.array([8, 20, -5]), table), values[8] * [[1], [0], [0]])
+
+
 @pytest.mark.parametrize("chip", CHIPS)
 @pytest.mark.parametrize(
     "format", ["q6_k", "q5_1", "q2_0_g128", "uint4_g32", "nvfp4", "fp8_block128", "int8"]

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
@@ -80,6 +81,9 @@ static void formGather(tensor::ExtractOp extract) {
   auto generic = dyn_cast<linalg::GenericOp>(extract->getParentOp());
   if (!table || !generic || isa<FusedOp>(generic->getParentOp()) ||
       !GatherRowsOp::takes(table.getInput().getType()))
+    return;
+  // Such a read may be outside where a select drops it, and a gather may not.
+  if (extract->hasAttr(checkedAttrName))
     return;
   Value numbers = findRowNumbers(generic, extract);
   if (!numbers)
