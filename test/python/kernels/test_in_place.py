@@ -170,14 +170,8 @@ def test_softmax(chip, axis):
     np.testing.assert_allclose(program(x), weights / weights.sum(axis, keepdims=True), 1e-5)
 
 
-@pytest.mark.parametrize(
-    ("extreme", "comparison", "start", "reference"),
-    [("maximumf", "ogt", "0xFF800000", np.argmax), ("minimumf", "olt", "0x7F800000", np.argmin)],
-)
-def test_argmax(chip, extreme, comparison, start, reference):
-    """As torch-mlir writes it. Of equal elements, the first wins."""
-    program = rocq.compile(
-        f"""
+def argmax(combiner, comparison, start):
+    return f"""
         func.func @f(%x: tensor<5x?xf32>) -> (tensor<5xf32>, tensor<5xi64>) {{
           %start = arith.constant dense<{start}> : tensor<5xf32>
           %zeros = arith.constant dense<0> : tensor<5xi64>
@@ -189,21 +183,44 @@ def test_argmax(chip, extreme, comparison, start, reference):
           ^bb0(%value: f32, %best: f32, %place: i64):
             %j = linalg.index 1 : index
             %index = arith.index_cast %j : index to i64
-            %next = arith.{extreme} %value, %best : f32
             %wins = arith.cmpf {comparison}, %value, %best : f32
+            %next = {combiner} %value, %best : f32
             %where = arith.select %wins, %index, %place : i64
             linalg.yield %next, %where : f32, i64
           }} -> (tensor<5xf32>, tensor<5xi64>)
           return %r#0, %r#1 : tensor<5xf32>, tensor<5xi64>
-        }}""",
-        chip,
-    )
+        }}"""
+
+
+@pytest.mark.parametrize(
+    ("extreme", "comparison", "start", "reference"),
+    [("maximumf", "ogt", "0xFF800000", np.argmax), ("minimumf", "olt", "0x7F800000", np.argmin)],
+)
+def test_argmax(chip, extreme, comparison, start, reference):
+    """As torch-mlir writes it. Of equal elements, the first wins."""
+    program = rocq.compile(argmax(f"arith.{extreme}", comparison, start), chip)
     for columns in 1, 300, 50000:
         x = draw(5, columns).round()
         x[1], x[2] = -np.inf, np.inf
         best, places = program(x)
         np.testing.assert_array_equal(places, reference(x, axis=1))
         np.testing.assert_array_equal(best, x[range(5), places])
+
+
+@pytest.mark.parametrize(
+    ("combiner", "comparison", "values", "places"),
+    [
+        ("arith.maxnumf", "ogt", [5, 7, 3, 4, np.nan], [1, 0, 0, 0, 0]),
+        ("arith.maxnumf", "oge", [5, 7, 3, 4, np.nan], [1, 0, 0, 2, 0]),
+        ("arith.select %wins,", "ogt", [np.nan] * 5, [0] * 5),
+    ],
+)
+def test_no_element_beats_an_argmax_that_starts_from_nan(
+    chip, combiner, comparison, values, places
+):
+    x = np.float32([[1, 5, 2], [7, 1, 2], [np.nan, 3, 1], [4, 1, 4], [np.nan] * 3])
+    program = rocq.compile(argmax(combiner, comparison, "0x7FC00000"), chip)
+    np.testing.assert_array_equal(program(x), [values, places])
 
 
 @pytest.mark.parametrize(

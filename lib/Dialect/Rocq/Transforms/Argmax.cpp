@@ -19,6 +19,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -58,6 +59,8 @@ private:
   /// Whether the value becomes NaN with the first NaN, which then freezes the
   /// index.
   bool keepsNan = false;
+  /// Whether the comparison also chooses the value.
+  bool selectsValue = false;
 };
 } // namespace
 
@@ -137,7 +140,8 @@ bool ArgmaxBuilder::match() {
     return false;
   order = *found;
   keepsNan = isa<MaximumFOp, MinimumFOp>(combiner);
-  if (isa<SelectOp>(combiner))
+  selectsValue = isa<SelectOp>(combiner);
+  if (selectsValue)
     return llvm::equal(combiner->getOperands(), ArrayRef{wins, element, best});
   return takesBoth(combiner) && getKindOf(combiner) == order.best;
 }
@@ -180,6 +184,15 @@ Value ArgmaxBuilder::isEqual(Value a, Value b) {
   return CmpIOp::create(*this, CmpIPredicate::eq, a, b);
 }
 
+static bool mayHoldNan(Value tensor) {
+  auto fill = tensor.getDefiningOp<linalg::FillOp>();
+  APFloat splat(0.0);
+  return isa<FloatType>(getElementTypeOrSelf(tensor)) &&
+         (!matchPattern(fill ? fill.value() : tensor,
+                        m_ConstantFloat(&splat)) ||
+          splat.isNaN());
+}
+
 SmallVector<Value> ArgmaxBuilder::build() {
   Value start = op.getOutputs()[value], startIndex = op.getOutputs()[index];
   auto keep = [](Value element, Value, Value) { return element; };
@@ -217,9 +230,28 @@ SmallVector<Value> ArgmaxBuilder::build() {
         return isEqual(element, ofRow);
       });
 
+  // Nothing beats a start of NaN. A select keeps it for good, but `maxnumf`
+  // takes the first number in its place, which a later one can beat.
+  SmallVector<Value> inputs = {best, start, found, startIndex};
+  Value winsLater;
+  if (!keepsNan && mayHoldNan(start)) {
+    Value isNan = CmpFOp::create(*this, CmpFPredicate::UNO, start, start);
+    if (selectsValue) {
+      result = SelectOp::create(*this, isNan, start, best);
+    } else {
+      Value first =
+          findFirst(/*isLast=*/false, start,
+                    [&](Value x, Value, Value) { return isEqual(x, x); });
+      winsLater = AndIOp::create(
+          *this, isNan,
+          CmpIOp::create(*this, CmpIPredicate::sgt, found, first));
+      inputs.push_back(winsLater);
+    }
+  }
+
   // The index that it starts from stays unless some element wins.
   auto choose = linalg::MapOp::create(
-      *this, ValueRange{best, start, found, startIndex}, startIndex,
+      *this, inputs, startIndex,
       [&](OpBuilder &body, Location location, ValueRange numbers) {
         ImplicitLocOpBuilder b(location, body);
         Block &original = *op.getBlock();
@@ -230,6 +262,8 @@ SmallVector<Value> ArgmaxBuilder::build() {
                                       ConstantIntOp::create(b, INT32_MAX, 32));
         Value wins = AndIOp::create(
             b, exists, b.clone(*comparison, mapping)->getResult(0));
+        if (winsLater)
+          wins = OrIOp::create(b, wins, numbers[4]);
         Value position =
             convertScalarToDtype(b, location, numbers[2], numbers[3].getType(),
                                  /*isUnsignedCast=*/false);
