@@ -137,8 +137,6 @@ static std::optional<Cut> chooseCut(LinalgOp op) {
   int64_t inner = 1;
   for (unsigned loop : llvm::reverse(loops)) {
     int64_t size = sizes[loop];
-    if (size == 0)
-      break;
     if (ShapedType::isStatic(size) && size < manyTerms / inner) {
       inner *= size;
       continue;
@@ -271,7 +269,7 @@ Values Splitter::reduceInner(Values operands, ArrayRef<OpFoldResult> sizes,
     for (Operation &inner : op.getBlock()->without_terminator()) {
       if (llvm::is_contained(combiners, &inner))
         continue;
-      Value copy = b.clone(inner, mapping)->getResult(0);
+      Operation *copy = b.clone(inner, mapping);
       auto index = dyn_cast<linalg::IndexOp>(inner);
       if (!index || index.getDim() != cut.loop)
         continue;
@@ -280,8 +278,8 @@ Values Splitter::reduceInner(Values operands, ArrayRef<OpFoldResult> sizes,
                               b, linalg::IndexOp::create(b, chunks),
                               arith::ConstantIndexOp::create(b, cut.chunk))
                         : getValueOrCreateConstantIndexOp(b, b.getLoc(), first);
-      copy = arith::AddIOp::create(b, start, copy);
-      mapping.map(index.getResult(), copy);
+      Value counter = arith::AddIOp::create(b, start, copy->getResult(0));
+      mapping.map(index.getResult(), counter);
     }
     Values next;
     for (auto [index, combiner, sum] :
