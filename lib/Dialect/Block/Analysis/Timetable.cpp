@@ -242,9 +242,9 @@ Timetable Planner::plan() {
     // In a step of one phase, the barrier still comes after the loads.
     bool isLoad = time.turn > Turn::Read && time.turn <= Turn::Load;
     // The pause, and the reads that must follow it at once, stand apart.
-    int group = time.turn < Turn::Read && pause ? -1 - int(time.turn) : phase;
+    int section = time.turn < Turn::Read && pause ? -1 - int(time.turn) : phase;
     entries.insert(
-        {{phase, phases > 1 || !isLoad, time.turn}, {op, lead, group}});
+        {{phase, phases > 1 || !isLoad, time.turn}, {op, lead, section}});
   };
   if (!table.buffers.empty())
     add(nullptr, {pause ? pause - phases : -1, Turn::Barrier});

@@ -32,7 +32,9 @@ public:
     mlir::Operation *op;
     /// By how many steps it runs ahead of the step that it works for.
     int lead;
-    int phase;
+    /// A scheduling barrier parts neighbours that differ in this. It is the
+    /// phase, or a negative number for what stands apart at a pause.
+    int section;
   };
 
   /// Gives the reason if the loop cannot be pipelined.
@@ -50,8 +52,8 @@ public:
   llvm::ArrayRef<mlir::Value> getBuffers() const { return buffers; }
   llvm::ArrayRef<mlir::Value> getTokens() const { return tokens; }
 
-  /// Whether the barrier stands amid the step, and so also serves the step that
-  /// it runs in.
+  /// Whether the barrier stands amid the step, at a branch that leaves LDS
+  /// idle, and so also serves the step that it runs in.
   bool hasPause() const { return pauses; }
 
   /// What is alive from one step into the next: a value of the loop, and for

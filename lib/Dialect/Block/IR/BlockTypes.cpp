@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/Block/Utils/Planes.h"
 #include "Dialect/Rocq/IR/FormatSyntax.h"
 #include "rocq/Dialect/Block/IR/Tiles.h"
 
@@ -161,10 +162,9 @@ int ViewType::getPanelColumns() const {
 }
 
 AffineExpr ViewType::getStrideBytes() const {
-  int64_t bits = getElementType().getIntOrFloatBitWidth();
   AffineExpr columns = getPitch() ? getPitch().getValue() : getColumns();
   int64_t panelBits = getPanelRows() * int64_t(getPanelColumns()) *
-                      (getElementType().isSignlessInteger(1) ? 8 : bits);
+                      getStoredBits(getElementType());
   return (columns.ceilDiv(getPanelColumns()) * panelBits).ceilDiv(8);
 }
 
@@ -183,7 +183,7 @@ LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-/// Parses `, name = attribute`, if the name comes next.
+/// Parses `name = attribute`, if the name comes next.
 template <typename Attr>
 static ParseResult parseOptionalField(AsmParser &parser, StringRef name,
                                       Attr &attribute) {
@@ -248,7 +248,6 @@ LogicalResult LdsType::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 Type LdsType::parse(AsmParser &parser) {
-  int64_t rows, columns;
   Type element;
   LayoutAttr layout, lowPlane;
   SMLoc location = parser.getCurrentLocation();
@@ -265,10 +264,8 @@ Type LdsType::parse(AsmParser &parser) {
     parser.emitError(location, "a buffer has 2 sizes, not ") << shape.size();
     return {};
   }
-  rows = shape[0];
-  columns = shape[1];
-  return parser.getChecked<LdsType>(location, parser.getContext(), rows,
-                                    columns, element, layout, lowPlane);
+  return parser.getChecked<LdsType>(location, parser.getContext(), shape[0],
+                                    shape[1], element, layout, lowPlane);
 }
 
 void LdsType::print(AsmPrinter &printer) const {

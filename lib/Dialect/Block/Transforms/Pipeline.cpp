@@ -195,26 +195,26 @@ void Pipeliner::emitOp(Stretch &stretch, Operation *op, int64_t step) {
 }
 
 void Pipeliner::emitPass(Stretch &stretch, int64_t pass) {
-  std::optional<int> openPhase;
-  auto endPhase = [&] {
-    if (std::exchange(openPhase, std::nullopt))
+  std::optional<int> openSection;
+  auto endSection = [&] {
+    if (std::exchange(openSection, std::nullopt))
       tile::SchedBarrierOp::create(*this);
   };
-  for (auto [op, lead, phase] : table.getEntries()) {
+  for (auto [op, lead, section] : table.getEntries()) {
     bool isLastBarrier = !op && table.hasPause() && pass + lead == stretch.end;
     if ((pass + lead < 0 || pass + lead >= stretch.end) && !isLastBarrier)
       continue;
-    if (phase != openPhase)
-      endPhase();
+    if (section != openSection)
+      endSection();
     emitOp(stretch, op, pass + lead);
-    openPhase = phase;
+    openSection = section;
     // A wait in the loop must also suit its first trip. So if LLVM swapped the
     // prologue's loads, every trip would wait for more than it needs.
     if (pass < 0 && stretch.end == INT64_MAX &&
         isa_and_present<LoadOp, CopyOp>(op))
-      endPhase();
+      endSection();
   }
-  endPhase();
+  endSection();
   if (pass >= 0)
     stretch.carried =
         llvm::map_to_vector(loop.getYieldedValues(), [&](Value value) {

@@ -61,7 +61,8 @@ static int64_t getRowBytes(Value tile) {
   return llvm::divideCeil(getColumns(tile) * getBits(tile), 8);
 }
 
-/// A buffer for `rows` rows like those of `reader`.
+/// A buffer for `rows` rows like those of `reader`. Its swizzle also suits
+/// `writer`, if there is one.
 Value Stager::allocate(Type reader, int rows, Type writer) {
   int columns = cast<RankedTensorType>(reader).getDimSize(1);
   int elementBits = getElementTypeOrSelf(reader).getIntOrFloatBitWidth();
@@ -79,12 +80,12 @@ Value Stager::allocate(Type reader, int rows, Type writer) {
   while (auto loop =
              getInsertionPoint()->getParentOfType<LoopLikeOpInterface>())
     setInsertionPoint(loop);
-  return AllocOp::create(*this,
-                         LdsType::get(getContext(), rows, columns,
-                                      getElementTypeOrSelf(reader),
-                                      getSwizzle(hasPlanes ? 4 : elementBits),
-                                      hasPlanes ? getSwizzle(2) : nullptr),
-                         /*offset=*/nullptr);
+  return AllocOp::create(
+      *this,
+      LdsType::get(getContext(), rows, columns, getElementTypeOrSelf(reader),
+                   getSwizzle(hasPlanes ? highPlaneBits : elementBits),
+                   hasPlanes ? getSwizzle(lowPlaneBits) : nullptr),
+      /*offset=*/nullptr);
 }
 
 //===----------------------------------------------------------------------===//
@@ -240,15 +241,14 @@ void Stager::stageOperand(Value tile) {
                                     load.getStaticIndices(), buffer,
                                     load.getInBounds()));
   } else {
-    // Eight codes of any format are whole bytes.
-    Type loaded = load             ? nullptr
-                  : isPacked(tile) ? getPackedType(tile)
-                                   : getLoadedType(tile, laneRows, 8);
     Value rows = load ? loadForStaging(load, laneRows) : tile;
-    buffer = allocate(type, getRows(rows),
-                      laneRows == 1 && !isPacked(tile) ? nullptr
-                      : load                           ? rows.getType()
-                                                       : loaded);
+    // Eight codes of any format are whole bytes.
+    Type loaded = load ? rows.getType()
+                  : isPacked(tile)
+                      ? getPackedType(tile)
+                      : getLoadedType(tile, laneRows, /*leastWidth=*/8);
+    bool writesAlongRows = laneRows == 1 && !isPacked(tile);
+    buffer = allocate(type, getRows(rows), writesAlongRows ? Type() : loaded);
     if (!load)
       retypeDecoding(tile, loaded);
     WriteOp::create(*this, rows, {}, origin, buffer);

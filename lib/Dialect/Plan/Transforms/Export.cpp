@@ -6,11 +6,13 @@
 
 #include "rocq/Dialect/Plan/Transforms/Export.h"
 #include "Dialect/Plan/Transforms/Schedule.h"
-#include "Dialect/Rocq/Transforms/Shapes.h"
+#include "Dialect/Rocq/IR/Sizes.h"
 #include "rocq/CodeObject/Plan.h"
 #include "rocq/Dialect/Rocq/IR/RocqDialect.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Support/DebugStringHelper.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace rocq;

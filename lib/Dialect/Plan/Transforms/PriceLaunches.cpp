@@ -124,8 +124,7 @@ static void price(plan::LaunchOp launch, gpu::GPUFuncOp kernel,
     work.buffers.push_back(
         {getBytes(buffer, symbol), lines * Chip::cacheLineBytes * waves});
   double simds = target.device.computeUnits * Chip::simdsPerUnit;
-  launch.setCost(estimateLaunch(target, work), waves,
-                 std::min(1.0, waves / simds));
+  launch.setCost(estimateLaunch(target, work), waves, waves / simds);
 }
 
 namespace rocq::plan {

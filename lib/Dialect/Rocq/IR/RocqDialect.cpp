@@ -4,7 +4,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "rocq/Dialect/Rocq/IR/AttentionOps.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/CollectiveOps.h"
@@ -15,6 +14,7 @@
 #include "mlir/Bytecode/BytecodeImplementation.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 using namespace mlir;
@@ -40,8 +40,7 @@ struct RocqInliner : DialectInlinerInterface {
 struct RocqBytecode : BytecodeDialectInterface {
   explicit RocqBytecode(Dialect *dialect) : BytecodeDialectInterface(dialect) {}
 
-  /// Version 2 only adds the ops of attention, `rocq.scatter`, and a tiling's
-  /// `workgroups`.
+  /// Version 2 only adds to version 1, so one reader serves both.
   static constexpr uint64_t version = 2;
 
   void writeVersion(DialectBytecodeWriter &writer) const final {
@@ -179,11 +178,12 @@ static LogicalResult verifyScalar(Type argument, TypeAttr number,
 }
 
 RankedTensorType rocq::getScalarCarrier(Type number) {
-  if (!number.isIndex() && !number.isInteger(1) &&
-      !((number.isSignlessInteger() ||
-         isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(number)) &&
-        llvm::is_contained({8u, 16u, 32u, 64u},
-                           number.getIntOrFloatBitWidth())))
+  bool isWholeBytes =
+      number.isSignlessInteger() &&
+      llvm::is_contained({8u, 16u, 32u, 64u}, number.getIntOrFloatBitWidth());
+  if (!isWholeBytes && !number.isInteger(1) &&
+      !isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
+          number))
     return {};
   SmallVector<int64_t> shape(
       number.isIndex()

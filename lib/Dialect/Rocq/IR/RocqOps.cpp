@@ -47,17 +47,18 @@ LogicalResult QuantizeOp::verify() {
   if (getType().isSparse())
     return emitOpError("does not prune; quantize to a dense type, then use "
                        "'rocq.sparsify'");
-  if (llvm::Error error = verifyScaleRule(getType().getFormat(), getRule()))
-    return emitOpError(llvm::toString(std::move(error)));
   Format format = getType().getFormat();
+  if (llvm::Error error = verifyScaleRule(format, getRule()))
+    return emitOpError(llvm::toString(std::move(error)));
   if (llvm::Error error = format.verifyNotReadOnly("quantize to"))
     return emitOpError(llvm::toString(std::move(error)));
   bool hasOneScale = format.scale == ScaleType::F32 && format.getBits() == 8 &&
                      format.blockRows == Format::whole &&
                      format.blockColumns == Format::whole &&
                      getType().getRank() <= 2;
-  if (getScale() && !hasOneScale &&
-      !(format.hasFactor && format.blockRows == 1 && format.blockColumns == 16))
+  bool isNvfp4 =
+      format.hasFactor && format.blockRows == 1 && format.blockColumns == 16;
+  if (getScale() && !hasOneScale && !isNvfp4)
     return emitOpError(
                "takes a scale only for nvfp4, or for a matrix of FP8 or "
                "int8 with one f32 scale, not for ")
@@ -73,8 +74,7 @@ LogicalResult HadamardOp::verify() {
   if (block < 2 || block > largest || !llvm::isPowerOf2_32(block))
     return emitOpError("needs a block that is a power of two from 2 to ")
            << largest << ", not " << block;
-  if (shape.empty() || ShapedType::isDynamic(shape.back()) ||
-      shape.back() % block != 0)
+  if (ShapedType::isDynamic(shape.back()) || shape.back() % block != 0)
     return emitOpError("needs a static last axis of whole blocks of ")
            << block << ", but its input is " << spellShape(shape);
   return success();

@@ -7,8 +7,6 @@
 #include "rocq/Dialect/Rocq/IR/RoutingOps.h"
 
 #include "Dialect/Rocq/IR/Sizes.h"
-#include "mlir/IR/Builders.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -70,7 +68,6 @@ bool GatherRowsOp::takes(QuantizedType table) {
   ArrayRef<int64_t> shape = table.getShape();
   return !table.isSparse() && shape.size() == 2 &&
          ShapedType::isStaticShape(shape) &&
-         std::max(shape[0], shape[1]) <= INT32_MAX &&
          shape[0] * table.getFormat().getRowBytes(shape[1]) <= INT32_MAX;
 }
 

@@ -7,7 +7,7 @@
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
 #include "Dialect/Rocq/IR/Sizes.h"
-#include "mlir/IR/Builders.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

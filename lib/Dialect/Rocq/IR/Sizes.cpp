@@ -20,6 +20,13 @@ std::optional<int64_t> rocq::getConstant(AffineExpr size) {
   return std::nullopt;
 }
 
+bool rocq::hasNegativeConstant(AffineExpr expression) {
+  bool found = false;
+  expression.walk(
+      [&](AffineExpr part) { found |= getConstant(part).value_or(0) < 0; });
+  return found;
+}
+
 bool rocq::isShort(AffineExpr expression) {
   SmallVector<AffineExpr> pending = {expression};
   for (int left = 256; left > 0 && !pending.empty(); --left)
@@ -52,6 +59,7 @@ AffineExpr rocq::getProduct(ArrayRef<AffineExpr> sizes, MLIRContext *context) {
 }
 
 AffineExpr rocq::getLesser(AffineExpr a, AffineExpr b) {
+  // An affine expression has no minimum. The quotient is -1 if a < b, else 0.
   return b - (a - b) * (a - b).floorDiv(int64_t(1) << 31);
 }
 

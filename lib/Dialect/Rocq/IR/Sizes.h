@@ -24,6 +24,9 @@ struct Extent {
 
 std::optional<int64_t> getConstant(mlir::AffineExpr size);
 
+/// Symbols are dimensions, so only such a constant can make a size negative.
+bool hasNegativeConstant(mlir::AffineExpr expression);
+
 /// Whether `expression` has at most 256 operators and operands. A short program
 /// can make one of any length, which no pass could walk.
 bool isShort(mlir::AffineExpr expression);

@@ -30,16 +30,17 @@ public:
   /// `tensor.extract` outside of one.
   void checkIndices(mlir::Operation *op);
 
+  /// A 2:4 group with too few marks is filled up with the code of zero, so that
+  /// code must exist.
+  void checkZeroPoints(SparsifyOp op);
+  void checkRows(GroupedMatmulOp op);
+
   /// The same value, where the end of the function can use it. What only a
   /// `rocq.fused` holds is computed again.
   mlir::Value lift(mlir::Value value);
 
   const Shapes &shapes;
   Requirements &requirements;
-  /// A group with too few marks is filled up with the code of zero, so that
-  /// code must exist.
-  void checkZeroPoints(SparsifyOp op);
-  void checkRows(GroupedMatmulOp op);
 
 private:
   mlir::IRMapping lifted;

@@ -72,12 +72,12 @@ compare(const Target &target, MatmulOpInterface matmul, bool isPreparedOnce) {
     };
     logGain += std::log(getTime(*dense) / (getTime(*sparse) + compression));
   }
-  auto getDepth = [&](const Route &route) {
+  auto getPaddedK = [&](const Route &route) {
     return double(
         llvm::alignTo(std::max<int64_t>(first.k, 1), route.getLeastK()));
   };
   return Comparison{std::exp(logGain / problems.size()),
-                    getDepth(*sparse) / getDepth(*dense)};
+                    getPaddedK(*sparse) / getPaddedK(*dense)};
 }
 
 /// Rounds down, so that only full compliance reads as 100%.

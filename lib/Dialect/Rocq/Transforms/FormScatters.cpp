@@ -85,13 +85,12 @@ static void convert(tensor::InsertSliceOp op) {
 
 /// Whether `tensor` is a tied argument, or what writes into one have made of
 /// it.
-static bool isTied(func::FuncOp function, Value tensor) {
+static bool isTied(Value tensor) {
   while (auto scatter = tensor.getDefiningOp<ScatterOp>())
     tensor =
         scatter.getDestinations()[cast<OpResult>(tensor).getResultNumber()];
   auto argument = dyn_cast<BlockArgument>(tensor);
-  return argument && function.getArgAttr(argument.getArgNumber(),
-                                         RocqDialect::tiedAttrName);
+  return argument && getTiedResult(argument);
 }
 
 static LogicalResult formScatters(func::FuncOp function) {
@@ -114,8 +113,7 @@ static LogicalResult formScatters(func::FuncOp function) {
         llvm::all_of(op.getMixedOffsets(), [&](OpFoldResult offset) {
           return bool(shapes->getSize(offset));
         });
-    if (!followsFromShapes || !op.hasUnitStride() ||
-        isTied(function, op.getDest()))
+    if (!followsFromShapes || !op.hasUnitStride() || isTied(op.getDest()))
       convert(op);
   }
   return success();

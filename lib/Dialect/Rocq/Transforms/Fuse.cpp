@@ -12,7 +12,6 @@
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "Dialect/Rocq/Transforms/Untangle.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "rocq/Conversion/KernelPasses.h"
 #include "rocq/Dialect/Rocq/Transforms/Passes.h"
 
@@ -238,8 +237,6 @@ static void eraseDeadOps(Block &body) {
 }
 
 static LogicalResult fuse(func::FuncOp function) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError("cannot be compiled: it must have one block");
   eraseDeadOps(function.front());
   FailureOr<Shapes> shapes = Shapes::infer(function);
   if (failed(shapes))
@@ -256,7 +253,8 @@ namespace {
 
 struct FusePass : rocq::impl::FusePassBase<FusePass> {
   void runOnOperation() override {
-    // Fusion forgets what the checks are derived from.
+    // Fusion forgets what the checks are derived from. They also refuse a
+    // function of several blocks.
     OpPassManager checks(ModuleOp::getOperationName());
     checks.addPass(createInsertChecksPass());
     if (failed(runPipeline(checks, getOperation())))

@@ -118,6 +118,7 @@ static bool mayFollowAttention(Operation *op, Operation *attention) {
 static bool isReadWhole(OpOperand &operand) {
   if (isa<QuantizeOp>(operand.getOwner()))
     return operand.getOperandNumber() == 1;
+  // Its operands are the sources, as many destinations, and the indices.
   if (auto scatter = dyn_cast<ScatterOp>(operand.getOwner()))
     return operand.getOperandNumber() / scatter.getSources().size() == 1;
   return isa<MatmulOpInterface, CollectiveOpInterface, AttentionOpInterface,
@@ -246,6 +247,7 @@ bool Fusion::tryAdd(Operation *op, bool isStored) {
     Positions &wanted = demand->second;
     if (read && llvm::is_contained(wanted, *read))
       continue;
+    // A third position, or a read at none, leaves the value to memory.
     if (read && (isNew || wanted.size() == 1))
       wanted.push_back(*read);
     else

@@ -12,7 +12,7 @@
 
 namespace rocq {
 
-/// How far a quantize must look for the scale of a run.
+/// How far a quantize must look for the scale of a lane's vector.
 enum class ScaleReach : uint8_t {
   /// To the neighbouring lanes at most, as a matmul's epilogue can.
   Lanes,
@@ -78,10 +78,11 @@ private:
   llvm::SmallVector<MatmulOpInterface, 2> matmuls;
   /// Where each op's results are read; nowhere if they must come from memory.
   llvm::DenseMap<mlir::Operation *, Positions> demands;
-  /// That whose heads a reshape merges. It joins later.
+  /// The attention whose heads a reshape among `ops` merges. It joins later.
   mlir::Operation *attention = nullptr;
   bool hasRowOp = false;
   bool hasCollective = false;
+  /// No earlier op may join.
   bool isClosed = false;
 };
 

@@ -36,16 +36,16 @@ CheckBuilder::CheckBuilder(func::FuncOp function, const Shapes &shapes,
 }
 
 Value CheckBuilder::lift(Value value) {
-  auto group = value.getParentRegion()->getParentOfType<FusedOp>();
-  if (!group)
+  auto fusion = value.getParentRegion()->getParentOfType<FusedOp>();
+  if (!fusion)
     return value;
   for (auto [yielded, result] :
-       llvm::zip(group.getYield().getValues(), group.getResults()))
+       llvm::zip(fusion.getYield().getValues(), fusion.getResults()))
     if (yielded == value)
       return result;
   // Fusion drops the copies that nothing uses.
   if (!lifted.contains(value))
-    for (Operation &op : group.getBody()->without_terminator())
+    for (Operation &op : fusion.getBody()->without_terminator())
       clone(op, lifted);
   return lifted.lookup(value);
 }

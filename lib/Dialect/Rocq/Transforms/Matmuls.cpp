@@ -8,6 +8,7 @@
 
 #include "Dialect/Rocq/Transforms/Fusion.h"
 #include "Dialect/Rocq/Transforms/MergedWeights.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -15,8 +16,7 @@ using namespace mlir;
 using namespace rocq;
 
 /// A tile's rows must fit a buffer descriptor of 2 GiB, whatever their format.
-static constexpr int64_t maxDepth = 1 << 20;
-static constexpr int64_t maxColumns = 1 << 20;
+static constexpr int64_t maxN = 1 << 20, maxK = 1 << 20;
 
 SmallVector<MatmulOpInterface> rocq::getSiblings(MatmulOpInterface matmul) {
   if (!isa<FusedOp>(matmul->getParentOp()))
@@ -31,10 +31,10 @@ LogicalResult rocq::verifyLimits(MatmulOpInterface matmul) {
            << "only the second operand of a matmul can be 2:4; swap the "
               "operands, which transposes the result";
   ArrayRef<int64_t> weights = getShapeOf(rhs).take_back(2);
-  if (weights[0] > maxColumns || weights[1] > maxDepth)
+  if (weights[0] > maxN || weights[1] > maxK)
     return matmul.emitError()
            << "the weights are " << weights[0] << "x" << weights[1]
-           << ", but may be at most " << maxColumns << "x" << maxDepth;
+           << ", but may be at most " << maxN << "x" << maxK;
 
   for (Type type : {lhs, rhs, Type(matmul.getResultType())})
     if (failed(verifySize(matmul.getLoc(), type, getShapeOf(type))))
@@ -70,18 +70,20 @@ bool rocq::hasDynamicRows(MatmulOpInterface matmul) {
 }
 
 Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
-  constexpr int64_t manyRows = 4096, usualGroups = 8;
+  constexpr int64_t manyRows = 4096, manyRowsPerBatch = 512, usualBatches = 8;
   ArrayRef<int64_t> result = matmul.getResultType().getShape();
   ArrayRef<int64_t> rhs = getShapeOf(matmul.getRhs().getType());
   Problem problem{.n = rhs.take_back(2)[0], .k = rhs.back()};
   if (rhs.size() > 2)
     problem.batches = ShapedType::isDynamic(rhs[0])
-                          ? usualGroups
+                          ? usualBatches
                           : std::max<int64_t>(rhs[0], 1);
   if (!hasDynamicRows(matmul))
     problem.m = ShapedType::getNumElements(result.drop_back());
   else
-    problem.m = maxRows ? maxRows : std::max(manyRows, 512 * problem.batches);
+    problem.m = maxRows
+                    ? maxRows
+                    : std::max(manyRows, manyRowsPerBatch * problem.batches);
 
   problem.isGrouped = bool(matmul.getRowCounts());
   problem.isGathered = bool(matmul.getRowIndices());
@@ -89,10 +91,9 @@ Problem rocq::getProblem(MatmulOpInterface matmul, int64_t maxRows) {
   problem.resultBits = matmul.getResultType().getElementTypeBitWidth();
   if (isa<FusedOp>(matmul->getParentOp()))
     for (QuantizeOp quantize : matmul->getBlock()->getOps<QuantizeOp>())
-      if (Format format = getConvertedFormat(quantize);
-          getScaleReach(quantize) == ScaleReach::Lanes)
-        problem.resultBlock =
-            std::max(problem.resultBlock, format.blockColumns);
+      if (getScaleReach(quantize) == ScaleReach::Lanes)
+        problem.resultBlock = std::max(
+            problem.resultBlock, getConvertedFormat(quantize).blockColumns);
   if (Merging merging = getMerging(matmul); merging == Merging::Halves) {
     problem.n /= 2;
     problem.matmuls = 2;

@@ -30,7 +30,7 @@ using Position = llvm::SmallVector<mlir::AffineExpr, 4>;
 enum class OpKind : uint8_t {
   /// No kernel computes it.
   None,
-  /// Another name for the same bytes, which may also stand inside a group.
+  /// Another name for the same bytes, which may also stand inside a fusion.
   Reshape,
   /// Each element of the result follows from one element of each operand.
   Map,

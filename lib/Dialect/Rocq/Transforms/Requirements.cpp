@@ -35,16 +35,6 @@ Requirements::Requirements(func::FuncOp function)
   }
 }
 
-/// Symbols are dimensions, so only a constant can bring a sign.
-static bool isNeverNegative(AffineExpr size) {
-  return !size.walk([](AffineExpr part) {
-                return getConstant(part).value_or(0) < 0
-                           ? WalkResult::interrupt()
-                           : WalkResult::advance();
-              })
-              .wasInterrupted();
-}
-
 bool Requirements::isMet(AffineExpr size, Relation relation, AffineExpr bound) {
   if (relation == Equal)
     return size == bound;
@@ -54,7 +44,7 @@ bool Requirements::isMet(AffineExpr size, Relation relation, AffineExpr bound) {
     std::swap(size, bound);
   if (getConstant(size) && getConstant(bound))
     return getConstant(size) >= getConstant(bound);
-  return size == bound || isNeverNegative(size - bound);
+  return size == bound || !hasNegativeConstant(size - bound);
 }
 
 void Requirements::add(Operation *op, const Twine &need, AffineExpr size,
@@ -167,7 +157,7 @@ static void addForSlice(Requirements &requirements,
     if (!first || !count || !step)
       continue;
     AffineExpr last = first + (count - 1) * step;
-    bool mayDescend = !isNeverNegative(step);
+    bool mayDescend = hasNegativeConstant(step);
     std::string within = "a slice that lies within axis " +
                          std::to_string(axis) + " of its " + role.str();
     requirements.add(op, within, first, AtLeast, 0, count);

@@ -221,6 +221,7 @@ LogicalResult SelectTiling::select(AttentionOpInterface op) {
     diagnostic.attachNote() << ranking.front().str() << " would fit";
     return diagnostic;
   }
+  // If all of them spill, the last is taken.
   const Tiling *best =
       std::find_if(ranking.begin(), ranking.end() - 1, [&](const Tiling &each) {
         return !is_contained(spilled, each);

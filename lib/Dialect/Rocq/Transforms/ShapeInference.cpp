@@ -430,9 +430,9 @@ LogicalResult ShapeInference::infer(Operation *op) {
                               type.getStorageParts()[part]);
         });
       })
-      .Case([&](FusedOp group) {
+      .Case([&](FusedOp fusion) {
         return defineEach([&](unsigned result) {
-          return known.getShape(group.getYield().getOperand(result));
+          return known.getShape(fusion.getYield().getOperand(result));
         });
       })
       .Default([&](Operation *) {

@@ -26,14 +26,14 @@ struct Tile {
     return decomposeMixedValues(sizes).first;
   }
   /// That of a matmul's operand, given the result's axes that it has.
-  Tile select(ArrayRef<size_t> axes, Attribute zero, Attribute depth) const {
+  Tile select(ArrayRef<size_t> axes, Attribute zero, Attribute k) const {
     Tile part;
     for (size_t axis : axes) {
       part.offsets.push_back(offsets[axis]);
       part.sizes.push_back(sizes[axis]);
     }
     part.offsets.push_back(zero);
-    part.sizes.push_back(depth);
+    part.sizes.push_back(k);
     return part;
   }
 };
@@ -202,13 +202,13 @@ FailureOr<TilingResult> Tiler::build(const Tile &tile) {
       return op->emitOpError("cannot be tiled so, as N must stay static; "
                              "choose a size that divides it");
     ArrayRef<int64_t> weights = getShapeOf(matmul.getRhs().getType());
-    Attribute zero = b.getIndexAttr(0), depth = b.getIndexAttr(weights.back());
+    Attribute zero = b.getIndexAttr(0), k = b.getIndexAttr(weights.back());
     SmallVector<size_t> left = llvm::to_vector(llvm::seq(column)),
                         right{0, column};
-    Value lhs = slice(matmul.getLhs(), tile.select(left, zero, depth));
-    Value rhs = slice(matmul.getRhs(),
-                      tile.select(ArrayRef(right).take_back(weights.size() - 1),
-                                  zero, depth));
+    Value lhs = slice(matmul.getLhs(), tile.select(left, zero, k));
+    Value rhs = slice(
+        matmul.getRhs(),
+        tile.select(ArrayRef(right).take_back(weights.size() - 1), zero, k));
     tiled = copy(op, {lhs, rhs}, tile);
   } else {
     tiled = copy(op, slice(op->getOperand(0), tile), tile);

@@ -12,7 +12,7 @@
 namespace rocq {
 
 /// Rewrites the uses that need no element from memory, and would only tie
-/// groups together. Sizes come from the arguments, an output that is not read
+/// fusions together. Sizes come from the arguments, an output that is not read
 /// is a new `tensor.empty`, and each user of a splat has a `linalg.fill` of its
 /// own. `shapes` is stale afterwards.
 void untangle(mlir::func::FuncOp function, const Shapes &shapes);

@@ -283,7 +283,7 @@ Address Addresses::compute(Value value) {
   auto x = llvm::map_to_vector<3>(op->getOperands(),
                                   [&](Value operand) { return get(operand); });
   bool hasConstant = x.size() == 2 && (!x[0].unknowns || !x[1].unknowns);
-  // With a constant whose bits are free, the other two are additions to LLVM.
+  // LLVM takes an or and a xor as additions, if the constant's bits are free.
   if (isa<arith::AddIOp>(op) ||
       (isa<arith::OrIOp, arith::XOrIOp>(op) && hasConstant))
     return x[0] + x[1];

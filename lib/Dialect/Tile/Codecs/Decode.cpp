@@ -126,9 +126,7 @@ static Real decodeE2M1(ImplicitLocOpBuilder &b, Int dwords, int64_t count) {
   return Real(b, toHalves(b, pairs));
 }
 
-/// A float's code is the top of an f16 with another bias, subnormals included.
-/// This factor makes up for the bias.
-static float getHalfFactor(Element element) {
+float rocq::getHalfFactor(Element element) {
   return std::ldexp(1.f, getInfo(Element::F16).bias - getInfo(element).bias);
 }
 

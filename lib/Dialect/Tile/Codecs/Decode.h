@@ -50,6 +50,10 @@ Int lookUpFp4(mlir::ImplicitLocOpBuilder &b, Int dword, bool isHigh,
 Int lookUpInTable(mlir::ImplicitLocOpBuilder &b, Element element, Int dword,
                   bool isHigh);
 
+/// A float's code is the top of an f16 with another bias, subnormals included.
+/// This factor makes up for the bias.
+float getHalfFactor(Element element);
+
 /// What is added to an integer element to make it a code that is not negative.
 int getIntegerBias(Element element);
 

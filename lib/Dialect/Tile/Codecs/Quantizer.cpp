@@ -26,7 +26,7 @@ constexpr int64_t infinityBits = 0x7F800000;
 constexpr float magnitudeLimit = 0x1.F8p127f;
 /// The same for each side of zero, with zero points.
 constexpr float sideLimit = 0x1p126f;
-constexpr float largestF16 = 65504;
+constexpr float largestF16 = 65504, largestE4M3 = 448;
 
 /// The largest element of a vector, as an unsigned integer.
 static Int getLargest(KernelBuilder &k, Int vector) {
@@ -87,7 +87,7 @@ Int Quantizer::roundScaleUp(Real scale) const {
 }
 
 Value Quantizer::chooseFactor(Value range) const {
-  float span = getInfo(format.element).largest * 448;
+  float span = getInfo(format.element).largest * largestE4M3;
   Real top = min(Real::fromBits(k.wrap(range)), magnitudeLimit);
   return max(top / span, 0x1p-117f).get(k);
 }
@@ -103,9 +103,11 @@ BlockScale Quantizer::chooseScale(ValueRange range, Value factor) const {
     if (emax == 0)
       scale = select(amax < (1 << 23), Int(0), scale);
   } else if (format.scale == ScaleType::E4M3) {
-    Real exact =
-        clamp(Real::fromBits(amax) / (Real(k, factor) * largest), 0x1p-9f, 448);
+    Real exact = clamp(Real::fromBits(amax) / (Real(k, factor) * largest),
+                       0x1p-9f, largestE4M3);
     Int bits = exact.getBits();
+    // A normal scale is rounded half to even to three bits of mantissa, and its
+    // bias goes from 127 to 7. A subnormal one is rounded up, in steps of 2^-9.
     Int nearest = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - (120 << 3);
     scale = select(exact < 0x1p-6f, ceil(exact * 512).toSigned(), nearest);
   } else if (format.hasZeroPoints) {

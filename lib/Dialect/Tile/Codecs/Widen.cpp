@@ -50,6 +50,9 @@ struct Widener {
     return planes[plane][first / perDword] >> first % perDword / 4 * bits &
            ((1 << bits) - 1) * eachByte;
   }
+  Type getWidenedType() {
+    return operand.type == MatrixType::F16 ? b.getF16Type() : b.getBF16Type();
+  }
   Int toDwords(Value halves) {
     return Int(b, reinterpret(b, halves, b.getI32Type()));
   }
@@ -257,10 +260,8 @@ Int Widener::widenTernaryPair(int first) {
     Value tripled = arith::MulIOp::create(b, codes, toHalves(3 * eachHalf));
     Int fp4 = toDwords(
         arith::AddIOp::create(b, tripled, toHalves(0x22 * eachByte)))[0];
-    return toDwords(extendPair(
-        b, chip, Element::E2M1, fp4 & 0xEE * eachByte, byte,
-        operand.type == MatrixType::F16 ? b.getF16Type() : b.getBF16Type(),
-        Real(1)))[0];
+    return toDwords(extendPair(b, chip, Element::E2M1, fp4 & 0xEE * eachByte,
+                               byte, getWidenedType(), Real(1)))[0];
   }
   // Each code selects a low byte, and then a high one.
   Int doubled = permute(b, dword >> 4, dword, 0x04040000 + byte * eachByte);
@@ -271,12 +272,11 @@ Int Widener::widenTernaryPair(int first) {
 
 Value Widener::convertPair(int first) {
   int perDword = 32 / bits;
-  return extendPair(
-      b, chip, format.element, packed[first / perDword], first % perDword / 2,
-      operand.type == MatrixType::F16 ? b.getF16Type() : b.getBF16Type(),
-      isScaled && format.scale == ScaleType::E8M0
-          ? toConversionScale(block.scales)
-          : Real(1));
+  return extendPair(b, chip, format.element, packed[first / perDword],
+                    first % perDword / 2, getWidenedType(),
+                    isScaled && format.scale == ScaleType::E8M0
+                        ? toConversionScale(block.scales)
+                        : Real(1));
 }
 
 /// Four FP4 or FP6 codes. A byte of FP8 or BF8 is nearly the top of an f16.
@@ -294,9 +294,7 @@ Real Widener::decodeThroughHalves(int first) {
                         : pair);
   }
   Real values(b, reinterpret(b, gather(b, pairs).get(b), b.getF16Type()));
-  return isFp4 ? values
-               : values * std::ldexp(1.f, getInfo(Element::F16).bias -
-                                              getInfo(format.element).bias);
+  return isFp4 ? values : values * getHalfFactor(format.element);
 }
 
 Real Widener::decodeFour(int first) {

@@ -56,8 +56,10 @@ public:
       count = std::max(count, 0);
   }
   void addLoad(bool isCopy) {
+    // A token's count starts with the next copy.
     for (auto &[token, count] : counts)
-      count += count >= (isCopy ? 0 : 1) && count < WaitCountOp::maxCount;
+      if (count >= (isCopy ? 0 : 1) && count < WaitCountOp::maxCount)
+        ++count;
   }
 
   /// The counts after control flow has passed `from` on as `to`.

@@ -236,7 +236,8 @@ void Spreader::findDeadlines() {
     int deadline = phases.size() - 1;
     for (Operation *user : op->getUsers())
       if (const Place *use = find(user))
-        deadline = std::min(deadline, use->deadline - !use->canWait());
+        deadline =
+            std::min(deadline, use->canWait() ? use->deadline : use->home - 1);
     // Beside copies, loads lead by so much that they can pass a barrier too.
     const Place *limit = hasCopies && loadsConstant(op) ? nextAccess : next;
     if (isAccess(op) && limit)

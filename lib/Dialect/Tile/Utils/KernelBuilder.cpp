@@ -37,15 +37,6 @@ Int KernelBuilder::scalar(AffineExpr size) {
   return narrow(this->size(size));
 }
 
-static bool hasNegativeTerm(AffineExpr expression) {
-  return expression
-      .walk([](AffineExpr part) {
-        return getConstant(part).value_or(0) < 0 ? WalkResult::interrupt()
-                                                 : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 Int KernelBuilder::evaluate(AffineExpr expression, ArrayRef<Int> dimensions,
                             unsigned width) {
   if (auto dimension = dyn_cast<AffineDimExpr>(expression))
@@ -55,7 +46,7 @@ Int KernelBuilder::evaluate(AffineExpr expression, ArrayRef<Int> dimensions,
     return resize(scalar(expression), width);
   Int a = evaluate(binary.getLHS(), dimensions, width);
   Int b = evaluate(binary.getRHS(), dimensions, width);
-  bool isSigned = hasNegativeTerm(expression);
+  bool isSigned = hasNegativeConstant(expression);
   auto emit = [&]<typename Op>(Int lhs) {
     return wrap(Op::create(*this, resize(lhs, width).get(*this),
                            resize(b, width).get(*this)));

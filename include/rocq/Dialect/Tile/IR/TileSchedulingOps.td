@@ -57,7 +57,7 @@ def Tile_LoadToLdsOp : Tile_Op<"load_to_lds",
           uniformOffset, ldsOffset, skip);
   }]>];
   let extraClassDeclaration = [{
-    /// What a wave copies. The chips that can have waves of 64 lanes.
+    /// What a wave copies. Every chip that has the instruction has 64 lanes.
     static constexpr int waveBytes = 64 * 16;
   }];
 }
