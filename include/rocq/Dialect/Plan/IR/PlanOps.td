@@ -160,9 +160,8 @@ class Plan_PartOp<string mnemonic> : Plan_BufferOp<mnemonic> {
 def Plan_ArgumentOp : Plan_PartOp<"argument"> {
   let summary = "A part of an argument, which launches may write only if it is tied";
   let description = [{
-    A plain tensor has one part. Those of a quantized tensor are, of data,
-    scales, zero points, factor and indices, the ones that it has, numbered from
-    0 in that order.
+    A plain tensor has one part. Those that a quantized tensor has are numbered
+    from 0, in the order in which `!rocq.tensor` lists them.
   }];
 }
 

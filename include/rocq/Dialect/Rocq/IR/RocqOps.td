@@ -61,7 +61,7 @@ def Rocq_QuantizeOp : Rocq_Op<"quantize", [Pure]> {
 def Rocq_DequantizeOp : Rocq_Op<"dequantize", [Pure]> {
   let summary = "The values of a quantized tensor";
   let description = [{
-    Computes `(value(code) - zero point) * scale * factor` in f32, from left to
+    Computes each element by the formula of `!rocq.tensor`, in f32 and from left to
     right, and rounds it half to even to the result's type. What a 2:4 tensor
     does not keep is zero. This op never folds with `rocq.quantize`.
 
