@@ -36,7 +36,7 @@ class UnknownKeys:
 
     def __init__(self, metadata: dict[str, Any], tensors: Collection[str]) -> None:
         self._by_tensor: dict[str, str] = {}
-        general = []
+        self._general: str | None = None
         architecture = str(metadata.get("general.architecture"))
         # Prism's keys describe the rotation of the tensors that it lists, which is read.
         is_rotated = type(metadata.get(f"{_prism.PREFIX}weight_names")) is list
@@ -46,8 +46,8 @@ class UnknownKeys:
             ):
                 named = {name: key for name in _mentions(key, value) if name in tensors}
                 self._by_tensor |= named
-                general += [] if named else [key]
-        self._general = general[0] if general else None
+                if not named and self._general is None:
+                    self._general = key
 
     def check(self, name: str, is_quantized: bool) -> None:
         key = self._by_tensor.get(name, self._general if is_quantized else None)

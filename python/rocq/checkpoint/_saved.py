@@ -16,7 +16,7 @@ from .._files import is_replaced, kind_of_tensors, refuse_to_replace, replacing,
 from ..inputs import Inputs
 from ..tensor import PART_NAMES, QTensor
 from ._base import CheckpointError, Readers
-from ._safetensors import read_json
+from ._config import read_json
 
 METADATA_KEY = "rocq"
 # The second is for a file with `inputs`, which an older rocq would leave out.

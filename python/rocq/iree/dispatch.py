@@ -174,6 +174,7 @@ class _Caller:
         tensor = _Tensor("", spell(part), dynamic)
         # Two `flow.tensor.empty` of one type would be merged, and a launch may write both.
         make = "flow.tensor.alloca"
+        # Splats are merged too, but a launch writes only one: the counters of a split K.
         if buffer.get("zeroed"):
             make = f"flow.tensor.splat {self.emit('arith.constant 0 : i8')}"
         return tensor._replace(value=self.emit(f"{make} : {tensor.type}{tensor.sizes}"))
@@ -219,11 +220,8 @@ class _Caller:
 
 
 def _write_functions(plan: dict[str, Any], name: str, executable: str) -> Iterator[str]:
-    caller, prepared = (
-        _Caller(plan, executable, range(len(plan["arguments"]))),
-        _list_prepared(plan),
-    )
-    if prepared:
+    caller = _Caller(plan, executable, range(len(plan["arguments"])))
+    if prepared := _list_prepared(plan):
         packer = _Caller(plan, executable, list_weights(plan))
         for launch in plan["preparations"]:
             packer.dispatch(launch)

@@ -27,10 +27,8 @@ def _read_mx(weight: Weight, settings: Settings) -> QTensor:
     settings.ignore("sym")
     settings.choice("data_type", among=("mx_fp", "mx_fp4", "mx_fp8"))
     settings.choice("group_size", among=[32])
-    element, scales = (
-        _MX_ELEMENTS[settings.choice("bits", among=_MX_ELEMENTS)],
-        weight.get("weight_scale"),
-    )
+    element = _MX_ELEMENTS[settings.choice("bits", among=_MX_ELEMENTS)]
+    scales = weight.get("weight_scale")
     if element == "e4m3":
         return build_bytes(weight, element, scales, MX_BLOCK)
     return build_packed(element, weight.matrix("weight_packed", "uint8"), scales, MX_BLOCK)
@@ -42,7 +40,8 @@ def read(weight: Weight, settings: Settings) -> QTensor:
     packing = settings.choice("packing_format", "backend", among=(*_AS_GPTQ, *others))
     if packing in _AS_GPTQ:
         # Only the layout that is named after AutoGPTQ stores a zero point less one.
-        return gptq.read_version(weight, settings, "gptq" if packing == _AS_GPTQ[0] else "gptq_v2")
+        version = "gptq" if packing == "auto_round:auto_gptq" else "gptq_v2"
+        return gptq.read_version(weight, settings, version)
     if packing == "auto_round:llm_compressor":
         return _read_mx(weight, settings)
     account_for_tools(weight.layer, settings)

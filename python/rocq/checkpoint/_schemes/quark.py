@@ -43,8 +43,8 @@ _CALIBRATION = (
 _ACTIVATIONS = ("kv_cache_quant_config", "kv_cache_post_rope", "softmax_quant_spec")
 # These change the weights, and leave nothing to do at run time.
 _OFFLINE_ALGORITHMS = ("awq", "gptq", "gptaq", "qronos", "autoround", "smooth", "autosmoothquant")
-# R1 and R2 are folded into the weights. R3 turns queries and keys alike, after their layers.
 _SHARED = "shared_input_rotation_"
+# R1 and R2 are folded into the weights. R3 turns queries and keys alike, after their layers.
 _OFFLINE_ROTATION = (
     *("r1", "r2", "r3", "rotation_size", "random", "random_r1", "random_r2", "scaling_layers"),
     *("trainable", "train_smooth", "smooth_positions", "optimized_rotation_path"),
