@@ -16,7 +16,7 @@ from ._operands import Array, Shape, as_array
 from .tensor import element_name
 
 _MOST_HEADS = 4096
-_MOST_SIZE = 576
+MOST_HEAD_SIZE = 576
 
 
 class Options(TypedDict, total=False):
@@ -61,11 +61,12 @@ def build(
     has_lse: bool,
 ) -> list[_ir.Value]:
     """The operands are q, k and v, and any tables of pages. `scales` are none, or k's and v's."""
+    lse = [_ir.Tensor(result.shape[:-1], "f32")] if has_lse else []
     optional = sinks and f.cast(sinks, "f32"), *(scales if scales else (None, None))
     return f.op_of_groups(
         "rocq.paged_attention" if len(operands) > 3 else "rocq.attention",
         [[operand] for operand in (*operands, *optional)],
-        [result, _ir.Tensor(result.shape[:-1], "f32")][: 1 + has_lse],
+        [result, *lse],
         causal=scoring.causal,
         scale=None if scoring.scale is None else _ir.f32(scoring.scale),
         window=scoring.window and _ir.i32(scoring.window),
@@ -119,8 +120,8 @@ def find_result_shape(
         raise refuse(f"q and k must have the same {'' if is_paged else 'batch and '}head size")
     if not 0 < q[-2] <= _MOST_HEADS or k[2] == 0 or q[-2] % k[2]:
         raise refuse(f"q must have 1 to {_MOST_HEADS} heads, and a multiple of those of k")
-    if not (0 < q[-1] <= _MOST_SIZE and 0 < v[3] <= _MOST_SIZE):
-        raise refuse(f"a head size must be from 1 to {_MOST_SIZE}")
+    if not (0 < q[-1] <= MOST_HEAD_SIZE and 0 < v[3] <= MOST_HEAD_SIZE):
+        raise refuse(f"a head size must be from 1 to {MOST_HEAD_SIZE}")
     if value_size is not None and not 0 < value_size <= v[3]:
         raise refuse(f"value_size is {value_size}, and must be from 1 to the head size of v")
     return (*q[:-1], value_size or v[3])
@@ -202,7 +203,8 @@ def _attend(
     results = [as_array(each, "out", stream, is_result=True) for each in given]
     target, device = options.get("target"), options.get("device", "auto")
     program = program_for(description, target, device, *arrays, *results)
-    made = program(*arrays, *scales * description.is_scaled, out=results or None, stream=stream)
+    numbers = scales if description.is_scaled else []
+    made = program(*arrays, *numbers, out=results or None, stream=stream)
     return made if out is None else out
 
 

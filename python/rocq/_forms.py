@@ -17,7 +17,7 @@ from ._operands import (
     import_from_gpu,
 )
 from ._rocq import numerics
-from .tensor import QTensor, _from_native, _wrap_halves
+from .tensor import QTensor, _from_native, _wrap_halves, element_name
 
 HostWeight = np.ndarray | QTensor
 Form = HostWeight | DeviceArray | DeviceQTensor | Packed
@@ -74,14 +74,12 @@ def make_form(
 ) -> Form:
     """`weight` is not used again."""
     if packing is not None:
-        is_plain = isinstance(weight, np.ndarray)
-        tensor = (
-            _wrap_halves(weight, half_name(weight.dtype) or "")
-            if isinstance(weight, np.ndarray)
-            else weight
-        )
+        if isinstance(weight, QTensor):
+            format, tensor = weight.format, weight
+        else:
+            format, tensor = None, _wrap_halves(weight, element_name(weight.dtype, "the weight"))
         arrays, remainder = packing.pack(tensor._native())
-        type = None if is_plain else tensor.format, tensor.shape, tensor.sparse
+        type = format, tensor.shape, tensor.sparse
         return Packed(*type, packing, packing.digest, place(arrays, stream), remainder)
     if isinstance(weight, np.ndarray):
         return place(weight, stream)

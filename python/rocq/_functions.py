@@ -11,10 +11,9 @@ from ._arrays import is_on_host
 from ._cache import compile_once
 from ._devices import default_target
 from ._operands import Array, DeviceQTensor, as_array
-from ._rocq import numerics
 from .prepared import Prepared
 from .program import Program
-from .tensor import QTensor, element_name
+from .tensor import QTensor, element_name, spell_format
 
 Operand = Array | QTensor | DeviceQTensor | Prepared
 
@@ -52,7 +51,7 @@ def take_operand(value: Any, name: str, stream: int) -> Operand:
 
 def describe_operand(operand: Any, name: str) -> Kind:
     if getattr(operand, "format", None):
-        return Kind(str(numerics.Format(operand.format)) + ", 2:4" * operand.sparse, True)
+        return Kind(spell_format(operand.format, operand.sparse), is_quantized=True)
     return Kind(element_name(operand.dtype, name))
 
 

@@ -51,3 +51,8 @@ GATES: dict[str, Gate] = {
     "gelu_tanh": _gelu_tanh,
     "swigluoai": _swigluoai,
 }
+
+
+def check_activation(activation: str) -> None:
+    if activation not in GATES:
+        raise ValueError(f"activation must be one of {', '.join(GATES)}, not {activation!r}")

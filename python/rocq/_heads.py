@@ -7,8 +7,7 @@ import numpy as np
 from . import _ir
 from ._arrays import DTYPES
 from ._operands import Array, DeviceQTensor, as_array, stride_of
-from ._rocq import numerics
-from .tensor import QTensor
+from .tensor import QTensor, spell_format
 
 Heads = Array | QTensor | DeviceQTensor
 
@@ -35,9 +34,9 @@ def take_heads(value: Any, name: str, stream: int, is_cache: bool = False) -> He
     return as_array(value, name, stream, has_gaps=is_cache)
 
 
-def name_element(value: Heads, name: str) -> str:
+def _name_element(value: Heads, name: str) -> str:
     if isinstance(value, QTensor | DeviceQTensor):
-        return str(numerics.Format(value.format)) + ", 2:4" * value.sparse
+        return spell_format(value.format, value.sparse)
     if value.dtype not in _NAMES:
         raise TypeError(f"{name} must be float16, bfloat16, FP8 or quantized, but is {value.dtype}")
     return _NAMES[value.dtype]
@@ -47,7 +46,7 @@ def describe(value: Heads, name: str, static_axes: int) -> Type:
     """The last axes are static, and the others dynamic."""
     shape = (None,) * (len(value.shape) - static_axes) + tuple(value.shape[-static_axes:])
     is_quantized = isinstance(value, QTensor | DeviceQTensor)
-    return Type(_ir.Tensor(shape, name_element(value, name), is_quantized))
+    return Type(_ir.Tensor(shape, _name_element(value, name), is_quantized))
 
 
 def describe_cache(cache: Heads, name: str) -> Type:

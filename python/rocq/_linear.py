@@ -89,28 +89,32 @@ def _reshape(array: Any, shape: Shape) -> Any:
     return array.reshape(shape)
 
 
-def _describe(
-    x: Operand,
-    w: Operand,
-    bias: Any,
-    options: Options,
-    steps: Steps,
-) -> _Layer:
+def check_weight_type(element: str, name: str) -> None:
+    if element == "f32":
+        raise TypeError(
+            f'no matrix instruction takes a float32 {name}; use rocq.quantize({name}, "bf16")'
+        )
+
+
+def check_input_type(element: str, activations: str | None) -> None:
+    if element == "f32" and activations is None:
+        raise TypeError(
+            "no matrix instruction takes a float32 x; say what to round it to, "
+            'as in activations="bf16"'
+        )
+
+
+def _describe(x: Operand, w: Operand, bias: Any, options: Options, steps: Steps) -> _Layer:
     activations, dtype = options.activations, options.dtype
     if len(w.shape) != 2 or x.shape[-1:] != w.shape[1:]:
         raise ValueError(f"x must be [..., K] and w [N, K], but they are {x.shape} and {w.shape}")
     if bias is not None and bias.shape != w.shape[:1]:
         raise ValueError(f"bias must have the shape {w.shape[:1]}, not {bias.shape}")
     x_kind, w_kind = describe_operand(x, "x"), describe_operand(w, "w")
-    if w_kind.element == "f32":
-        raise TypeError('no matrix instruction takes a float32 w; use rocq.quantize(w, "bf16")')
+    check_weight_type(w_kind.element, "w")
     if activations is not None:
         activations = str(numerics.Format(activations))
-    if x_kind.element == "f32" and activations is None:
-        raise TypeError(
-            "no matrix instruction takes a float32 x; say what to round it to, "
-            'as in activations="bf16"'
-        )
+    check_input_type(x_kind.element, activations)
     is_changed = steps.changes_values or activations not in (None, x_kind.element)
     if x_kind.is_quantized and (len(x.shape) != 2 or is_changed):
         raise ValueError(
@@ -192,7 +196,8 @@ def _call_anew(x: Any, w: Any, bias: Any, y: Array | None, options: Options, str
     key, chosen = _warm_key(x, bias, options), options
     if isinstance(w, Prepared):
         chosen = options._replace(
-            activations=options.activations or w._defaults[0], target=options.target or w.target
+            activations=options.activations or w._defaults.activations,
+            target=options.target or w.target,
         )
     if chosen.activations is None and not getattr(x, "format", None):
         chosen = chosen._replace(activations=steps.format)
@@ -232,10 +237,10 @@ def linear(
 
     `w` is a QTensor or an f16 or bf16 array, which is packed at each call, or what `rocq.prepare`
     made of one. With `activations`, a format, x is quantized on the way; a weight from a checkpoint
-    brings its maker's, and any transform of x. The result has x's type unless
-    `dtype` gives another. With `batch_invariant`, a row's bits do not depend on the other
-    rows. With `exact`, scaled weights are not rounded to x's type. `target` defaults to the chip of
-    the GPU, and to gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
+    brings its maker's, and any transform of x. The result has x's type unless `dtype` gives
+    another. With `batch_invariant`, a row's bits do not depend on the other rows. With `exact`,
+    scaled weights are not rounded to x's type. `target` defaults to the chip of the GPU, and to
+    gfx950 on the emulator. `device`, `out` and `stream` are those of a `Program`.
 
     A layer is compiled once for any number of rows, and kept on disk for later processes.
     """
@@ -248,7 +253,9 @@ def linear(
         bias = bias if is_kept else as_array(as_given(bias, stream), "bias", stream)
     y = None if out is None else as_array(out, "out", stream, is_result=True)
     warm = find_warm_layer(x, w, bias, options) if type(w) is Prepared else None
-    result = warm and (y is None or type(y) is DeviceArray) and warm(x, bias, y, stream)
-    if not result:
+    result = None
+    if warm and (y is None or type(y) is DeviceArray):
+        result = warm(x, bias, y, stream)
+    if result is None:
         result = _call_anew(x, w, bias, y, options, stream)
     return result if out is None else out

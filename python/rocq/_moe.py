@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike
 
 from . import _ir
 from ._functions import Operand, check_flag, describe_operand, program_for, take_operand
-from ._gates import GATES
-from ._heads import take_integers
+from ._gates import GATES, check_activation
+from ._heads import HALVES, take_integers
+from ._linear import check_input_type, check_weight_type
 from ._operands import Shape, as_array
 from ._rocq import numerics
 from .prepared import as_given
@@ -19,6 +20,7 @@ from .tensor import element_name
 
 _MOST_EXPERTS = 4096
 _MOST_CHOICES = 64
+_MATRICES = "gate_up", "down", "shared_gate_up", "shared_down"
 
 
 class Options(TypedDict, total=False):
@@ -59,8 +61,7 @@ class _Block:
     def source(self) -> str:
         f = _ir.Function("moe")
         given = {
-            name: f.argument(name, type, weight=name.endswith(("gate_up", "down")))
-            for name, type in self.arguments
+            name: f.argument(name, type, weight=name in _MATRICES) for name, type in self.arguments
         }
         return f.finish(build(f, given, self.method), batch_invariant=self.is_batch_invariant)
 
@@ -82,10 +83,10 @@ class _Builder:
         self.rows = tokens and choices and tokens * choices
 
     def quantize(self, rows: _ir.Value, format: str | None) -> _ir.Value:
-        assert isinstance(rows.type, _ir.Tensor)
-        if format in (None, rows.type.element):
+        shape, element, _ = _ir.tensor_type(rows)
+        if format is None or format == element:
             return rows
-        return self.f.op("rocq.quantize", [rows], _ir.Tensor(rows.type.shape, str(format), True))
+        return self.f.op("rocq.quantize", [rows], _ir.Tensor(shape, format, is_quantized=True))
 
     def multiply(self, name: str, x: _ir.Value, *grouping: _ir.Value) -> _ir.Value:
         rows = self.rows if grouping else _ir.tensor_type(x).shape[0]
@@ -104,14 +105,14 @@ class _Builder:
 
     def activate(self, merged: _ir.Value) -> _ir.Value:
         f, method = self.f, self.method
-        assert isinstance(merged.type, _ir.Tensor)
-        inner = (merged.type.shape[1] or 0) // 2
+        inner = (_ir.tensor_type(merged).shape[1] or 0) // 2
         offset, step = (1, 2) if method.interleaved else (inner, 1)
         sizes = f.sizes(merged)[0], inner
         parts = [f.slice(merged, [0, first], sizes, [1, step]) for first in (0, offset)]
         format = method.activations and hidden_format(method.activations)
-        element = format if format in ("f16", "bf16") else "f32" if format else None
-        element = element or self.types["x"].element
+        element = self.types["x"].element
+        if format:
+            element = format if format in HALVES else "f32"
 
         def join(gate: _ir.Value, up: _ir.Value) -> _ir.Value:
             return f.convert(GATES[method.activation](f, gate, up), element)
@@ -191,8 +192,7 @@ def _take_arguments(
     if shared is not None and not (isinstance(shared, tuple | list) and len(shared) == 2):
         raise TypeError("shared must be a pair, of a gate_up and a down")
     arguments: dict[str, Any] = {"x": as_array(x, "x", stream)}
-    names = "gate_up", "down", "shared_gate_up", "shared_down"
-    for name, matrix in zip(names, [*matrices, *(shared or [])], strict=False):
+    for name, matrix in zip(_MATRICES, [*matrices, *(shared or [])], strict=False):
         arguments[name] = take_operand(matrix, name, stream)
     arguments["weights"] = as_array(weights, "weights", stream)
     if isinstance(arguments["weights"], np.ndarray):
@@ -218,10 +218,8 @@ def _describe(name: str, operand: Operand) -> _ir.Tensor:
     if name in ("experts", "expert_map"):
         return _ir.Tensor(shape, "i32")
     type = _ir.Tensor(shape, *describe_operand(operand, name))
-    if name.endswith(("gate_up", "down")) and type.element == "f32":
-        raise TypeError(
-            f'no matrix instruction takes a float32 {name}; use rocq.quantize({name}, "bf16")'
-        )
+    if name in _MATRICES:
+        check_weight_type(type.element, name)
     return type
 
 
@@ -238,18 +236,13 @@ def find_program(
     """That of a call of `moe`, and its arguments."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"moe has no option {min(unknown)!r}")
-    if activation not in GATES:
-        raise ValueError(f"activation must be one of {', '.join(GATES)}, not {activation!r}")
+    check_activation(activation)
     arguments = _take_arguments(x, [gate_up, down], weights, experts, options)
     target, dtype = options.get("target"), options.get("dtype")
     activations = activations or getattr(gate_up, "activations", None)
     target = target or getattr(gate_up, "target", None)
     types = {name: _describe(name, each) for name, each in arguments.items()}
-    if types["x"].element == "f32" and activations is None:
-        raise TypeError(
-            "no matrix instruction takes a float32 x; say what to round it to, "
-            'as in activations="bf16"'
-        )
+    check_input_type(types["x"].element, activations)
     method = Method(
         activation,
         activations and str(numerics.Format(activations)),
@@ -259,10 +252,8 @@ def find_program(
     )
     is_batch_invariant = check_flag(options.get("batch_invariant", False), "batch_invariant")
     block = _Block(tuple(types.items()), method, is_batch_invariant)
-    given = list(arguments.values())
-    return program_for(
-        block, target, options.get("device", "auto"), *given, options.get("out")
-    ), given
+    given, device = list(arguments.values()), options.get("device", "auto")
+    return program_for(block, target, device, *given, options.get("out")), given
 
 
 def moe(

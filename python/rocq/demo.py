@@ -64,7 +64,7 @@ def _first_projection(checkpoint: rocq.Checkpoint, family: _Family, model: str) 
     """The first projection with its true input, which takes no more of the model than a norm."""
     names = [
         next((name for name in checkpoint if f".{name}".endswith(f".{ending}.weight")), "")
-        for ending in family[:3]
+        for ending in (family.embedding, family.norm, family.projection)
     ]
     if not all(names):
         return None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import operator
 from collections.abc import Mapping
 from typing import Any, Self
@@ -13,7 +14,8 @@ from ._arrays import as_real
 from ._rocq import numerics
 
 _LARGEST_BLOCK = 8192
-_RULES = ("even", "floor", "ceil", "rceil")
+# The ways to choose an E8M0 scale.
+RULES = ("even", "floor", "ceil", "rceil")
 _ARRAYS = ("factors", "matrix", "scale")
 
 
@@ -73,8 +75,8 @@ class Inputs:
                 raise ValueError(
                     f"a Hadamard block is a power of two from 2 to {_LARGEST_BLOCK}, not {block}"
                 )
-        if self.rule not in _RULES:
-            raise ValueError(f"the rule must be one of {', '.join(_RULES)}, not {self.rule!r}")
+        if self.rule not in RULES:
+            raise ValueError(f"the rule must be one of {', '.join(RULES)}, not {self.rule!r}")
         if self.scale is not None:
             if self.format is None or not takes_scale(self.format):
                 raise ValueError(f"{self.format} takes no static scale")
@@ -142,7 +144,7 @@ class Inputs:
     @property
     def block(self) -> int:
         """The columns that are mixed with each other."""
-        return int(np.lcm(self.hadamard or 1, 1 if self.matrix is None else len(self.matrix)))
+        return math.lcm(self.hadamard or 1, 1 if self.matrix is None else len(self.matrix))
 
     def check(self, columns: int) -> None:
         if self.factors is not None and self.factors.shape != (columns,):

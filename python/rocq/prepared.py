@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,13 @@ def arrays_beside(weight: QTensor) -> dict[str, np.ndarray]:
     """What `rocq.linear` passes after the weight itself."""
     order = {} if weight.column_order is None else {"order": weight.column_order}
     return order | (weight.inputs.arrays if weight.inputs else {})
+
+
+class _Defaults(NamedTuple):
+    """What `prepare` was told, for the calls that do not say."""
+
+    activations: str | None = None
+    target: str | None = None
 
 
 class Prepared:
@@ -58,7 +65,7 @@ class Prepared:
         else:
             self._type = _Type(_weight.shape, None, False, _weight.dtype)
         self._device, self._place = _device, _place
-        self._defaults: tuple[str | None, str | None] = None, None
+        self._defaults = _Defaults()
         self._lock = threading.Lock()
         # Until a call has read a form, another takes its place. Then graphs may refer to it.
         self._forms: dict[str, Form] = {_AS_GIVEN: _weight}
@@ -94,12 +101,12 @@ class Prepared:
     @property
     def activations(self) -> str | None:
         """The default of `rocq.linear`, if one was given."""
-        return self._defaults[0] or (self._inputs.format if self._inputs else None)
+        return self._defaults.activations or (self._inputs.format if self._inputs else None)
 
     @property
     def target(self) -> str | None:
         """The default of `rocq.linear`, if one was given."""
-        return self._defaults[1]
+        return self._defaults.target
 
     @property
     def nbytes(self) -> int:
@@ -157,7 +164,7 @@ class Prepared:
         return numerics.Packing(target, numerics.Format(activations), type)
 
     def _settle(self, packing: numerics.Packing | None, stream: int) -> None:
-        """Puts a new weight in its place, which so never holds it twice."""
+        """Packs a new weight and then moves it, so that its device never holds two forms."""
         weight: Any = self._forms.pop(_AS_GIVEN)
         form = _forms.make_form(weight, packing, self._place, stream)
         self._forms[packing.digest if packing else _AS_GIVEN] = form
@@ -297,5 +304,5 @@ def prepare(
         if is_in_place and weight._defaults == (activations, target):
             return weight
     prepared = copy_weight(weight, activations, target, device, stream)
-    prepared._defaults = activations, target
+    prepared._defaults = _Defaults(activations, target)
     return prepared

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._arrays import BFLOAT16, as_numpy, as_real, half_name
+from ._arrays import DTYPES, as_numpy, as_real, half_name
 from ._rocq import numerics
 from .inputs import Inputs
 
@@ -24,8 +24,8 @@ TRANSFORMED = (
 )
 
 _BYTE = np.dtype(np.uint8)
-_FLOAT_SCALES = {"f16": np.dtype(np.float16), "bf16": BFLOAT16, "f32": np.dtype(np.float32)}
-_NUMBERS = {**_FLOAT_SCALES, "i8": np.dtype(np.int8)}
+# The parts that hold other numbers are bytes.
+_NUMBERS = {name: DTYPES[name] for name in ("f16", "bf16", "f32", "i8")}
 # What else may stand for a part's bytes.
 _BYTE_TYPES = {"int8", "uint8"}
 _FP8_TYPES = {
@@ -48,6 +48,11 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     # A file can claim any size for these at no cost, while the codecs still pay for each.
     if 0 in shape and max(math.prod(others), columns) > 2**24:
         raise ValueError(f"{shape} is empty, and may then have at most 2^24 rows and columns")
+
+
+def spell_format(format: str, sparse: bool) -> str:
+    """As it stands in a tensor's type in MLIR."""
+    return f"{numerics.Format(format)}{', 2:4' if sparse else ''}"
 
 
 def part_layouts(format: numerics.Format, shape: tuple[int, ...], sparse: bool) -> _Layout:
@@ -205,7 +210,7 @@ class QTensor:
     def type(self) -> str:
         """The tensor's type in MLIR."""
         shape = "x".join(map(str, self.shape))
-        return f"!rocq.tensor<{shape}, {self.format}{', 2:4' if self.sparse else ''}>"
+        return f"!rocq.tensor<{shape}, {spell_format(self.format, self.sparse)}>"
 
     def as_stored(self) -> "QTensor":
         """The tensor with its columns in the order and the basis in which they are stored."""
@@ -285,7 +290,7 @@ def _from_native(
 
 
 def _wrap_halves(array: np.ndarray, format: str) -> QTensor:
-    halves = np.asarray(array, _FLOAT_SCALES[format], order="C")
+    halves = np.asarray(array, DTYPES[format], order="C")
     return QTensor(format, array.shape, np.atleast_1d(halves).view(_BYTE))
 
 

@@ -13,6 +13,7 @@ from ._files import replacing
 from ._hosts import check_version
 from ._rocq import numerics
 from .compiler import _empty_module, _run_passes, emit
+from .inputs import RULES
 from .program import Program
 from .tensor import FORMATS
 
@@ -89,7 +90,7 @@ def _scale_pointer(format: str, given: Any) -> Any:
 
 @triton.constexpr_function
 def _scale_function(format: str, rule: str) -> str:
-    rules = ("even", "floor", "ceil", "rceil") if _parse(format).scale == "e8m0" else ("even",)
+    rules = RULES if _parse(format).scale == "e8m0" else ("even",)
     if rule not in rules:
         raise ValueError(f"{format} has no rule '{rule}'; expected {', '.join(rules)}")
     return f"scale_{rule}"
@@ -131,9 +132,8 @@ def encode(x: tl.tensor, format: tl.constexpr, rule: tl.constexpr = _EVEN) -> tl
     x1, x5 = tl.split(x15)
     x2, x6 = tl.split(x26)
     x3, x7 = tl.split(x37)
-    return _call(
-        format, "encode", tl.int64, x0, x1, x2, x3, x4, x5, x6, x7, scales[:, None]
-    ), scales
+    words = _call(format, "encode", tl.int64, x0, x1, x2, x3, x4, x5, x6, x7, scales[:, None])
+    return words, scales
 
 
 @triton.jit

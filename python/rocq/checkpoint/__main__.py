@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from .._cli import Command
-from ..tensor import QTensor, compliance
+from ..tensor import QTensor, compliance, spell_format
 from . import CheckpointError, load
 from ._base import is_real_matrix
 
@@ -25,7 +25,7 @@ def _list(options: argparse.Namespace) -> None:
         if not is_real_matrix(tensor):
             continue
         if isinstance(tensor, QTensor):
-            format = tensor.format + (", 2:4" if tensor.sparse else "")
+            format = spell_format(tensor.format, tensor.sparse)
         else:
             format = tensor.dtype.name
         # Rounded down, so that only a tensor that can be pruned without loss shows 100%.

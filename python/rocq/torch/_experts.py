@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._gates import GATES
+from .._gates import check_activation
 from .._moe import hidden_format
 from ..prepared import Prepared
 from ..tensor import QTensor
@@ -49,8 +49,7 @@ class Experts(torch.nn.Module):
         **options: Any,
     ) -> None:
         super().__init__()
-        if activation not in GATES:
-            raise ValueError(f"activation must be one of {', '.join(GATES)}, not {activation!r}")
+        check_activation(activation)
         options["activations"] = options.get("activations") or gate_up.activations
         self.gate_up = Stack(gate_up, gate_up_bias, **options)
         self.down = _Down(down, down_bias, **options)

@@ -1,7 +1,9 @@
 """Which modules a rocq layer can stand in for, and how it takes their place."""
 
 import copy
+import fnmatch
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,6 +20,12 @@ OPTIONS = ("activations", "target", "batch_invariant", "exact")
 _LEFT_BEHIND = re.compile(
     r"weight|bias|forward|_old_forward|_hf_hook|_compiled_call_impl|quantization_.*"
 )
+
+
+def is_skipped(name: str, skip: str | Sequence[str]) -> bool:
+    """`skip` is a shell-style pattern, or several."""
+    patterns = [skip] if isinstance(skip, str) else skip
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _is_a(type: type, module: str, name: str) -> bool:

@@ -16,7 +16,7 @@ from . import _gpu, _ops, _state
 from ._read_only import ReadOnly, refuse_write
 from ._state import Description
 
-_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
+HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 # The copies that layers have moved their weights to, so that those which shared one still do.
 _moved: WeakKeyDictionary[Prepared, WeakValueDictionary[Hashable, Prepared]] = WeakKeyDictionary()
 
@@ -29,14 +29,14 @@ def prepare_beside(
     On a GPU it is packed now, since memory that a first call takes may belong to a graph.
     """
     gpu = _tensors.find_gpu(like)
-    name = "emulator" if gpu is None else f"hip:{gpu}"
-    stream, place = (
-        (0, None) if gpu is None else (_tensors.get_stream(gpu), _gpu.place_on(like, gpu))
-    )
-    activations = activations or weight.activations or _HALVES.get(like.dtype)
-    now = None if gpu is None else activations
+    activations = activations or weight.activations or HALVES.get(like.dtype)
+    if gpu is None:
+        name, stream, place, packed_for = "emulator", 0, None, None
+    else:
+        name, stream = f"hip:{gpu}", _tensors.get_stream(gpu)
+        place, packed_for = _gpu.place_on(like, gpu), activations
     if not isinstance(weight, Prepared):
-        return copy_weight(weight, now, target, name, stream, place)
+        return copy_weight(weight, packed_for, target, name, stream, place)
     if (weight.device or "emulator") == name:
         if activations is None or (gpu is None and not weight._is_read):
             return weight
@@ -45,7 +45,7 @@ def prepare_beside(
     copies = _moved.setdefault(weight, WeakValueDictionary())
     key = name, activations, target
     return copies.get(key) or copies.setdefault(
-        key, copy_weight(weight, now, target, name, stream, place)
+        key, copy_weight(weight, packed_for, target, name, stream, place)
     )
 
 
@@ -85,7 +85,10 @@ class Quantized(torch.nn.Module):
         self.out_features, self.in_features = weight.shape[-2:]
         self.format, self.sparse = format, weight.sparse
         if isinstance(weight, Prepared):
-            activations, target = activations or weight._defaults[0], target or weight.target
+            activations, target = (
+                activations or weight._defaults.activations,
+                target or weight.target,
+            )
         self.batch_invariant = check_flag(batch_invariant, "batch_invariant")
         self.exact = check_flag(exact, "exact")
         self.activations = None if activations is None else str(numerics.Format(activations))

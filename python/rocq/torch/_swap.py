@@ -1,7 +1,6 @@
 """Replacing the linear layers of a model, and saying what was left."""
 
 import collections
-import fnmatch
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
@@ -172,7 +171,7 @@ def swap_linears(
     layer that might then compute something else is left too, with a warning. After an error the
     model is unchanged.
     """
-    patterns = [skip] if isinstance(skip, str) else list(skip)
+    patterns = skip if isinstance(skip, str) else list(skip)
     from_checkpoint = not isinstance(weights, str)
     modules = dict(model.named_modules(remove_duplicate=False))
     chosen, left = {}, {}
@@ -181,7 +180,7 @@ def swap_linears(
         is_inner = isinstance(module, torch.nn.utils.parametrize.ParametrizationList)
         if not is_layer and (is_inner or not _matrices(module)):
             continue
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns):
+        if _modules.is_skipped(name, patterns):
             left[name] = _SKIPPED
         elif not is_layer:
             left[name] = _describe_other(module)

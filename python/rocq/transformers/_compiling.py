@@ -109,9 +109,8 @@ def _find_attention(layer: torch.nn.Module) -> Any:
         return None
     config = getattr(users[0], "config", None)
     unusual = "kv_lora_rank", "num_kv_shared_layers", "v_head_dim", "global_head_dim"
-    return (
-        None if config is None or any(getattr(config, key, None) for key in unusual) else users[0]
-    )
+    is_plain = config is not None and not any(getattr(config, key, None) for key in unusual)
+    return users[0] if is_plain else None
 
 
 def _fuse(module: Any, target: str | None) -> list[torch.nn.Module]:
@@ -128,6 +127,7 @@ def _fuse(module: Any, target: str | None) -> list[torch.nn.Module]:
 def _rehearse(model: Any, modules: list[torch.nn.Module]) -> None:
     """A prompt and one more token, for which the programs are compiled but not run."""
     with tqdm(total=2 * len(modules), desc="Compiling") as bar, explain(dry=True):
+        # What a hook returns would replace the module's output.
         hooks = [each.register_forward_hook(lambda *_: bar.update() and None) for each in modules]
         try:
             prompt = torch.zeros((1, 3), dtype=torch.int64, device=model.device)

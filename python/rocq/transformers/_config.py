@@ -1,7 +1,6 @@
 """What a user asks of `from_pretrained`."""
 
 import dataclasses
-import fnmatch
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from .._functions import check_flag
 from .._rocq import numerics
-from ..torch._modules import OPTIONS
+from ..torch._modules import OPTIONS, is_skipped
 
 LOADING = "rocq_loading"
 
@@ -44,6 +43,4 @@ class RocqConfig(QuantizationConfigMixin):
         return {name: getattr(self, name) for name in OPTIONS}
 
     def quantizes(self, module: str) -> bool:
-        patterns = [self.skip] if isinstance(self.skip, str) else self.skip
-        is_skipped = any(fnmatch.fnmatchcase(module, pattern) for pattern in patterns)
-        return self.weights is not None and not is_skipped
+        return self.weights is not None and not is_skipped(module, self.skip)

@@ -13,9 +13,8 @@ from vllm.v1.attention.backend import (
 )
 from vllm.v1.kv_cache_layout import KVCacheLayout
 
+from .._attention import MOST_HEAD_SIZE
 from ._settings import read_settings
-
-_MOST_SIZE = 576
 
 
 class _Batch(NamedTuple):
@@ -127,7 +126,7 @@ class Backend(AttentionBackend):
 
     @classmethod
     def supports_head_size(cls, head_size: int) -> bool:
-        return head_size <= _MOST_SIZE
+        return head_size <= MOST_HEAD_SIZE
 
     @classmethod
     def supports_kv_connector(cls) -> bool:

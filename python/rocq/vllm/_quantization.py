@@ -1,6 +1,5 @@
 """Linear layers and experts. vLLM loads and shards each in 16 bits, and rocq then quantizes it."""
 
-import fnmatch
 from typing import Any
 
 import torch
@@ -22,10 +21,9 @@ from vllm.model_executor.utils import replace_parameter
 from .._gates import GATES
 from ..tensor import QTensor, quantize
 from ..torch import Experts, Linear
-from ..torch._modules import OPTIONS
+from ..torch._modules import OPTIONS, is_skipped
+from ..torch._quantized import HALVES
 from ._settings import Settings, read_settings
-
-_HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 
 
 class _Method:
@@ -41,7 +39,7 @@ class _Method:
     def take(self, layer: Any, name: str) -> QTensor:
         weight = getattr(layer, name).data
         replace_parameter(layer, name, weight.new_empty(0))
-        return quantize(weight.cpu(), self.settings.weights or _HALVES[weight.dtype])
+        return quantize(weight.cpu(), self.settings.weights or HALVES[weight.dtype])
 
     def hold(self, layer: Any, module: torch.nn.Module, like: torch.Tensor) -> None:
         """Not as a child, since vLLM's loaders take every tensor of a layer for their own."""
@@ -125,7 +123,7 @@ class RocqConfig(QuantizationConfig):
         return "rocq"
 
     def get_supported_act_dtypes(self) -> list[torch.dtype]:
-        return list(_HALVES)
+        return list(HALVES)
 
     @classmethod
     def get_min_capability(cls) -> int:
@@ -143,9 +141,8 @@ class RocqConfig(QuantizationConfig):
 
     def get_quant_method(self, layer: torch.nn.Module, prefix: str) -> Any:
         settings = read_settings()
-        patterns = [settings.skip] if isinstance(settings.skip, str) else settings.skip
-        is_skipped = any(fnmatch.fnmatchcase(prefix, pattern) for pattern in patterns)
+        is_left = is_skipped(prefix, settings.skip)
         if isinstance(layer, LinearBase):
-            return UnquantizedLinearMethod() if is_skipped else RocqLinearMethod(settings)
+            return UnquantizedLinearMethod() if is_left else RocqLinearMethod(settings)
         is_experts = isinstance(layer, RoutedExperts)
-        return RocqExpertsMethod(settings, layer) if is_experts and not is_skipped else None
+        return RocqExpertsMethod(settings, layer) if is_experts and not is_left else None

@@ -11,6 +11,7 @@ from ..._functions import describe_operand
 from ..._input_steps import Steps
 from ..._rocq import numerics
 from ...prepared import AsStored
+from ...tensor import spell_format
 from .. import _ops
 from . import views
 from .builder import Builder
@@ -77,7 +78,7 @@ def take_parts(
     def fetch(frame: Frame) -> Any:
         return _ops.as_weight([frame.tensors[p] for p in parts], format, frame.shape(shape), sparse)
 
-    element = str(numerics.Format(format)) + ", 2:4" * sparse
+    element = spell_format(format, sparse)
     return b.argument(views.type_of(shape, element)._replace(is_quantized=True), fetch)
 
 

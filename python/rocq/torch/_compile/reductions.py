@@ -15,11 +15,10 @@ from .rules import aten, lowers
 from .views import Unsupported, View
 
 Dims = Sequence[int] | None
-_SUM, _MOST, _LEAST = (
-    ("arith.addf", "arith.addi"),
-    ("arith.maximumf", None),
-    ("arith.minimumf", None),
-)
+# The op for floats, and that for integers.
+_SUM = "arith.addf", "arith.addi"
+_MOST = "arith.maximumf", None
+_LEAST = "arith.minimumf", None
 
 
 def _widen(b: Builder, x: View, dtype: torch.dtype) -> View:

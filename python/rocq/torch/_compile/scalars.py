@@ -1,7 +1,5 @@
 """Single numbers in the body of a loop, with PyTorch's rules."""
 
-import struct
-
 from ... import _ir
 
 
@@ -11,11 +9,10 @@ def is_float(element: object) -> bool:
 
 def constant(f: _ir.Function, number: float, element: str) -> _ir.Value:
     if element == "f64":
-        spelled = f"0x{struct.pack('>d', number).hex()} : f64"
-    elif is_float(element):
+        return f.op("arith.constant", [], element, value=float(number))
+    if is_float(element):
         return f.convert(f.constant(number), element)
-    else:
-        spelled = f"{int(bool(number)) if element == 'i1' else int(number)} : {element}"
+    spelled = f"{int(bool(number)) if element == 'i1' else int(number)} : {element}"
     return f.op("arith.constant", [], element, value=_ir.Spelled(spelled))
 
 
