@@ -87,5 +87,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
         for (int64_t k = route.getLeastK(); k <= std::min<int64_t>(mostK, 512);
              k *= 2)
           addVariations({m, n, k, wavesM, wavesN});
+  if (tilings.empty())
+    tilings.push_back(
+        getSmallestTiling(route, problem, /*inFixedOrder=*/false));
   return tilings;
 }

@@ -49,6 +49,13 @@ struct Violation {
 };
 } // namespace
 
+static bool isSmallest(const Route &route, Tiling tiling,
+                       const Problem &problem) {
+  tiling.band = 0;
+  return tiling == getSmallestTiling(route, problem, /*inFixedOrder=*/false) ||
+         tiling == getSmallestTiling(route, problem, /*inFixedOrder=*/true);
+}
+
 static std::optional<Violation> findViolation(const Chip &chip,
                                               const Route &route,
                                               const Tiling &tiling,
@@ -113,6 +120,8 @@ static std::optional<Violation> findViolation(const Chip &chip,
   if (shape.accumulatorRegisters > Chip::addressableRegisters)
     return {{"needs {0} registers a lane for its accumulators, but {2} has {1}",
              shape.accumulatorRegisters, Chip::addressableRegisters}};
+  if (isSmallest(route, tiling, problem))
+    return std::nullopt;
   if (shape.vectorRegisters > Chip::addressableRegisters)
     return {{"needs about {0} vector registers a lane, but {2} has {1}",
              shape.vectorRegisters, Chip::addressableRegisters}};
@@ -148,6 +157,18 @@ bool rocq::addsInFixedOrder(const Route &route, const Tiling &tiling,
   return tiling.splitK == 1 &&
          tiling.k >= std::min<int64_t>(
                          {route.getPartialK(), Phase::getDeepestSum(route), k});
+}
+
+Tiling rocq::getSmallestTiling(const Route &route, const Problem &problem,
+                               bool inFixedOrder) {
+  int waves = std::max(problem.resultBlock / fragmentRows, Chip::simdsPerUnit);
+  Tiling tiling{.m = fragmentRows,
+                .n = int64_t(waves) * fragmentRows,
+                .k = route.getLeastK(),
+                .wavesN = waves};
+  while (inFixedOrder && !addsInFixedOrder(route, tiling, problem.k))
+    tiling.k *= 2;
+  return tiling;
 }
 
 Tiling rocq::getPlainTiling(const Route &route, int64_t m, int64_t n) {

@@ -92,8 +92,14 @@ bool addsInFixedOrder(const Route &route, const Tiling &tiling, int64_t k);
 /// waves side by side, steps of one cache line of weights, and no split.
 Tiling getPlainTiling(const Route &route, int64_t m, int64_t n);
 
-/// The tilings worth ranking. All of them pass `checkTiling`. Those that differ
-/// only in their split or their workgroups stand together, the plain one first.
+/// The last resort, with one fragment a wave. It passes `checkTiling` even if
+/// it is going to spill.
+Tiling getSmallestTiling(const Route &route, const Problem &problem,
+                         bool inFixedOrder);
+
+/// The tilings worth ranking, or else the smallest. All pass `checkTiling`.
+/// Those that differ only in their split or their workgroups stand together,
+/// the plain one first.
 llvm::SmallVector<Tiling> enumerateTilings(const Target &target,
                                            const Route &route,
                                            const Problem &problem);

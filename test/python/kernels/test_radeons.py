@@ -41,6 +41,34 @@ def test_weights_that_waves_share_go_through_lds(lhs, rhs, tiling):
     assert not any("permlane" in name for name in call.launches[-1].counters.opcodes)
 
 
+def run_gate_and_up(lhs, rhs, rows, *, sparse=False, **options):
+    """The sum of two matmuls that share a kernel, for each number of rows."""
+    x, w = products.tensor_type((None, 256), lhs), products.tensor_type((72, 256), rhs, sparse)
+    text = f"""!y = tensor<?x72xf32>
+        func.func @f(%x: {x}, %gate: {w}, %up: {w}) -> !y {{
+          %g = rocq.matmul %x, %gate : {x}, {w} -> !y
+          %u = rocq.matmul %x, %up : {x}, {w} -> !y
+          %y = arith.addf %g, %u : !y
+          return %y : !y
+        }}"""
+    program = rocq.compile(text, "gfx1100", **options)
+    rng = np.random.default_rng(0)
+    gate, exact_gate = products.random_operand(rng, (72, 256), rhs, sparse)
+    up, exact_up = products.random_operand(rng, (72, 256), rhs, sparse)
+    inputs, exact = products.random_operand(rng, (max(rows), 256), lhs)
+    results = []
+    for m in rows:
+        parts = [part[:m] for part in inputs.parts]
+        [y] = program.emulate(rocq.QTensor.from_parts(lhs, (m, 256), parts), gate, up).outputs
+        products.assert_close(y, exact[:m] @ (exact_gate + exact_up).T)
+        results.append(y)
+    return results
+
+
+def test_matmuls_for_which_no_tiling_is_estimated_to_fit():
+    run_gate_and_up("mxfp4", "<e2m3, scale = f32, block = 1x16>", [3, 40], sparse=True)
+
+
 def test_a_sparse_weight_is_widened_with_a_remark(tmp_path):
     source = tmp_path / "in.mlir"
     source.write_text(products.source((16, 256), (64, 256), "f16", "f16", sparse=True))
