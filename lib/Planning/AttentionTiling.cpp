@@ -20,6 +20,8 @@ using namespace rocq;
 
 /// What a lane holds of the keys or the values of one phase.
 static constexpr int phaseRegisters = 16;
+/// Of a tile's columns, and of a step's keys.
+static constexpr int64_t largestExtent = 256;
 
 std::pair<int, int> AttentionProduct::getPhase(int n, int k) const {
   // A lane reads 16 bytes at once.
@@ -127,7 +129,7 @@ static Footprint getFootprint(const Chip &chip, const AttentionRoute &route,
 Expected<AttentionRoute> rocq::routeAttention(const Chip &chip,
                                               const AttentionProblem &problem,
                                               const Tiling &tiling) {
-  constexpr int64_t largest = 256, mostWaves = 16;
+  constexpr int64_t mostWaves = 16;
   auto refuse = [&](const Twine &reason) {
     return createStringError(
         formatv("tile {0}x{1}x{2} ", tiling.m, tiling.n, tiling.k) + reason);
@@ -139,21 +141,27 @@ Expected<AttentionRoute> rocq::routeAttention(const Chip &chip,
         formatv("of attention needs a power of two of up to {0} waves "
                 "along the queries alone, and no split_k, band or workgroups",
                 mostWaves));
-  if (tiling.n < 1 || tiling.n > largest || tiling.n % problem.padding != 0)
+  if (tiling.n < 1 || tiling.n > largestExtent ||
+      tiling.n % problem.padding != 0)
     return refuse(
         formatv("has {0} columns, but needs a multiple of {1} up to {2}",
-                tiling.n, problem.padding, largest));
+                tiling.n, problem.padding, largestExtent));
+  // A block that is wider than any tile is a dequantize's, which can take it in
+  // parts.
+  bool suitsEpilogue =
+      !problem.hasEpilogue ||
+      (problem.valueSize % tiling.n == 0 &&
+       tiling.n >= std::min<int64_t>(problem.resultBlock, largestExtent));
   int block = problem.value.blockColumns;
-  if ((problem.hasEpilogue &&
-       (problem.valueSize % tiling.n != 0 || tiling.n < problem.resultBlock)) ||
-      (block != Format::whole && tiling.n % block != 0 &&
-       block % tiling.n != 0))
+  bool suitsValues =
+      block == Format::whole || tiling.n % block == 0 || block % tiling.n == 0;
+  if (!suitsEpilogue || !suitsValues)
     return refuse(
         "has columns that do not suit the blocks of its values, or the "
         "ops that share its kernel");
-  if (tiling.k < 1 || tiling.k > largest || !isPowerOf2_64(tiling.k))
+  if (tiling.k < 1 || tiling.k > largestExtent || !isPowerOf2_64(tiling.k))
     return refuse(formatv("has {0} keys, but needs a power of two up to {1}",
-                          tiling.k, largest));
+                          tiling.k, largestExtent));
   if (tiling.stages < 2 || tiling.stages > Schedule::maxStages)
     return refuse(formatv("has {0} stages, but must have 2 to {1}",
                           tiling.stages, Schedule::maxStages));
@@ -185,8 +193,8 @@ static SmallVector<Tiling> listTilings(const Chip &chip,
   bool hasNarrowSums = routeSums(chip, problem).readsCodes();
   SmallVector<Tiling> roomy;
   std::multimap<int, Tiling> tight;
-  for (uint64_t columns =
-           std::min<uint64_t>(alignTo(problem.valueSize, problem.padding), 256);
+  for (uint64_t columns = std::min<uint64_t>(
+           alignTo(problem.valueSize, problem.padding), largestExtent);
        columns >= problem.padding; columns = bit_floor(columns - 1))
     for (int64_t queries : waveQueries)
       for (int64_t count : waves)

@@ -202,6 +202,27 @@ def test_scores_of_minus_infinity(chip):
     assert_matches(result[:, 70:], q[:, 70:], k[:, 70:], v[:, 70:], causal=True)
 
 
+def test_an_epilogue_that_dequantizes_blocks_wider_than_a_tile(chip):
+    format = "<int8, scale = f32, block = 1x512>"
+    text = f"""!k = tensor<1x20x2x32xf16>
+        !v = tensor<1x20x2x512xf16>
+        !y = tensor<1x20x1024xf16>
+        !gate = !rocq.tensor<1x20x1024, {format}>
+        func.func @f(%q: !k, %k: !k, %v: !v, %gate: !gate) -> (!v, !y) {{
+          %o = rocq.attention %q, %k, %v : !k, !k, !v -> !v
+          %merged = tensor.collapse_shape %o [[0], [1], [2, 3]] : !v into !y
+          %g = rocq.dequantize %gate : !gate -> !y
+          %y = arith.mulf %merged, %g : !y
+          return %o, %y : !v, !y
+        }}"""
+    q, k, v = operands("f16", 2, 2, 32, 512, 1, 20, 20)
+    gate = rocq.quantize(np.random.default_rng(0).standard_normal((1, 20, 1024)), format)
+    result, gated = rocq.compile(text, chip).emulate(q, k, v, gate).outputs
+    assert_matches(result, q, k, v)
+    expected = result.reshape(gated.shape) * gate.dequantize().astype(np.float16)
+    np.testing.assert_array_equal(gated, expected)
+
+
 def test_one_batch_past_4_gib(chip):
     """Only one workgroup is run: that of the last queries of the last head of the second batch."""
     heads, tokens = 4096, 2**14 + 140
