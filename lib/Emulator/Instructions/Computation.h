@@ -38,7 +38,7 @@ struct Computation {
                Result &result) const;
   void commit(Wave &wave, const Instruction &instruction, Result &result) const;
 
-  Operation operation;
+  LaneOperation operation;
   llvm::SmallVector<Source, maxSources> sources;
   Place target;
   /// Whether the rest of the target's register stays, instead of being cleared.

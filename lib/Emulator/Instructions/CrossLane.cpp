@@ -12,9 +12,6 @@ using namespace llvm;
 
 namespace rocq::emulator {
 
-/// The wait states that CDNA needs before a new value can cross lanes.
-static constexpr uint8_t crossingWait = 2;
-
 static Shuffle shuffleBy(function_ref<int(int lane)> source) {
   Shuffle shuffle;
   for (unsigned lane = 0; lane < maxLanes; ++lane) {

@@ -12,6 +12,9 @@
 
 namespace rocq::emulator {
 
+/// The wait states that CDNA needs before a new value can cross lanes.
+constexpr uint8_t crossingWait = 2;
+
 /// The lane from which each lane takes a value.
 struct Shuffle {
   static constexpr int8_t nowhere = -1;

@@ -83,7 +83,7 @@ struct Loop<F, Result (F::*)(Arguments...) const> {
   }
 
   template <bool IsHot>
-  static Operation::Kernel kernel() {
+  static LaneOperation::Kernel kernel() {
     if constexpr (IsHot)
       if (hasAvx2())
         return simd;
@@ -94,18 +94,18 @@ struct Loop<F, Result (F::*)(Arguments...) const> {
 };
 
 /// Operations by name. Their types are those of the function, unless given.
-class Table : public llvm::StringMap<Operation> {
+class Table : public llvm::StringMap<LaneOperation> {
 public:
   using Types = std::initializer_list<Type>;
 
   template <bool IsHot = true, typename F>
-  Operation &add(llvm::StringRef name, F, Types types = {}) {
+  LaneOperation &add(llvm::StringRef name, F, Types types = {}) {
     return define(name, Loop<F>::template kernel<IsHot>(),
                   llvm::ArrayRef(Loop<F>::types, Loop<F>::arity + 1), types);
   }
   /// For what is seldom run, or gains nothing from vector code.
   template <typename F>
-  Operation &addRare(llvm::StringRef name, F f, Types types = {}) {
+  LaneOperation &addRare(llvm::StringRef name, F f, Types types = {}) {
     return add<false>(name, f, types);
   }
   template <typename F, typename Flag>
@@ -113,23 +113,23 @@ public:
     add(name, f).flag = Loop<Flag>::template kernel<true>();
   }
   void alias(llvm::StringRef name, llvm::StringRef known, Types types = {}) {
-    Operation operation = at(known);
+    LaneOperation operation = at(known);
     retype(operation, types);
     (*this)[name] = operation;
   }
 
 private:
-  static void retype(Operation &operation, llvm::ArrayRef<Type> types) {
+  static void retype(LaneOperation &operation, llvm::ArrayRef<Type> types) {
     if (types.empty())
       return;
     operation.result = types.front();
     operation.sources.assign(types.drop_front());
   }
-  [[gnu::noinline]] Operation &define(llvm::StringRef name,
-                                      Operation::Kernel kernel,
-                                      llvm::ArrayRef<Type> natural,
-                                      llvm::ArrayRef<Type> given) {
-    Operation &operation = (*this)[name] = {kernel};
+  [[gnu::noinline]] LaneOperation &define(llvm::StringRef name,
+                                          LaneOperation::Kernel kernel,
+                                          llvm::ArrayRef<Type> natural,
+                                          llvm::ArrayRef<Type> given) {
+    LaneOperation &operation = (*this)[name] = {kernel};
     retype(operation, natural);
     retype(operation, given);
     operation.isExact = natural.front() == I64 && bitsOf(operation.result) < 64;

@@ -45,7 +45,7 @@ static Type narrowed(Type type) {
   return type == F32 ? F16 : type == I32 ? I16 : type == U32 ? U16 : type;
 }
 
-std::optional<Operation> findOperation(StringRef name, bool clamps) {
+std::optional<LaneOperation> findOperation(StringRef name, bool clamps) {
   static const Table named = [] {
     Table table;
     for (auto add : {addIrregularFloats, addIrregularIntegers, addConversions,
@@ -67,7 +67,7 @@ std::optional<Operation> findOperation(StringRef name, bool clamps) {
   auto found = table->find(stem);
   if (found == table->end())
     return std::nullopt;
-  Operation operation = found->second;
+  LaneOperation operation = found->second;
   StringRef withoutCarry = stem;
   withoutCarry.consume_back("_co");
   if (auto exact = table->find("exact_" + withoutCarry.str());

@@ -66,7 +66,7 @@ struct Sources {
   Context context;
 };
 
-struct Operation {
+struct LaneOperation {
   using Kernel = void (*)(const Sources &, uint32_t *low, uint32_t *high);
 
   Kernel kernel;
@@ -89,7 +89,7 @@ constexpr uint32_t nextRandom(uint32_t bits) {
 
 /// `name` is a mnemonic without "v_". With `clamps`, integer arithmetic is
 /// exact.
-std::optional<Operation> findOperation(llvm::StringRef name, bool clamps);
+std::optional<LaneOperation> findOperation(llvm::StringRef name, bool clamps);
 
 } // namespace rocq::emulator
 

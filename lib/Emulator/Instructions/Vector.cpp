@@ -114,7 +114,7 @@ static uint32_t signBitOf(Type type) {
 /// Operands are printed as result, flag and sources; implicit ones are added.
 void Binder::placeOperands() {
   auto &operands = decoding.instruction.operands;
-  const Operation &operation = computation.operation;
+  const LaneOperation &operation = computation.operation;
   if (operation.result == Type::Mask && operands.size() == first + 2)
     operands.insert(operands.begin() + first,
                     form.isScalar ? Operand::registers(reg::scc) : Operand());
@@ -292,7 +292,7 @@ bool Binder::addComputations(SmallVectorImpl<Computation> &computations) {
   if (syntax.encoding == "dpp") {
     if (!(computation.shuffle = Shuffle::parse(syntax)))
       return false;
-    operandOf(computation.sources[0]).valuWait = 2;
+    operandOf(computation.sources[0]).valuWait = crossingWait;
   }
   describeResult();
   if (!form.isPacked) {
