@@ -225,9 +225,11 @@ bool bindConversion(const Decoding &decoding) {
   if (interleaves ||
       (conversion.count == 2 && !conversion.from && !conversion.isStochastic))
     conversion.valueOperands = 2;
-  if (decoding.syntax.encoding == "dpp" &&
-      !(conversion.shuffle = Shuffle::parse(decoding.syntax)))
-    return false;
+  if (decoding.syntax.encoding == "dpp") {
+    if (!(conversion.shuffle = Shuffle::parse(decoding.syntax)))
+      return false;
+    decoding.operand(1).valuWait = crossingWait;
+  }
 
   decoding.operand(0).written();
   if (bitsOf(conversion.from) == 16)

@@ -40,6 +40,7 @@ STORE = "global_store_dword v1, v21, s[6:7]"
         ("gfx950", MFMA, "v_mfma_f32_16x16x16_f16 v[30:33], v[10:11], v[10:11], v[22:25]", 6),
         ("gfx950", WRITE, MFMA, 2),
         ("gfx950", WRITE, "v_mov_b32_dpp v60, v10 row_mirror", 2),
+        ("gfx942", WRITE, "v_cvt_f32_fp8_dpp v60, v10 row_mirror", 2),
         ("gfx950", WRITE, "v_permlane32_swap_b32 v10, v11", 2),
         ("gfx950", WRITE, "v_permlane16_swap_b32 v11, v10", 2),
         ("gfx950", MASK, "v_permlane16_swap_b32 v10, v11", 4),
