@@ -31,6 +31,9 @@ constexpr unsigned end = firstVector + 512 + longestTuple;
 constexpr uint64_t ldsAperture = uint64_t(1) << 48;
 constexpr uint64_t scratchAperture = uint64_t(2) << 48;
 
+/// Each aperture spans 4 GiB.
+constexpr uint64_t apertureOf(uint64_t address) { return address >> 32 << 32; }
+
 struct Operand {
   enum Kind : uint8_t {
     /// `off`.

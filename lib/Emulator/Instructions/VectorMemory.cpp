@@ -164,7 +164,7 @@ void MemoryInstruction::accessFlat(Wave &wave, Transfer &transfer,
                                    const Sizes &sizes) const {
   uint64_t active = transfer.lanes, inLds = 0, inScratch = 0;
   for (unsigned lane : LanesOf(active)) {
-    uint64_t aperture = transfer.address[lane] >> 32 << 32;
+    uint64_t aperture = apertureOf(transfer.address[lane]);
     if (aperture != ldsAperture && aperture != scratchAperture)
       continue;
     (aperture == ldsAperture ? inLds : inScratch) |= uint64_t(1) << lane;

@@ -14,6 +14,10 @@ Recorder::Recorder(Dispatch &dispatch, Recording &recording, BitVector steering)
     : tally(dispatch.emptyTally()), dispatch(dispatch), recording(recording),
       steering(std::move(steering)), skippedStores(recording.regions.size()) {
   dispatch.intercept = std::bind_front(&Recorder::intercept, this);
+  for (unsigned index : this->steering.set_bits()) {
+    const Operation &operation = recording.operations[index];
+    steersByLds |= operation.kind == Operation::Lds && operation.reads;
+  }
 }
 
 Recorder::~Recorder() {
@@ -72,7 +76,7 @@ bool Recorder::intercept(const Wave &wave, uint64_t lanes,
   SmallVector<uint64_t, 2 * maxLanes> lines;
   uint64_t low = UINT64_MAX, high = 0;
   for (unsigned lane : LanesOf(lanes)) {
-    uint64_t address = addresses[lane], aperture = address >> 32 << 32;
+    uint64_t address = addresses[lane], aperture = apertureOf(address);
     uint8_t size = sizes[lane];
     if (!size || aperture == ldsAperture)
       continue;
@@ -152,7 +156,7 @@ static void dropSpin(const Trace &trace, std::vector<Step> &steps) {
     }
 }
 
-void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
+void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleState &stale) {
   constexpr unsigned turnLength = 512;
   for (unsigned done = 0;
        done < turnLength && wave.state == Wave::State::Running; ++done) {
@@ -163,7 +167,8 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
     bool runs = steering[index];
     bool isSkipped = wave.skips(instruction);
     if (!isSkipped)
-      stale.follow(instruction, operation, runs, wave, missed);
+      stale.waves[wave.index].follow(instruction, operation, runs, wave,
+                                     missed);
     if (isSkipped) {
       step.detail = Step::skipped;
     } else if (operation.kind == Operation::Memory ||
@@ -173,6 +178,8 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
       runs |= operation.reads || operation.writes;
     } else if (!operation.ldsOffsets.empty()) {
       step.detail = ldsConflicts(wave, instruction);
+      if (steersByLds)
+        stale.lds.follow(instruction, operation, runs, wave, missed);
     } else if (operation.kind == Operation::Matrix) {
       current->matrixCycles += operation.pipeCycles;
     }
@@ -192,11 +199,10 @@ void Recorder::run(Wave &wave, std::vector<Step> &steps, StaleValues &stale) {
   }
 }
 
-void Recorder::takeTurn(Workgroup &group, Trace &trace,
-                        MutableArrayRef<StaleValues> stale) {
+void Recorder::takeTurn(Workgroup &group, Trace &trace, StaleState &stale) {
   current = &trace;
   for (auto [index, steps] : enumerate(trace.waves))
-    run(group.wave(index), steps, stale[index]);
+    run(group.wave(index), steps, stale);
   // Only to bring its status up to date.
   group.takeTurn(/*budget=*/0);
 }

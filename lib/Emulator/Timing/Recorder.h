@@ -22,8 +22,7 @@ public:
   ~Recorder();
 
   /// Gives each wave that can run a turn.
-  void takeTurn(Workgroup &group, Trace &trace,
-                llvm::MutableArrayRef<StaleValues> stale);
+  void takeTurn(Workgroup &group, Trace &trace, StaleState &stale);
   void undoStores();
 
   /// Whether a workgroup's steps may depend on those of another.
@@ -36,7 +35,7 @@ public:
   Tally tally;
 
 private:
-  void run(Wave &wave, std::vector<Step> &steps, StaleValues &stale);
+  void run(Wave &wave, std::vector<Step> &steps, StaleState &stale);
   unsigned ldsConflicts(const Wave &wave, const Instruction &instruction);
   bool intercept(const Wave &wave, uint64_t lanes, const uint64_t *addresses,
                  const uint8_t *sizes);
@@ -45,6 +44,8 @@ private:
   Dispatch &dispatch;
   Recording &recording;
   const llvm::BitVector steering;
+  /// Whether any of those reads LDS. If not, what is stale there does no harm.
+  bool steersByLds = false;
   Trace *current = nullptr;
   llvm::SmallVector<uint32_t> missed;
   /// For each region, the stores to it that were passed over.

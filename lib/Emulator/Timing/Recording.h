@@ -65,6 +65,7 @@ struct Flow {
 };
 
 struct RegionFlows {
+  /// Empty for the code object and for what the emulator adds to a launch.
   std::string name;
   Flow read, written;
   /// Whether its contents decided a branch or an address.

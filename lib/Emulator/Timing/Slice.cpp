@@ -6,7 +6,7 @@
 
 #include "Emulator/Timing/Slice.h"
 
-#include "Emulator/Machine/Wave.h"
+#include "Emulator/Machine/Workgroup.h"
 
 #include <bitset>
 
@@ -29,6 +29,7 @@ public:
   BitVector run();
 
 private:
+  bool writesWantedMemory(const Operation &operation) const;
   bool isNeeded(const Instruction &instruction, const Wanted &after) const;
   bool visit(const Instruction &instruction);
 
@@ -37,8 +38,9 @@ private:
   const bool throughData;
   BitVector needed;
   std::vector<Wanted> before;
-  /// Whether something that was read from there is wanted.
-  bool wantsLds = false, wantsScratch = false;
+  /// Whether something is wanted that was read from LDS, from scratch memory,
+  /// or by a flat address, which may be in either.
+  bool wantsLds = false, wantsScratch = false, wantsFlat = false;
 };
 
 } // namespace
@@ -68,6 +70,15 @@ static bool usesScratch(const Operation &operation) {
   return operation.space != Operation::Space::Global;
 }
 
+bool Slicer::writesWantedMemory(const Operation &operation) const {
+  // `StaleLds` finds the LDS writes that matter, but sees no flat read.
+  if (operation.kind == Operation::Lds)
+    return operation.writes && (throughData ? wantsLds : wantsFlat);
+  return (wantsLds && operation.loadsToLds) ||
+         (operation.writes && ((wantsLds && usesLds(operation)) ||
+                               (wantsScratch && usesScratch(operation))));
+}
+
 bool Slicer::isNeeded(const Instruction &instruction,
                       const Wanted &after) const {
   const Operation &operation = operations[instruction.index];
@@ -83,9 +94,7 @@ bool Slicer::isNeeded(const Instruction &instruction,
   case Operation::Matrix:
   case Operation::Lds:
   case Operation::Memory:
-    return (isWanted && throughData) || (wantsLds && operation.loadsToLds) ||
-           (operation.writes && ((wantsLds && usesLds(operation)) ||
-                                 (wantsScratch && usesScratch(operation))));
+    return (isWanted && throughData) || writesWantedMemory(operation);
   case Operation::Scalar:
     return isWanted || !instruction.isPure;
   case Operation::Branch:
@@ -106,9 +115,12 @@ bool Slicer::visit(const Instruction &instruction) {
     wanted |= before[instruction.targetIndex];
   bool runs = needed[instruction.index] || isNeeded(instruction, wanted);
   needed[instruction.index] = runs;
-  std::pair wantedMemory(wantsLds, wantsScratch);
-  wantsLds |= runs && operation.reads && usesLds(operation);
-  wantsScratch |= runs && operation.reads && usesScratch(operation);
+  std::tuple wantedMemory(wantsLds, wantsScratch, wantsFlat);
+  if (runs && operation.reads) {
+    wantsLds |= usesLds(operation);
+    wantsScratch |= usesScratch(operation);
+    wantsFlat |= operation.space == Operation::Space::Flat;
+  }
 
   for (const Operand &operand : instruction.operands)
     if (operand.isWritten && operand.width == 32 && !operation.keepsLanes)
@@ -119,7 +131,7 @@ bool Slicer::visit(const Instruction &instruction) {
       for (unsigned reg = operand.first; reg < operand.end(); ++reg)
         wanted[reg] = true;
   return std::exchange(before[instruction.index], wanted) != wanted ||
-         wantedMemory != std::pair(wantsLds, wantsScratch);
+         wantedMemory != std::tuple(wantsLds, wantsScratch, wantsFlat);
 }
 
 BitVector Slicer::run() {
@@ -177,6 +189,30 @@ void StaleValues::follow(const Instruction &instruction,
         lanes[reg] &= operand.isVector() ? ~exec : 0;
       }
   }
+}
+
+void StaleLds::follow(const Instruction &instruction,
+                      const Operation &operation, bool runs, const Wave &wave,
+                      SmallVectorImpl<uint32_t> &missed) {
+  if (!runs && !operation.writes)
+    return;
+  causes.resize(divideCeil(wave.group.dispatch.ldsBytes, 4), fresh);
+  const Row &base = wave.row(instruction.operands[operation.ldsAddress].first);
+  for (uint32_t offset : operation.ldsOffsets)
+    for (unsigned lane : LanesOf(wave.exec())) {
+      // As in the instruction, the sum wraps at 32 bits.
+      uint64_t start = base[lane] + offset;
+      uint64_t end = start + operation.elementBytes;
+      bool coversDwords = start % 4 == 0 && end % 4 == 0;
+      for (uint64_t i = start / 4; 4 * i < end && i < causes.size(); ++i) {
+        if (!runs)
+          causes[i] = instruction.index;
+        else if (operation.reads && causes[i] != fresh)
+          missed.push_back(causes[i]);
+        else if (coversDwords)
+          causes[i] = fresh;
+      }
+    }
 }
 
 } // namespace rocq::emulator

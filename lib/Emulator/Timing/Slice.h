@@ -23,8 +23,8 @@
 namespace rocq::emulator {
 
 /// Guesses the instructions to run, which include `known`. Unless
-/// `throughData`, it hopes that no further vector load or matrix instruction is
-/// among them.
+/// `throughData`, it hopes that no further vector load, LDS instruction or
+/// matrix instruction is among them.
 llvm::BitVector guessSteering(const Program &program,
                               llvm::ArrayRef<Operation> operations,
                               const llvm::BitVector &known, bool throughData);
@@ -43,6 +43,27 @@ private:
   std::array<uint64_t, reg::end> lanes = {};
   /// An instruction that is to blame for each.
   std::array<uint32_t, reg::end> causes;
+};
+
+/// The same for a workgroup's LDS. A GEMM that splits K passes one counter
+/// through LDS, and the tiles that it also keeps there need not be computed.
+class StaleLds {
+public:
+  /// As `StaleValues::follow`, for an instruction that has `ldsOffsets`.
+  void follow(const Instruction &instruction, const Operation &operation,
+              bool runs, const Wave &wave,
+              llvm::SmallVectorImpl<uint32_t> &missed);
+
+private:
+  static constexpr uint32_t fresh = UINT32_MAX;
+  /// For each dword, the last write to it that was passed over, or `fresh`.
+  std::vector<uint32_t> causes;
+};
+
+/// All that is stale in one workgroup.
+struct StaleState {
+  std::vector<StaleValues> waves;
+  StaleLds lds;
 };
 
 } // namespace rocq::emulator

@@ -52,7 +52,7 @@ private:
     uint64_t number;
     std::unique_ptr<Workgroup> group;
     Trace trace;
-    std::vector<StaleValues> stale;
+    StaleState stale;
     /// `System::changes` when it last ran.
     uint64_t lastLook = 0;
   };
@@ -126,7 +126,7 @@ Survey::Residents::iterator Survey::start() {
       residents.emplace_back(numberOf(started++), std::move(spare));
   resident.group->start(resident.number);
   resident.trace.waves.resize(dispatch.waves);
-  resident.stale.resize(dispatch.waves);
+  resident.stale.waves.resize(dispatch.waves);
   return std::prev(residents.end());
 }
 

@@ -89,7 +89,9 @@ static Timing simulate(const std::shared_ptr<const Recording> &recording,
   for (const RegionFlows &region : recording->regions) {
     timing.memoryBytes +=
         region.read.memoryBytes() + region.written.memoryBytes();
-    if (region.steers && !region.name.empty())
+    if (region.name.empty())
+      continue;
+    if (region.steers)
       timing.steeringRegions.insert(region.name);
     if (region.written.high)
       timing.writtenRegions.insert(region.name);

@@ -39,6 +39,36 @@ KERNEL byLds(int *x, int *spare, float *y) {
   barrier();
   y[THREAD] = spin(THREAD, lds[31 - THREAD]);
 }
+KERNEL byLdsBytes(int *x, int *spare, float *y) {
+  SHARED int lds[32];
+  ((u16 *)lds)[2 * THREAD + 1] = 0;
+  barrier();
+  ((u8 *)lds)[4 * THREAD + 1] = 1;
+  barrier();
+  ((u8 *)lds)[4 * THREAD] = x[THREAD];
+  barrier();
+  y[THREAD] = spin(THREAD, lds[31 - THREAD]);
+}
+KERNEL byLdsAtomic(int *x, int *spare, float *y) {
+  SHARED int lds[32];
+  lds[THREAD] = 7;
+  barrier();
+  __atomic_fetch_add(&lds[THREAD / 2], x[THREAD], __ATOMIC_RELAXED);
+  barrier();
+  y[THREAD] = spin(THREAD, lds[31 - THREAD]);
+}
+KERNEL besideData(int *count, int *data, float *y) {
+  SHARED int lds[32];
+  lds[THREAD] = 2 * data[THREAD];
+  barrier();
+  y[32 + THREAD] = lds[31 - THREAD];
+  barrier();
+  if (THREAD == 0) lds[0] = *count;
+  barrier();
+  y[THREAD] = spin(THREAD, lds[0]);
+}
+DEVICE int variable;
+KERNEL toVariable(float *y) { variable = y[THREAD] = THREAD; }
 KERNEL byStore(int *x, int *spare, float *y) {
   spare[THREAD] = 3 * x[THREAD];
   barrier();
@@ -202,7 +232,17 @@ def test_unequal_work_takes_as_long_as_its_mean_and_a_tail():
 
 @pytest.mark.parametrize("chip", ["gfx950", "gfx1201"])
 @pytest.mark.parametrize(
-    "kernel", ["byLoad", "byLds", "byStore", "byScratch", "byEitherSide", "byCall"]
+    "kernel",
+    [
+        "byLoad",
+        "byLds",
+        "byLdsBytes",
+        "byLdsAtomic",
+        "byStore",
+        "byScratch",
+        "byEitherSide",
+        "byCall",
+    ],
 )
 def test_data_steers_the_profile_as_it_does_a_run(kernel, chip):
     x, spare = np.arange(100, 132, dtype=np.int32), np.zeros(32, np.int32)
@@ -211,6 +251,18 @@ def test_data_steers_the_profile_as_it_does_a_run(kernel, chip):
     assert not spare.any() and "argument 0" in timing.steering_regions
     steps = sum(line.executions for line in timing.instructions)
     assert steps == sum(launch(*call).instructions.values()) > 200
+
+
+@pytest.mark.parametrize("chip", ["gfx950", "gfx1100", "gfx1201"])
+def test_data_that_shares_lds_with_a_count_is_not_computed(chip):
+    count, data = np.full(1, 77, np.int32), np.zeros(32, np.int32)
+    timing = time("besideData", 1, 32, count, data, floats(64), chip=chip)
+    assert max(line.executions for line in timing.instructions) == 77
+    assert timing.steering_regions == {"argument 0"}
+
+
+def test_the_written_regions_are_arrays():
+    assert time("toVariable", 1, 1, floats(1)).written_regions == {"argument 0"}
 
 
 def test_a_matrix_result_can_steer():
