@@ -10,6 +10,7 @@
 #include "rocq/Emulator/Timing.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <pybind11/stl.h>
 
@@ -112,12 +113,8 @@ static void bindCounters(py::module_ &module) {
             return asJson(a) == asJson(b);
           },
           py::is_operator())
-      .def("__repr__", [](const Counters &counters) {
-        std::string text;
-        llvm::raw_string_ostream os(text);
-        os << counters;
-        return text;
-      });
+      .def("__repr__",
+           [](const Counters &counters) { return llvm::to_string(counters); });
 }
 
 void bindEmulator(py::module_ module) {

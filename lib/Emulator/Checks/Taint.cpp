@@ -31,27 +31,24 @@ std::string Origin::describe() const {
                     otherWave);
   switch (kind) {
   case Uninitialized:
-    return formatv("{0} read LDS byte {1}, which nothing had "
-                   "written",
-                   access, ldsAddress);
+    return formatv("{0} read LDS byte {1}, which nothing had written", access,
+                   ldsAddress);
   case OutOfBounds:
-    return formatv("{0} read LDS byte {1}, past the end of the "
-                   "workgroup's LDS",
+    return formatv("{0} read LDS byte {1}, past the end of the workgroup's LDS",
                    access, ldsAddress);
   case Race:
     return formatv("{0} accessed LDS byte {1}, which {2} writes, with no "
                    "barrier between them",
                    access, ldsAddress, write);
   case MissingWait:
-    return formatv("{0} accessed LDS byte {1} before a wait "
-                   "covered its write by {2}{3}",
-                   access, ldsAddress, write,
-                   wave == otherWave
-                       ? ""
-                       : "; unless that wait precedes the barrier, they race");
+    return formatv(
+        "{0} accessed LDS byte {1} before a wait covered its write by {2}{3}",
+        access, ldsAddress, write,
+        wave == otherWave
+            ? ""
+            : "; unless that wait precedes the barrier, they race");
   case Open:
-    return formatv("{0} depends on {1}, which the manuals do "
-                   "not settle",
+    return formatv("{0} depends on {1}, which the manuals do not settle",
                    access, question);
   }
   llvm_unreachable("every kind is handled");
@@ -104,7 +101,8 @@ void Taint::clear(unsigned reg, uint64_t lanes, uint32_t bits) {
 namespace {
 /// A register that an instruction uses, across the trial runs.
 struct Trial {
-  Row before, undefined, firstResult, differing;
+  /// Not `Row`, whose alignment a SmallVector does not keep on the heap.
+  std::array<uint32_t, maxLanes> before, undefined, firstResult, differing;
   MutableArrayRef<uint32_t> words;
   unsigned reg;
   bool isWritten;

@@ -112,8 +112,7 @@ static Instruction decodeOne(const Disassembler &disassembler,
              return operand.end() <= program.endOfFile(operand.first);
            }))
     bindFailure(instruction, FindingKind::OutOfBounds,
-                "the kernel descriptor does not "
-                "allocate one of its registers");
+                "the kernel descriptor does not allocate one of its registers");
   else
     instruction.errata = findErrata(instruction, chip);
   return instruction;

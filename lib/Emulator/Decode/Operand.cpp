@@ -103,7 +103,8 @@ static std::optional<Operand> parseRegisters(StringRef token) {
 }
 
 static std::optional<Operand> parseConstant(StringRef token) {
-  if (!isDigit(token.ltrim('-').empty() ? ' ' : token.ltrim('-').front()))
+  StringRef magnitude = token.ltrim('-');
+  if (magnitude.empty() || !isDigit(magnitude.front()))
     return std::nullopt;
   int64_t integer;
   uint64_t bits;

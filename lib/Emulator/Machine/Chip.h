@@ -14,7 +14,8 @@
 
 namespace rocq::emulator {
 
-/// RDNA 3.5 counts as RDNA3. The instructions that it adds are LLVM's to know.
+/// RDNA 3.5 counts as RDNA3. LLVM's disassembler tells their instructions
+/// apart.
 enum class Family : uint8_t { Cdna, Rdna3, Rdna4 };
 
 /// The sets of lanes that LDS serves together. Empty where an access simply

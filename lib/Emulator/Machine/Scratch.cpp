@@ -28,8 +28,8 @@ bool Scratch::reach(Wave &wave, const Transfer &transfer) {
     uint64_t end = transfer.address[lane] + transfer.bytes;
     if (end > size) {
       wave.fail(FindingKind::OutOfBounds,
-                formatv("{0} bytes at byte {1} of scratch "
-                        "memory, of which a lane has {2}",
+                formatv("{0} bytes at byte {1} of scratch memory, of which a "
+                        "lane has {2}",
                         transfer.bytes, transfer.address[lane], size),
                 lane);
       return false;
