@@ -17,6 +17,7 @@ using namespace mlir;
 
 static constexpr int mostTrials = 6;
 
+/// Whether any op leaves its tiling to the compiler.
 static bool hasOpenTiling(ModuleOp module) {
   auto findOpen = [](auto op) {
     return op.getTilingAttr() ? WalkResult::advance() : WalkResult::interrupt();
@@ -28,7 +29,7 @@ static bool hasOpenTiling(ModuleOp module) {
              .wasInterrupted();
 }
 
-/// Returns whether `op` lists any that are new.
+/// Adds the tilings that `op` lists as spilling. Returns whether any is new.
 static bool addSpilledTilings(Operation *op, SetVector<Attribute> &tilings) {
   size_t known = tilings.size();
   if (auto listed = op->getAttrOfType<ArrayAttr>(rocq::spilledTilingsAttrName))
@@ -60,12 +61,12 @@ class ToHsaco : public impl::ToHsacoPassBase<ToHsaco> {
 public:
   using Base::Base;
 
-  /// Text cannot stand for these.
+  /// Extensions are functions, which a pass's options cannot hold.
   void takeExtensions(const CompileOptions &options) { given = options; }
 
   void getDependentDialects(DialectRegistry &registry) const override {
     CompileOptions options;
-    // Running the pass reports that.
+    // A wrong option is reported when the pass runs.
     llvm::consumeError(getOptions().moveInto(options));
     OpPassManager pm = createPassManager();
     buildSourceToRocq(pm, options);
@@ -114,12 +115,17 @@ private:
 } // namespace
 
 llvm::Expected<CompileOptions> ToHsaco::getOptions() const {
-  CompileOptions options{target,           entry,      deviceLibs,
-                         allowPruning,     maxStreams, maxWavefronts,
-                         occupancyCeiling, stagger};
-  options.batchInvariant = batchInvariant;
-  options.joinLaunches = joinLaunches;
-  options.roundActivations = roundActivations;
+  CompileOptions options{.target = target,
+                         .entry = entry,
+                         .deviceLibs = deviceLibs,
+                         .allowPruning = allowPruning,
+                         .maxStreams = maxStreams,
+                         .maxWavefronts = maxWavefronts,
+                         .occupancyCeiling = occupancyCeiling,
+                         .stagger = stagger,
+                         .joinLaunches = joinLaunches,
+                         .roundActivations = roundActivations,
+                         .batchInvariant = batchInvariant};
   if (llvm::Error error = parseStage(emit).moveInto(options.emit))
     return error;
   for (auto [extension, text] :
@@ -235,12 +241,18 @@ llvm::Expected<rocq::Stage> rocq::parseStage(StringRef name) {
 
 std::unique_ptr<Pass> rocq::createToHsacoPass(const CompileOptions &options) {
   auto pass = std::make_unique<ToHsaco>(ToHsacoPassOptions{
-      options.target, options.entry,
-      stageNames[llvm::to_underlying(options.emit)].str(), options.deviceLibs,
-      options.allowPruning, options.maxStreams, options.maxWavefronts,
-      options.occupancyCeiling, options.stagger, /*rocqPasses=*/"",
-      /*blockPasses=*/"", /*tilePasses=*/"", options.batchInvariant,
-      options.joinLaunches, options.roundActivations});
+      .target = options.target,
+      .entry = options.entry,
+      .emit = stageNames[llvm::to_underlying(options.emit)].str(),
+      .deviceLibs = options.deviceLibs,
+      .allowPruning = options.allowPruning,
+      .maxStreams = options.maxStreams,
+      .maxWavefronts = options.maxWavefronts,
+      .occupancyCeiling = options.occupancyCeiling,
+      .stagger = options.stagger,
+      .batchInvariant = options.batchInvariant,
+      .joinLaunches = options.joinLaunches,
+      .roundActivations = options.roundActivations});
   pass->takeExtensions(options);
   return pass;
 }

@@ -57,18 +57,19 @@ static py::dict compile(const std::string &source, const std::string &name,
                         int64_t maxWavefronts, double occupancyCeiling,
                         double stagger, bool batchInvariant, bool joinLaunches,
                         const std::string &roundActivations) {
-  rocq::CompileOptions options{target,
-                               entry,
-                               deviceLibs,
-                               allowPruning,
-                               maxStreams,
-                               maxWavefronts,
-                               occupancyCeiling,
-                               stagger,
-                               rocq::python::unwrap(rocq::parseStage(emit))};
-  options.batchInvariant = batchInvariant;
-  options.joinLaunches = joinLaunches;
-  options.roundActivations = roundActivations;
+  rocq::CompileOptions options{.target = target,
+                               .entry = entry,
+                               .deviceLibs = deviceLibs,
+                               .allowPruning = allowPruning,
+                               .maxStreams = maxStreams,
+                               .maxWavefronts = maxWavefronts,
+                               .occupancyCeiling = occupancyCeiling,
+                               .stagger = stagger,
+                               .emit =
+                                   rocq::python::unwrap(rocq::parseStage(emit)),
+                               .joinLaunches = joinLaunches,
+                               .roundActivations = roundActivations,
+                               .batchInvariant = batchInvariant};
   return run([&](std::function<bool()> isInterrupted) {
     options.isInterrupted = std::move(isInterrupted);
     return rocq::compile(source, name, options);

@@ -121,12 +121,17 @@ static Error checkFlags(Stage stage) {
 
 /// Gives false where the diagnostics have said what failed.
 static Expected<bool> run() {
-  rocq::CompileOptions options{target,           entry,      deviceLibs,
-                               allowPruning,     maxStreams, maxWavefronts,
-                               occupancyCeiling, stagger};
-  options.batchInvariant = batchInvariant;
-  options.joinLaunches = joinLaunches;
-  options.roundActivations = roundActivations;
+  rocq::CompileOptions options{.target = target,
+                               .entry = entry,
+                               .deviceLibs = deviceLibs,
+                               .allowPruning = allowPruning,
+                               .maxStreams = maxStreams,
+                               .maxWavefronts = maxWavefronts,
+                               .occupancyCeiling = occupancyCeiling,
+                               .stagger = stagger,
+                               .joinLaunches = joinLaunches,
+                               .roundActivations = roundActivations,
+                               .batchInvariant = batchInvariant};
   if (Error error = rocq::parseStage(emit).moveInto(options.emit))
     return error;
   if (Error error = checkFlags(options.emit))

@@ -64,6 +64,7 @@ struct CompileOptions {
   bool joinLaunches = false;
   /// "bf16" or "f16" for the f32 activations of an imported matmul, or empty.
   std::string roundActivations;
+  /// Whether each row's bits are independent of the rest of its batch.
   bool batchInvariant = false;
 };
 

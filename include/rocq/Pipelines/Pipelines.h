@@ -27,8 +27,8 @@ void buildGpuToHsaco(mlir::OpPassManager &pm, const CompileOptions &options);
 void buildRocqToBlock(mlir::OpPassManager &pm);
 void buildBlockToTile(mlir::OpPassManager &pm);
 
-/// The stages up to `options.emit` as one pass, `--rocq-to-hsaco`, which does.
-/// The options' extensions add passes to it.
+/// The stages up to `options.emit` as one pass, `--rocq-to-hsaco`, which tries
+/// another tiling after a spill. The options' extensions add passes to it.
 std::unique_ptr<mlir::Pass> createToHsacoPass(const CompileOptions &options);
 
 /// Adds rocq's dialects, and the upstream ones that its stages read and write.
