@@ -39,8 +39,10 @@ Size Plan::Part::bytes() const {
     using enum Size::Operator;
     factors.front() = 1;
     Size others(Mul, {Size(Add, {shape.front(), -1}), stride, elementBytes()});
-    Size any(CeilDiv, {shape.front(), Size(Max, {shape.front(), 1})});
-    return {Mul, {any, Size(Add, {others, Size(Mul, std::move(factors))})}};
+    Size last(Mul, std::move(factors));
+    // 1, or 0 if there are no entries.
+    Size hasAny(CeilDiv, {shape.front(), Size(Max, {shape.front(), 1})});
+    return {Mul, {hasAny, Size(Add, {others, last})}};
   }
   return {Size::Operator::Mul, std::move(factors)};
 }
@@ -359,7 +361,7 @@ static Error verifyKernel(const Plan::Launch &launch,
     if (argument.isHidden())
       continue;
     bool isPointer = count < launch.pointers.size();
-    bool suits = isPointer ? argument.isPointer() && argument.size == 8
+    bool suits = isPointer ? argument.isPointer()
                            : argument.kind == "by_value" && argument.size == 4;
     if (!suits && count < launch.pointers.size() + launch.scalars.size())
       return invalid("argument {0} of kernel {1} is not {2}", count,

@@ -57,7 +57,7 @@ private:
   std::string errors;
 };
 
-/// Refuses what a kernel that was written by hand asks of a chip in vain.
+/// Refuses intrinsics that the chip lacks, and that LLVM would let through.
 llvm::Error checkIntrinsics(const llvm::Module &module,
                             const llvm::MCSubtargetInfo &chip);
 

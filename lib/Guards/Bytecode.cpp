@@ -16,7 +16,8 @@ using namespace mlir;
 using namespace rocq;
 
 namespace {
-/// Goes no deeper than the limit, and into nothing twice.
+/// Holds parsed IR to the limits on nesting and size. It goes no deeper than
+/// the limit, and into nothing twice.
 class Gauge {
 public:
   bool admits(Block &block, int depth);

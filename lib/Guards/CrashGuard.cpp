@@ -82,7 +82,7 @@ Error rocq::runGuarded(function_ref<void()> work) {
   RestorePrettyStackState(trace);
   if (!reason.empty())
     return createStringError("LLVM failed: " + StringRef(reason).trim());
-  // The code is a shell's.
+  // As in a shell, the code is 128 more than the signal.
   return createStringError("the compiler crashed on this input (%s)",
                            strsignal(context.RetCode - 128));
 }

@@ -33,7 +33,6 @@ public:
     return rest.image.isZero() ? std::optional(rest.source) : std::nullopt;
   }
 
-  bool contains(Point image) const { return findSource(image).has_value(); }
   int getRank() const { return entries.size(); }
 
 private:

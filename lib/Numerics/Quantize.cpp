@@ -78,6 +78,8 @@ constexpr float largestMagnitude = 0x1.F8p127F;
 /// The span of a block, from one side of zero to the other, is then finite.
 constexpr float largestWithZeroPoint = 0x1p126F;
 constexpr float largestHalf = 65504;
+/// Of the elements and of the scales of a format with a factor.
+constexpr float largestE2M1 = 6, largestE4M3 = 448;
 
 /// How far a block reaches on each side of zero, as the bits of an f32. As
 /// integers they order like the floats, with NaN on top.
@@ -157,12 +159,15 @@ static float chooseFactor(PieceSource<float> values, const HostType &type) {
     }
     top = largest;
   });
-  return std::max(std::min(bit_cast<float>(top), largestMagnitude) / (6 * 448),
+  return std::max(std::min(bit_cast<float>(top), largestMagnitude) /
+                      (largestE2M1 * largestE4M3),
                   0x1p-117F);
 }
 
 static BlockScale chooseUnderFactor(Range range, float factor) {
-  float step = std::clamp(range.getLargest() / (6 * factor), 0x1p-9F, 448.0F);
+  float step = std::clamp(range.getLargest() / (largestE2M1 * factor), 0x1p-9F,
+                          largestE4M3);
+  // Subnormal scales are coarse, so they are rounded up.
   if (step < 0x1p-6F)
     step = std::ceil(step * 512) / 512;
   uint32_t bits = encode(Element::E4M3, step);

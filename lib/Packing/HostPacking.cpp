@@ -20,7 +20,7 @@ using namespace rocq;
 using enum StoragePart;
 
 namespace {
-/// Of a little-endian stream of bits, which zeros follow.
+/// Reads a little-endian stream of bits, which zeros follow.
 class BitReader {
 public:
   explicit BitReader(ArrayRef<uint8_t> bytes) : rest(bytes) {}
@@ -58,10 +58,10 @@ private:
 };
 
 /// Carries one part of a tensor to the packed arrays that hold it, and back.
-class Carrier {
+class PartPacker {
 public:
   /// `first` numbers the first of those arrays.
-  Carrier(const Packing &packing, size_t first, const HostType &type);
+  PartPacker(const Packing &packing, size_t first, const HostType &type);
 
   void pack(ArrayRef<uint8_t> part, uint8_t *packed,
             BitWriter &remainder) const;
@@ -72,6 +72,9 @@ private:
   /// Calls `visit` with each packed row that holds weights, the stored row that
   /// it comes from, and whether it is the first to come from that.
   void forEachRow(function_ref<void(int64_t, int64_t, bool)> visit) const;
+  uint32_t getImage(uint32_t stored) const {
+    return bits > 8 ? stored : images[stored];
+  }
   /// The bits that tell which stored value a packed one stands for.
   int getChoiceBits(uint32_t packed) const {
     return bit_width(preimages[packed].size() - 1);
@@ -101,7 +104,8 @@ private:
 };
 } // namespace
 
-Carrier::Carrier(const Packing &packing, size_t first, const HostType &type)
+PartPacker::PartPacker(const Packing &packing, size_t first,
+                       const HostType &type)
     : packing(packing), array(packing.arrays[first]), type(type),
       columns(type.getStoredColumns()) {
   const Format &format = type.format;
@@ -131,7 +135,7 @@ Carrier::Carrier(const Packing &packing, size_t first, const HostType &type)
   }
 }
 
-void Carrier::forEachRow(
+void PartPacker::forEachRow(
     function_ref<void(int64_t, int64_t, bool)> visit) const {
   int64_t height = blockRows == Format::whole ? type.rows : blockRows;
   for (int64_t matrix : seq(type.matrices))
@@ -141,12 +145,12 @@ void Carrier::forEachRow(
             row % height == 0);
 }
 
-void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
-                   BitWriter &remainder) const {
+void PartPacker::pack(ArrayRef<uint8_t> part, uint8_t *packed,
+                      BitWriter &remainder) const {
   // Padding is a stored zero, and its pairs of indices ascend.
   std::vector<uint32_t> elements(array.columns);
   for (auto [column, element] : enumerate(elements))
-    element = array.part == Indices ? column % 2 : bits > 8 ? 0 : images[0];
+    element = array.part == Indices ? column % 2 : getImage(0);
   int64_t height = packing.paddedRows / array.blockRows;
   for (int64_t matrix : seq(type.matrices))
     for (int64_t row :
@@ -158,7 +162,7 @@ void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
       BitReader stored(part.slice(storedRow * getRowBytes(), getRowBytes()));
       for (int64_t column = 0; column < columns * repeats; column += repeats) {
         uint32_t value = stored.read(bits);
-        uint32_t image = bits > 8 ? value : images[value];
+        uint32_t image = getImage(value);
         if (bits <= 8 && preimages[image].size() > 1)
           remainder.write(find(preimages[image], value) -
                               preimages[image].begin(),
@@ -173,8 +177,8 @@ void Carrier::pack(ArrayRef<uint8_t> part, uint8_t *packed,
   });
 }
 
-std::vector<uint8_t> Carrier::unpack(const uint8_t *packed,
-                                     BitReader &remainder) const {
+std::vector<uint8_t> PartPacker::unpack(const uint8_t *packed,
+                                        BitReader &remainder) const {
   std::vector<uint8_t> part;
   part.reserve(getRowBytes() * (blockRows == 1 ? type.getAllRows() : 1));
   BitWriter stored(part);
@@ -236,7 +240,7 @@ PackedWeights rocq::pack(const Packing &packing, const HostTensorRef &weights) {
       packRowScales(packing, weights,
                     to + packing.getOffset(index, type.matrices));
     else if (array.firstBit == 0)
-      Carrier(packing, index, type).pack(weights[*part], to, remainder);
+      PartPacker(packing, index, type).pack(weights[*part], to, remainder);
   }
   for (StoragePart part : allParts)
     for (uint8_t byte :
@@ -258,7 +262,7 @@ HostTensor rocq::unpack(const Packing &packing, int64_t matrices,
     if (std::optional<StoragePart> part = array.part;
         part && array.firstBit == 0)
       weights[*part] =
-          Carrier(packing, index, type).unpack(arrays.data(), rest);
+          PartPacker(packing, index, type).unpack(arrays.data(), rest);
   for (StoragePart part : allParts)
     for (int64_t left = getLeftBytes(packing, type, part); left > 0; --left)
       weights[part].push_back(rest.read(8));

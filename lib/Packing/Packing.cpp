@@ -7,6 +7,7 @@
 #include "rocq/Packing/Packing.h"
 
 #include "rocq/Packing/Recode.h"
+#include "rocq/Planning/Tiling.h"
 
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
@@ -16,9 +17,6 @@
 using namespace llvm;
 using namespace rocq;
 using enum StoragePart;
-
-/// Of the steps that the compiler tries.
-static constexpr int deepestStep = 512;
 
 Layout rocq::getPanel(const Layout &held, int bits) {
   constexpr int accessBits = 128;
@@ -56,9 +54,10 @@ Layout rocq::getScalePanel(const MatrixInstruction &instruction) {
 }
 
 namespace {
-class Describer {
+/// Fills in the arrays of a packing.
+class ArrayLister {
 public:
-  explicit Describer(Packing &packing) : packing(packing) {}
+  explicit ArrayLister(Packing &packing) : packing(packing) {}
 
   void addCodes();
   void addScales();
@@ -78,22 +77,22 @@ private:
 } // namespace
 
 /// The deepest step that pads K by no more than this share.
-int Describer::findDepth(int least, int most, double mostPadding) const {
+int ArrayLister::findDepth(int least, int most, double mostPadding) const {
   int depth = most;
   while (depth > least && alignTo(k, depth) > k * (1 + mostPadding))
     depth /= 2;
   return std::max(depth, least);
 }
 
-Layout Describer::getOperand(int depth, int blockColumns) const {
+Layout ArrayLister::getOperand(int depth, int blockColumns) const {
   return route.instruction->dealVectors(depth, route.rhs.vector)
       .divide(Dim::Column, blockColumns);
 }
 
 /// A step that passes the end of an array must mask its loads. So arrays are
 /// padded to deep steps, as far as that costs little.
-void Describer::add(StoragePart part, int bits, int blockRows, int blockColumns,
-                    const Layout &panel, int firstBit) {
+void ArrayLister::add(StoragePart part, int bits, int blockRows,
+                      int blockColumns, const Layout &panel, int firstBit) {
   bool isLarge = !isOfBlocks(part);
   int depth = findDepth(route.getLeastK(), deepestStep, isLarge ? 0.02 : 0.125);
   int64_t columns = alignTo(divideCeil(alignTo(k, depth), blockColumns),
@@ -102,15 +101,16 @@ void Describer::add(StoragePart part, int bits, int blockRows, int blockColumns,
       {part, firstBit, bits, blockRows, blockColumns, columns, panel});
 }
 
-/// A panel is no deeper than a large tile's step, which would else load what it
-/// has no use for. Narrow codes fill a lane's 16 bytes from several fragments.
-void Describer::addCodes() {
-  int firstBit = 0, thinning = route.isSparse() ? 2 : 1;
+/// A panel is no deeper than a large tile's step, which would otherwise load
+/// what it has no use for. Narrow codes fill a lane's 16 bytes from several
+/// fragments.
+void ArrayLister::addCodes() {
+  int firstBit = 0, columnsPerCode = route.isSparse() ? 2 : 1;
   int depth = std::max(route.getLeastK(), 16 * route.laneGroups);
   int fragments = scalePanelRows / fragmentRows;
   for (int bits : route.rhs.getPlanes()) {
-    add(Data, bits, 1, thinning,
-        getPanel(getOperand(depth, thinning) *
+    add(Data, bits, 1, columnsPerCode,
+        getPanel(getOperand(depth, columnsPerCode) *
                      repeatRows(bits == 6 ? 1 : fragments),
                  bits),
         firstBit);
@@ -125,7 +125,8 @@ void Describer::addCodes() {
 
 /// At most a cache line: of the blocks of the rows that a lane widens, or of
 /// those that it has partial sums for.
-Layout Describer::getBlockPanel(const PartInfo &part, bool followsSums) const {
+Layout ArrayLister::getBlockPanel(const PartInfo &part,
+                                  bool followsSums) const {
   int bits = part.bits,
       blockK = std::max(route.rhs.getBlockK(), part.blockColumns);
   int blocks = 8 * Chip::cacheLineBytes / fragmentRows / bits;
@@ -141,7 +142,7 @@ Layout Describer::getBlockPanel(const PartInfo &part, bool followsSums) const {
                   bits);
 }
 
-void Describer::addScales() {
+void ArrayLister::addScales() {
   Scaling scaling = route.rhs.scaling;
   int bits = 8 * getBytes(format.scale);
   if (scaling == Scaling::Instruction) {
@@ -172,9 +173,9 @@ Packing::Packing(const Chip &chip, const Route &route, int64_t rows,
                  int64_t columns)
     : chip(&chip), route(route), rows(rows), columns(columns),
       paddedRows(alignTo(rows, scalePanelRows)) {
-  Describer describer(*this);
-  describer.addCodes();
-  describer.addScales();
+  ArrayLister lister(*this);
+  lister.addCodes();
+  lister.addScales();
 }
 
 bool Packing::clearsNanScales() const {

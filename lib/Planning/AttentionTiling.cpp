@@ -62,7 +62,7 @@ static std::optional<MatrixType> findCodeType(const Chip &chip,
   }
 }
 
-/// Without its instruction.
+/// This and `routeSums` leave the instruction to `takeInstruction`.
 static AttentionProduct routeScores(const Chip &chip,
                                     const AttentionProblem &problem) {
   const Format &query = problem.query, &key = problem.key;
@@ -221,7 +221,7 @@ static SmallVector<Tiling> listTilings(const Chip &chip,
 
 SmallVector<Tiling>
 rocq::rankAttentionTilings(const Chip &chip, const AttentionProblem &problem) {
-  return listTilings(chip, problem, {32, 16}, {8, 4},
+  return listTilings(chip, problem, /*waveQueries=*/{32, 16}, /*waves=*/{8, 4},
                      Chip::addressableRegisters);
 }
 
@@ -263,5 +263,7 @@ Tiling rocq::chooseDecodeTiling(const Chip &chip,
       return tiling;
   }
   // No other is tried if this one spills, so it leaves some registers over.
-  return listTilings(chip, alone, {fragmentRows}, {4, 8}, 208).front();
+  return listTilings(chip, alone, {fragmentRows}, /*waves=*/{4, 8},
+                     /*mostRegisters=*/208)
+      .front();
 }

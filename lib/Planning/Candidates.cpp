@@ -17,9 +17,9 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
   constexpr int64_t mostUnrolledInstructions = 512;
   // A tiling that is estimated closer to the limit nearly always spills.
   constexpr int mostEstimatedRegisters = Chip::addressableRegisters - 8;
-  // A unit holds several workgroups of fewer, which hide each other's
-  // epilogues.
-  constexpr int leastPersistentSums = 192 * 256;
+  // With fewer accumulators, a unit holds several workgroups, which hide each
+  // other's epilogues.
+  constexpr int leastPersistentAccumulators = 192 * 256;
   // Weights skip LDS, so waves that share them would each load them: most of
   // these put the waves side by side.
   SmallVector<std::pair<int, int>> waveGrids{
@@ -33,7 +33,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
   int64_t mostM = std::min<int64_t>(cover(problem.m, fragmentRows), 256);
   int64_t mostN = std::min<int64_t>(
       cover(problem.n, std::max(problem.resultBlock, 64)), 256);
-  int64_t mostK = cover(problem.k, route.getLeastK());
+  int64_t mostK =
+      std::min<int64_t>(cover(problem.k, route.getLeastK()), deepestStep);
 
   auto fits = [&](const Tiling &tiling) {
     return isBuildable(chip, route, tiling, problem) &&
@@ -71,7 +72,8 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
       // steps no K loop is left, and LLVM runs short of registers.
       if (tiling.stages > 2 &&
           persistent.getSteps(problem.k) > 2 * tiling.stages &&
-          tiling.m * tiling.n * problem.matmuls >= leastPersistentSums &&
+          tiling.m * tiling.n * problem.matmuls >=
+              leastPersistentAccumulators &&
           divideCeil(problem.m, tiling.m) * divideCeil(problem.n, tiling.n) >
               uint64_t(persistent.workgroups) &&
           fits(persistent))
@@ -84,8 +86,7 @@ SmallVector<Tiling> rocq::enumerateTilings(const Target &target,
     for (int64_t m = wavesM * fragmentRows; m <= mostM;
          m += std::min<int64_t>(m, 2 * wavesM * fragmentRows))
       for (int64_t n = wavesN * fragmentRows; n <= mostN; n *= 2)
-        for (int64_t k = route.getLeastK(); k <= std::min<int64_t>(mostK, 512);
-             k *= 2)
+        for (int64_t k = route.getLeastK(); k <= mostK; k *= 2)
           addVariations({m, n, k, wavesM, wavesN});
   if (tilings.empty())
     tilings.push_back(

@@ -18,7 +18,7 @@ CostTerms rocq::getFittedWeights() {
   return {.fixed = 0.523, .loop = 0.606, .feed = 0.383, .write = 1.283};
 }
 
-// The other constants of this file that are no facts of a chip were fitted to
+// The other constants of this file, but for facts of a chip, were fitted to
 // the profiler's times of rocq's own kernels.
 
 /// The microseconds of a load that misses L2, and what queues add to that while
@@ -28,7 +28,7 @@ static constexpr double launchMicroseconds = 2;
 
 /// The largest of some bounds, and more where others come close to it: their
 /// norm of the power 2^squarings.
-static double softMax(int squarings, std::initializer_list<double> bounds) {
+static double smoothMax(int squarings, std::initializer_list<double> bounds) {
   double sum = 0;
   for (double bound : bounds) {
     for (int i = 0; i < squarings; ++i)
@@ -48,10 +48,12 @@ StepCost::StepCost(const Chip &chip, const Route &route, const Tiling &tiling,
   occupancy = computeOccupancy(chip, footprint);
   double mmas = 0, vector = 0, others = 0, ldsAccesses = 0;
   for (const Activity &activity : loop.activities) {
-    bool isVector = activity.kind == Widen || activity.kind == ScalePartialSums;
-    (activity.kind == Mma ? mmas
-     : isVector           ? vector
-                          : others) += activity.instructions;
+    if (activity.kind == Mma)
+      mmas += activity.instructions;
+    else if (activity.kind == Widen || activity.kind == ScalePartialSums)
+      vector += activity.instructions;
+    else
+      others += activity.instructions;
     others += activity.waits;
     if (activity.usesLds())
       ldsAccesses += activity.instructions;
@@ -77,9 +79,9 @@ StepCost::StepCost(const Chip &chip, const Route &route, const Tiling &tiling,
     double slots =
         4 * mmas + issueCycles + (loop.route.getPartialK() ? 200 : 0);
     aloneExcess = std::max(sharedExcess,
-                           softMax(2, {matrixCycles, slots}) - matrixCycles);
-    sharedCycles = softMax(4, {matrixCycles, port}) + 2 * others + 28;
-    aloneCycles = softMax(4, {matrixCycles, port + 0.61 * others});
+                           smoothMax(2, {matrixCycles, slots}) - matrixCycles);
+    sharedCycles = smoothMax(4, {matrixCycles, port}) + 2 * others + 28;
+    aloneCycles = smoothMax(4, {matrixCycles, port + 0.61 * others});
   }
   barrierCycles = (chip.has(Feature::Wmma) ? 4 : 0.91) * (others + 20);
   aloneCycles += 22;
@@ -117,8 +119,8 @@ double rocq::estimateStreaming(const Target &target, double bytes) {
   return leastKernelMicroseconds + getMemoryMicroseconds(target, bytes);
 }
 
-/// Those that have rows. Beyond those of a few tokens, experts are as if drawn
-/// at random.
+/// The batches that have rows. For more than a few tokens, each row's expert is
+/// taken to be drawn at random.
 static double countFilledBatches(const Problem &problem) {
   double filled = double(std::clamp<int64_t>(problem.m, 1, problem.batches));
   if (!problem.isGrouped || problem.m <= fragmentRows)
@@ -176,7 +178,7 @@ LaunchModel::LaunchModel(const Target &target, const StepCost &step,
   across = batches * divideCeil(std::max<int64_t>(problem.n, 1), tiling.n);
   tiles = down * across * tiling.splitK;
   turns = std::ceil(tiles / target.device.computeUnits);
-  // So is the last round.
+  // For the same reason, the last round is half full.
   if (problem.isGrouped && problem.m > fragmentRows)
     turns = std::max(1.0, tiles / target.device.computeUnits + 0.5);
   together =
@@ -213,9 +215,10 @@ CostTerms LaunchModel::priceEnds(CostTerms &reduction) const {
   double transfer =
       rows * tiling.n * resultBytes / chip.bytesInFlight * idleLatency;
   double epilogueCycles = 0.53 * tiling.m * tiling.n * problem.matmuls / 16;
-  terms.write = softMax(2, {priceWrites() / rounds, 0.61 * together * transfer,
-                            together * epilogueCycles * cycle}) *
-                (tiling.workgroups ? 1 + 0.48 * (rounds - 1) : exposed);
+  terms.write =
+      smoothMax(2, {priceWrites() / rounds, 0.61 * together * transfer,
+                    together * epilogueCycles * cycle}) *
+      (tiling.workgroups ? 1 + 0.48 * (rounds - 1) : exposed);
   if (tiling.splitK == 1)
     return terms;
   if (!tiling.addsSplitsItself(problem.matmuls)) {
@@ -273,8 +276,9 @@ Estimate LaunchModel::estimate(const CostTerms &weights) const {
   const Device &device = target.device;
   double wavesPerSimd = 1.0 * tiling.getWaves() / Chip::simdsPerUnit;
   auto countCycles = [&](double workgroups) {
-    return softMax(3, {std::ceil(workgroups * wavesPerSimd) * step.sharedCycles,
-                       workgroups * step.ldsCycles, step.aloneCycles}) +
+    return smoothMax(3,
+                     {std::ceil(workgroups * wavesPerSimd) * step.sharedCycles,
+                      workgroups * step.ldsCycles, step.aloneCycles}) +
            step.barrierCycles / workgroups;
   };
   double cycles = steps * ((rounds - 1) * countCycles(together) +
@@ -298,7 +302,7 @@ Estimate LaunchModel::estimate(const CostTerms &weights) const {
   for (int pass = 0; pass < 3; ++pass) {
     terms.feed = turns * steps * stepFeed * latency;
     terms.loop =
-        softMax(2, {cycles / clock, memory, terms.feed, waits * latency});
+        smoothMax(2, {cycles / clock, memory, terms.feed, waits * latency});
     latency = idleLatency + queueLatency * reads / terms.loop;
     // Power goes with the matrix cores' use, and with the cube of the clock.
     double use =
@@ -355,12 +359,12 @@ int64_t rocq::chooseBand(const Target &target, const StepCost &step,
 EstimateOrder::EstimateOrder(ArrayRef<Estimate> estimates) {
   constexpr double modelError = 1.11;
   for (const Estimate &each : estimates)
-    mostClose = std::min(mostClose, modelError * each.fitted);
+    closeLimit = std::min(closeLimit, modelError * each.fitted);
 }
 
 bool EstimateOrder::operator()(const Estimate &a, const Estimate &b) const {
   auto getPlace = [&](const Estimate &each) {
-    bool isClose = each.fitted <= mostClose;
+    bool isClose = each.fitted <= closeLimit;
     return std::pair(!isClose, isClose ? each.getScore() : each.fitted);
   };
   return std::pair(getPlace(a), a.tiling) < std::pair(getPlace(b), b.tiling);

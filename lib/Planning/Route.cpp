@@ -116,11 +116,11 @@ int OperandRoute::getWideningCost(const Chip &chip) const {
 }
 
 int Route::getPartialK() const {
-  int k = 0;
+  int k = INT_MAX;
   for (const OperandRoute *operand : {&lhs, &rhs})
     if (operand->scaling == Scaling::PartialSum)
-      k = std::min(k ? k : INT_MAX, operand->getBlockK());
-  return k;
+      k = std::min(k, operand->getBlockK());
+  return k == INT_MAX ? 0 : k;
 }
 
 int Route::getExchangingCost() const {

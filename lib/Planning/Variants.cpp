@@ -88,23 +88,27 @@ SlowdownTable::SlowdownTable(const Target &target, const Route &route,
   // Ranking all tilings in every span would take seconds.
   constexpr size_t leaders = 4;
   std::set<Tiling> contenders;
+  auto addLeaders = [&](ArrayRef<Estimate> ranking) {
+    for (Estimate each : ranking.take_front(leaders)) {
+      each.tiling.band = 0;
+      contenders.insert(each.tiling);
+    }
+  };
   problem.m = 0;
   for (int64_t rows : ends) {
+    // Skips a span that is within a tenth of the one that was ranked last.
     if (rows * 10 < problem.m * 11 && rows != ends.back())
       continue;
     problem.m = rows;
     SmallVector<Estimate, 0> ranking = rank(problem);
     erase_if(ranking,
              [&](const Estimate &each) { return !mayRun(each.tiling, rows); });
-    for (int order = 0; order < 2; ++order) {
-      for (Estimate each : ArrayRef(ranking).take_front(leaders)) {
-        each.tiling.band = 0;
-        contenders.insert(each.tiling);
-      }
-      sort(ranking, [](const Estimate &a, const Estimate &b) {
-        return std::tie(a.fitted, a.tiling) < std::tie(b.fitted, b.tiling);
-      });
-    }
+    // The leaders by score, and those by time alone.
+    addLeaders(ranking);
+    sort(ranking, [](const Estimate &a, const Estimate &b) {
+      return std::tie(a.fitted, a.tiling) < std::tie(b.fitted, b.tiling);
+    });
+    addLeaders(ranking);
   }
 
   std::vector<std::vector<Estimate>> estimates(ends.size());
@@ -138,8 +142,8 @@ SlowdownTable::Slowdowns
 SlowdownTable::getLeast(ArrayRef<size_t> kernels) const {
   Slowdowns least(ends.size(), INFINITY);
   for (size_t kernel : kernels)
-    for (auto [sofar, slowdown] : zip(least, slowdowns[kernel]))
-      sofar = std::min(sofar, slowdown);
+    for (auto [soFar, slowdown] : zip(least, slowdowns[kernel]))
+      soFar = std::min(soFar, slowdown);
   return least;
 }
 
@@ -160,15 +164,17 @@ SlowdownTable::findComplement(ArrayRef<size_t> kernels) const {
   };
   std::optional<size_t> best;
   double bestLoss = 0, before = 0;
-  for (auto [span, sofar] : enumerate(least))
-    before += getLoss(span, sofar);
+  for (auto [span, soFar] : enumerate(least))
+    before += getLoss(span, soFar);
   for (auto [tiling, size] : enumerate(sizes)) {
     double after = 0;
-    for (auto [span, sofar, own] : enumerate(least, slowdowns[tiling]))
-      after += getLoss(span, std::min(sofar, own));
+    for (auto [span, soFar, own] : enumerate(least, slowdowns[tiling]))
+      after += getLoss(span, std::min(soFar, own));
     double loss = after * (1 + size / mostInstructions);
-    if (size <= room && after < before && (!best || loss < bestLoss))
-      std::tie(best, bestLoss) = std::pair(tiling, loss);
+    if (size <= room && after < before && (!best || loss < bestLoss)) {
+      best = tiling;
+      bestLoss = loss;
+    }
   }
   return best;
 }

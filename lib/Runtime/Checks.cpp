@@ -33,8 +33,7 @@ static Error describeCodes(const Plan &plan, const Check &check,
                            ArrayRef<Tensor> arguments, Inspection &inspection) {
   uint32_t position = plan.buffers[check.buffer].index;
   const Plan::Tensor &type = plan.arguments[position];
-  Expected<Format> format =
-      Format::parse(type.format.empty() ? type.parts[0].dtype : type.format);
+  Expected<Format> format = Format::parse(type.formatOrDtype());
   if (!format)
     return fail("the plan is invalid: {0}", toString(format.takeError()));
   Scan &scan = inspection.scan;
@@ -285,10 +284,11 @@ Expected<Inspections> Checker::select(ArrayRef<uint64_t> prepared,
 
 Error Checker::runOnHost(Inspections &inspections,
                          function_ref<Error()> finishQueued) const {
-  auto isMine = [&](const Inspection &inspection) {
+  auto runsOnHost = [&](const Inspection &inspection) {
     return isForHost(plan.checks[inspection.check]);
   };
-  for (const Inspection &inspection : make_filter_range(inspections, isMine)) {
+  for (const Inspection &inspection :
+       make_filter_range(inspections, runsOnHost)) {
     // The argument may be a result of a call that is still queued. A rank
     // waits only if it must, as the others may be waiting for this thread.
     if (plan.ranks() > 1 && !errorToBool(inspectOnHost(plan, inspection)))
@@ -298,7 +298,7 @@ Error Checker::runOnHost(Inspections &inspections,
     if (Error error = inspectOnHost(plan, inspection))
       return error;
   }
-  erase_if(inspections, isMine);
+  erase_if(inspections, runsOnHost);
   return Error::success();
 }
 

@@ -6,6 +6,7 @@
 
 #include "rocq/Runtime/Group.h"
 #include "Runtime/Signature.h"
+#include "Runtime/Streams.h"
 #include "rocq/CodeObject/PeerMemory.h"
 
 #include <cmath>
@@ -163,9 +164,7 @@ Error Group::takeTurn(const Sequence &sequence, function_ref<Error()> issue) {
     Nodes nodes;
     if (Error error = owner->getDependencies(stream).moveInto(nodes))
       return error;
-    for (void *node : endNodes)
-      if (!is_contained(nodes, node))
-        nodes.push_back(node);
+    mergeNodes(nodes, endNodes);
     if (Error error = owner->setDependencies(stream, nodes))
       return error;
   }

@@ -47,8 +47,8 @@ findPacking(const Plan &plan, const Chip &chip, uint32_t argument) {
   const Plan::Tensor &type = plan.arguments[argument];
   if (type.shape.size() < 2 || isReadAsGiven(plan, argument))
     return nullptr;
-  std::optional<Format> format = expectedToOptional(
-      Format::parse(type.format.empty() ? type.parts[0].dtype : type.format));
+  std::optional<Format> format =
+      expectedToOptional(Format::parse(type.formatOrDtype()));
   int64_t rows = type.shape.end()[-2].asConstant().value_or(-1);
   int64_t columns = type.shape.back().asConstant().value_or(-1);
   if (!format || !isUInt<21>(rows) || !isUInt<21>(columns))

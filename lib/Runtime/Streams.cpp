@@ -72,7 +72,7 @@ Error SideStreams::issue(Device &device, const Plan &plan, Stream stream,
   return failure ? createStringError(*failure) : Error::success();
 }
 
-static void merge(Nodes &nodes, const Nodes &more) {
+void rocq::runtime::mergeNodes(Nodes &nodes, const Nodes &more) {
   for (void *node : more)
     if (!is_contained(nodes, node))
       nodes.push_back(node);
@@ -100,7 +100,7 @@ Error rocq::runtime::captureLaunches(Device &device, const Plan &plan,
       earlier.push_back(*last);
     Nodes before = earlier.empty() ? start : Nodes();
     for (uint32_t other : earlier) {
-      merge(before, ends[other]);
+      mergeNodes(before, ends[other]);
       isFollowed[other] = true;
     }
     if (Error error = follow(before))
@@ -115,6 +115,6 @@ Error rocq::runtime::captureLaunches(Device &device, const Plan &plan,
   Nodes last = ends.empty() ? start : Nodes();
   for (auto [i, nodes] : enumerate(ends))
     if (!isFollowed[i])
-      merge(last, nodes);
+      mergeNodes(last, nodes);
   return follow(last);
 }

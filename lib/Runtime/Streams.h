@@ -36,6 +36,9 @@ private:
   std::vector<uint32_t> joins;
 };
 
+/// Adds those of `more` that `nodes` lacks.
+void mergeNodes(Nodes &nodes, const Nodes &more);
+
 /// Gives the graph that `stream` is capturing the same order as edges, with no
 /// other stream and no event.
 ///

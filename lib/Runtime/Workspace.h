@@ -25,7 +25,8 @@ public:
   void *addressOf(size_t buffer) const { return memories[buffer].handle.get(); }
   llvm::Error issue(Device &device, const Plan &plan, IssueLaunch issueLaunch);
 
-  /// A call that stopped halfway has not put its zeros back.
+  /// Has the next call clear the zeroed buffers again. One that stopped halfway
+  /// has not put their zeros back.
   void distrust();
 
   const Sequence sequence;

@@ -7,8 +7,8 @@
 #include "rocq/Target/MatrixInstruction.h"
 
 #include "llvm/ADT/STLExtras.h"
-
 #include "llvm/ADT/StringMap.h"
+
 #include <algorithm>
 
 using namespace llvm;
@@ -126,12 +126,10 @@ static_assert(std::ranges::all_of(instructions,
 
 Layout MatrixInstruction::dealVectors(int columns, int vector) const {
   int laneGroups = getLaneGroups();
-  if (holdsWholeRows(vector)) {
-    Layout whole = Layout::identity(columns, Dim::Register, Dim::Column) *
-                   Layout::identity(m, Dim::Lane, Dim::Row);
-    whole.append(Dim::Lane, Point());
-    return whole;
-  }
+  if (holdsWholeRows(vector))
+    return Layout::identity(columns, Dim::Register, Dim::Column) *
+           Layout::identity(m, Dim::Lane, Dim::Row) *
+           Layout::zeros(laneGroups, Dim::Lane);
   return Layout::identity(vector, Dim::Register, Dim::Column) *
          Layout::identity(m, Dim::Lane, Dim::Row) *
          Layout::identity(laneGroups, Dim::Lane, Dim::Column) *

@@ -56,6 +56,11 @@ struct Plan {
     /// Of an empty argument whose sizes are the bits of a number: its type.
     std::string scalar;
     std::vector<Part> parts;
+
+    /// For `Format::parse`: the format, or a plain tensor's element type.
+    llvm::StringRef formatOrDtype() const {
+      return format.empty() ? parts.front().dtype : format;
+    }
   };
 
   struct Buffer {

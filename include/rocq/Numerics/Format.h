@@ -87,8 +87,7 @@ struct ElementInfo {
   llvm::StringRef name;
   Coding coding;
   int bits;
-  /// Zero for the integer elements.
-  int exponentBits;
+  /// Of an integer, the bits after its binary point.
   int mantissaBits;
   int bias;
   /// The largest magnitude that quantizing writes.
@@ -117,13 +116,13 @@ struct PartInfo {
   /// It belongs to such a block of the dense tensor.
   int32_t blockRows, blockColumns;
 
-  int64_t getRows(int64_t rows) const { return count(rows, blockRows); }
+  int64_t getRows(int64_t rows) const { return countAlong(rows, blockRows); }
   int64_t getColumns(int64_t columns) const {
-    return count(columns, blockColumns);
+    return countAlong(columns, blockColumns);
   }
 
-private:
-  static int64_t count(int64_t size, int32_t block) {
+  /// The blocks along an axis of `size`, where `block` may be `Format::whole`.
+  static int64_t countAlong(int64_t size, int32_t block) {
     return block == 0 ? 1 : (size + block - 1) / block;
   }
 };
@@ -174,11 +173,10 @@ struct Format {
     return (elements * getBits() + 7) / 8;
   }
   int64_t getScaleRows(int64_t rows) const {
-    return blockRows == whole ? 1 : (rows + blockRows - 1) / blockRows;
+    return PartInfo::countAlong(rows, blockRows);
   }
   int64_t getScaleColumns(int64_t columns) const {
-    return blockColumns == whole ? 1
-                                 : (columns + blockColumns - 1) / blockColumns;
+    return PartInfo::countAlong(columns, blockColumns);
   }
 
   /// Says what is wrong with a set of parameters that is no format.

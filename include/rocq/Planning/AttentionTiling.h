@@ -38,7 +38,7 @@ struct AttentionProblem {
   int resultBlock = 1;
 };
 
-/// One of attention's two products.
+/// One of attention's two matmuls.
 struct AttentionProduct {
   const MatrixInstruction *instruction;
   /// What it reads the queries or the weights as, and the keys or the values.
@@ -54,12 +54,11 @@ struct AttentionProduct {
 
 struct AttentionRoute {
   AttentionProduct scores, sums;
-  /// The head size, as the first product pads it.
+  /// The head size, as the first matmul pads it.
   int keySize;
 };
 
-/// A tiling's M is its queries, its N its columns of the values, and its K the
-/// keys of a step. Says why if it cannot be built.
+/// Says why if the tiling cannot be built.
 llvm::Expected<AttentionRoute> routeAttention(const Chip &chip,
                                               const AttentionProblem &problem,
                                               const Tiling &tiling);

@@ -110,7 +110,8 @@ public:
   bool operator()(const Estimate &a, const Estimate &b) const;
 
 private:
-  double mostClose = std::numeric_limits<double>::infinity();
+  /// The longest time that is within the model's error of the fastest.
+  double closeLimit = std::numeric_limits<double>::infinity();
 };
 
 /// Every tiling worth trying, in that order. Never empty.

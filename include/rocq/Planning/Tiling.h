@@ -34,6 +34,9 @@ struct Problem {
   auto operator<=>(const Problem &) const = default;
 };
 
+/// The largest K of a step that the compiler tries.
+constexpr int deepestStep = 512;
+
 /// The fields of `#rocq.tiling`.
 struct Tiling {
   /// A workgroup's tile, and one step of its K loop.

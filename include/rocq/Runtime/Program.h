@@ -81,7 +81,7 @@ class Workspace;
 class Weights {
   friend class Program;
 
-  /// Tells which program that was.
+  /// That of the program, by which it knows its own weights.
   Handle module;
   /// Of the arguments that it was derived from, by position.
   std::map<uint32_t, Shape> shapes;

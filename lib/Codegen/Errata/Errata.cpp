@@ -121,8 +121,7 @@ static constexpr Erratum table[] = {
      .fixFunction = widenFp8FromHighWord},
 
     // The two halves of a VOPD pair may read a stale value if their sources
-    // have
-    // one parity, and LLVM pairs those. llvm#220348.
+    // have one parity, and LLVM pairs those. llvm#220348.
     {.chips = "gfx11",
      .retiredBy = noKnownVersion,
      .passToDrop = "gcn-create-vopd"},

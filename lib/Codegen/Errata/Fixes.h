@@ -11,12 +11,18 @@
 #ifndef ROCQ_LIB_CODEGEN_ERRATA_FIXES_H
 #define ROCQ_LIB_CODEGEN_ERRATA_FIXES_H
 
+#include "llvm/ADT/StringRef.h"
+
 namespace llvm {
 class Function;
+class MCInstrInfo;
 class Pass;
 } // namespace llvm
 
 namespace rocq::errata {
+
+/// `name` is one of the target's, such as "S_NOP".
+unsigned findOpcode(const llvm::MCInstrInfo &info, llvm::StringRef name);
 
 void widenFp8FromHighWord(llvm::Function &function);
 void reserveLastRegisters(llvm::Function &function);

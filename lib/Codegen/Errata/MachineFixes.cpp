@@ -22,6 +22,12 @@
 using namespace llvm;
 using namespace rocq;
 
+unsigned errata::findOpcode(const MCInstrInfo &info, StringRef name) {
+  return *find_if(seq(info.getNumOpcodes()), [&](unsigned opcode) {
+    return info.getName(opcode) == name;
+  });
+}
+
 namespace {
 /// The bits of the operand that comes before each source of a VOP3P.
 enum SourceModifier : uint8_t {
@@ -36,11 +42,9 @@ struct Machine {
   MachineRegisterInfo &registers;
 
   unsigned getOpcode(StringRef name) const {
-    return *find_if(seq(instructions.getNumOpcodes()), [&](unsigned opcode) {
-      return instructions.getName(opcode) == name;
-    });
+    return errata::findOpcode(instructions, name);
   }
-  unsigned getPart(StringRef name) const {
+  unsigned getSubRegister(StringRef name) const {
     const TargetRegisterInfo &info = *registers.getTargetRegisterInfo();
     return *find_if(seq(1u, info.getNumSubRegIndices()), [&](unsigned part) {
       return info.getSubRegIndexName(part) == name;
@@ -100,7 +104,8 @@ static void readLowHalves(MachineInstr &fma, const Machine &machine) {
     MachineOperand &source = fma.getOperand(place);
     if (!(modifiers.getImm() & LowReadsHigh))
       continue;
-    unsigned low = machine.getPart("sub0"), high = machine.getPart("sub1");
+    unsigned low = machine.getSubRegister("sub0"),
+             high = machine.getSubRegister("sub1");
     Register pair =
         machine.registers.cloneVirtualRegister(fma.getOperand(0).getReg());
     MachineInstrBuilder move =
@@ -164,7 +169,7 @@ static int countPasses(const MachineInstr &mfma) {
 namespace {
 /// Follows every path from an MFMA, for as long as the instruction is in
 /// flight. LLVM has placed its own wait states by now, and this adds those that
-/// lack.
+/// are missing.
 class MfmaPaths {
 public:
   MfmaPaths(MachineInstr &mfma, const Machine &machine, bool padsOwnBlock)

@@ -56,8 +56,8 @@ int Bounds::applyWait(const MachineInstr &wait, StringRef name,
   const Field own[] = {counter.onGfx11, counter.onGfx12};
   for (const Field &field : concat<const Field>(own, counter.shared))
     if (name == field.opcode)
-      return std::min<int>(inFlight,
-                           wait.getOperand(0).getImm() >> field.shift & 63);
+      return std::min<int>(
+          inFlight, wait.getOperand(0).getImm() >> field.shift & capacity);
   return inFlight;
 }
 
@@ -89,9 +89,8 @@ SmallVector<MachineInstr *> Bounds::findOverflows() {
 void Bounds::waitForRoom(MachineInstr &operation) const {
   bool isGfx11 = function.getSubtarget().getCPU().starts_with("gfx11");
   const Field &field = isGfx11 ? counter.onGfx11 : counter.onGfx12;
-  unsigned opcode = *find_if(seq(info.getNumOpcodes()), [&](unsigned each) {
-    return info.getName(each) == field.opcode;
-  });
+  unsigned opcode = rocq::errata::findOpcode(info, field.opcode);
+  // Every counter at its largest, of which one is then lowered by one.
   int noWait = isGfx11 ? 0xFFF7 : capacity;
   BuildMI(*operation.getParent(), operation, operation.getDebugLoc(),
           info.get(opcode))
