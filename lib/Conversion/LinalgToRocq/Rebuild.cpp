@@ -17,10 +17,6 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::import;
 
-static bool isInBody(const Term &term) {
-  return isa<linalg::LinalgOp>(term.getValue().getParentBlock()->getParentOp());
-}
-
 static bool isNarrow(Type type) {
   return type.isIntOrFloat() && type.getIntOrFloatBitWidth() > 1 &&
          type.getIntOrFloatBitWidth() < 8;
@@ -29,7 +25,7 @@ static bool isNarrow(Type type) {
 /// Kernels read no element under a byte, but can take nibbles out of bytes.
 static bool canRead(const Read &read) {
   auto type = cast<RankedTensorType>(read.tensor.getType());
-  if (type.getElementType().isIndex())
+  if (!type.getElementType().isIntOrFloat())
     return false;
   unsigned bits = type.getElementTypeBitWidth();
   return bits == 1 || bits >= 8 ||
@@ -56,7 +52,7 @@ static LogicalResult listCoordinates(const Term &term,
   if (isNarrow(term.getType()) &&
       !(term.is<arith::TruncIOp>() && term.getType().isInteger(4)))
     return failure();
-  if (!isInBody(term))
+  if (!term.isInBody())
     return success(!isa<ShapedType>(term.getValue().getType()));
   if (auto index = dyn_cast_if_present<linalg::IndexOp>(op)) {
     coordinates.push_back(term.getPoint().getResult(index.getDim()));
@@ -183,7 +179,7 @@ Value Rebuilder::emit(const Term &term, int64_t step, int64_t offset) {
     const Read &read = term.getReads().back();
     return load(read.tensor, read.position.compose(loops));
   }
-  if (!isInBody(term))
+  if (!term.isInBody())
     return term.getValue();
   Operation *op = term.getValue().getDefiningOp();
   if (auto index = dyn_cast<linalg::IndexOp>(op))

@@ -117,19 +117,37 @@ TypedAttr Term::getSplat() const {
                                                : TypedAttr();
 }
 
-bool Term::variesWith(unsigned loop, int depth) const {
-  if (auto index = dyn_cast_if_present<linalg::IndexOp>(op))
-    return point.getResult(index.getDim()).isFunctionOfDim(loop);
-  if (!reads.empty() && !reads.back().position.isFunctionOfDim(loop))
-    return false;
-  bool isInBody = op && isa<linalg::LinalgOp>(op->getParentOp());
-  if (depth == 0 || !op || !(isInBody || op->hasTrait<OpTrait::Elementwise>()))
-    return !reads.empty() && !getSplat();
-  return llvm::any_of(llvm::seq(op->getNumOperands()), [&](unsigned index) {
-    return (isInBody && isa<ShapedType>(op->getOperand(index).getType()))
-               ? false
-               : (*this)[index].variesWith(loop, depth - 1);
-  });
+bool Term::isInBody() const {
+  return isa<linalg::LinalgOp>(getValue().getParentBlock()->getParentOp());
+}
+
+bool Term::variesWith(unsigned loop) const {
+  constexpr size_t mostTerms = 256;
+  SmallVector<Term> pending = {*this};
+  DenseSet<std::pair<Value, AffineMap>> seen;
+  while (!pending.empty()) {
+    Term term = pending.pop_back_val();
+    if (auto index = dyn_cast_if_present<linalg::IndexOp>(term.op)) {
+      if (term.point.getResult(index.getDim()).isFunctionOfDim(loop))
+        return true;
+      continue;
+    }
+    bool isFixed =
+        term.reads.empty()
+            ? !term.isInBody() && !isa<ShapedType>(term.value.getType())
+            : !term.reads.back().position.isFunctionOfDim(loop);
+    if (isFixed || term.getSplat() ||
+        !seen.insert({term.value, term.point}).second)
+      continue;
+    if (seen.size() > mostTerms || !term.op || term.op->getNumRegions() != 0 ||
+        !(term.isInBody() || term.op->hasTrait<OpTrait::Elementwise>()))
+      return true;
+    // A table that a body looks into is the same in every iteration.
+    for (auto [index, operand] : llvm::enumerate(term.op->getOperandTypes()))
+      if (!term.isInBody() || !isa<TensorType, BaseMemRefType>(operand))
+        pending.push_back(term[index]);
+  }
+  return false;
 }
 
 ConstantIntRanges Term::getRange(int depth) const {

@@ -38,8 +38,11 @@ public:
   /// What computes the number: an op on tensors, an op in a body, or neither.
   mlir::Value getValue() const { return value; }
   mlir::AffineMap getPoint() const { return point; }
-  /// Whether the number changes along a loop. A repeated one does not.
-  bool variesWith(unsigned loop, int depth = maxDepth) const;
+  /// Whether `getValue` lies in the body of a linalg op.
+  bool isInBody() const;
+  /// Whether the number may change along a loop. A repeated one does not, and
+  /// one that cannot be followed to its sources counts as changing.
+  bool variesWith(unsigned loop) const;
   /// What masks and shifts leave possible of an integer.
   mlir::ConstantIntRanges getRange(int depth = maxDepth) const;
   /// The number, if it is the same everywhere.

@@ -2,6 +2,7 @@
 
 #x = affine_map<(m, n, k) -> (m, k)>
 #y = affine_map<(m, n, k) -> (m, n)>
+#each = affine_map<(b, m, k) -> (b, m, k)>
 
 // CHECK-LABEL: @partial_blocks_of_rows_and_columns
 // CHECK-NEXT: %[[DATA:.*]] = rocq.to_bytes %arg1
@@ -133,4 +134,59 @@ func.func @a_scale_that_is_cut_to_a_power_of_two(%x: tensor<4x96xf16>, %w: tenso
     linalg.yield %next : f32
   } -> tensor<4x8xf32>
   return %0 : tensor<4x8xf32>
+}
+
+// CHECK-LABEL: @a_long_chain_keeps_its_batch
+// CHECK: %[[A:.*]] = linalg.generic
+// CHECK: rocq.matmul %[[A]], %{{.*}} : tensor<2x4x32xf16>, !rocq.tensor<2x8x32,
+func.func @a_long_chain_keeps_its_batch(%x: tensor<2x4x32xf16>, %w: tensor<2x32x8xf8E4M3FN>, %y: tensor<2x4x8xf32>) -> tensor<2x4x8xf32> {
+  %a = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%x : tensor<2x4x32xf16>) outs(%x : tensor<2x4x32xf16>) {
+  ^bb0(%v0: f16, %unused: f16):
+    %v1 = math.sin %v0 : f16
+    %v2 = math.sin %v1 : f16
+    %v3 = math.sin %v2 : f16
+    %v4 = math.sin %v3 : f16
+    %v5 = math.sin %v4 : f16
+    %v6 = math.sin %v5 : f16
+    %v7 = math.sin %v6 : f16
+    %v8 = math.sin %v7 : f16
+    %v9 = math.sin %v8 : f16
+    %v10 = math.sin %v9 : f16
+    %v11 = math.sin %v10 : f16
+    linalg.yield %v11 : f16
+  } -> tensor<2x4x32xf16>
+  %0 = linalg.batch_matmul ins(%a, %w : tensor<2x4x32xf16>, tensor<2x32x8xf8E4M3FN>) outs(%y : tensor<2x4x8xf32>) -> tensor<2x4x8xf32>
+  return %0 : tensor<2x4x8xf32>
+}
+
+// CHECK-LABEL: @a_region_keeps_its_batch
+// CHECK: %[[A:.*]] = linalg.generic
+// CHECK: rocq.matmul %[[A]], %{{.*}} : tensor<2x4x32xf16>, !rocq.tensor<2x8x32,
+func.func @a_region_keeps_its_batch(%x: tensor<2x4x32xf16>, %w: tensor<2x32x8xf8E4M3FN>, %y: tensor<2x4x8xf32>) -> tensor<2x4x8xf32> {
+  %a = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel", "parallel", "parallel"]}
+      ins(%x : tensor<2x4x32xf16>) outs(%x : tensor<2x4x32xf16>) {
+  ^bb0(%v0: f16, %unused: f16):
+    %v1 = scf.execute_region -> f16 {
+      scf.yield %v0 : f16
+    }
+    linalg.yield %v1 : f16
+  } -> tensor<2x4x32xf16>
+  %0 = linalg.batch_matmul ins(%a, %w : tensor<2x4x32xf16>, tensor<2x32x8xf8E4M3FN>) outs(%y : tensor<2x4x8xf32>) -> tensor<2x4x8xf32>
+  return %0 : tensor<2x4x8xf32>
+}
+
+// CHECK-LABEL: @complex_elements
+// CHECK-NOT: rocq.
+func.func @complex_elements(%x: tensor<4x96xcomplex<f16>>, %w: tensor<8x96xf16>, %y: tensor<4x8xf16>) -> tensor<4x8xf16> {
+  // expected-remark @+1 {{the left operand has no format, as it is not a matrix of rows by K}}
+  %0 = linalg.generic {indexing_maps = [#x, affine_map<(m, n, k) -> (n, k)>, #y], iterator_types = ["parallel", "parallel", "reduction"]}
+      ins(%x, %w : tensor<4x96xcomplex<f16>>, tensor<8x96xf16>) outs(%y : tensor<4x8xf16>) {
+  ^bb0(%a: complex<f16>, %b: f16, %sum: f16):
+    %real = complex.re %a : complex<f16>
+    %product = arith.mulf %real, %b : f16
+    %next = arith.addf %sum, %product : f16
+    linalg.yield %next : f16
+  } -> tensor<4x8xf16>
+  return %0 : tensor<4x8xf16>
 }
