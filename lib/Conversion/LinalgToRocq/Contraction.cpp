@@ -18,10 +18,17 @@ using namespace rocq;
 using namespace rocq::import;
 
 /// Matching takes a step for each position along K.
-constexpr int64_t maxDepth = 1 << 20;
+constexpr int64_t maxK = 1 << 20;
 
 static AffineMap getWritten(linalg::LinalgOp op) {
   return op.getMatchingIndexingMap(op.getDpsInitOperand(0));
+}
+
+/// The loop of each axis of the result.
+static SmallVector<unsigned> getResultLoops(linalg::LinalgOp op) {
+  return llvm::map_to_vector(getWritten(op).getResults(), [](AffineExpr axis) {
+    return cast<AffineDimExpr>(axis).getPosition();
+  });
 }
 
 std::optional<Contraction> Contraction::match(linalg::LinalgOp op) {
@@ -50,14 +57,15 @@ std::optional<Contraction> Contraction::match(linalg::LinalgOp op) {
 Contraction::Contraction(linalg::LinalgOp op, Term product)
     : op(op), product(std::move(product)) {
   SmallVector<int64_t> sizes = op.getStaticLoopRanges();
-  for (AffineExpr axis : getWritten(op).getResults()) {
-    unsigned loop = cast<AffineDimExpr>(axis).getPosition();
+  for (unsigned loop : getResultLoops(op)) {
     bool first = this->product[0].variesWith(loop),
          second = this->product[1].variesWith(loop);
-    (sizes[loop] == 1 || !(first || second) ? neither
-     : first && second                      ? shared
-                                            : own[second])
-        .push_back(loop);
+    if (sizes[loop] == 1 || !(first || second))
+      neither.push_back(loop);
+    else if (first && second)
+      shared.push_back(loop);
+    else
+      own[second].push_back(loop);
   }
 }
 
@@ -70,11 +78,10 @@ bool Contraction::isMatmul() const {
 }
 
 bool Contraction::hasColumns() const {
-  ArrayRef<AffineExpr> axes = getWritten(op).getResults();
+  SmallVector<unsigned> axes = getResultLoops(op);
   return isMatmul() ||
          (!axes.empty() && llvm::any_of(own, [&](ArrayRef<unsigned> loops) {
-           return llvm::is_contained(
-               loops, cast<AffineDimExpr>(axes.back()).getPosition());
+           return llvm::is_contained(loops, axes.back());
          }));
 }
 
@@ -119,19 +126,18 @@ llvm::Error Contraction::checkTypes() {
       !element.isInteger(32) && !element.isInteger(64))
     return llvm::createStringError(
         "no matrix instruction gives its sums; add in f32, f16, bf16 or i32");
-  double depth = 1;
+  double k = 1;
   for (auto [kind, size] :
        llvm::zip(op.getIteratorTypesArray(), op.getStaticLoopRanges()))
     if (kind == utils::IteratorType::reduction &&
-        (size < 1 || (depth *= double(size)) > maxDepth))
+        (size < 1 || (k *= double(size)) > maxK))
       return llvm::createStringError(
-          "K must be static, and at most %lld; fix its size",
-          (long long)maxDepth);
+          "K must be static, and at most %lld; fix its size", (long long)maxK);
   if (!element.isInteger())
     return llvm::Error::success();
 
   // A matmul gives its sums as f32.
-  double largest = depth;
+  double largest = k;
   for (unsigned factor : {0, 1}) {
     ConstantIntRanges range = product[factor].getRange();
     largest *= std::max(-range.smin().signedRoundToDouble(),
@@ -180,9 +186,8 @@ static Value arrange(ImplicitLocOpBuilder &b, Value sums, const Side &left,
         tensor::ExpandShapeOp::create(b, type.clone(shape), sums, split, sizes);
 
   SmallVector<int64_t> order;
-  for (AffineExpr axis : getWritten(op).getResults())
-    order.push_back(llvm::find(loops, cast<AffineDimExpr>(axis).getPosition()) -
-                    loops.begin());
+  for (unsigned loop : getResultLoops(op))
+    order.push_back(llvm::find(loops, loop) - loops.begin());
   if (!isIdentityPermutation(order)) {
     Value empty = tensor::EmptyOp::create(b, applyPermutation(sizes, order),
                                           type.getElementType());
@@ -215,9 +220,8 @@ static llvm::Expected<Operand> buildActivations(ImplicitLocOpBuilder &b,
 llvm::Expected<Value> Contraction::buildWithWeights(unsigned weights,
                                                     Type rounding) {
   SmallVector<unsigned> rows, columns = own[weights];
-  for (AffineExpr axis : getWritten(op).getResults())
-    if (unsigned loop = cast<AffineDimExpr>(axis).getPosition();
-        llvm::is_contained(own[1 - weights], loop) ||
+  for (unsigned loop : getResultLoops(op))
+    if (llvm::is_contained(own[1 - weights], loop) ||
         llvm::is_contained(neither, loop))
       rows.push_back(loop);
   Side left{op, shared, rows}, right{op, shared, columns};
@@ -278,10 +282,10 @@ llvm::Expected<Value> Contraction::build(Type rounding) {
     return error;
   // The weights are those of the result's last axis, unless only the other way
   // works.
-  ArrayRef<AffineExpr> axes = getWritten(op).getResults();
+  SmallVector<unsigned> axes = getResultLoops(op);
   unsigned weights = own[1].empty() && !own[0].empty() ? 0 : 1;
   if (!axes.empty()) {
-    unsigned last = cast<AffineDimExpr>(axes.back()).getPosition();
+    unsigned last = axes.back();
     if (product[0].variesWith(last) != product[1].variesWith(last))
       weights = product[1].variesWith(last);
   }

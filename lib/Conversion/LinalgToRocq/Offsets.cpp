@@ -42,9 +42,9 @@ llvm::Expected<Value> import::subtractOffsets(ImplicitLocOpBuilder &b,
   Format format = getFormatOf(rhs.value.getType());
   ArrayRef<int64_t> blocks = getShapeOf(rhs.scales.getType());
   SmallVector<int64_t> shape(getShapeOf(lhs.getType()));
-  int64_t depth = shape.pop_back_val();
+  int64_t k = shape.pop_back_val();
   shape.append({blocks.back(), format.blockColumns == Format::whole
-                                   ? depth
+                                   ? k
                                    : format.blockColumns});
   Value grouped =
       isa<RankedTensorType>(lhs.getType()) ? reshape(b, lhs, shape) : Value();

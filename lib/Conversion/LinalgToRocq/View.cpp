@@ -47,7 +47,7 @@ static std::optional<View> fit(const Side &side, const Read &read) {
 
   for (unsigned loop : llvm::concat<const unsigned>(side.batch, side.rows)) {
     // Rows that several loops count cannot share a scale.
-    bool isLast = ArrayRef(side.rows) == ArrayRef(loop);
+    bool isOnlyRowLoop = ArrayRef(side.rows) == ArrayRef(loop);
     AffineExpr row = getAffineDimExpr(loop, context);
     size_t placed = view.order.size();
     for (int64_t axis : getFreeAxes()) {
@@ -56,14 +56,15 @@ static std::optional<View> fit(const Side &side, const Read &read) {
       auto extent =
           division ? dyn_cast<AffineConstantExpr>(division.getRHS()) : nullptr;
       int32_t block =
-          extent && isLast ? std::max<int32_t>(extent.getValue(), 1) : 1;
+          extent && isOnlyRowLoop ? std::max<int32_t>(extent.getValue(), 1) : 1;
       if (coordinate != row.floorDiv(block))
         continue;
       view.order.push_back(axis);
-      if (isLast)
+      if (isOnlyRowLoop)
         view.blockRows = block;
     }
-    bool isNeeded = !isLast && contraction.getStaticLoopRanges()[loop] != 1;
+    bool isNeeded =
+        !isOnlyRowLoop && contraction.getStaticLoopRanges()[loop] != 1;
     if (view.order.size() > placed + 1 ||
         (view.order.size() == placed && isNeeded))
       return std::nullopt;

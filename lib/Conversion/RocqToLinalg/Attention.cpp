@@ -8,7 +8,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -39,25 +38,12 @@ static Value findSequences(GenericBuilder &b, PagedAttentionOp op,
                       });
 }
 
-/// `otherwise` stands for what `read` would give if `condition` is false.
-static Value readIf(GenericBuilder &b, Int condition, Value otherwise,
-                    function_ref<Value()> read) {
-  auto branch = scf::IfOp::create(b, otherwise.getType(), condition.get(b),
-                                  /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b, otherwise);
-  b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, read());
-  return branch.getResult(0);
-}
-
 static Keys findPagedKeys(GenericBuilder &b, PagedAttentionOp op,
                           Value sequences, Int token) {
   Int sequence(b, b.read(sequences, token));
   Int isListed = sequence < b.toInt(b.getSizes(op.getLengths()).front());
   auto readOwn = [&](Value tensor, Int index) {
-    return wide(Int(b, readIf(b, isListed, Int(0).get(b),
+    return wide(Int(b, b.when(isListed, Int(0).get(b),
                               [&] { return b.read(tensor, index); })));
   };
   Int count = readOwn(op.getLengths(), sequence);
@@ -110,7 +96,7 @@ SmallVector<Value> reference::attend(GenericBuilder &b, AttentionOpInterface op,
   auto readSeen = [&](Value tensor, Int place, Int column) {
     Keys keys = findKeys();
     Int head = b.getLoopIndex(rank - 2) / op.getGroup();
-    return readIf(b, isSeen(keys, place), constant(0), [&] {
+    return b.when(isSeen(keys, place), constant(0), [&] {
       Index index = keys.locate(place);
       index.append({head, column});
       return b.read(tensor, index);

@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -79,6 +80,19 @@ Value GenericBuilder::read(Value tensor, ArrayRef<Int> index) {
 
 Int GenericBuilder::readInt(Value tensor, ArrayRef<Int> index) {
   return narrow(Int(*this, read(tensor, index)));
+}
+
+Value GenericBuilder::when(Int condition, Value otherwise,
+                           function_ref<Value()> compute) {
+  auto branch =
+      scf::IfOp::create(*this, otherwise.getType(), condition.get(*this),
+                        /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(*this, otherwise);
+  setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(*this, compute());
+  return branch.getResult(0);
 }
 
 void GenericBuilder::require(Int holds, StringRef message) {

@@ -45,6 +45,9 @@ public:
   /// An integer element, extended with zeros to 32 bits.
   Int readInt(mlir::Value tensor, llvm::ArrayRef<Int> index);
 
+  /// What `compute` gives, which runs only if `condition` holds.
+  mlir::Value when(Int condition, mlir::Value otherwise,
+                   llvm::function_ref<mlir::Value()> compute);
   /// Stops the program with `message` unless `holds`.
   void require(Int holds, llvm::StringRef message);
 

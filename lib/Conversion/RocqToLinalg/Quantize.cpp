@@ -3,8 +3,10 @@
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-
+//
 // The steps of docs/formats.md, written apart from the kernels that they check.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Conversion/RocqToLinalg/Codes.h"
 
@@ -16,6 +18,8 @@ using namespace rocq::reference;
 
 constexpr int64_t infinityBits = 0x7F800000;
 constexpr float mostMagnitude = 0x1.F8p127f;
+/// The elements and the scales of NVFP4.
+constexpr int largestE2M1 = 6, largestE4M3 = 448;
 
 /// The code nearest to `y`.
 static Int encode(Element element, Real y) {
@@ -114,7 +118,7 @@ Value Quantizer::chooseFactor() {
       });
   return b.generate(one, b.getF32Type(), [&](const Index &index) {
     Real magnitude = min(Real::fromBits(b.readInt(top, index)), mostMagnitude);
-    return max(magnitude / (6 * 448), 0x1p-117f).get(b);
+    return max(magnitude / (largestE2M1 * largestE4M3), 0x1p-117f).get(b);
   });
 }
 
@@ -160,7 +164,8 @@ Int Quantizer::chooseScale(const Index &block) {
   if (!format.hasFactor)
     return roundUp(getStep(block));
   Real amax = Real::fromBits(bits);
-  Real step = max(amax / (6 * Real(b, b.read(result.factor, Int(0)))), 0x1p-9f);
+  Real step = max(amax / (largestE2M1 * Real(b, b.read(result.factor, Int(0)))),
+                  0x1p-9f);
   return encode(Element::E4M3,
                 select(step < 0x1p-6f, ceil(step * 512) / 512, step));
 }
@@ -232,7 +237,8 @@ Parts Quantizer::runStatically(Value scale) {
   if (format.hasFactor) {
     result.factor = scale;
     input = b.generate(sizes, b.getF32Type(), [&](const Index &index) {
-      Real x(b, b.read(input, index)), most = getScale() * (6 * 448);
+      Real x(b, b.read(input, index)),
+          most = getScale() * (largestE2M1 * largestE4M3);
       return select(most < x, most, select(x < 0 - most, 0 - most, x)).get(b);
     });
     return run();

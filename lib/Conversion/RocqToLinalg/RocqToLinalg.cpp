@@ -7,13 +7,13 @@
 #include "Conversion/RocqToLinalg/Attention.h"
 #include "Conversion/RocqToLinalg/Codes.h"
 #include "Conversion/RocqToLinalg/Routing.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "rocq/Conversion/LinalgPasses.h"
 #include "rocq/Dialect/Rocq/IR/CheckOps.h"
 #include "rocq/Dialect/Rocq/IR/ScatterOps.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Func/Transforms/FuncConversions.h"
@@ -113,14 +113,8 @@ static Value multiply(GenericBuilder &b, MatmulOpInterface op,
         Int expert(b, values[1]);
         Index weight = {expert, b.getLoopIndex(1), b.getLoopIndex(2)};
         Int hasExpert = expert < b.toInt(b.getSizes(rhs).front());
-        auto branch = scf::IfOp::create(b, f64, hasExpert.get(b),
-                                        /*withElseRegion=*/true);
-        OpBuilder::InsertionGuard guard(b);
-        b.setInsertionPointToStart(branch.elseBlock());
-        scf::YieldOp::create(b, values[2]);
-        b.setInsertionPointToStart(branch.thenBlock());
-        scf::YieldOp::create(b, addProduct(b.read(rhs, weight)));
-        return branch.getResult(0);
+        return b.when(hasExpert, values[2],
+                      [&] { return addProduct(b.read(rhs, weight)); });
       });
   Type element = op.getResultType().getElementType();
   return b.generate(sizes, element, [&](const Index &index) {
@@ -320,10 +314,10 @@ static LogicalResult verifyColumns(ModuleOp module) {
 static void dropAdvice(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module->removeAttr(RocqDialect::targetAttrName);
-  module.walk([&](FusedOp group) {
-    YieldOp yield = group.getYield();
-    rewriter.inlineBlockBefore(group.getBody(), group);
-    rewriter.replaceOp(group, yield.getValues());
+  module.walk([&](FusedOp fusion) {
+    YieldOp yield = fusion.getYield();
+    rewriter.inlineBlockBefore(fusion.getBody(), fusion);
+    rewriter.replaceOp(fusion, yield.getValues());
     rewriter.eraseOp(yield);
   });
   module.walk([](Operation *op) {

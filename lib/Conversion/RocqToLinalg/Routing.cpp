@@ -6,17 +6,14 @@
 
 #include "Conversion/RocqToLinalg/Routing.h"
 
-#include "Dialect/Tile/Utils/Real.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::reference;
 
+/// An i32 of -1, as `readInt` gives it.
 static constexpr int64_t skipped = UINT32_MAX;
 
 /// The sum of `getTerm` from 0 to `end`, in the terms' `type`.
