@@ -133,6 +133,7 @@ std::optional<Real> Operand::getPartialScale(int row, int firstK) {
 /// its value. RDNA issues the subtraction that undoes that two at a time, and a
 /// conversion only alone.
 static constexpr float integerOrigin = 0x1.8p23f;
+/// So many products of two i8 stay within 2^22.
 static constexpr int deepestFloatBitsSum = 256;
 
 namespace {

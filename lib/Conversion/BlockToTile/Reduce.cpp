@@ -14,9 +14,9 @@
 
 #include "Conversion/BlockToTile/Blocks.h"
 #include "Dialect/Tile/Utils/ReduceVector.h"
-#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -199,13 +199,14 @@ static void lowerReduce(Distributor &k, ReduceOp op) {
 
 /// The sum of `total` over the waves before this one.
 static Int sumEarlierWaves(Distributor &k, Int total, int waves) {
-  int64_t start = k.allocateLds(waves * int64_t(sizeof(int32_t)));
+  constexpr int64_t bytes = sizeof(int32_t);
+  int64_t start = k.allocateLds(waves * bytes);
   k.when(k.lane() == 0,
-         [&] { k.ldsWrite(k.i32(total), k.wave() * 4 + start); });
+         [&] { k.ldsWrite(k.i32(total), k.wave() * bytes + start); });
   k.barrier();
   Value sum = k.i32(0);
   for (int wave : llvm::seq(waves - 1)) {
-    Int other = k.wrap(k.ldsRead(k.getI32Type(), start + 4 * int64_t(wave)));
+    Int other = k.wrap(k.ldsRead(k.getI32Type(), start + wave * bytes));
     sum =
         arith::AddIOp::create(k, sum, k.i32(select(k.wave() > wave, other, 0)));
   }

@@ -8,7 +8,6 @@
 
 #include "Dialect/Tile/Utils/Vectors.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/MapVector.h"
 

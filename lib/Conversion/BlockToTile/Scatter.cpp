@@ -5,10 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BlockToTile/Blocks.h"
-#include "Conversion/BlockToTile/Distributor.h"
+#include "Dialect/Block/Utils/Planes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
 
@@ -30,7 +29,7 @@ static LogicalResult lowerScatter(Distributor &k, block::ScatterOp op) {
   constexpr int widest = 16, dword = 4;
   Value tile = op.getTile(), offsets = op.getOffsets();
   TileLayout layout(tile);
-  int bits = getBits(tile) == 1 ? 8 : getBits(tile);
+  int bits = getStoredBits(getElementTypeOrSelf(tile));
   int blockColumns = getColumns(tile) / getColumns(offsets);
   int length =
       std::min(layout.getVectorLength(), getLinearExtent(blockColumns));

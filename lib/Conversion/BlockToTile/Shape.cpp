@@ -1,4 +1,4 @@
-//===- Shape.cpp - Ops that only rename registers -------------------------===//
+//===- Shape.cpp - Ops that rename registers, constants and iotas ---------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -7,6 +7,7 @@
 #include "Conversion/BlockToTile/Distributor.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;

@@ -237,6 +237,7 @@ Job::Job(ProgramBuilder &program, FusedOp fusion, CollectiveOpInterface op)
 
 /// At least one, so that a rank with an empty message still meets the others.
 static AffineExpr countTiles(AffineExpr values, int64_t tileValues) {
+  // A size has no comparison, but no message has 2^48 values.
   AffineExpr isEmpty = 1 - values.ceilDiv(int64_t(1) << 48);
   return values.ceilDiv(tileValues) + isEmpty;
 }

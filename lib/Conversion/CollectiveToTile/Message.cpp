@@ -9,7 +9,6 @@
 #include "Dialect/Tile/Utils/Real.h"
 #include "rocq/Planning/Collective.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;

@@ -118,9 +118,9 @@ struct EmitHsaco : impl::EmitHsacoPassBase<EmitHsaco> {
       return failure();
 
     auto builder = OpBuilder::atBlockEnd(module.getBody());
-    auto chip = ROCDL::ROCDLTargetAttr::get(&getContext(), /*optLevel=*/2,
-                                            "amdgcn-amd-amdhsa",
-                                            target->chip.name, "", "500");
+    auto chip = ROCDL::ROCDLTargetAttr::get(
+        &getContext(), /*optLevel=*/2, "amdgcn-amd-amdhsa", target->chip.name,
+        /*features=*/"", /*abiVersion=*/"500");
     Attribute object = gpu::ObjectAttr::get(
         chip,
         form == CodeForm::Hsaco ? gpu::CompilationTarget::Binary

@@ -14,7 +14,6 @@
 #include "Conversion/RocqToBlock/FindScales.h"
 
 #include "Conversion/RocqToBlock/RowReduction.h"
-#include "Conversion/RocqToBlock/TilePlace.h"
 
 using namespace mlir;
 using namespace rocq;
@@ -62,7 +61,7 @@ private:
 
 } // namespace
 
-static int roundUp(int64_t count, int least, int most) {
+static int toPowerOfTwo(int64_t count, int least, int most) {
   return int(std::clamp<uint64_t>(llvm::PowerOf2Ceil(count), least, most));
 }
 
@@ -91,7 +90,7 @@ ScaleSearch::ScaleSearch(ProgramBuilder &program, QuantizeOp op, bool isFactor)
   std::optional<int64_t> columns = getConstant(extent.columns);
   int valuesPerWorkgroup = 8 * tileValues;
   if (rows && columns)
-    sharers = roundUp(*rows * *columns / valuesPerWorkgroup, 1, 1024);
+    sharers = toPowerOfTwo(*rows * *columns / valuesPerWorkgroup, 1, 1024);
   else
     sharers = blocks == 1 ? 256 : 16;
 }
@@ -113,8 +112,8 @@ Values ScaleSearch::measureShare(LaunchBuilder &k, Int block,
   width = min(width, k.scalar(matrix.columns) - left);
   top = top + blockRow / k.scalar(down) * k.scalar(matrix.rows);
 
-  int tileColumns = roundUp(getConstant(extent.columns).value_or(tileValues),
-                            vector, tileValues);
+  int tileColumns = toPowerOfTwo(
+      getConstant(extent.columns).value_or(tileValues), vector, tileValues);
   TilePlace place{.rows = tileValues / tileColumns,
                   .columns = tileColumns,
                   .endRow = top + height,
@@ -174,7 +173,7 @@ void ScaleSearch::emitAlone(LaunchBuilder &k, QuantizedTile &found,
   sharers = 1;
   int64_t values =
       getConstant(extent.rows * extent.columns).value_or(loneTileValues);
-  tileValues = roundUp(values, tileValues, loneTileValues);
+  tileValues = toPowerOfTwo(values, tileValues, loneTileValues);
   choose(k, measureShare(k, 0, 0), found);
   if (!program.getStorage(result).packed)
     k.when(k.workgroup() == storer, [&] { store(k, 0, found); });

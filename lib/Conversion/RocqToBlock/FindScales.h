@@ -24,8 +24,8 @@ inline bool findsScalesApart(Format format) {
 llvm::SmallVector<plan::LaunchOp> findScales(ProgramBuilder &program,
                                              QuantizeOp op);
 
-/// Up to so many rows, it takes less than a launch for each workgroup of the
-/// quantize kernel to search the whole tensor itself. 0 if it never does.
+/// Up to so many rows, each workgroup of the quantize kernel searches the whole
+/// tensor itself, which is faster than another launch. 0 if it never does.
 int64_t getFewRows(ProgramBuilder &program, QuantizeOp op);
 /// Emits that search, and gives what `findScales` would, as tiles of one
 /// number. Workgroup `storer` stores them.

@@ -11,8 +11,9 @@
 #include "Conversion/RocqToBlock/RowReduction.h"
 #include "Conversion/RocqToBlock/TilePlace.h"
 #include "Dialect/Rocq/Transforms/Fusion.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "rocq/Dialect/Rocq/IR/RoutingOps.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace rocq {
 

@@ -58,6 +58,10 @@ inline block::TileValue countInEachWave(LaunchBuilder &k, Int first,
   return countColumns(k, 1, length, length / k.getWaveSize()) + first;
 }
 
+inline block::TileValue isFalse(LaunchBuilder &k, block::TileValue flags) {
+  return isEqual(flags, block::TileValue(k, k.i1(0)));
+}
+
 /// Whether offsets of 32 bits reach all of `tensor`.
 bool isWithinReach(ProgramBuilder &program, mlir::Value tensor);
 

@@ -7,6 +7,7 @@
 #include "Conversion/RocqToBlock/Indexing.h"
 
 #include "Dialect/Tile/Utils/Real.h"
+
 using namespace mlir;
 using namespace rocq;
 
@@ -147,7 +148,7 @@ QuantizedTile rocq::gatherQuantizedTile(LaunchBuilder &k,
         k, storage[part], getViewType(program, tensor, part).getElementType(),
         getBlock(row, format.blockRows) * k.scalar(blocks[1]) + column,
         place.columns / step, 0, getProduct(blocks, k.getContext()),
-        isEqual(isMissing, TileValue(k, k.i1(0))));
+        isFalse(k, isMissing));
   };
   QuantizedTile tile{block::createLoad(k, view, 0, place.column, place.rows,
                                        place.columns, place.inBounds)};

@@ -40,7 +40,7 @@ private:
   /// In the destination, in terms of the domain and of the indices.
   Position position;
   /// Of the indices; null if there are none.
-  TileValue isSkipped, isNegative;
+  TileValue isSkipped, isOutOfRange;
   int adjacent;
 };
 } // namespace
@@ -61,7 +61,7 @@ Scatterer::Scatterer(LaunchBuilder &k, const TilePlace &place, OpResult result,
     // No axis is so long, and the map must not overflow.
     TileValue isWrong = isOutside(wide, int64_t(INT32_MAX));
     inputs.push_back(index.add(Value(select(isWrong, 0, wide))));
-    isNegative = Value(isNegative) ? isNegative | isWrong : isWrong;
+    isOutOfRange = Value(isOutOfRange) ? isOutOfRange | isWrong : isWrong;
     if (op.getSkip())
       isSkipped =
           Value(isSkipped) ? isSkipped | isEqual(wide, -1) : isEqual(wide, -1);
@@ -82,13 +82,11 @@ void Scatterer::store(Value tile, Value buffer, int blockColumns, bool raises) {
       (build(column, run) < getSize(domain.columns));
   if (blockColumns > place.columns)
     isWanted = isWanted & isEqual(build(column % blockColumns, run), 0);
-  auto isFalse = [&](TileValue flags) {
-    return isEqual(flags, TileValue(k, k.i1(0)));
-  };
   if (Value(isSkipped))
-    isWanted = isWanted & isFalse(isSkipped);
+    isWanted = isWanted & isFalse(k, isSkipped);
 
-  TileValue isWrong = Value(isNegative) ? isNegative : TileValue(k, k.i1(0));
+  TileValue isWrong =
+      Value(isOutOfRange) ? isOutOfRange : TileValue(k, k.i1(0));
   AffineExpr offset = k.getAffineConstantExpr(0),
              pitch = k.getAffineConstantExpr(1);
   for (size_t axis : llvm::reverse(llvm::seq(shape.size()))) {
@@ -101,7 +99,7 @@ void Scatterer::store(Value tile, Value buffer, int blockColumns, bool raises) {
     pitch = pitch * shape[axis].ceilDiv(block);
   }
   block::ScatterOp::create(k, tile, k.write(buffer), build(offset, run),
-                           isWanted & isFalse(isWrong));
+                           isWanted & isFalse(k, isWrong));
   if (raises)
     block::FlagOp::create(k, k.write(k.getProgram().getFlag(op)),
                           isWanted & isWrong);

@@ -17,10 +17,9 @@ TilePlace rocq::dealTiles(LaunchBuilder &k, int rows, int columns,
   return {rows, columns, number / count * rows, number % count * columns};
 }
 
-Value rocq::getColumnMask(LaunchBuilder &k, const TilePlace &place,
-                          AffineExpr end) {
-  if (place.inBounds)
-    return {};
+/// A row of i1, to be broadcast: which columns come before `end`.
+static Value getColumnMask(LaunchBuilder &k, const TilePlace &place,
+                           AffineExpr end) {
   // So many columns are inside or outside together.
   int step = std::gcd<int64_t>(end.getLargestKnownDivisor(), place.columns);
   Int last = k.scalar(end), left = last - min(place.getColumn(), last);
@@ -35,10 +34,10 @@ Value rocq::getColumnMask(LaunchBuilder &k, const TilePlace &place,
 Value rocq::fillPastEnd(LaunchBuilder &k, const TilePlace &place, Value tile,
                         TypedAttr filler, AffineExpr end) {
   tile = block::createBroadcast(k, tile, place.rows, place.columns);
-  Value mask = getColumnMask(k, place, end);
-  if (!mask)
+  if (place.inBounds)
     return tile;
-  mask = block::createBroadcast(k, mask, place.rows, place.columns);
+  Value mask = block::createBroadcast(k, getColumnMask(k, place, end),
+                                      place.rows, place.columns);
   return arith::SelectOp::create(
       k, mask, tile, block::createSplat(k, filler, place.rows, place.columns));
 }

@@ -38,11 +38,6 @@ struct TilePlace {
 TilePlace dealTiles(LaunchBuilder &k, int rows, int columns,
                     mlir::AffineExpr across, Int first = 0);
 
-/// A tile of i1 with one row, for `place`'s tile to broadcast: which columns
-/// come before `end`. Null if all do.
-mlir::Value getColumnMask(LaunchBuilder &k, const TilePlace &place,
-                          mlir::AffineExpr end);
-
 /// The whole tile, with `filler` in the columns from `end` on.
 mlir::Value fillPastEnd(LaunchBuilder &k, const TilePlace &place,
                         mlir::Value tile, mlir::TypedAttr filler,
@@ -70,7 +65,7 @@ void storeTile(LaunchBuilder &k, const TilePlace &place, mlir::Value tile,
 using QuantizedTile = PartsOf<mlir::Value>;
 
 /// From row-major storage, with zero bits past the last column. A plain tensor
-/// gives only `codes`. Scales that span rows are read at every `rowStep`th.
+/// gives only `data`. Scales that span rows are read at every `rowStep`th.
 QuantizedTile loadQuantizedTile(LaunchBuilder &k, const TilePlace &place,
                                 mlir::Value tensor, int rowStep = 1);
 /// All but the codes and the indices.

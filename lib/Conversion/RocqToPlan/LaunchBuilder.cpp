@@ -7,7 +7,6 @@
 #include "Conversion/RocqToPlan/LaunchBuilder.h"
 
 #include "Dialect/Block/Utils/Symbols.h"
-
 #include "Dialect/Rocq/Transforms/Matmuls.h"
 
 using namespace mlir;
@@ -34,7 +33,8 @@ Value LaunchBuilder::read(Value buffer) {
     buffers.push_back(buffer);
     written.push_back(false);
     (void)getKernel().insertArgument(
-        index, LLVM::LLVMPointerType::get(getContext(), 1), {}, getLoc());
+        index, LLVM::LLVMPointerType::get(getContext(), /*addressSpace=*/1), {},
+        getLoc());
   }
   return getKernel().getArgument(index);
 }

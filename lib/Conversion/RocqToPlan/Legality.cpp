@@ -57,6 +57,7 @@ static bool isArithmetic(Operation *op) {
 
 namespace {
 
+/// Checks the scalar ops that a kernel must compute, back to sizes and tensors.
 class NumberVerifier {
 public:
   explicit NumberVerifier(const Shapes &shapes) : shapes(shapes) {}
@@ -74,11 +75,14 @@ private:
 
 } // namespace
 
+static bool isSize(const Shapes &shapes, Value value) {
+  return value.getType().isIndex() && shapes.getSize(value);
+}
+
 LogicalResult NumberVerifier::verifyOperands(Operation *op, int depth) {
   for (Value operand : op->getOperands()) {
     Operation *source = operand.getDefiningOp();
-    bool isSize = operand.getType().isIndex() && shapes.getSize(operand);
-    if (source && !isTensor(operand.getType()) && !isSize &&
+    if (source && !isTensor(operand.getType()) && !isSize(shapes, operand) &&
         failed(verify(source, depth + 1)))
       return failure();
   }
@@ -114,12 +118,10 @@ static LogicalResult verifyNumbers(FusedOp fusion, const Shapes &shapes) {
     if (!structured)
       continue;
     for (Operation &inner : *structured.getBlock()) {
-      bool isSize = inner.getNumResults() == 1 &&
-                    inner.getResult(0).getType().isIndex() &&
-                    shapes.getSize(inner.getResult(0));
-      if (isa<linalg::YieldOp>(inner)
-              ? failed(verifier.verifyOperands(&inner))
-              : !isSize && failed(verifier.verify(&inner)))
+      if (inner.getNumResults() == 1 && isSize(shapes, inner.getResult(0)))
+        continue;
+      if (failed(isa<linalg::YieldOp>(inner) ? verifier.verifyOperands(&inner)
+                                             : verifier.verify(&inner)))
         return failure();
     }
     if (structured.getNumReductionLoops() == 0)
@@ -140,9 +142,7 @@ static LogicalResult verifyElement(Value tensor) {
     return emitError(tensor.getLoc(), "cannot compile a tensor of type ")
            << plain
            << ": the elements must be f8E4M3FN, f8E4M3FNUZ, f8E5M2, f16, bf16, "
-              "f32, f64, i1, i8, "
-           << "i16, i32 or i64, with no encoding";
-
+              "f32, f64, i1, i8, i16, i32 or i64, with no encoding";
   return success();
 }
 

@@ -59,15 +59,18 @@ bool rocq::isLastUse(OpOperand &use) {
   return true;
 }
 
+static bool isCache(OpOperand &use) {
+  if (auto scatter = dyn_cast<ScatterOp>(use.getOwner()))
+    return llvm::is_contained(scatter.getDestinationsMutable(), use);
+  auto attention = dyn_cast<PagedAttentionOp>(use.getOwner());
+  return attention && (use == attention.getKeyMutable() ||
+                       use == attention.getValueMutable());
+}
+
 LogicalResult rocq::verifyStridedUses(Value tensor) {
   for (OpOperand &use : tensor.getUses()) {
     Operation *user = use.getOwner();
-    auto scatter = dyn_cast<ScatterOp>(user);
-    unsigned number = use.getOperandNumber();
-    bool isCache =
-        scatter ? number / scatter.getSources().size() == 1
-                : isa<PagedAttentionOp>(user) && (number == 1 || number == 2);
-    if (!isCache && !isa<tensor::DimOp, func::ReturnOp>(user))
+    if (!isCache(use) && !isa<tensor::DimOp, func::ReturnOp>(user))
       return user->emitOpError(
           "cannot take a tensor with a 'rocq.stride' there");
   }

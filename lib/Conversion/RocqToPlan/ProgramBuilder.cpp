@@ -44,17 +44,13 @@ AffineExpr ProgramBuilder::getBytes(Value tensor, StoragePart part) const {
   return getProduct(shape, getContext()) * getElementBytes(type);
 }
 
-/// The result for which a yielded value stands.
-static Value getOuter(Value tensor) {
-  for (OpOperand &use : tensor.getUses())
-    if (isa<YieldOp>(use.getOwner()))
-      return use.getOwner()->getParentOp()->getResult(use.getOperandNumber());
-  return tensor;
-}
-
+/// The fusion's result for a value that it yields, and else `tensor` itself.
 static Value getRepresentative(Value tensor) {
-  return isa<FusedOp>(tensor.getParentBlock()->getParentOp()) ? getOuter(tensor)
-                                                              : tensor;
+  if (auto fusion = dyn_cast<FusedOp>(tensor.getParentBlock()->getParentOp()))
+    for (OpOperand &use : tensor.getUses())
+      if (isa<YieldOp>(use.getOwner()))
+        return fusion->getResult(use.getOperandNumber());
+  return tensor;
 }
 
 Storage ProgramBuilder::getStorage(Value tensor) {

@@ -261,8 +261,7 @@ LogicalResult FunctionLowering::takeOver(Value result, OpOperand &destination) {
   if (old.stride != 0)
     return destination.getOwner()->emitOpError(
         "must write a tensor with a 'rocq.stride' in place, so that tensor "
-        "must "
-        "be tied to a result and not be used again");
+        "must be tied to a result and not be used again");
   allocate(result);
   for (StoragePart part : parts)
     copyBuffer(program, result.getLoc(), old[part],
@@ -340,12 +339,13 @@ LogicalResult FunctionLowering::lowerFusion(FusedOp fusion, FusedOp partner) {
     return lowerCollective(program, fusion);
   if (!fusion.getOps<AttentionOpInterface>().empty())
     return lowerAttention(program, fusion);
-  if (getSort(fusion))
-    std::swap(fusion, partner);
-  if (fusion)
+  SortByExpertOp sort = getSort(fusion);
+  if (!sort)
     lowerRows(program, fusion, getSort(partner));
+  else if (partner)
+    lowerRows(program, partner, sort);
   else
-    launchSort(program, getSort(partner));
+    launchSort(program, sort);
   return success();
 }
 

@@ -19,8 +19,9 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::tile;
 
-/// From this value on, an f32 counts in ones.
-constexpr float counter = 0x1.8p23f;
+/// The last place of this f32 is 1. So adding it to a small number rounds that,
+/// and leaves the integer in the low bits.
+constexpr float rounder = 0x1.8p23f;
 
 namespace {
 /// Takes the chip's own conversion if there is one for the element, and plain
@@ -98,9 +99,9 @@ Value Encoder::encodeFp6(Value values, Value scale) {
                             {slice(*this, values, first, 16, 2),
                              slice(*this, values, first + 1, 16, 2), scale}));
     else
-      pieces.push_back(
-          call("cvt.scalef32.pk32." + name + "." + getFloatName(source), six,
-               {slice(*this, values, first, 32), scale}));
+      pieces.push_back(call("cvt.scalef32.pk32." + name +
+                                (source.isF16() ? ".f16" : ".bf16"),
+                            six, {slice(*this, values, first, 32), scale}));
   }
   return slice(*this, concatenate(*this, pieces), 0,
                llvm::divideCeilSigned(count * 6, 32));
@@ -160,10 +161,10 @@ Int Encoder::encodeFloat(Real x) {
   return packFields(magnitude | sign, info.bits);
 }
 
-/// Packs fields that are given as the bits of `counter + field`. Each is added
-/// whole, and what the counters add up to is taken off once.
+/// Packs fields that are given as the bits of `rounder + field`. Each is added
+/// whole, and what the rounders add up to is taken off once.
 Int Encoder::packCounts(Int counts) {
-  auto base = llvm::bit_cast<uint32_t>(counter);
+  auto base = llvm::bit_cast<uint32_t>(rounder);
   SmallVector<Int> dwords(llvm::divideCeilSigned(count * info.bits, 32));
   SmallVector<uint32_t> excesses(dwords.size());
   for (int64_t index = 0; index < count; ++index) {
@@ -186,7 +187,7 @@ Int Encoder::encodeE2M1(Real x) {
   auto line = [&](float slope, float start) {
     auto splat = [&](Real y) { return broadcast(*this, y.get(*this), count); };
     return Real(*this, math::FmaOp::create(*this, magnitude, splat(slope),
-                                           splat(counter + start)))
+                                           splat(rounder + start)))
         .getBits();
   };
   Int magnitudes = packCounts(min(min(line(2, 0), line(1, 2)), line(0.5, 4)));
@@ -206,12 +207,12 @@ Int Encoder::encodeInteger(Real x) {
   if (element == Element::MxInt8)
     x = x * 64.f;
   if (element == Element::UInt4)
-    return packCounts((x + counter).getBits());
+    return packCounts((x + rounder).getBits());
   if (element == Element::Ternary)
-    return packCounts((x + counter).getBits() + 1);
+    return packCounts((x + rounder).getBits() + 1);
   // With the sign bit flipped, no field is negative.
   int sign = 1 << (info.bits - 1);
-  Int flipped = packCounts((x + (counter + float(sign))).getBits());
+  Int flipped = packCounts((x + (rounder + float(sign))).getBits());
   return flipped ^ packFields(gather(*this, SmallVector<Int>(count, Int(sign))),
                               info.bits);
 }

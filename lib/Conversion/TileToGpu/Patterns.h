@@ -76,12 +76,7 @@ void waitForCounters(mlir::ImplicitLocOpBuilder &builder, Counters counters);
 mlir::Value placeIn(mlir::ImplicitLocOpBuilder &builder,
                     const llvm::Twine &registers, mlir::Value value);
 
-/// An f32, f16 or bf16, as intrinsics name it.
-inline llvm::StringRef getFloatName(mlir::Type type) {
-  return type.isF32() ? "f32" : type.isF16() ? "f16" : "bf16";
-}
-
-/// Calls `llvm.amdgcn.<name>`. `result` may be null.
+/// Calls `llvm.amdgcn.<name>`.
 mlir::Value callIntrinsic(mlir::OpBuilder &builder, mlir::Location location,
                           const llvm::Twine &name, mlir::Type result,
                           mlir::ValueRange operands);

@@ -6,19 +6,14 @@
 
 #include "Conversion/TileToGpu/Patterns.h"
 #include "Dialect/Tile/Utils/Int.h"
+#include "rocq/Planning/Schedule.h"
 
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::tile;
-
-static Value getInteger(ImplicitLocOpBuilder &b, int64_t value,
-                        unsigned width = 32) {
-  return arith::ConstantIntOp::create(b, value, width);
-}
 
 static LogicalResult lowerOpaqueCopy(OpaqueCopyOp op, PatternRewriter &rewriter,
                                      const Chip &) {
@@ -43,8 +38,8 @@ static LogicalResult lowerLoadToLds(LoadToLdsOp op, PatternRewriter &rewriter,
   auto load = ROCDL::RawPtrBufferLoadLdsOp::create(
       b, TypeRange(),
       ValueRange{op.getDescriptor(), getLdsPointer(b, op, op.getLdsOffset()),
-                 getInteger(b, 16), op.getOffset(), op.getUniformOffset(),
-                 getInteger(b, op.getSkip()), getInteger(b, 0)});
+                 Int(copyBytes).get(b), op.getOffset(), op.getUniformOffset(),
+                 Int(op.getSkip()).get(b), Int(0).get(b)});
   load.setAliasScopes(getLdsCopyScope(b.getContext()));
   rewriter.eraseOp(op);
   return success();

@@ -31,10 +31,6 @@ using namespace rocq::tile;
 Value tile::callIntrinsic(OpBuilder &builder, Location location,
                           const Twine &name, Type result, ValueRange operands) {
   StringAttr callee = builder.getStringAttr("llvm.amdgcn." + name);
-  if (!result) {
-    LLVM::CallIntrinsicOp::create(builder, location, callee, operands);
-    return {};
-  }
   return LLVM::CallIntrinsicOp::create(builder, location, result, callee,
                                        operands)
       .getResult(0);

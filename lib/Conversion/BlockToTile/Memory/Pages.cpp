@@ -24,6 +24,9 @@ using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;
 
+/// Of the table of pages.
+static constexpr int entryBytes = sizeof(int32_t);
+
 namespace {
 class PagedLoad {
 public:
@@ -89,9 +92,10 @@ Int PagedLoad::isWanted(const Access &access) {
 /// A descriptor of the run that starts at `row`, which all lanes agree on.
 Value PagedLoad::openRun(Int row) {
   Int entry = min(row, getExcess(end, 1)) / pageSize;
-  Value table = addBytes(k, view.getTable(), k.wrap(view.getEntry()) * 4);
-  Int page =
-      k.wrap(tile::ScalarLoadOp::create(k, table, k.i64(wide(entry) * 4)));
+  Value table =
+      addBytes(k, view.getTable(), k.wrap(view.getEntry()) * entryBytes);
+  Int page = k.wrap(
+      tile::ScalarLoadOp::create(k, table, k.i64(wide(entry) * entryBytes)));
   // Of a clamp that it sees whole, LLVM makes a vector instruction.
   Int rows = min(k.uniform(getExcess(end, row)), run);
   rows = select(page < k.wrap(view.getPages()), rows, 0);
@@ -117,9 +121,10 @@ Value PagedLoad::loadInRun(const Access &access, Type type) {
 /// them.
 Value PagedLoad::loadByAddress(const Access &access, Type type) {
   Int row = firstRow + laneRow + access.element.row;
-  Value table = k.descriptor(view.getTable(), k.wrap(view.getEntry()) * 4,
-                             wide(ceilDiv(end, pageSize)) * 4);
-  Int page = k.wrap(k.load(k.getI32Type(), table, row / pageSize * 4));
+  Value table =
+      k.descriptor(view.getTable(), k.wrap(view.getEntry()) * entryBytes,
+                   wide(ceilDiv(end, pageSize)) * entryBytes);
+  Int page = k.wrap(k.load(k.getI32Type(), table, row / pageSize * entryBytes));
   Int wanted =
       isWanted(access) & (row < end) & (page < k.wrap(view.getPages()));
   Int offset = locate(page, row) + getColumnBytes() +

@@ -65,20 +65,19 @@ LogicalResult rocq::lowerAttention(ProgramBuilder &program, FusedOp fusion) {
   int64_t few =
       attention.paged ? Attention::meanDecodeQueries : Attention::fewQueries;
   std::optional<int64_t> known = getConstant(queries);
-  auto restrict = [&](ArrayRef<plan::LaunchOp> launches, int64_t least,
-                      int64_t most) {
+  auto runFor = [&](ArrayRef<plan::LaunchOp> launches, int64_t least,
+                    int64_t most) {
     if (!known)
       for (plan::LaunchOp launch : launches)
         launch.setWhen(queries, least, most);
   };
   if (known.value_or(0) <= few)
-    restrict(launchDecode(program, attention, /*isAlone=*/true), 0, few);
+    runFor(launchDecode(program, attention, /*isAlone=*/true), 0, few);
   if (known.value_or(INT64_MAX) <= few)
     return success();
-  restrict(launchPrefill(program, attention, tiling, *route), few + 1,
-           INT64_MAX);
+  runFor(launchPrefill(program, attention, tiling, *route), few + 1, INT64_MAX);
   if (attention.paged)
-    restrict(launchDecode(program, attention, /*isAlone=*/false), few + 1,
-             INT64_MAX);
+    runFor(launchDecode(program, attention, /*isAlone=*/false), few + 1,
+           INT64_MAX);
   return success();
 }

@@ -22,6 +22,9 @@ struct Attention {
   static constexpr int fewQueries = 16;
   /// So does every sequence of a paged batch that has up to so many on average.
   static constexpr int meanDecodeQueries = 4;
+  /// Of a paged sequence, and of a split. An i32 then has room to round them up
+  /// to whole steps.
+  static constexpr int mostKeys = 1 << 30;
 
   FusedOp fusion;
   AttentionOpInterface op;
@@ -70,7 +73,7 @@ TileValue isDecoding(LaunchBuilder &k, const Attention &attention,
                      TileValue queries);
 /// The first workgroup raises the flag for wrong starts and lengths.
 void checkSequences(LaunchBuilder &k, const Attention &attention);
-/// Raises the flag if one of these keys is in a page outside the cache.
+/// Raises the flag if one of these paged keys lies outside the cache.
 void checkPages(LaunchBuilder &k, const Attention &attention,
                 const Sequence &sequence, Int firstKey, Int endKey);
 /// The first key that some query from `query` on sees, and the end of those

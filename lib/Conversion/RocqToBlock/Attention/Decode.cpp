@@ -75,9 +75,8 @@ Decoder::Decoder(ProgramBuilder &program, const Attention &attention,
                      : attention.sequences * Attention::fewQueries) {
   // One wave on each SIMD keeps memory busy if it is wide and loads for itself.
   const Chip &chip = program.getTarget().chip;
-  int wavesPerUnit = Chip::simdsPerUnit * (chip.waveSize == 32      ? 4
-                                           : tiling.getWaves() == 1 ? 1
-                                                                    : 2);
+  int wavesPerSimd = chip.waveSize == 32 ? 4 : tiling.getWaves() == 1 ? 1 : 2;
+  int wavesPerUnit = Chip::simdsPerUnit * wavesPerSimd;
   spareSlots =
       llvm::divideCeil(program.getTarget().device.computeUnits * wavesPerUnit,
                        tiling.getWaves() * keyHeads * parts);
@@ -111,7 +110,8 @@ TileValue Decoder::chooseSplitKeys(LaunchBuilder &k) const {
         return countTiles(k, queries).convert(i64) *
                countSeen(queries, keys).convert(i64);
       });
-  TileValue keys = min(max(work / spareSlots + 1, leastKeys), 1 << 30);
+  TileValue keys =
+      min(max(work / spareSlots + 1, leastKeys), Attention::mostKeys);
   return createExtract(k, keys.convert(k.getI32Type()), 0);
 }
 

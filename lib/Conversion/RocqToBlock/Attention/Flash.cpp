@@ -16,8 +16,6 @@
 
 #include "Conversion/RocqToBlock/BodyEmitter.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 #include <numbers>
 
 using namespace mlir;
@@ -83,7 +81,7 @@ private:
   const Tiling &tiling;
   const AttentionRoute &route;
   KeyReader reader;
-  /// Those that share a query.
+  /// How many lanes share a query.
   int lanes;
   /// In powers of two: by how much a weight may pass that of the maximum, and
   /// what that is. FP8 has little range, so its weights are lifted.
@@ -192,7 +190,6 @@ Value Flash::round(TileValue weights) {
 }
 
 TileValue Flash::sum(Value weights, TileValue weighted, Int firstKey) {
-
   Value values = loadHeads(k, attention, op.getValue(), work.firstColumn,
                            tiling.n, route.sums.readsCodes(),
                            [&](const HeadsPart &part) {

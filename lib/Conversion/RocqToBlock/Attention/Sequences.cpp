@@ -54,11 +54,9 @@ Chunk::Chunk(LaunchBuilder &k, const Attention &attention, Int first)
       select(exists, tokens, start));
   TileValue length = gatherIntegers(k, op.getLengths(), indices, isListed);
 
-  // Room is left to round a length up to whole steps.
-  constexpr int64_t mostKeys = 1 << 30;
   Int capacity = narrow(
       min(k.size(program.getDim(op.getBlockTable(), 1) * op.getPageSize()),
-          mostKeys));
+          Attention::mostKeys));
   capacity =
       select(k.scalar(program.getDim(op.getKey(), 0)) == 0, Int(0), capacity);
   auto clamp = [](TileValue x, Int most) { return min(max(x, 0), most); };
@@ -149,7 +147,7 @@ TileValue rocq::sumOverSequences(LaunchBuilder &k, const Attention &attention,
 TileValue rocq::isDecoding(LaunchBuilder &k, const Attention &attention,
                            TileValue queries) {
   if (!attention.decodes)
-    return queries < 0;
+    return queries < 0; // None.
   if (!attention.paged)
     return queries <= Attention::fewQueries;
   Int isAlone = k.scalar(attention.tokens.ceilDiv(attention.sequences)) <=
@@ -170,8 +168,6 @@ void rocq::checkSequences(LaunchBuilder &k, const Attention &attention) {
 void rocq::checkPages(LaunchBuilder &k, const Attention &attention,
                       const Sequence &sequence, Int firstKey, Int endKey) {
   PagedAttentionOp op = attention.paged;
-  if (!op)
-    return;
   ProgramBuilder &program = k.getProgram();
   Int end = select(firstKey < endKey, ceilDiv(endKey, op.getPageSize()), 0);
   Int row =

@@ -88,7 +88,7 @@ LogicalResult rocq::lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
     combine.emplace(program, combining,
                     countRowsToCombine(variants, problem.matmuls));
   int64_t combinedRows = combine ? combine->getMostRows() : 0;
-  if (combinedRows < getConstant(rows))
+  if (combinedRows < getConstant(rows).value_or(0))
     combinedRows = 0;
 
   // A tiling that runs for several ranges is built once, for the last of them.

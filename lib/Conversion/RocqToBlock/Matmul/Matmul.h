@@ -12,7 +12,7 @@
 namespace rocq {
 
 /// Appends the launches of `fusion`, whose results have their storage already.
-/// So it does for `combining`, a fusion for which `Combine::follows` holds.
+/// It also lowers `combining`, a later fusion that `Combine::follows` this one.
 mlir::LogicalResult lowerMatmuls(ProgramBuilder &program, FusedOp fusion,
                                  FusedOp combining = nullptr);
 

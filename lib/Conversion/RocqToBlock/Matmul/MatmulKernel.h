@@ -72,7 +72,7 @@ class TileOrder {
 public:
   TileOrder(ProgramBuilder &program, const MatmulKernel &kernel);
 
-  /// A bound on those, at the variant's most rows.
+  /// A bound on `getTiles`, at the variant's most rows.
   mlir::AffineExpr getMostTiles() const;
   llvm::SmallVector<mlir::AffineExpr> getGrid() const;
   mlir::AffineExpr getTiles() const {

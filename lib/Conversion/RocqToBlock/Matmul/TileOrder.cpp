@@ -8,6 +8,7 @@
 
 #include "Conversion/RocqToBlock/Indexing.h"
 #include "Dialect/Block/Utils/TileMath.h"
+
 using namespace mlir;
 using namespace rocq;
 using namespace rocq::block;

@@ -14,8 +14,8 @@ using namespace rocq;
 /// The most columns that a lane converts at once.
 static constexpr int longestVector = 32;
 
-/// What every variant of the matmul reads.
-static int64_t getPaddedColumns(MatmulOpInterface matmul) {
+/// Enough columns for every variant of the matmul.
+static int64_t getPaddedK(MatmulOpInterface matmul) {
   int64_t columns = getShapeOf(matmul.getLhs().getType()).back(), padded = 0;
   for (TilingAttr variant : matmul.getTilings())
     padded = std::max(padded, getTiling(variant).getPaddedK(columns));
@@ -108,7 +108,7 @@ std::optional<PackedMatrix> rocq::choosePacking(ProgramBuilder &program,
       return std::nullopt;
     agreed = *route;
     panels = std::min(panels, getPanels(matmul));
-    paddedColumns = std::max(paddedColumns, getPaddedColumns(matmul));
+    paddedColumns = std::max(paddedColumns, getPaddedK(matmul));
   }
   if (!agreed)
     return std::nullopt;
@@ -207,8 +207,8 @@ PackedMatrix rocq::getPackedActivations(ProgramBuilder &program,
         storage.scales;
     return stored;
   }
-  PackedMatrix packed = describe(program, tensor, route,
-                                 getPaddedColumns(matmul), getPanels(matmul));
+  PackedMatrix packed =
+      describe(program, tensor, route, getPaddedK(matmul), getPanels(matmul));
   packed.allocate(program, tensor);
   launchPacking(program, matmul, packed);
   return packed;

@@ -7,6 +7,7 @@
 #include "Conversion/RocqToBlock/Indexing.h"
 #include "Conversion/RocqToBlock/Routing/Routing.h"
 #include "Dialect/Block/Utils/TileMath.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -73,8 +74,7 @@ Value rocq::gatherRows(LaunchBuilder &k, const TilePlace &place,
                     isFresh || isWithinReach(program, table) ? 32 : 64);
     Value gathered = createGather(
         k, program.getStorage(table).data, getElementTypeOrSelf(table), offsets,
-        width, 0, size,
-        isEqual(isZero, TileValue(k, k.i1(0))).repeat(height, width / run));
+        width, 0, size, isFalse(k, isZero).repeat(height, width / run));
     gathered.getDefiningOp<GatherOp>().setCoherent(isFresh);
     return TileValue(k, gathered);
   };
@@ -85,7 +85,8 @@ Value rocq::gatherRows(LaunchBuilder &k, const TilePlace &place,
       sum = sum.convert(f32) + term.convert(f32);
     return KernelBuilder::Values{sum.convert(element)};
   };
-  // Else each gather would ask that by itself, and wait for its rows.
+  // Else each gather would test for an empty table in a branch of its own, and
+  // wait there for its rows.
   return k.when(k.size(size) != 0, add,
                 createSplat(k, k.getZeroAttr(element), height, width))[0];
 }

@@ -37,6 +37,7 @@ class Combine {
 public:
   static constexpr int64_t mostTokens = 16;
 
+  /// Whether `fusion` is such a sum of the one result of `matmuls`.
   static bool follows(const Shapes &shapes, FusedOp fusion, FusedOp matmuls);
 
   /// The matmul's kernels can combine up to `mostRows` of its rows.
