@@ -69,6 +69,11 @@ def test_matmuls_for_which_no_tiling_is_estimated_to_fit():
     run_gate_and_up("mxfp4", "<e2m3, scale = f32, block = 1x16>", [3, 40], sparse=True)
 
 
+def test_batch_invariance_where_no_tiling_of_a_fixed_order_is_estimated_to_fit():
+    few, many = run_gate_and_up("fp8_g128", "fp8_g128", [3, 40], batch_invariant=True)
+    np.testing.assert_array_equal(few, many[:3])
+
+
 def test_a_sparse_weight_is_widened_with_a_remark(tmp_path):
     source = tmp_path / "in.mlir"
     source.write_text(products.source((16, 256), (64, 256), "f16", "f16", sparse=True))

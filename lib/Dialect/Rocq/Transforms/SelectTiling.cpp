@@ -120,6 +120,10 @@ SmallVector<Estimate, 0> SelectTiling::rank(const Target &target,
     erase_if(ranking, [&](const Estimate &e) {
       return !addsInFixedOrder(route, e.tiling, problem.k);
     });
+  if (ranking.empty())
+    ranking.push_back(estimateMatmul(
+        target, route, problem,
+        getSmallestTiling(route, problem, /*inFixedOrder=*/true)));
   keepIfAny([&](const Estimate &e) {
     return !is_contained(spilled, getWorkgroupPart(e.tiling));
   });
