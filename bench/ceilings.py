@@ -40,13 +40,18 @@ def count(matmul: Matmul) -> tuple[float, hotloop.Kernel]:
 def stream(matmul: Matmul) -> float:
     """The share of the peak bandwidth at which one token reads further weights.
 
-    That is the steady state: the launch, the first loads and the epilogue cancel out.
+    That is the steady state: under one tiling, the launch, the first loads and the epilogue cancel.
     """
+    [kernel] = (
+        each
+        for each in rocq.compile(matmul.source(), matmul.chip).report["kernels"]
+        if "tiling" in each
+    )
     sizes, cycles = [], []
     for each in matmul, dataclasses.replace(matmul, k=2 * matmul.k):
         x, w = each.zeros()
-        packed = rocq.prepare(w, activations=each.lhs, target=each.chip)
-        [timing] = rocq.compile(each.source(), each.chip).profile(x, packed).launches
+        program = rocq.compile(each.source(tiling=kernel["tiling"]), each.chip)
+        [timing] = program.profile(x, w).launches
         sizes.append(w.nbytes)
         cycles.append(timing.cycles)
     return float((sizes[1] - sizes[0]) / (cycles[1] - cycles[0]) / timing.peak_bytes_per_cycle)
@@ -61,7 +66,7 @@ def main() -> None:
         name = name.replace(FNUZ["fp8_block128"], "fp8_block128")
         print_row([name, *(f"{ceiling:.2f}" for ceiling, _ in counted), counted[-1][1].overhead])
     print_header(["Chip", *(f"bf16 x {format}" for format in DECODE)])
-    for chip in (*BF16_RATES, "gfx1100"):
+    for chip in (*BF16_RATES, "gfx1100", "gfx1151"):
         shares = (stream(Matmul(chip, "bf16", format, 1, 28672, 8192)) for format in DECODE)
         print_row([chip, *(f"{share:.0%}" for share in shares)])
 

@@ -94,18 +94,18 @@ class Matmul:
         """Of `Operands.error`: the result is rounded to 16 bits, and some weights to f16."""
         return 2.0**-7
 
-    def source(self, quantizes: bool = True, dynamic_m: bool = False) -> str:
+    def source(self, quantizes: bool = True, dynamic_m: bool = False, tiling: str = "") -> str:
         """Takes `x` and `b` of the operands, or `a` and `b` if it does not quantize."""
         m = "?" if dynamic_m else self.m
         a, y = _type(m, self.k, self.lhs), _type(m, self.n, self.element)
         b = _type(self.n, self.k, self.rhs + ", 2:4" * self.sparse)
-        argument, first = f"%a: {a}", ""
+        argument, first, pin = f"%a: {a}", "", tiling and f"{{tiling = {tiling}}} "
         if quantizes and self.lhs not in PLAIN:
             x = _type(m, self.k, self.element)
             argument, first = f"%x: {x}", f"%a = rocq.quantize %x : {x} -> {a}"
         return f"""func.func @linear({argument}, %b: {b} {{rocq.weight}}) -> {y} {{
           {first}
-          %y = rocq.matmul %a, %b : {a}, {b} -> {y}
+          %y = rocq.matmul %a, %b {pin}: {a}, {b} -> {y}
           return %y : {y}
         }}"""
 
