@@ -30,8 +30,7 @@ def simulate(matmul: Matmul, tries: int) -> Iterator[float]:
     """The microseconds of the first tilings that do not spill."""
     ranking = target.rank(matmul.m, matmul.n, matmul.k, matmul.lhs, matmul.rhs, matmul.chip)
     for tiling, _ in ranking[:tries]:
-        source = matmul.source().replace("%a, %b :", f"%a, %b {{tiling = {tiling}}} :")
-        program = rocq.compile(source, matmul.chip)
+        program = rocq.compile(matmul.source(tiling=tiling), matmul.chip)
         if not any(kernel["vgpr_spills"] for kernel in program.report["kernels"]):
             yield sum(each.microseconds for each in program.profile(*matmul.zeros()).launches)
 
