@@ -3,6 +3,7 @@
 import dataclasses
 import re
 
+import ceilings
 import collectives
 import counts
 import pytest
@@ -11,6 +12,7 @@ from published import figure, near, table
 from workloads import LAYERS, MATMULS
 
 LAYER_ROWS = table("performance.md", "Model", "N x K", "M = 1")
+CEILING_ROWS = table("performance.md", "Matmul", "M = 128", "Overhead at 8192")
 COLLECTIVE_ROWS = table("collectives.md", "Wire bytes, with flags")
 
 
@@ -24,6 +26,18 @@ def test_real_layers(row):
         code = kernel.code
         assert [code.overhead, kernel.whole_overhead] == [*map(near, re.findall(r"[\d.]+", cell))]
         assert code.spills == code.accumulator_copies == kernel.counters.lds_read_conflicts == 0
+
+
+@pytest.mark.parametrize(
+    ("matmul", "row"),
+    list(zip(ceilings.PREFILL, CEILING_ROWS, strict=True)),
+    ids=[row["Matmul"] for row in CEILING_ROWS],
+)
+def test_ceilings(matmul, row):
+    for m in 128, 8192:
+        ceiling, code = ceilings.count(dataclasses.replace(matmul, m=m))
+        assert ceiling == near(row[f"M = {m}"])
+    assert code.overhead == near(row["Overhead at 8192"])
 
 
 def test_quantizing():
