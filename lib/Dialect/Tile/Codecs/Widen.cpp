@@ -169,9 +169,7 @@ Value Widener::widenPairToF16(int first) {
 /// Rounds half to even, by taking `x` off 2^16 times itself, which must not
 /// overflow, and seeing what that changed. RDNA issues these instructions in
 /// pairs, as long as no operand is negated.
-Real Widener::roundToBf16(Real x) {
-  return fma(x, 0x1p16f, x * (1 - 0x1p16f));
-}
+Real Widener::roundToBf16(Real x) { return fma(x, 0x1p16f, x * (1 - 0x1p16f)); }
 
 Int Widener::roundPairToBf16(Real low, Real high) {
   if (chip.has(Feature::PackedBf16Conversion))
