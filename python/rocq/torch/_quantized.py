@@ -13,7 +13,7 @@ from .._rocq import numerics
 from ..prepared import Prepared, copy_weight
 from ..tensor import QTensor
 from . import _gpu, _ops, _state
-from ._read_only import ReadOnly, refuse_write
+from ._read_only import ReadOnly, Traced, refuse_write
 from ._state import Description
 
 HALVES = {torch.float16: "f16", torch.bfloat16: "bf16"}
@@ -133,13 +133,14 @@ class Quantized(torch.nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """The dequantized values, for modules that read the weight of a layer that they hold."""
+        # It is a copy, so a write to it would be lost.
+        values: torch.Tensor
         if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
-            values = _ops.dequantize(self._handle, self._shape)
+            values = Traced(_ops.dequantize(self._handle, self._shape))
         else:
             values = torch.from_numpy(self.quantized_weight.dequantize()).to(self._handle)
-        values = values.T if self._is_transposed else values
-        # A write to this copy would be lost.
-        return values if torch.compiler.is_compiling() else ReadOnly(values)
+            values = values if torch.compiler.is_exporting() else ReadOnly(values)
+        return values.T if self._is_transposed else values
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _state.KEYS:

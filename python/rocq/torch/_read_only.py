@@ -63,3 +63,25 @@ class ReadOnly(torch.Tensor):
             lambda result: cls(result) if result.untyped_storage() in storages else result,
             func(*args, **kwargs),
         )
+
+
+class Traced(ReadOnly):
+    """What `torch.compile` sees in its place, so that a write is refused while it compiles."""
+
+    def __new__(cls, plain: torch.Tensor) -> Any:
+        if type(plain) is torch.Tensor:
+            return ReadOnly(plain)
+        layout = plain.shape, plain.stride(), plain.storage_offset()
+        return torch.Tensor._make_wrapper_subclass(
+            cls, *layout, dtype=plain.dtype, device=plain.device
+        )
+
+    def __init__(self, plain: torch.Tensor) -> None:
+        self._plain = plain
+
+    def __tensor_flatten__(self) -> tuple[list[str], None]:
+        return ["_plain"], None
+
+    @staticmethod
+    def __tensor_unflatten__(inner: dict[str, torch.Tensor], *_: Any) -> ReadOnly:
+        return Traced(inner["_plain"])

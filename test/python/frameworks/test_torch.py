@@ -157,6 +157,31 @@ def test_a_write_to_the_weight_is_refused(torch, write, mode):
         exec(write, {"layer": layer, "torch": torch})
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "layer.weight.data += 1",
+        "layer.weight.data = torch.zeros(8, 32)",
+        "layer.weight.T[3].zero_()",
+        "torch.neg(torch.ones(8, 32), out=layer.weight)",
+    ],
+)
+def test_a_write_in_a_compiled_function_is_refused(torch, write):
+    layer = rocq.torch.Linear(rocq.quantize(np.ones((8, 32)), "fp8"))
+    names = {"__name__": __name__, "layer": layer, "torch": torch}
+    exec(f"def write(): {write}", names)
+    with pytest.raises(RuntimeError, match="cannot be written"):
+        torch.compile(names["write"], backend="aot_eager")()
+
+
+def test_a_weight_that_leaves_a_compiled_function_is_read_only(torch):
+    layer = rocq.torch.Linear(rocq.quantize(np.ones((8, 32)), "fp8"))
+    weight = torch.compile(lambda: layer.weight, fullgraph=True, backend="aot_eager")()
+    assert torch.equal(weight, layer.weight)
+    with pytest.raises(RuntimeError, match="cannot be written"):
+        weight.zero_()
+
+
 def test_the_weight_reads_as_any_tensor(torch):
     stored = rocq.quantize(torch.randn(8, 32), "fp8")
     layer, values = rocq.torch.Linear(stored), torch.from_numpy(stored.dequantize())
