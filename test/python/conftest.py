@@ -62,3 +62,12 @@ def torch():
 
     torch.manual_seed(0)
     return torch
+
+
+@pytest.fixture
+def transformers(torch):
+    import transformers
+
+    import rocq.transformers  # noqa: F401
+
+    return transformers

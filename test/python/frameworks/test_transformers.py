@@ -20,13 +20,6 @@ MODELS = {
 }
 
 
-@pytest.fixture
-def transformers(torch):
-    import transformers
-
-    return transformers
-
-
 def make(transformers, kind):
     config = transformers.AutoConfig.for_model(kind, **MODELS[kind])
     return transformers.AutoModelForCausalLM.from_config(config).eval()

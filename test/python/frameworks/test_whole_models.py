@@ -28,15 +28,6 @@ MODELS = {
 }
 
 
-@pytest.fixture
-def transformers(torch):
-    import transformers
-
-    import rocq.transformers  # noqa: F401
-
-    return transformers
-
-
 def make(transformers, kind):
     config = transformers.AutoConfig.for_model(kind, **MODELS[kind], initializer_range=0.1)
     options = {"attn_implementation": "eager"}
