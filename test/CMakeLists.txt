@@ -31,7 +31,8 @@ rocq_configure_target(rocq-pipeline-tests MLIR)
 target_link_libraries(rocq-pipeline-tests PRIVATE RocqPipelines GTest::gtest_main)
 add_custom_target(check-rocq-unit
   COMMAND rocq-unit-tests --gtest_brief=1
-  COMMAND rocq-pipeline-tests --gtest_brief=1
+  # A compile that recovers from a crash frees nothing, and the launcher allows that.
+  COMMAND ${ROCQ_TEST_LAUNCHER} $<TARGET_FILE:rocq-pipeline-tests> --gtest_brief=1
   USES_TERMINAL VERBATIM)
 
 get_property(tools GLOBAL PROPERTY ROCQ_TOOLS)
