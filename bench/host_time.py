@@ -57,7 +57,8 @@ def time_together(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
 
 
 def main() -> None:
-    stand_in = Path(os.environ["ROCQ_BUILD_DIR"], "lib", "librocq_stand_in_hip.so")
+    build = os.environ.get("ROCQ_BUILD_DIR", Path(__file__).parents[1] / "build")
+    stand_in = Path(build, "lib", "librocq_stand_in_hip.so")
     os.environ.update(ROCQ_HIP_LIBRARY=str(stand_in), ROCQ_STAND_IN_CHIPS="gfx950")
     os.environ.pop("ROCQ_DEVICE", None)
     hip = ctypes.CDLL(str(stand_in))
