@@ -32,6 +32,25 @@ func.func @counts_from_the_next_copy_on(%d: !llvm.ptr<8>, %i: i32) {
 
 // From here on, a second copy starts each count at 1.
 
+// LLVM issues a load where its sign is extended, which is after the wait.
+// CHECK-LABEL: @counts_no_load_whose_sign_is_extended
+// CHECK: rocq_tile.wait_count 2
+func.func @counts_no_load_whose_sign_is_extended(%d: !llvm.ptr<8>, %i: i32, %j: i32) {
+  %token = rocq_tile.load_to_lds %d[%i + %i] to %i skip 0 : !t
+  rocq_tile.sched_barrier
+  %next_copy = rocq_tile.load_to_lds %d[%i + %i] to %i skip 3072 : !t
+  %signed = rocq_tile.load %d[%i] : i8
+  %unsigned = rocq_tile.load %d[%j] : i8
+  rocq_tile.await %token
+  %dword = arith.extui %unsigned : i8 to i32
+  %x = arith.sitofp %signed : i8 to f32
+  %y = arith.sitofp %dword : i32 to f32
+  rocq_tile.store %x, %d[%i] : f32
+  rocq_tile.store %y, %d[%j] : f32
+  rocq_tile.await %next_copy
+  return
+}
+
 // CHECK-LABEL: @counts_no_load_that_is_dead_on_a_path
 // CHECK: rocq_tile.wait_count 2
 func.func @counts_no_load_that_is_dead_on_a_path(%d: !llvm.ptr<8>, %i: i32, %j: i32, %k: i32, %c: i1) {

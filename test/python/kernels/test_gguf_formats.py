@@ -43,6 +43,22 @@ def test_weights_are_decoded_in_the_gemm(rng, chip, lhs, rhs, m):
     assert_product(y, exact, values, lhs, rhs)
 
 
+@pytest.mark.parametrize("rhs", rocq.READ_ONLY_FORMATS)
+@pytest.mark.parametrize("lhs", ["f16", "bf16"])
+@pytest.mark.parametrize("steps", [2, 4])
+def test_the_waits_hold_where_the_steps_are_not_a_loop(rng, lhs, rhs, steps):
+    """There, LLVM may move the load of a signed scale to its use."""
+    depth = 32 if "q4" in rhs else 128
+    m, n, k = 3, 40, 8 * depth
+    tiling = f"block = [16, 32, {depth}], waves = [1, 2], stages = {steps}, split_k = {8 // steps}"
+    w, values = random_weight(rng, rhs, (n, k))
+    x, exact = products.random_operand(rng, (m, k), lhs)
+    pin = f"tiling = #rocq.tiling<{tiling}>"
+    source = products.source((m, k), (n, k), lhs, rhs, attributes=pin)
+    [y] = rocq.compile(source, "gfx950").emulate(x, w).outputs
+    assert_product(y, exact, values, lhs, rhs)
+
+
 @pytest.mark.parametrize("chip", CHIPS)
 @pytest.mark.parametrize("rhs", ["q2_k", "q5_k", "q6_k", "iq4_xs"])
 @pytest.mark.parametrize("lhs", ["f16", "bf16"])

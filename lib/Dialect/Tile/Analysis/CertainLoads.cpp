@@ -72,7 +72,10 @@ static std::optional<int64_t> traceElement(OpOperand &use, int64_t element) {
     if (isa<arith::AndIOp, arith::ExtUIOp, arith::ShLIOp, arith::TruncIOp,
             OpaqueCopyOp>(user))
       return narrowBits;
-    return isa<arith::BitcastOp, arith::SIToFPOp, PermuteOp>(user)
+    // LLVM joins a load with the extension of its sign, and issues it there.
+    bool convertsDword =
+        isa<arith::SIToFPOp>(user) && getAccessBytes(use.get().getType()) >= 4;
+    return convertsDword || isa<arith::BitcastOp, PermuteOp>(user)
                ? Traced(0)
                : std::nullopt;
   }
